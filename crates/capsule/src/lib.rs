@@ -1,0 +1,1 @@
+//! Calls tools in a supervised subprocess, behind the policy gate.

@@ -1,0 +1,53 @@
+//! The `bailiwick` command: arguments and printing over the libraries.
+
+mod confine;
+mod context;
+mod image;
+mod policy;
+mod workspace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::context::{Context, GlobalOptions, Outcome};
+
+/// Give an AI agent a declared workspace and hold it to a policy.
+#[derive(Debug, Parser)]
+#[command(name = "bailiwick", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: GlobalOptions,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Workspace(workspace::Command),
+    #[command(flatten)]
+    Image(image::Command),
+    #[command(flatten)]
+    Confine(confine::Command),
+    /// Ask a policy for verdicts
+    #[command(subcommand)]
+    Policy(policy::Command),
+}
+
+fn run(command: Command, context: &Context) -> Outcome {
+    match command {
+        Command::Workspace(command) => workspace::run(command, context),
+        Command::Image(command) => image::run(command, context),
+        Command::Confine(command) => confine::run(command, context),
+        Command::Policy(command) => policy::run(command, context),
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, options } = Arguments::parse();
+    let json = options.json;
+    Context::new(options)
+        .and_then(|context| run(command, &context))
+        .unwrap_or_else(|failure| failure.report(json))
+}

@@ -1,0 +1,10 @@
+//! Commands that read a workspace's files.
+
+use crate::context::{Context, Outcome};
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {}
+
+pub(crate) fn run(command: Command, _context: &Context) -> Outcome {
+    match command {}
+}

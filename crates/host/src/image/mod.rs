@@ -1,0 +1,1 @@
+//! Planning, building and harvesting a workspace's images.

@@ -1,0 +1,1 @@
+//! Turns Bailiwick's authored formats into typed values, diagnostics and JSON Schema.

@@ -1,0 +1,1 @@
+//! Pins, plans and builds an agent's workspace image.

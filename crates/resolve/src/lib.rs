@@ -1,0 +1,1 @@
+//! Resolves an agent's resources on a ladder of scopes.

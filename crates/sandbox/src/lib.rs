@@ -1,0 +1,1 @@
+//! Starts a process that the kernel holds to a policy.

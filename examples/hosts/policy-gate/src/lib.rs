@@ -1,0 +1,1 @@
+//! A tool that uses the policy engine alone.
