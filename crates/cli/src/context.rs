@@ -27,6 +27,8 @@ pub(crate) struct GlobalOptions {
 pub(crate) struct Context {
     /// The real path of the folder that relative arguments start from.
     pub(crate) directory: Utf8PathBuf,
+    /// The same folder as the user reached it, with its links not resolved.
+    pub(crate) start: Utf8PathBuf,
     pub(crate) home: Option<Utf8PathBuf>,
     /// Each `--tier TIER=DIR`, as typed.
     pub(crate) tiers: Vec<String>,
@@ -35,11 +37,16 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn new(options: GlobalOptions) -> Result<Self, Failure> {
-        let start = options.directory.unwrap_or_else(|| ".".into());
-        let directory = start
+        let given = options.directory.unwrap_or_else(|| ".".into());
+        let directory = given
             .canonicalize_utf8()
-            .map_err(|error| Failure::new(format!("cannot start in {start}: {error}")))?;
-        Ok(Self { directory, home: folder_variable("HOME"), tiers: options.tiers, json: options.json })
+            .map_err(|error| Failure::new(format!("cannot start in {given}: {error}")))?;
+        // `PWD` can be stale, and `..` after a link leads elsewhere than it reads.
+        let start = Some(folder_variable("PWD").unwrap_or_default().join(given))
+            .filter(|start| start.is_absolute() && start.components().all(|part| part.as_str() != ".."))
+            .filter(|start| start.canonicalize_utf8().is_ok_and(|real| real == directory))
+            .map_or_else(|| directory.clone(), |start| start.components().collect());
+        Ok(Self { directory, start, home: folder_variable("HOME"), tiers: options.tiers, json: options.json })
     }
 
     /// A path argument, made absolute.

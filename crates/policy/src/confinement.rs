@@ -1,0 +1,168 @@
+//! What a sandbox asks, so that the kernel can hold the same policy.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::path::Path;
+
+use camino::Utf8PathBuf;
+
+use crate::commands::{Argument, Command, Launch};
+use crate::hosts::{Endpoint, Host};
+use crate::lists::Outcome;
+use crate::policy::bytes;
+use crate::verdict::Subject;
+use crate::{Access, Decision, Policy, Verdict};
+
+/// The verdicts on a folder and everything beneath it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Coverage {
+    /// Every path is allowed.
+    Allowed,
+    /// Every path is denied.
+    Denied,
+    /// They may differ, or escalate: ask about each path.
+    Mixed,
+}
+
+/// A path and all beneath it, except what is in a deeper region.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Region {
+    /// An absolute path, which need not exist.
+    pub path: Utf8PathBuf,
+    /// The verdicts on reading.
+    pub read: Coverage,
+    /// The verdicts on writing.
+    pub write: Coverage,
+}
+
+impl Policy {
+    /// Whether `folder` and everything beneath it is allowed alike, denied alike, or mixed.
+    pub fn beneath(&self, access: Access, folder: &(impl AsRef<Path> + ?Sized)) -> Coverage {
+        self.coverage(access, bytes(&self.root().as_std_path().join(folder)), true)
+    }
+
+    /// Whether anything at or beneath `folder` might be read, so that the way to it must be visible.
+    pub fn leads_to_grant(&self, folder: &(impl AsRef<Path> + ?Sized)) -> bool {
+        self.beneath(Access::Read, folder) != Coverage::Denied
+    }
+
+    /// The file system, divided at `/`, at the root and at the literal start of each rule. Parents come first.
+    pub fn regions(&self) -> Vec<Region> {
+        let landmarks = self
+            .compiled()
+            .flat_map(|layer| layer.paths.landmarks().into_iter().chain([layer.anchors.root.clone()]));
+        let region = |path: Utf8PathBuf| Region {
+            read: self.coverage(Access::Read, bytes(&path), false),
+            write: self.coverage(Access::Write, bytes(&path), false),
+            path,
+        };
+        landmarks.chain(["/".into()]).collect::<BTreeSet<_>>().into_iter().map(region).collect()
+    }
+
+    fn coverage(&self, access: Access, folder: &[u8], past_landmarks: bool) -> Coverage {
+        let ranges = self.compiled().map(|layer| layer.paths.range(access, folder, past_landmarks));
+        match ranges.fold((Decision::Allow, Decision::Allow), |all, one| (all.0.max(one.0), all.1.max(one.1)))
+        {
+            (Decision::Deny, _) => Coverage::Denied,
+            (_, Decision::Allow) => Coverage::Allowed,
+            _ => Coverage::Mixed,
+        }
+    }
+
+    /// What the deny and escalate rules alone say of a path. Outside the root, any-depth rules reach only into
+    /// what is granted, so `*.pem` leaves the system's trust roots alone.
+    pub fn restriction<'a>(
+        &'a self,
+        access: Access,
+        path: &'a (impl AsRef<Path> + ?Sized),
+    ) -> Option<Verdict<'a>> {
+        let (base, path) = (bytes(self.root()), bytes(path));
+        let is_granted = self.base.paths.is_granted(base, path);
+        let subject = Subject::Path { access, base, path: Cow::Borrowed(path) };
+        self.restricted(subject, |layer| layer.paths.restriction(access, base, path, is_granted))
+    }
+
+    pub(crate) fn restricted<'a>(
+        &'a self,
+        subject: Subject<'a>,
+        mut judge: impl FnMut(&crate::layer::Compiled) -> Option<Outcome>,
+    ) -> Option<Verdict<'a>> {
+        let verdict = self.verdict(subject, |layer| judge(layer).unwrap_or(Outcome::FREE));
+        (!verdict.is_allowed()).then_some(verdict)
+    }
+
+    /// Whether the base layer grants this very path by name, rather than by a wildcard or a folder above it.
+    pub fn names_exactly(&self, access: Access, path: &(impl AsRef<Path> + ?Sized)) -> bool {
+        self.base.paths.names_exactly(access, bytes(self.root()), bytes(path))
+    }
+
+    /// Whether any host might be reached, with approval or without.
+    pub fn grants_network(&self) -> bool {
+        !self.compiled().any(|layer| layer.hosts.terms.is_closed())
+    }
+
+    /// Whether this host might be reached on some port, with approval or without. If not, even looking it up
+    /// would carry data out.
+    pub fn could_connect(&self, host: &str) -> bool {
+        let Some(host) = Host::parse(host) else { return false };
+        // Port 0 stands for all that no rule names.
+        let ports = self.compiled().flat_map(|layer| layer.hosts.ports(&host)).chain([0]);
+        ports
+            .map(|port| Endpoint { host: host.clone(), port })
+            .any(|endpoint| self.strictest(|layer| layer.hosts.judge(&endpoint)).1.decision != Decision::Deny)
+    }
+
+    /// May `name` be reached on `port`, now that it has led to `address`? No name may lead into a denied range,
+    /// and one that only a wildcard grants may not lead to a loopback, private or link-local address.
+    pub fn dial(&self, name: &str, address: IpAddr, port: u16) -> Verdict<'_> {
+        let spelt = if name.contains(':') && !name.starts_with('[') {
+            format!("[{name}]:{port}")
+        } else {
+            format!("{name}:{port}")
+        };
+        let (subject, address) = (Subject::Host(spelt.into()), address.to_canonical());
+        let Some(host) = Host::parse(name) else { return self.malformed("it is not a host").about(subject) };
+        let endpoint = Endpoint { host, port };
+        let mut verdict = self.verdict(subject.clone(), |layer| layer.hosts.judge(&endpoint));
+        if let Some(by_range) =
+            self.restricted(subject.clone(), |layer| layer.hosts.range_restriction(address, port))
+        {
+            verdict = verdict.strictest(by_range.because("it leads to an address that matches"));
+        }
+        if let Host::Name(name) = &endpoint.host
+            && let Some(layer) =
+                self.compiled().find(|layer| layer.hosts.wildcard_leads_inside(name, address, port))
+        {
+            let cause =
+                "only a wildcard grants it, and it leads to a loopback, private or link-local address";
+            verdict = verdict.strictest(Verdict::unruled(layer, Decision::Deny, cause).about(subject));
+        }
+        verdict
+    }
+
+    /// Whether any exec could be refused.
+    pub fn restricts_commands(&self) -> bool {
+        !self.compiled().all(|layer| layer.commands.allows_everything())
+    }
+
+    /// Judges an exec by a confined tool on its real arguments, reading no shell text.
+    ///
+    /// `None` means that it is a shell with `-c`, a wrapper or a program such as `echo`, which needs no grant and
+    /// earns no trust: judge what it starts with `start` again.
+    pub fn start(&self, words: &[impl AsRef<str>]) -> Option<Verdict<'_>> {
+        let arguments: Vec<_> = words.iter().map(|word| Argument::literal(word.as_ref())).collect();
+        let Some(command) = Command::new(&arguments) else {
+            return Some(self.malformed("there is no command"));
+        };
+        let passes = Launch::passes_through(&command);
+        Some(command.judge(self, !passes)).filter(|verdict| !passes || !verdict.is_allowed())
+    }
+
+    /// Judges an exec by a granted program, which faces only the deny and escalate rules.
+    pub fn descendant(&self, words: &[impl AsRef<str>]) -> Verdict<'_> {
+        let arguments: Vec<_> = words.iter().map(|word| Argument::literal(word.as_ref())).collect();
+        Command::new(&arguments)
+            .map_or_else(|| self.malformed("there is no command"), |command| command.judge(self, false))
+    }
+}

@@ -1,0 +1,69 @@
+//! A stable fingerprint of what a policy decides.
+
+use std::fmt;
+
+use crate::Policy;
+use crate::layer::Compiled;
+
+/// Identifies a policy's rules and anchors. It ignores layer names and the order of lists and narrowings, and
+/// is the same on every machine and run. `Display` gives 64 hex digits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Digest(blake3::Hash);
+
+impl fmt::Display for Digest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Digest({self})")
+    }
+}
+
+impl Policy {
+    /// A fingerprint for caches and pools: policies with equal digests decide alike.
+    pub fn digest(&self) -> Digest {
+        let narrowings = hash_set(self.narrowings.iter().map(|layer| hash_layer(layer)).collect());
+        Digest(blake3::hash(format!("bailiwick policy 1 {} {narrowings}", hash_layer(&self.base)).as_bytes()))
+    }
+}
+
+fn hash_layer(layer: &Compiled) -> String {
+    let limits = layer.source.document.limits.unwrap_or_default();
+    let mut facts = vec![
+        format!("root {}", layer.anchors.root),
+        format!("home {}", layer.anchors.home.clone().unwrap_or_default()),
+        format!("memory {}", limits.memory.map_or(-1, i128::from)),
+        format!("processes {}", limits.processes.map_or(-1, i64::from)),
+        format!("wall {}", limits.wall.map_or(u128::MAX, |wall| wall.as_nanos())),
+    ];
+    let blocks = [
+        ("fs.read", &layer.paths.read),
+        ("fs.write", &layer.paths.write),
+        ("network", &layer.hosts.terms),
+        ("proc", &layer.commands.terms),
+        ("tools", &layer.tools.terms),
+        ("env", &layer.env.terms),
+    ];
+    facts.extend(blocks.map(|(name, terms)| format!("{name} {} {}", terms.grant.name(), terms.otherwise)));
+    facts.extend(
+        layer
+            .rules
+            .iter()
+            .map(|rule| format!("rule {} {} {}", rule.key().block, rule.key().list, rule.text())),
+    );
+    facts.extend(layer.paths.links.iter().map(|(link, target)| format!("link {link}\0{target}")));
+    hash_set(facts)
+}
+
+fn hash_set(mut facts: Vec<String>) -> String {
+    facts.sort_unstable();
+    facts.dedup();
+    let mut hasher = blake3::Hasher::new();
+    for fact in facts {
+        hasher.update(&(fact.len() as u64).to_le_bytes()).update(fact.as_bytes());
+    }
+    hasher.finalize().to_string()
+}

@@ -1,0 +1,255 @@
+//! The entry point that also looks at the disk: it follows links as the kernel would.
+
+use std::borrow::Cow;
+use std::io::ErrorKind;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::layer::Compiled;
+use crate::lists::{List, Mark, split_exception};
+use crate::paths::{self, LinkTargets, pattern};
+use crate::policy::bytes;
+use crate::shell::Judge;
+use crate::verdict::Subject;
+use crate::{Access, Anchors, Finding, Policy, Request, Rule, Verdict};
+
+/// As many links as Linux follows in one path.
+const MAX_LINKS: usize = 40;
+
+/// A policy that resolves links before it judges a path.
+///
+/// Only the real path needs a grant, a deny or escalate rule on any spelling holds, and a path that cannot be
+/// resolved is denied. The disk can change between a verdict and the action: only a sandbox closes that gap.
+#[derive(Debug, Clone)]
+pub struct OnDisk {
+    written: Policy,
+    real: Policy,
+    /// For each layer, the paths that its restricting rules name.
+    named: Arc<[Vec<Utf8PathBuf>]>,
+}
+
+impl Policy {
+    /// This policy with its root and home resolved, and with each restricting rule that names a link extended to
+    /// the link's target.
+    pub fn on_disk(&self) -> OnDisk {
+        let named = |layer: &Compiled| {
+            let mut paths: Vec<_> = named_paths(layer, &layer.anchors, false).map(|(_, path)| path).collect();
+            paths.sort_unstable();
+            paths.dedup();
+            paths
+        };
+        let real = self.map_layers(|_, layer| {
+            let anchors = Anchors {
+                root: real_or_same(&layer.anchors.root),
+                home: layer.anchors.home.as_deref().map(real_or_same),
+            };
+            (anchors != layer.anchors).then(|| {
+                Compiled::leniently(layer.source.clone(), &anchors, layer.role, &LinkTargets::new()).0
+            })
+        });
+        let mut on_disk = OnDisk { written: self.clone(), named: real.compiled().map(named).collect(), real };
+        on_disk.refresh();
+        on_disk
+    }
+
+    fn map_layers(&self, replace: impl Fn(usize, &Compiled) -> Option<Compiled>) -> Self {
+        let layer =
+            |(at, layer): (usize, &Arc<Compiled>)| replace(at, layer).map_or_else(|| layer.clone(), Arc::new);
+        Self {
+            base: layer((0, &self.base)),
+            narrowings: (1..).zip(self.narrowings.iter()).map(layer).collect(),
+        }
+    }
+}
+
+impl OnDisk {
+    /// Looks again at the links that rules name, which may have changed. The links in a request are always
+    /// followed afresh.
+    pub fn refresh(&mut self) {
+        self.real = self.real.map_layers(|at, layer| {
+            let targets = self.named.get(at)?.iter().map(|path| (path.clone(), real_or_same(path)));
+            let links: LinkTargets = targets.filter(|(path, target)| path != target).collect();
+            (links != layer.paths.links)
+                .then(|| Compiled::leniently(layer.source.clone(), &layer.anchors, layer.role, &links).0)
+        });
+    }
+
+    /// The pure policy over real paths, for a caller that resolves links by itself.
+    pub fn policy(&self) -> &Policy {
+        &self.real
+    }
+
+    /// Judges any request, from the root.
+    pub fn decide<'a>(&'a self, request: &'a Request) -> Verdict<'a> {
+        self.decide_in(self.real.root(), request)
+    }
+
+    /// Judges any request, with its relative paths starting at `cwd`.
+    pub fn decide_in<'a>(
+        &'a self,
+        cwd: &'a (impl AsRef<Path> + ?Sized),
+        request: &'a Request,
+    ) -> Verdict<'a> {
+        let cwd = bytes(cwd);
+        match request {
+            Request::Read(path) => self.path_from(Access::Read, cwd, bytes(path)),
+            Request::Write(path) => self.path_from(Access::Write, cwd, bytes(path)),
+            Request::Shell(line) => Judge::new(&self.real, Some(self)).line(cwd, line),
+            Request::Argv(words) => Judge::new(&self.real, Some(self)).argv(cwd, words),
+            Request::Connect(_) | Request::Tool(_) => self.real.decide(request),
+        }
+    }
+
+    /// Each grant that names a link, and so grants nothing at its target, with the name of its layer.
+    pub fn linked_grants(&self) -> Vec<(String, Finding)> {
+        let finding = |layer: &Compiled, rule: &Rule, path: Utf8PathBuf| {
+            let target = real_or_same(&path);
+            let access = if rule.key().list == "write" { Access::Write } else { Access::Read };
+            let is_lost = target != path
+                && layer.paths.judge(access, b"/", bytes(&target)).decision == crate::Decision::Deny;
+            let message = format!(
+                "`{}` leads through a link to {target}, and only a real path can be granted",
+                rule.text()
+            );
+            let fix = format!("grant `{}`", paths::escape_path(&layer.paths.spell(b"/", bytes(&target))));
+            is_lost.then(|| {
+                (layer.source.name.clone(), Finding::warning(rule.key(), "grant-names-link", message, fix))
+            })
+        };
+        let findings = self.real.compiled().flat_map(|layer| {
+            named_paths(layer, &layer.anchors, true)
+                .filter_map(move |(rule, path)| finding(layer, rule, path))
+        });
+        findings.collect()
+    }
+
+    pub(crate) fn path_from(&self, access: Access, cwd: &[u8], path: &[u8]) -> Verdict<'_> {
+        let route = match self.route(cwd, path) {
+            Ok(route) => route,
+            Err(cause) => return self.real.malformed(cause),
+        };
+        let real = self.real.path_from(access, b"/", bytes(&route.real).to_vec().into());
+        // A file whose name is denied here is denied under that rule, wherever it leads.
+        match self.restriction_along(access, &route, false) {
+            Some(restriction) if restriction.decision() >= real.decision() && real.rule().is_none() => {
+                restriction
+            }
+            Some(restriction) => real.strictest(restriction),
+            None => real,
+        }
+    }
+
+    /// What the deny and escalate rules say of a path that exists.
+    pub(crate) fn existing_restriction(
+        &self,
+        access: Access,
+        cwd: &[u8],
+        path: &[u8],
+    ) -> Option<Verdict<'_>> {
+        self.restriction_along(access, &self.route(cwd, path).ok().filter(|route| route.exists)?, true)
+    }
+
+    fn restriction_along(&self, access: Access, route: &Route, with_real: bool) -> Option<Verdict<'_>> {
+        let spellings = route.spellings.iter().chain(with_real.then_some(&route.real));
+        let restrictions = spellings.filter_map(|spelling| {
+            let subject = Subject::Path { access, base: b"/", path: bytes(spelling).to_vec().into() };
+            self.real
+                .restricted(subject, |layer| layer.paths.restriction(access, b"/", bytes(spelling), true))
+        });
+        restrictions.reduce(Verdict::strictest)
+    }
+
+    fn route(&self, cwd: &[u8], path: &[u8]) -> Result<Route, &'static str> {
+        let (base, path) = self.real.place(cwd, Cow::Borrowed(path))?;
+        let (Ok(base), Ok(path)) = (str::from_utf8(base), str::from_utf8(&path)) else {
+            return Err("the path is not UTF-8");
+        };
+        let whole = Path::new(base).join(path);
+        // The links above the root are no spelling of anything in it.
+        let whole = whole
+            .strip_prefix(self.written.root())
+            .map(|rest| self.real.root().as_std_path().join(rest))
+            .unwrap_or(whole.clone());
+        resolve(&whole).ok_or("the path cannot be resolved: it has a loop of links, or passes through a file, /proc or a closed folder")
+    }
+}
+
+/// The literal start of each pattern of a layer's grants, or of its restricting rules.
+fn named_paths<'a>(
+    layer: &'a Compiled,
+    anchors: &'a Anchors,
+    grants: bool,
+) -> impl Iterator<Item = (&'a Rule, Utf8PathBuf)> {
+    layer.rules.iter().filter(|rule| rule.key().block == "fs").flat_map(move |rule| {
+        let (text, exception) = split_exception(rule.text());
+        let is_grant = matches!(rule.key().list, "read" | "write");
+        let mark = Mark { list: if is_grant { List::Grant } else { List::Deny }, exception, rule: 0 };
+        let mut paths = Vec::new();
+        if if grants { is_grant && !exception } else { !mark.permits() } {
+            // The layer loaded, so each of its rules can be read.
+            let _ = pattern::read(text, mark, anchors, &mut |pattern| {
+                paths.push((rule, pattern.literal_prefix(&anchors.root).0))
+            });
+        }
+        paths
+    })
+}
+
+fn real_or_same(path: &Utf8Path) -> Utf8PathBuf {
+    resolve(path.as_std_path())
+        .and_then(|route| route.real.try_into().ok())
+        .unwrap_or_else(|| path.to_owned())
+}
+
+/// Where a path leads.
+#[derive(Debug)]
+struct Route {
+    real: PathBuf,
+    /// The path as it stood at each link that was followed.
+    spellings: Vec<PathBuf>,
+    exists: bool,
+}
+
+/// Follows the links in an absolute path. What does not exist yet is taken as written.
+fn resolve(path: &Path) -> Option<Route> {
+    let mut route = Route { real: PathBuf::new(), spellings: Vec::new(), exists: true };
+    let mut remaining = path.to_owned();
+    let mut is_folder = true;
+    'relinked: loop {
+        let mut components = remaining.components();
+        while let Some(component) = components.next() {
+            if !is_folder {
+                return None;
+            }
+            match component {
+                Component::CurDir => continue,
+                Component::ParentDir => drop(route.real.pop()),
+                _ => route.real.push(component),
+            }
+            if !matches!(component, Component::Normal(_)) {
+                continue;
+            }
+            match route.real.symlink_metadata() {
+                Ok(found) if found.is_symlink() => {
+                    // What `/proc/self` and its kin mean here is not what they mean to the agent.
+                    if route.spellings.len() == MAX_LINKS || route.real.starts_with("/proc") {
+                        return None;
+                    }
+                    let rest = components.as_path();
+                    // With `..` ahead, the rest no longer lies beneath the link.
+                    let climbs = rest.components().any(|component| component == Component::ParentDir);
+                    route.spellings.push(if climbs { route.real.clone() } else { route.real.join(rest) });
+                    remaining = route.real.read_link().ok()?.join(rest);
+                    route.real.pop();
+                    continue 'relinked;
+                }
+                Ok(found) => (is_folder, route.exists) = (found.is_dir(), true),
+                Err(error) if error.kind() == ErrorKind::NotFound => route.exists = false,
+                Err(_) => return None,
+            }
+        }
+        return Some(route);
+    }
+}

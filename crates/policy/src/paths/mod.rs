@@ -1,0 +1,229 @@
+//! Path rules: [`pattern`] reads them, [`index`] holds them, and a [`Cursor`] walks a path through them.
+
+mod cursor;
+mod index;
+pub(crate) mod pattern;
+mod spelling;
+
+use std::collections::BTreeMap;
+
+use camino::Utf8PathBuf;
+
+use self::cursor::Cursor;
+use self::index::Index;
+pub use self::pattern::escape_path;
+use self::pattern::{Pattern, Start};
+pub(crate) use self::spelling::{absolute, has_nul, normalise, segments, tidy};
+use crate::lists::{Breadth, Catalogue, Hits, List, Mark, Outcome, RuleId, Terms};
+use crate::{Access, Anchors, Decision, FsBlock};
+
+/// Where the links that restricting rules name really lead.
+pub(crate) type LinkTargets = BTreeMap<Utf8PathBuf, Utf8PathBuf>;
+
+#[derive(Debug)]
+pub(crate) struct PathRules {
+    pub(crate) read: Terms,
+    pub(crate) write: Terms,
+    pub(crate) links: LinkTargets,
+    index: Index,
+    root: String,
+    at_root: Cursor,
+}
+
+impl PathRules {
+    pub(crate) fn new(
+        catalogue: &mut Catalogue,
+        block: Option<&FsBlock>,
+        unmentioned: Breadth,
+        anchors: &Anchors,
+        links: &LinkTargets,
+    ) -> Self {
+        let empty = FsBlock::default();
+        let block = block.unwrap_or(&empty);
+        let mut index = Index::new();
+        let add = &mut |text: &str, mark: Mark| {
+            pattern::read(text, mark, anchors, &mut |pattern| {
+                if !mark.permits() && !links.is_empty() {
+                    let (prefix, rest) = pattern.literal_prefix(&anchors.root);
+                    if let Some(target) = links.get(&prefix) {
+                        index.insert(
+                            Pattern { start: Start::Folder(target), segments: rest.to_vec(), beneath: true },
+                            mark,
+                        );
+                    }
+                }
+                index.insert(pattern, mark);
+            })
+        };
+        let read = catalogue.grant("fs", List::Grant, block.read.as_ref(), unmentioned, add);
+        let write = catalogue.grant("fs", List::WriteGrant, block.write.as_ref(), unmentioned, add);
+        catalogue.list("fs", List::Deny, &block.deny.any, add);
+        catalogue.list("fs", List::DenyWrite, &block.deny.write, add);
+        catalogue.list("fs", List::Escalate, &block.escalate.any, add);
+        catalogue.list("fs", List::EscalateWrite, &block.escalate.write, add);
+
+        let root = anchors.root.as_str().trim_end_matches('/').to_owned();
+        let mut at_root = Cursor::top(&index);
+        segments(root.as_bytes()).for_each(|name| at_root.step(&index, name));
+        let mut write = Terms::new(write, block.otherwise, &block.escalate.any);
+        write.escalates |= !block.escalate.write.is_empty();
+        let read = Terms::new(read, block.otherwise, &block.escalate.any);
+        Self { read, write, links: links.clone(), at_root: at_root.with_any_depth(&index), index, root }
+    }
+
+    /// Judges `path`, which starts at the absolute folder `base` unless it is absolute itself.
+    #[inline]
+    pub(crate) fn judge(&self, access: Access, base: &[u8], path: &[u8]) -> Outcome {
+        let mut cursor = self.at_root.clone();
+        if self.walk_plainly(&mut cursor, base, path).is_some() {
+            return self.outcome(access, cursor.finish(&self.index));
+        }
+        self.outcome(access, &self.hits(base, path))
+    }
+
+    /// The usual case: a path spelt as beneath the root, with no `..`.
+    #[inline]
+    fn walk_plainly(&self, cursor: &mut Cursor, base: &[u8], path: &[u8]) -> Option<()> {
+        let mut walk = |part: &[u8]| {
+            segments(part).try_for_each(|name| (name != b"..").then(|| cursor.step(&self.index, name)))
+        };
+        if path.starts_with(b"/") {
+            return walk(self.below_root(path)?);
+        }
+        walk(self.below_root(base)?)?;
+        walk(path)
+    }
+
+    #[inline]
+    fn below_root<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        path.strip_prefix(self.root.as_bytes()).filter(|rest| matches!(rest, [] | [b'/', ..]))
+    }
+
+    /// Walks any path. The flag says whether it is under the root; elsewhere, any-depth rules take part only if
+    /// `any_depth_elsewhere`.
+    fn walk(&self, base: &[u8], path: &[u8], any_depth_elsewhere: bool) -> (Cursor, bool) {
+        let names = normalise(base, path);
+        let mut rest = names.iter();
+        let is_under_root = segments(self.root.as_bytes()).all(|name| rest.next() == Some(&name));
+        let (mut cursor, rest) = match (is_under_root, any_depth_elsewhere) {
+            (true, _) => (self.at_root.clone(), rest),
+            (false, true) => (Cursor::top(&self.index).with_any_depth(&self.index), names.iter()),
+            (false, false) => (Cursor::top(&self.index), names.iter()),
+        };
+        rest.for_each(|name| cursor.step(&self.index, name));
+        (cursor, is_under_root)
+    }
+
+    pub(crate) fn hits(&self, base: &[u8], path: &[u8]) -> Hits {
+        let (mut cursor, is_under_root) = self.walk(base, path, true);
+        let hits = *cursor.finish(&self.index);
+        // `escalate: "*.sql"` must not open every `.sql` file on the machine to approval.
+        if is_under_root || self.read_grant(&hits).decision != Decision::Deny {
+            return hits;
+        }
+        *self.walk(base, path, false).0.finish(&self.index)
+    }
+
+    /// What the deny and escalate rules alone say.
+    pub(crate) fn restriction(
+        &self,
+        access: Access,
+        base: &[u8],
+        path: &[u8],
+        any_depth_elsewhere: bool,
+    ) -> Option<Outcome> {
+        restriction(access, self.walk(base, path, any_depth_elsewhere).0.finish(&self.index))
+    }
+
+    pub(crate) fn is_granted(&self, base: &[u8], path: &[u8]) -> bool {
+        self.read_grant(&self.hits(base, path)).decision == Decision::Allow
+    }
+
+    #[inline]
+    fn read_grant(&self, hits: &Hits) -> Outcome {
+        let by_read = self.read.granted(hits, List::Grant);
+        if by_read.decision == Decision::Allow || self.write.grant == Breadth::NoOpinion {
+            return by_read;
+        }
+        let by_write = self.write.granted(hits, List::WriteGrant);
+        if by_write.decision == Decision::Allow { by_write } else { by_read }
+    }
+
+    #[inline]
+    fn outcome(&self, access: Access, hits: &Hits) -> Outcome {
+        let read = hits.restriction(List::Deny, List::Escalate).unwrap_or_else(|| self.read_grant(hits));
+        if access == Access::Read {
+            return read;
+        }
+        let write = restriction(access, hits).unwrap_or_else(|| self.write.granted(hits, List::WriteGrant));
+        if read.decision > write.decision { read } else { write }
+    }
+
+    /// Whether no path at all could pass, even with approval.
+    pub(crate) fn is_closed(&self, access: Access) -> bool {
+        let no_write_grant = matches!(self.write.grant, Breadth::Nothing | Breadth::NoOpinion);
+        (self.read.is_closed() && no_write_grant) || (access == Access::Write && self.write.is_closed())
+    }
+
+    /// Bounds on the decisions for an absolute `folder` and all beneath it: the most permissive, the strictest.
+    pub(crate) fn range(&self, access: Access, folder: &[u8], past_landmarks: bool) -> (Decision, Decision) {
+        let outlook = |any_depth| self.walk(b"/", folder, any_depth).0.outlook(&self.index, past_landmarks);
+        let supposing = |(mut hits, maybe): (Hits, u16), slots: &[crate::lists::Slot]| {
+            slots
+                .iter()
+                .filter(|slot| maybe & slot.bit() != 0)
+                .for_each(|&slot| hits.record(slot, RuleId::MIN));
+            self.outcome(access, &hits).decision
+        };
+        let (grant, write_grant) = (List::Grant, List::WriteGrant);
+        let (narrow, wide) = (outlook(false), outlook(true));
+        // An escalate rule is stricter than a grant, but more permissive than having none.
+        let best =
+            [&[][..], &[List::Escalate.rules(), List::EscalateWrite.rules()], &[List::EscalateWrite.rules()]]
+                .map(|escalations| {
+                    supposing(narrow, &[&[grant.rules(), write_grant.rules()], escalations].concat())
+                });
+        let losses =
+            [grant.exceptions(), write_grant.exceptions(), List::Deny.rules(), List::DenyWrite.rules()];
+        let worst = [narrow, wide].map(|outlook| {
+            let escalated = supposing(outlook, &[List::Escalate.rules(), List::EscalateWrite.rules()]);
+            supposing(outlook, &losses).max(escalated)
+        });
+        let mut best = best.into_iter().min().unwrap_or(Decision::Allow);
+        // Any-depth escalate rules begin to count at the root, which may lie beneath.
+        let mut root = segments(self.root.as_bytes());
+        if past_landmarks
+            && normalise(b"/", folder).iter().all(|name| root.next() == Some(name))
+            && root.next().is_some()
+        {
+            best = best.min(self.range(access, self.root.as_bytes(), true).0);
+        }
+        (best, worst.into_iter().max().unwrap_or(Decision::Deny))
+    }
+
+    pub(crate) fn landmarks(&self) -> Vec<Utf8PathBuf> {
+        self.index.landmarks()
+    }
+
+    pub(crate) fn names_exactly(&self, access: Access, base: &[u8], path: &[u8]) -> bool {
+        let cursor = self.walk(base, path, false).0;
+        cursor.is_named_by(&self.index, List::WriteGrant)
+            || (access == Access::Read && cursor.is_named_by(&self.index, List::Grant))
+    }
+
+    /// A path as a rule would spell it: from the root if it is beneath it.
+    pub(crate) fn spell(&self, base: &[u8], path: &[u8]) -> String {
+        let absolute = absolute(base, path);
+        match self.below_root(&absolute) {
+            Some(rest) if !self.root.is_empty() => format!(".{}", String::from_utf8_lossy(rest)),
+            _ => String::from_utf8_lossy(&absolute).into_owned(),
+        }
+    }
+}
+
+#[inline]
+fn restriction(access: Access, hits: &Hits) -> Option<Outcome> {
+    let any = hits.restriction(List::Deny, List::Escalate);
+    let write = hits.restriction(List::DenyWrite, List::EscalateWrite).filter(|_| access == Access::Write);
+    write.into_iter().chain(any).max_by_key(|outcome| outcome.decision)
+}

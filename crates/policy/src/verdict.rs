@@ -1,0 +1,197 @@
+//! The answer to a request, and its reason in words.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::layer::Compiled;
+use crate::lists::Outcome;
+use crate::{Access, Rule, paths};
+
+/// What may happen, from the most permissive to the strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    /// Go ahead.
+    Allow,
+    /// Ask a person.
+    Escalate,
+    /// Refuse. No approval can pass this.
+    Deny,
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Allow => "allow",
+            Self::Escalate => "escalate",
+            Self::Deny => "deny",
+        })
+    }
+}
+
+/// The part of a request that a verdict is about.
+#[derive(Debug, Clone)]
+pub(crate) enum Subject<'a> {
+    /// All of it, which the caller has.
+    Whole,
+    Path {
+        access: Access,
+        base: &'a [u8],
+        path: Cow<'a, [u8]>,
+    },
+    Host(Cow<'a, str>),
+    /// A command, spelt as the rule that would grant it.
+    Command(String),
+    Tool(&'a str),
+}
+
+/// A decision, with the layer and the rule behind it. `Display` gives the reason.
+#[derive(Clone)]
+#[must_use]
+pub struct Verdict<'a> {
+    decision: Decision,
+    layer: &'a Compiled,
+    rule: Option<&'a Rule>,
+    subject: Subject<'a>,
+    /// The reason, where it is not simply that a rule matched or that none did.
+    cause: Option<&'static str>,
+}
+
+impl<'a> Verdict<'a> {
+    #[inline]
+    pub(crate) fn new(layer: &'a Compiled, outcome: Outcome, subject: Subject<'a>) -> Self {
+        let rule = outcome.rule.and_then(|rule| layer.rule(rule));
+        Self { decision: outcome.decision, layer, rule, subject, cause: None }
+    }
+
+    pub(crate) fn because(self, cause: &'static str) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
+    /// A decision that no rule is behind.
+    pub(crate) fn unruled(layer: &'a Compiled, decision: Decision, cause: &'static str) -> Self {
+        Self { decision, layer, rule: None, subject: Subject::Whole, cause: Some(cause) }
+    }
+
+    pub(crate) fn about(self, subject: Subject<'a>) -> Self {
+        Self { subject, ..self }
+    }
+
+    /// The stricter of the two; of equals, the earlier.
+    pub(crate) fn strictest(self, later: Self) -> Self {
+        if later.decision > self.decision { later } else { self }
+    }
+
+    /// Allow, escalate or deny.
+    pub fn decision(&self) -> Decision {
+        self.decision
+    }
+
+    /// Whether the action may go ahead without asking.
+    pub fn is_allowed(&self) -> bool {
+        self.decision == Decision::Allow
+    }
+
+    /// The name of the layer that decided.
+    pub fn layer(&self) -> &'a str {
+        &self.layer.source.name
+    }
+
+    /// The rule that decided: of several, the first written.
+    pub fn rule(&self) -> Option<&'a Rule> {
+        self.rule
+    }
+
+    /// For what no grant covers, a rule that would have satisfied the layer that decided.
+    pub fn suggestion(&self) -> Option<String> {
+        self.missing_grant().map(|(_, rule)| rule)
+    }
+
+    /// An owned copy, to keep, send or serialise.
+    pub fn to_ruling(&self) -> Ruling {
+        Ruling {
+            verdict: self.decision,
+            rule: self.rule.map(|rule| rule.text().to_owned()),
+            layer: self.layer().to_owned(),
+            reason: self.to_string(),
+            suggestion: self.suggestion(),
+        }
+    }
+
+    fn missing_grant(&self) -> Option<(&'static str, String)> {
+        if self.is_allowed() || self.rule.is_some() || self.cause.is_some() {
+            return None;
+        }
+        Some(match &self.subject {
+            Subject::Whole => return None,
+            Subject::Path { access, base, path } => {
+                let list = if *access == Access::Read { "fs.read" } else { "fs.write" };
+                (list, paths::escape_path(&self.layer.paths.spell(base, path)))
+            }
+            Subject::Host(host) => ("network.allow", host.to_string()),
+            Subject::Command(command) => ("proc.allow", command.clone()),
+            Subject::Tool(name) => ("tools.allow", paths::escape_path(name)),
+        })
+    }
+
+    fn describe_subject(&self) -> String {
+        match &self.subject {
+            Subject::Whole => "the request".to_owned(),
+            Subject::Path { access, base, path } => {
+                let verb = if *access == Access::Read { "reading" } else { "writing" };
+                format!("{verb} `{}`", self.layer.paths.spell(base, path))
+            }
+            Subject::Host(host) => format!("connecting to `{host}`"),
+            Subject::Command(command) => format!("running `{command}`"),
+            Subject::Tool(name) => format!("calling `{name}`"),
+        }
+    }
+}
+
+impl fmt::Display for Verdict<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let result = match self.decision {
+            Decision::Allow => "is allowed",
+            Decision::Escalate => "needs approval",
+            Decision::Deny => "is denied",
+        };
+        write!(formatter, "{} {result}: ", self.describe_subject())?;
+        let layer = self.layer();
+        let rule = self
+            .rule
+            .map(|rule| format!("`{}` in {}.{} of {layer}", rule.text(), rule.key().block, rule.key().list));
+        match (self.cause, rule, self.missing_grant()) {
+            (Some(cause), Some(rule), _) => write!(formatter, "{cause} {rule}"),
+            (Some(cause), None, _) => formatter.write_str(cause),
+            (None, Some(rule), _) => write!(formatter, "it matches {rule}"),
+            (None, None, Some((list, rule))) => {
+                write!(formatter, "{layer} does not grant it; `{rule}` in {list} would")
+            }
+            (None, None, None) => formatter.write_str("no rule restricts it"),
+        }
+    }
+}
+
+impl fmt::Debug for Verdict<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_ruling().fmt(formatter)
+    }
+}
+
+/// A [`Verdict`] that borrows nothing.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ruling {
+    /// Allow, escalate or deny.
+    pub verdict: Decision,
+    /// The rule that decided, as written.
+    pub rule: Option<String>,
+    /// The name of the layer that decided.
+    pub layer: String,
+    /// Why, in words for a person. The wording is not stable.
+    pub reason: String,
+    /// For what no grant covers, a rule that would have satisfied that layer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<String>,
+}
