@@ -1,0 +1,204 @@
+//! Finding things: lookups, listings and links.
+
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::rc::Rc;
+
+use bailiwick_policy::{Access, Decision};
+use rustix::fs::{FileType, OFlags, RawDir, SeekFrom, Statx};
+use rustix::io::Errno;
+use zerocopy::IntoBytes;
+
+use super::caching::WATCHED;
+use super::{Outcome, Server, Unanswered, reply};
+use crate::disk::{self, Identity, Volume};
+use crate::gate::Visibility;
+use crate::nodes::NodeId;
+use crate::wire::Call;
+use crate::wire::abi::{self, opcode};
+
+/// An entry of a folder, which need not exist.
+pub(super) struct Place<'a> {
+    pub(super) parent: NodeId,
+    pub(super) folder: BorrowedFd<'a>,
+    pub(super) name: &'a OsStr,
+    pub(super) path: &'a Path,
+}
+
+impl Server {
+    /// Opens a node by its path. `ESTALE`, on which the kernel looks the path up again, if that leads elsewhere now.
+    pub(super) fn open_node(&self, id: NodeId, flags: OFlags) -> Result<(OwnedFd, Statx), Errno> {
+        let node = self.nodes.get(id)?;
+        let file = self.disk.open(&node.path, flags).map_err(|errno| match errno {
+            Errno::NOENT | Errno::NOTDIR | Errno::ISDIR | Errno::LOOP | Errno::XDEV | Errno::NXIO => {
+                Errno::STALE
+            }
+            errno => errno,
+        })?;
+        let status = disk::status(&file)?;
+        if Identity::of(&status) == node.identity { Ok((file, status)) } else { Err(Errno::STALE) }
+    }
+
+    pub(super) fn path(&self, id: NodeId) -> Result<Rc<Path>, Errno> {
+        Ok(Rc::clone(&self.nodes.get(id)?.path))
+    }
+
+    /// Watches and opens a folder, for work on its entries.
+    pub(super) fn enter(&mut self, id: NodeId) -> Result<OwnedFd, Errno> {
+        self.watch(id);
+        Ok(self.open_node(id, OFlags::PATH)?.0)
+    }
+
+    pub(super) fn lookup(&mut self, mut call: Call<'_>) -> Outcome {
+        let (parent, name) = (call.node, call.name()?);
+        let (folder, path) = (self.enter(parent)?, self.path(parent)?.join(name));
+        let found = disk::status_in(&folder, name);
+        let is_folder = found.as_ref().is_ok_and(|status| Identity::of(status).kind() == FileType::Directory);
+        match found {
+            Ok(status) if self.gate.visibility(&path, is_folder) != Visibility::Absent => {
+                return reply(
+                    self.introduce(&Place { parent, folder: folder.as_fd(), name, path: &path }, status)?,
+                );
+            }
+            Ok(_) => drop(self.enforce(self.gate.judge(Access::Read, &path, &mut Vec::new()))),
+            Err(Errno::NOENT) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        self.nodes.unname(parent, name);
+        if self.nodes.get(parent)?.watch().is_some() && self.remember_missing(parent, name) {
+            return reply(abi::EntryOut { entry_seconds: WATCHED, ..Default::default() });
+        }
+        Err(Errno::NOENT.into())
+    }
+
+    /// Describes an entry to the kernel, which takes a reference to its node.
+    pub(super) fn introduce(&mut self, place: &Place<'_>, mut status: Statx) -> Result<abi::EntryOut, Errno> {
+        let identity = Identity::of(&status);
+        if self.disk.volume(identity.device, place.folder, place.name)? == Volume::Kernel
+            && !self.gate.is_mount_point(place.path)
+        {
+            return Err(Errno::ACCESS);
+        }
+        let node = self.nodes.look_up(place.parent, place.name, place.path, &status);
+        if identity.kind() == FileType::Directory
+            && self.nodes.get(node)?.watch().is_none()
+            && self.watch(node)
+        {
+            // The first status was taken before the watch began.
+            let again = disk::status_in(place.folder, place.name).ok();
+            status = again.filter(|again| Identity::of(again) == identity).unwrap_or(status);
+        }
+        let abi::AttrOut { attr, valid_seconds, .. } = self.describe(node, &status)?;
+        let entry_seconds = self.nodes.get(place.parent)?.watch().map_or(0, |_| WATCHED);
+        Ok(abi::EntryOut { node, entry_seconds, attr_seconds: valid_seconds, attr, ..Default::default() })
+    }
+
+    pub(super) fn forget(&mut self, mut call: Call<'_>) -> Outcome {
+        // A single FORGET has its count here, and a batch the number of the records that follow.
+        let first: u64 = call.take()?;
+        let single =
+            (call.opcode == opcode::FORGET).then_some(abi::ForgetOne { node: call.node, lookups: first });
+        for abi::ForgetOne { node, lookups } in
+            single.into_iter().chain(std::iter::from_fn(|| call.take().ok()))
+        {
+            if let Some(watch) = self.nodes.forget(node, lookups).and_then(|node| node.watch()) {
+                self.caching.watches.remove(node, watch);
+            }
+        }
+        Err(Unanswered::Settled)
+    }
+
+    /// Lists a folder from a position of the real file system's, so nothing is kept between requests.
+    pub(super) fn list(&mut self, mut call: Call<'_>) -> Outcome {
+        let abi::TransferIn { offset, size, .. } = call.take()?;
+        let (parent, size) = (call.node, size as usize);
+        let path = self.path(parent)?;
+        let escalates = self.permit_listing(&call, &path, offset)?;
+        let may_be_cached = self.watch(parent) && !escalates;
+        let (folder, _) = self.open_node(parent, OFlags::RDONLY | OFlags::DIRECTORY).map_err(|errno| {
+            // What `readdir` says of a folder that was removed.
+            if errno == Errno::STALE { Errno::NOENT } else { errno }
+        })?;
+        if offset != 0 {
+            rustix::fs::seek(&folder, SeekFrom::Start(offset))?;
+        }
+
+        let mut listing = Vec::with_capacity(size);
+        // An entry in the reply is several times its size on disk.
+        let mut buffer = Vec::with_capacity((size / 4).max(1024));
+        let mut entries = RawDir::new(&folder, buffer.spare_capacity_mut());
+        while let Some(entry) = entries.next() {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            let end =
+                listing.len() + size_of::<(abi::EntryOut, abi::Dirent)>() + name.len().next_multiple_of(8);
+            if end > size {
+                break;
+            }
+            let described = if name == "." || name == ".." {
+                Some(bare_entry(entry.ino(), FileType::Directory))
+            } else {
+                let place = Place { parent, folder: folder.as_fd(), name, path: &path.join(name) };
+                self.list_entry(&place, entry.ino(), entry.file_type())
+            };
+            if let Some(described) = described {
+                let (ino, kind) = (described.attr.ino, described.attr.mode >> 12);
+                let next = entry.next_entry_cookie();
+                let dirent = abi::Dirent { ino, next, name_length: name.len() as u32, kind };
+                for part in [described.as_bytes(), dirent.as_bytes(), name.as_bytes()] {
+                    listing.extend_from_slice(part);
+                }
+                listing.resize(end, 0);
+            }
+        }
+        if listing.is_empty() {
+            self.nodes.folder_mut(parent)?.listing_approved = false;
+            if !may_be_cached {
+                // The kernel would cache the listing that this reply ends. A folder's pages are never left locked.
+                let _ = self.device.expire_content(parent);
+            }
+        }
+        Ok(listing)
+    }
+
+    /// Says whether the listing needed an approver, who is asked once for each pass through it.
+    fn permit_listing(&mut self, call: &Call<'_>, path: &Path, offset: u64) -> Outcome<bool> {
+        match self.gate.decision(Access::Read, path) {
+            Decision::Allow => Ok(false),
+            Decision::Deny if self.gate.visibility(path, true) == Visibility::Listed => Ok(false),
+            _ if offset != 0 && self.nodes.folder_mut(call.node)?.listing_approved => Ok(true),
+            _ => {
+                self.permit(call, Access::Read, path)?;
+                self.nodes.folder_mut(call.node)?.listing_approved = true;
+                Ok(true)
+            }
+        }
+    }
+
+    /// `None` leaves the entry out. One with the node 0 is listed, and looked up when it is used.
+    fn list_entry(&mut self, place: &Place<'_>, ino: u64, kind: FileType) -> Option<abi::EntryOut> {
+        let status = disk::status_in(place.folder, place.name);
+        let kind = status.as_ref().map_or(kind, |status| Identity::of(status).kind());
+        if self.gate.visibility(place.path, kind == FileType::Directory) != Visibility::Listed {
+            return None;
+        }
+        match status.and_then(|status| self.introduce(place, status)) {
+            Err(Errno::NOENT) => None,
+            described => Some(described.unwrap_or_else(|_| bare_entry(ino, kind))),
+        }
+    }
+
+    /// The kernel follows the link itself, inside, so where it leads is judged like any other path.
+    pub(super) fn read_link(&mut self, call: Call<'_>) -> Outcome {
+        self.permit(&call, Access::Read, &self.path(call.node)?)?;
+        let (link, _) = self.open_node(call.node, OFlags::PATH)?;
+        Ok(rustix::fs::readlinkat(link, c"", Vec::new())?.into_bytes())
+    }
+}
+
+fn bare_entry(ino: u64, kind: FileType) -> abi::EntryOut {
+    let mode = if kind == FileType::Unknown { 0 } else { kind.as_raw_mode() };
+    abi::EntryOut { attr: abi::Attr { ino, mode, ..Default::default() }, ..Default::default() }
+}

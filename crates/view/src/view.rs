@@ -1,0 +1,142 @@
+//! Starting and stopping a view.
+
+use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::{fmt, io};
+
+use bailiwick_policy::{Approvals, Policy, Refusal};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{getegid, geteuid};
+
+use crate::gate::{Gate, Protected};
+use crate::liaison::{Inbox, Liaison, Message, Sink};
+use crate::server::{Owner, Server};
+use crate::sys;
+
+/// The data for `mount(2)` of a view whose device is the descriptor `device`. `uid` and `gid` are the user's,
+/// as the process that mounts sees them. Mount it as type `fuse`, with `MS_NOSUID | MS_NODEV`.
+pub fn mount_options(device: RawFd, uid: u32, gid: u32) -> String {
+    format!("fd={device},rootmode=40000,user_id={uid},group_id={gid},default_permissions,allow_other")
+}
+
+/// A view that is being served.
+///
+/// Dropping it ends its threads and gives up its files, locks and watches; whoever still uses the mount gets
+/// `ENOTCONN`. It does not wait for an approver that is still being asked.
+#[derive(Debug)]
+#[must_use = "a view stops when it is dropped"]
+pub struct View {
+    inbox: Inbox,
+    threads: [Option<JoinHandle<()>>; 2],
+}
+
+impl View {
+    /// Describes a view of the host's folder `source`, which `policy` knows as `path`.
+    pub fn builder(source: impl Into<PathBuf>, path: impl Into<PathBuf>, policy: Policy) -> Builder {
+        Builder {
+            source: source.into(),
+            path: path.into().components().collect(),
+            policy,
+            protected: Vec::new(),
+            mount_points: Vec::new(),
+            approvals: Approvals::none(),
+            sink: Arc::new(drop),
+            owner: Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() },
+        }
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        self.inbox.post(Message::Stop);
+        for thread in self.threads.iter_mut().filter_map(Option::take) {
+            // The last reference to a view may be dropped by its own refusal sink.
+            if thread.thread().id() != thread::current().id() {
+                let _ = thread.join();
+            }
+        }
+    }
+}
+
+/// What a [`View`] is to show.
+#[must_use]
+pub struct Builder {
+    source: PathBuf,
+    path: PathBuf,
+    policy: Policy,
+    protected: Vec<Protected>,
+    mount_points: Vec<PathBuf>,
+    approvals: Approvals,
+    sink: Sink,
+    owner: Owner,
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Builder").field("source", &self.source).finish_non_exhaustive()
+    }
+}
+
+impl Builder {
+    /// Keeps a path from being written, whatever the policy grants, unless a grant names it exactly.
+    pub fn protect(mut self, protected: Protected) -> Self {
+        self.protected.push(protected);
+        self
+    }
+
+    /// Shows `path` and the folders on the way to it, whatever the policy says, so that something else can be
+    /// mounted there. It must exist in the source, and is spelled as the policy spells it.
+    pub fn mount_point(mut self, path: impl Into<PathBuf>) -> Self {
+        self.mount_points.push(path.into());
+        self
+    }
+
+    /// Who settles escalations. By default there is no one, and they are refused.
+    pub fn approvals(self, approvals: Approvals) -> Self {
+        Self { approvals, ..self }
+    }
+
+    /// Calls `sink` with each refusal, before the refused call returns. The view waits for it, so keep it quick.
+    pub fn on_refusal(self, sink: impl Fn(Refusal) + Send + Sync + 'static) -> Self {
+        Self { sink: Arc::new(sink), ..self }
+    }
+
+    /// The ids that this process's user has in the mount's user namespace, if they are other numbers there.
+    pub fn ids_inside(self, uid: u32, gid: u32) -> Self {
+        Self { owner: Owner { uid, gid }, ..self }
+    }
+
+    /// Starts answering `device`, a descriptor of `/dev/fuse` that has been mounted with [`mount_options`].
+    ///
+    /// # Errors
+    ///
+    /// When the source is not a folder that can be opened, or the kernel is older than Linux 5.9.
+    pub fn serve(self, device: OwnedFd) -> io::Result<View> {
+        let Self { source, path, policy, protected, mount_points, approvals, sink, owner } = self;
+        let explain = |error: io::Error| {
+            io::Error::new(error.kind(), format!("cannot serve a view of {}: {error}", source.display()))
+        };
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let root = rustix::fs::open(&source, flags, Mode::empty()).map_err(|errno| explain(errno.into()))?;
+        let (inbox, messages) = Inbox::new().map_err(explain)?;
+        let (liaison, liaison_thread) =
+            Liaison::start(policy.clone(), approvals, sink, inbox.clone()).map_err(explain)?;
+
+        let gate = Gate::new(policy, protected, mount_points);
+        let (report, started) = mpsc::channel();
+        let serve = move |descriptors| match Server::new(descriptors, &path, gate, liaison, messages, owner) {
+            Ok(server) => {
+                drop(report);
+                server.run();
+            }
+            Err(error) => drop(report.send(error)),
+        };
+        let server_thread =
+            sys::spawn_apart("view:server", [device.as_fd(), root.as_fd(), inbox.bell()], serve)
+                .map_err(explain)?;
+        let view = View { inbox, threads: [Some(server_thread), Some(liaison_thread)] };
+        started.recv().map_or(Ok(view), |error| Err(explain(error)))
+    }
+}

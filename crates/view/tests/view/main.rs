@@ -1,0 +1,10 @@
+//! Views that are really mounted. Each test runs in user and mount namespaces of its own, and needs `/dev/fuse`.
+#![cfg(target_os = "linux")]
+#![expect(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail by panicking")]
+
+mod caching;
+mod escalation;
+mod fixture;
+mod locks;
+mod rules;
+mod server;
