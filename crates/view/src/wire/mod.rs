@@ -17,6 +17,7 @@ use crate::nodes::NodeId;
 pub(crate) const MAX_TRANSFER: u32 = 1 << 20;
 /// Room for the largest request.
 pub(crate) const MAX_CALL: usize = MAX_TRANSFER as usize + 4096;
+const SMALL_MESSAGE: usize = 1024;
 
 /// One request of the kernel's, whose arguments are taken in order.
 #[derive(Clone, Copy)]
@@ -120,6 +121,10 @@ impl Device {
     fn send(&self, unique: u64, error: i32, record: &[u8], data: &[u8]) -> Result<(), Errno> {
         let length = size_of::<abi::OutHeader>() + record.len() + data.len();
         let header = abi::OutHeader { length: length.try_into().map_err(|_| Errno::FBIG)?, error, unique };
+        // The kernel pins the pages of each part, which costs more than copying a small message.
+        if length <= SMALL_MESSAGE {
+            return rustix::io::write(&self.0, &[header.as_bytes(), record, data].concat()).map(drop);
+        }
         rustix::io::writev(&self.0, &[header.as_bytes(), record, data].map(IoSlice::new)).map(drop)
     }
 }
