@@ -19,7 +19,7 @@ use crate::watches::{Change, Watches};
 pub(super) const WATCHED: u64 = 3600;
 /// How many requests are answered before anything is watched. Giving up watches takes the kernel milliseconds,
 /// which is more than a short command gains from a cache.
-const WARM_UP: u64 = 200;
+const WARM_UP: u64 = 500;
 /// In how many folders a name must have been missed before the kernel may remember it as missing.
 const PROBED_FOLDERS: u8 = 4;
 const MAX_PROBES: usize = 1024;

@@ -11,6 +11,7 @@ mod questions;
 use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -29,7 +30,7 @@ use crate::disk::{self, Disk, Identity, Volume};
 use crate::gate::Gate;
 use crate::liaison::{Liaison, Message};
 use crate::locks::Locks;
-use crate::nodes::Nodes;
+use crate::nodes::{NodeId, Nodes};
 use crate::wire::abi::{self, feature, opcode};
 use crate::wire::{Call, Device, MAX_CALL, MAX_TRANSFER};
 
@@ -91,6 +92,8 @@ pub(crate) struct Server {
     /// The device of the source folder.
     home_device: u64,
     nodes: Nodes,
+    /// The folders in which names were looked up since the last tick.
+    entered: Vec<(NodeId, Rc<OwnedFd>)>,
     handles: HashMap<u64, Handle>,
     last_handle: u64,
     locks: Locks,
@@ -128,6 +131,7 @@ impl Server {
         Ok(Self {
             device: Arc::new(Device::new(device)?),
             nodes: Nodes::new(path, &status),
+            entered: Vec::new(),
             handles: HashMap::default(),
             last_handle: 0,
             locks: Locks::default(),
@@ -163,6 +167,7 @@ impl Server {
                 if self.read_messages().is_break() {
                     break;
                 }
+                self.entered.clear();
                 self.take_changes();
                 self.retry(Wait::Lock);
                 last_tick = Instant::now();

@@ -19,6 +19,9 @@ use crate::nodes::NodeId;
 use crate::wire::Call;
 use crate::wire::abi::{self, opcode};
 
+/// The most folders that are kept open between lookups.
+const MAX_ENTERED: usize = 64;
+
 /// An entry of a folder, which need not exist.
 pub(super) struct Place<'a> {
     pub(super) parent: NodeId,
@@ -51,10 +54,27 @@ impl Server {
         Ok(self.open_node(id, OFlags::PATH)?.0)
     }
 
+    /// Finds an entry. Lookups come in runs, so a folder is kept open until the next tick; only a name that is
+    /// missing there costs a fresh look at the folder's path. What is found is checked again when it is used.
+    fn find(&mut self, parent: NodeId, name: &OsStr) -> Result<(Rc<OwnedFd>, Result<Statx, Errno>), Errno> {
+        if let Some((_, folder)) = self.entered.iter().find(|(id, _)| *id == parent)
+            && let Ok(status) = disk::status_in(folder, name)
+        {
+            return Ok((Rc::clone(folder), Ok(status)));
+        }
+        self.entered.retain(|(id, _)| *id != parent);
+        let folder = Rc::new(self.enter(parent)?);
+        if self.entered.len() < MAX_ENTERED {
+            self.entered.push((parent, Rc::clone(&folder)));
+        }
+        let found = disk::status_in(&folder, name);
+        Ok((folder, found))
+    }
+
     pub(super) fn lookup(&mut self, mut call: Call<'_>) -> Outcome {
         let (parent, name) = (call.node, call.name()?);
-        let (folder, path) = (self.enter(parent)?, self.path(parent)?.join(name));
-        let found = disk::status_in(&folder, name);
+        self.watch(parent);
+        let ((folder, found), path) = (self.find(parent, name)?, self.path(parent)?.join(name));
         let is_folder = found.as_ref().is_ok_and(|status| Identity::of(status).kind() == FileType::Directory);
         match found {
             Ok(status) if self.gate.visibility(&path, is_folder) != Visibility::Absent => {
