@@ -6,7 +6,6 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -27,8 +26,8 @@ fn main() {
     const INSIDE: &str = "BENCH_IS_IN_NAMESPACE";
     if env::var_os(INSIDE).is_none() {
         let mut again = Command::new("unshare");
-        Err::<(), _>(again.args(["--map-root-user", "--mount"]).args(env::args_os()).env(INSIDE, "1").exec())
-            .unwrap();
+        again.args(["--map-root-user", "--mount"]).args(env::args_os()).env(INSIDE, "1");
+        return assert!(again.status().unwrap().success());
     }
     scans("source tree", 20, |index| 20 + index * 7 % 260);
     scans("tiny files", 100, |_| 1);

@@ -15,7 +15,7 @@ use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{io, mem};
+use std::{hint, io, mem};
 
 use foldhash::HashMap;
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -37,8 +37,8 @@ use crate::wire::{Call, Device, MAX_CALL, MAX_TRANSFER};
 /// How often the server looks up from requests, at most, to see to messages, changes and waiting locks.
 const TICK: Duration = Duration::from_millis(4);
 /// How long the server keeps asking for the next request before it sleeps. Waking it costs a caller more than
-/// most answers do.
-const LINGER: Duration = Duration::from_micros(50);
+/// most answers do. It does not yield meanwhile: on a busy machine the next caller would wait out a time slice.
+const LINGER: Duration = Duration::from_micros(20);
 
 /// The user to whom every file appears to belong. The kernel would let no one write to a file whose owner or
 /// group has no id inside.
@@ -159,7 +159,7 @@ impl Server {
                 self.answer(bytes);
                 last_call = Instant::now();
             } else if last_call.elapsed() < LINGER {
-                thread::yield_now();
+                hint::spin_loop();
             } else {
                 rung = self.sleep(TICK.checked_sub(last_tick.elapsed()));
             }

@@ -197,11 +197,19 @@ impl Server {
         }
     }
 
-    /// `None` leaves the entry out. One with the node 0 is listed, and looked up when it is used.
+    /// `None` leaves the entry out. One that the kernel knows already, or that has no status, is only named.
     fn list_entry(&mut self, place: &Place<'_>, ino: u64, kind: FileType) -> Option<abi::EntryOut> {
+        let is_listed =
+            |kind| self.gate.visibility(place.path, kind == FileType::Directory) == Visibility::Listed;
+        let known = self.nodes.child(place.parent, place.name).and_then(|child| self.nodes.get(child).ok());
+        if known.is_some_and(|node| {
+            (node.identity.device, node.identity.ino, node.identity.kind()) == (self.home_device, ino, kind)
+        }) {
+            return is_listed(kind).then(|| bare_entry(ino, kind));
+        }
         let status = disk::status_in(place.folder, place.name);
         let kind = status.as_ref().map_or(kind, |status| Identity::of(status).kind());
-        if self.gate.visibility(place.path, kind == FileType::Directory) != Visibility::Listed {
+        if !is_listed(kind) {
             return None;
         }
         match status.and_then(|status| self.introduce(place, status)) {
