@@ -8,7 +8,7 @@ use std::path::Path;
 use camino::Utf8PathBuf;
 
 use crate::commands::{Argument, Command, Launch};
-use crate::hosts::{Endpoint, Host};
+use crate::hosts::{self, Endpoint, Host};
 use crate::lists::Outcome;
 use crate::policy::bytes;
 use crate::verdict::Subject;
@@ -116,12 +116,7 @@ impl Policy {
     /// May `name` be reached on `port`, now that it has led to `address`? No name may lead into a denied range,
     /// and one that only a wildcard grants may not lead to a loopback, private or link-local address.
     pub fn dial(&self, name: &str, address: IpAddr, port: u16) -> Verdict<'_> {
-        let spelt = if name.contains(':') && !name.starts_with('[') {
-            format!("[{name}]:{port}")
-        } else {
-            format!("{name}:{port}")
-        };
-        let (subject, address) = (Subject::Host(spelt.into()), address.to_canonical());
+        let (subject, address) = (Subject::Host(hosts::spell(name, port).into()), address.to_canonical());
         let Some(host) = Host::parse(name) else { return self.malformed("it is not a host").about(subject) };
         let endpoint = Endpoint { host, port };
         let mut verdict = self.verdict(subject.clone(), |layer| layer.hosts.judge(&endpoint));

@@ -29,7 +29,6 @@
 //! the disk; [`OnDisk`] also follows links. [`Approvals`] takes escalations to an [`Approver`].
 
 #![forbid(unsafe_code)]
-#![allow(dead_code, unused_imports, reason = "the shell reader is not here yet")]
 
 mod affix;
 mod approval;

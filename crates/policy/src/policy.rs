@@ -112,8 +112,12 @@ impl Policy {
 
     /// May `HOST:PORT` be reached?
     pub fn connect<'a>(&'a self, endpoint: &'a str) -> Verdict<'a> {
-        let subject = Subject::Host(endpoint.into());
-        match Endpoint::parse(endpoint) {
+        self.connect_to(endpoint.into())
+    }
+
+    pub(crate) fn connect_to<'a>(&'a self, endpoint: Cow<'a, str>) -> Verdict<'a> {
+        let (parsed, subject) = (Endpoint::parse(&endpoint), Subject::Host(endpoint));
+        match parsed {
             Some(parsed) => self.verdict(subject, |layer| layer.hosts.judge(&parsed)),
             None => self.malformed("it is not a host and a port").about(subject),
         }

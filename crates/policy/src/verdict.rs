@@ -45,6 +45,7 @@ pub(crate) enum Subject<'a> {
     /// A command, spelt as the rule that would grant it.
     Command(String),
     Tool(&'a str),
+    Variable(String),
 }
 
 /// A decision, with the layer and the rule behind it. `Display` gives the reason.
@@ -77,6 +78,10 @@ impl<'a> Verdict<'a> {
 
     pub(crate) fn about(self, subject: Subject<'a>) -> Self {
         Self { subject, ..self }
+    }
+
+    pub(crate) fn softened_to(self, decision: Decision) -> Self {
+        Self { decision: self.decision.min(decision), ..self }
     }
 
     /// The stricter of the two; of equals, the earlier.
@@ -125,7 +130,7 @@ impl<'a> Verdict<'a> {
             return None;
         }
         Some(match &self.subject {
-            Subject::Whole => return None,
+            Subject::Whole | Subject::Variable(_) => return None,
             Subject::Path { access, base, path } => {
                 let list = if *access == Access::Read { "fs.read" } else { "fs.write" };
                 (list, paths::escape_path(&self.layer.paths.spell(base, path)))
@@ -146,6 +151,7 @@ impl<'a> Verdict<'a> {
             Subject::Host(host) => format!("connecting to `{host}`"),
             Subject::Command(command) => format!("running `{command}`"),
             Subject::Tool(name) => format!("calling `{name}`"),
+            Subject::Variable(name) => format!("setting `{name}`"),
         }
     }
 }

@@ -90,7 +90,7 @@ impl<'a> Argument<'a> {
         }
     }
 
-    pub(crate) fn outline(&self) -> Outline<'_> {
+    pub(super) fn outline(&self) -> Outline<'_> {
         let end = self.unknown.as_ref().map(|unknown| if unknown.splits { "" } else { &unknown.suffix });
         Outline { start: &self.text, end }
     }

@@ -47,6 +47,11 @@ impl<'a> Command<'a> {
         Some(Self { program, name: base_name(program), arguments, reading: OnceCell::new() })
     }
 
+    /// A keyword or an assignment, as a command that rules can name.
+    pub(crate) fn named(name: &'a str) -> Self {
+        Self { program: name, name, arguments: &[], reading: OnceCell::new() }
+    }
+
     /// Whether the program is written as a bare name, or as that name in a standard folder.
     pub(crate) fn is_standard(&self) -> bool {
         matches!(self.program.strip_suffix(self.name), Some("" | "/usr/bin/" | "/bin/" | "/usr/local/bin/"))
@@ -171,6 +176,8 @@ pub(crate) struct CommandRules {
     index: Index,
     /// Whether some rule refuses or escalates any command, whatever the grant.
     restricts: bool,
+    /// Whether one of them could match `NAME=VALUE`.
+    pub(crate) restricts_assignments: bool,
 }
 
 impl CommandRules {
@@ -180,12 +187,14 @@ impl CommandRules {
         unmentioned: Breadth,
         home: Option<&Utf8Path>,
     ) -> Self {
-        let (mut index, mut restricts) = (Index::default(), false);
+        let (mut index, mut restricts, mut restricts_assignments) = (Index::default(), false, false);
         let terms = catalogue.block("proc", block, unmentioned, &mut |text, mark| {
             restricts |= !mark.permits();
+            restricts_assignments |=
+                !mark.permits() && text.split(' ').next().is_some_and(|first| first.contains(['=', '*']));
             index.insert(&rule::words(text, home)?, mark)
         });
-        Self { terms, index, restricts }
+        Self { terms, index, restricts, restricts_assignments }
     }
 
     /// The rules that surely match, and those with the restrictions that might.

@@ -65,6 +65,15 @@ impl Endpoint {
     }
 }
 
+/// `HOST:PORT`, with an IPv6 address in brackets.
+pub(crate) fn spell(host: &str, port: impl std::fmt::Display) -> String {
+    if host.contains(':') && !host.starts_with('[') {
+        format!("[{host}]:{port}")
+    } else {
+        format!("{host}:{port}")
+    }
+}
+
 /// Nothing if the port is malformed. A bare IPv6 address has none.
 pub(super) fn split_port(text: &str) -> Option<(&str, Option<u16>)> {
     match text.rsplit_once(':') {

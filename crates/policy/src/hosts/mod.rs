@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use foldhash::HashMap;
 use ipnet::IpNet;
 
-pub(crate) use self::address::{Endpoint, Host};
+pub(crate) use self::address::{Endpoint, Host, spell};
 use self::rule::Target;
 use crate::lists::{Breadth, Catalogue, Hits, List, Mark, Outcome, Terms};
 use crate::{Block, Decision, Grant};

@@ -25,6 +25,8 @@ pub(crate) struct PathRules {
     pub(crate) read: Terms,
     pub(crate) write: Terms,
     pub(crate) links: LinkTargets,
+    /// Whether it has a deny or an escalate rule.
+    pub(crate) restricts: bool,
     index: Index,
     root: String,
     at_root: Cursor,
@@ -68,7 +70,16 @@ impl PathRules {
         let mut write = Terms::new(write, block.otherwise, &block.escalate.any);
         write.escalates |= !block.escalate.write.is_empty();
         let read = Terms::new(read, block.otherwise, &block.escalate.any);
-        Self { read, write, links: links.clone(), at_root: at_root.with_any_depth(&index), index, root }
+        let restricts = !block.deny.is_empty() || !block.escalate.is_empty();
+        Self {
+            read,
+            write,
+            restricts,
+            links: links.clone(),
+            at_root: at_root.with_any_depth(&index),
+            index,
+            root,
+        }
     }
 
     /// Judges `path`, which starts at the absolute folder `base` unless it is absolute itself.

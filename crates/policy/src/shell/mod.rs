@@ -1,28 +1,37 @@
-//! Shell lines. Until they are parsed, none is allowed.
+//! Shell lines: [`parse`] reads one into [`syntax`], and [`judge`] finds all that it could run, read or write.
+//!
+//! The reader is our own because a verdict needs three things that general parsers do not give: time that is
+//! linear in the line, every place where bash would run a command (heredocs, `${...}`, arithmetic, nested
+//! backticks), and a refusal wherever shells disagree or bash is surprising.
 
-use crate::commands::{Argument, Command, Launch};
-use crate::{Decision, OnDisk, Policy, Verdict};
+mod judge;
+mod parse;
+mod syntax;
 
-pub(crate) fn is_harmless_option(name: &str) -> bool {
-    name == "pipefail"
+pub(crate) use judge::{Judge, is_harmless_option};
+
+/// How deeply commands, substitutions and wrappers may nest.
+const MAX_DEPTH: usize = 32;
+
+const TOO_DEEP: &str = "it nests more than 32 levels deep";
+
+/// Which shell reads the text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    Bash,
+    /// `sh` and others, which may read bash's own constructs as something else: to dash, `((curl x))` is a command.
+    Other,
 }
 
-pub(crate) struct Judge<'p>(&'p Policy);
+fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
+}
 
-impl<'p> Judge<'p> {
-    pub(crate) fn new(policy: &'p Policy, _: Option<&'p OnDisk>) -> Self {
-        Self(policy)
-    }
+/// Whether `text` is the name of a variable.
+fn is_name(text: &str) -> bool {
+    text.bytes().all(is_name_byte) && text.starts_with(|first: char| !first.is_ascii_digit())
+}
 
-    pub(crate) fn line(self, _: &[u8], _: &str) -> Verdict<'p> {
-        Verdict::unruled(&self.0.base, Decision::Escalate, "shell lines are not read")
-    }
-
-    pub(crate) fn argv(self, cwd: &[u8], words: &[impl AsRef<str>]) -> Verdict<'p> {
-        let arguments: Vec<_> = words.iter().map(|word| Argument::literal(word.as_ref())).collect();
-        match Command::new(&arguments).filter(|command| Launch::of(command).inner.is_empty()) {
-            Some(command) => command.judge(self.0, true),
-            None => self.line(cwd, ""),
-        }
-    }
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }

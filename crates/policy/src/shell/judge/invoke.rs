@@ -1,0 +1,89 @@
+//! One command: finding what its name means, judging it, and following it to what it starts.
+
+use std::mem;
+
+use super::folders::{Flow, Places};
+use super::{Judge, builtins};
+use crate::commands::{Argument, Command, Inner, Launch};
+use crate::shell::Dialect;
+use crate::verdict::Subject;
+
+/// What a command's name is looked up among.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lookup {
+    /// Functions, builtins and programs.
+    Shell,
+    /// Builtins and programs, as after `command`.
+    Builtin,
+    Program,
+    /// Programs, started by one whose own grant covers them.
+    Trusted,
+}
+
+impl Judge<'_> {
+    pub(super) fn invoke(&mut self, words: &[Argument<'_>], lookup: Lookup, at: Places) -> Flow {
+        let Some(command) = Command::new(words) else {
+            if let Some(program) = words.first().filter(|_| lookup != Lookup::Trusted) {
+                let subject = Subject::Command(program.spell());
+                self.doubt_about(subject, "its program is known only at run time", |layer| {
+                    layer.commands.terms.is_closed()
+                });
+            }
+            return Flow::stay(at);
+        };
+        if lookup == Lookup::Shell && self.functions.call(command.program) {
+            self.record(command.judge(self.policy, false));
+            self.may_abandon(at);
+        } else if matches!(lookup, Lookup::Shell | Lookup::Builtin) && builtins::is_builtin(command.program) {
+            return self.builtin(&command, at);
+        } else {
+            self.program(&command, lookup != Lookup::Trusted, at);
+        }
+        Flow::stay(at)
+    }
+
+    /// Applies the deny and escalate rules to a word of the shell's own.
+    pub(super) fn keyword(&mut self, keyword: &str) {
+        self.record(Command::named(keyword).judge(self.policy, false));
+    }
+
+    fn program(&mut self, command: &Command<'_>, needs_grant: bool, at: Places) {
+        let launch = Launch::of(command);
+        self.record(command.judge(self.policy, needs_grant && launch.needs_grant));
+        if launch.needs_grant {
+            self.arguments_as_paths(command, at);
+        }
+        for inner in &launch.inner {
+            self.nested(at, |judge| {
+                judge.inner(inner, command, needs_grant, at);
+                Flow::stay(at)
+            });
+        }
+    }
+
+    fn inner(&mut self, inner: &Inner<'_>, outer: &Command<'_>, outer_needs_grant: bool, at: Places) {
+        match inner {
+            Inner::Unknown(why) => {
+                self.doubt_about(outer.subject(), why, |layer| layer.commands.terms.is_closed())
+            }
+            Inner::Script { text, is_bash } => {
+                let dialect =
+                    mem::replace(&mut self.dialect, if *is_bash { Dialect::Bash } else { Dialect::Other });
+                self.in_new_shell(|judge| judge.text(text, at));
+                self.dialect = dialect;
+            }
+            Inner::Program { words, assignments, folder, needs_grant } => {
+                assignments
+                    .iter()
+                    .filter_map(builtins::split_assignment)
+                    .for_each(|(name, value)| self.assign(name, &value));
+                let at = folder.as_ref().map_or(at, |folder| self.enter(Some(folder), at));
+                self.invoke(
+                    words,
+                    if *needs_grant && outer_needs_grant { Lookup::Program } else { Lookup::Trusted },
+                    at,
+                );
+            }
+        }
+    }
+}
