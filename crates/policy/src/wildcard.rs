@@ -69,18 +69,6 @@ impl Wildcard {
         String::from_utf8_lossy(&self.prefix().collect::<Vec<_>>()).into_owned()
     }
 
-    /// The parts before and after the first `separator`.
-    pub(crate) fn split_once(&self, separator: u8) -> Option<(Self, Self)> {
-        let mut parts =
-            self.0.splitn(2, |atom| *atom == Atom::Byte(separator)).map(|part| Self(part.to_vec()));
-        parts.next().zip(parts.next())
-    }
-
-    /// The part after the last `/`.
-    pub(crate) fn base_name(&self) -> Self {
-        Self(self.0.rsplit(|atom| *atom == Atom::Byte(b'/')).next().unwrap_or_default().to_vec())
-    }
-
     pub(crate) fn matches(&self, text: &[u8]) -> bool {
         let (mut atoms, mut text) = (self.0.as_slice(), text);
         // Only the latest star ever needs to take more, so there is no exponential case.

@@ -177,7 +177,7 @@ impl Judge<'_> {
                 .map(drop),
             Builtin::Trap => self.trap(words, at),
             Builtin::Exec => Options::read(words, "c", "").map(|options| {
-                drop(self.nested(at, |judge| judge.invoke(options.operands, Lookup::Program, at)))
+                self.nested(at, |judge| judge.invoke(options.operands, Lookup::Program, at));
             }),
             Builtin::Hash => Options::read(words, "rdtl", "")
                 .filter(|options| options.operands.iter().all(|word| word.exact().is_some()))
