@@ -1,0 +1,131 @@
+//! A flow: a numbered list of steps, and what starts it.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::frontmatter::{Front, Frontmatter, Manner};
+use super::{Budget, Step, Window, defaults, lines, lists, step};
+use crate::diagnostic::{Problem, Report};
+use crate::origin::Located;
+use crate::reader::Reader;
+
+/// A flow file. The flow's name is its file's.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[schemars(title = "Flow frontmatter")]
+#[non_exhaustive]
+pub struct Flow {
+    /// A name for people.
+    pub name: Option<String>,
+    /// What the flow does.
+    pub description: Option<String>,
+    /// What starts it.
+    #[schemars(default)]
+    pub trigger: Trigger,
+    /// With `trigger: schedule`: five cron fields, or `@daily` and its kin.
+    pub schedule: Option<String>,
+    /// With `trigger: flow`: the flow whose end starts this one.
+    #[schemars(default, schema_with = "lists::schema")]
+    pub after: Option<Located<String>>,
+    /// With `trigger: flow`: the outcomes of that flow which count.
+    #[schemars(default, schema_with = "lists::schema")]
+    pub on: Vec<String>,
+    /// The schedule's time zone, in place of the workspace's.
+    pub timezone: Option<String>,
+    /// The model for every step, in place of each agent's.
+    pub model: Option<String>,
+    /// In USD: `2`, `$2`, `5/day` or `unlimited`. A bare amount is for a run.
+    #[schemars(default, schema_with = "lists::scalar_schema")]
+    pub budget: Option<Budget>,
+    /// What happens when it is started while it runs.
+    pub overlap: Option<Overlap>,
+    /// How long a gate waits for an answer.
+    #[serde(serialize_with = "lines::serialize_duration")]
+    #[schemars(default, schema_with = "lists::scalar_schema")]
+    pub approve_within: Option<Duration>,
+    /// The steps, in the order written.
+    #[schemars(skip)]
+    pub steps: Vec<Step>,
+    /// The keys as written.
+    #[serde(skip)]
+    pub frontmatter: Frontmatter,
+}
+
+/// What starts a [`Flow`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Trigger {
+    /// A person.
+    #[default]
+    Manual,
+    /// Its `schedule`.
+    Schedule,
+    /// An HTTP request.
+    Webhook,
+    /// The end of the flow named in `after`.
+    Flow,
+}
+
+/// What happens when a [`Flow`] is started while it runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Overlap {
+    /// The new run is dropped.
+    Skip,
+    /// The new run waits.
+    Queue,
+}
+
+impl Flow {
+    /// Reads a flow. `file` names it in diagnostics.
+    pub fn read(file: &str, text: &str) -> Report<Self> {
+        Reader::run(file, text, |reader| {
+            let mut front = Front::read(reader, Manner::Strict)?;
+            let trigger = front.take("trigger").unwrap_or_default();
+            for (needs, key) in [(Trigger::Schedule, "schedule"), (Trigger::Flow, "after")] {
+                match (trigger == needs, front.node(key)) {
+                    (true, None) => front.reader.error(0, Problem::missing_key(key)),
+                    (false, Some(node)) => {
+                        let fix = format!("write `trigger: {}`", if key == "after" { "flow" } else { key });
+                        front.reader.warning(
+                            node.at,
+                            Problem::new("no-effect", format!("`{key}` does not start this flow"), fix),
+                        );
+                    }
+                    _ => {}
+                }
+            }
+            let on = front.node("on").map(|node| lists::names(front.reader, &node)).unwrap_or_default();
+            Some(Self {
+                name: front.take("name"),
+                description: front.description(),
+                trigger,
+                schedule: front.parsed("schedule", schedule),
+                after: front.with("after", lists::name).map(without_flow_prefix),
+                on: on.into_iter().map(|outcome| outcome.value).collect(),
+                timezone: front.parsed("timezone", defaults::timezone),
+                model: front.take("model"),
+                budget: front.parsed("budget", |text| Budget::parse(text, Window::Run)),
+                overlap: front.take("overlap"),
+                approve_within: front.parsed("approve_within", lines::duration),
+                steps: step::read_all(front.reader, front.body_at),
+                frontmatter: front.finish(),
+            })
+        })
+    }
+}
+
+pub(super) fn without_flow_prefix(Located { value, origin }: Located<String>) -> Located<String> {
+    origin.holding(value.strip_prefix("flow:").unwrap_or(&value).trim().to_owned())
+}
+
+fn schedule(text: &str) -> Result<String, Problem> {
+    let has_shape = text.starts_with('@') || text.split_whitespace().count() == 5;
+    let known = if text == "@midnight" { "@daily" } else { text };
+    if has_shape && known.parse::<croner::Cron>().is_ok() {
+        return Ok(known.to_owned());
+    }
+    let fix = "write five cron fields in quotes, such as \"0 9 * * 1-5\", or \"@daily\"";
+    Err(Problem::invalid(format!("`{text}` is not a schedule"), fix))
+}
