@@ -1,0 +1,161 @@
+//! Which folders an agent can reach. Every grant is a whole folder or file, which a sandbox holds at native speed.
+
+use std::collections::BTreeSet;
+
+use bailiwick_policy::{FsBlock, Grant, escape_path};
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::Agent;
+use crate::ladder::{Place, Role};
+use crate::{Error, Kind, Tier};
+
+const SECRETS: &str = "secrets.json";
+/// What is never shared with an agent, even in the library.
+const PRIVATE: [&str; 4] = ["agents", "runs", "workspaces", SECRETS];
+
+impl Agent {
+    /// The folder that it starts in: the workspace's `agents/<name>/`, even for an agent from another tier.
+    ///
+    /// # Errors
+    /// If there is no workspace on disk.
+    pub fn folder(&self) -> Result<Utf8PathBuf, Error> {
+        Ok(self.root()?.join("agents").join(self.name()))
+    }
+
+    /// The folders that it usually may write in, whether or not they exist yet.
+    ///
+    /// # Errors
+    /// If there is no workspace on disk.
+    pub fn data_folders(&self) -> Result<Vec<Utf8PathBuf>, Error> {
+        let (root, own) = (self.root()?, self.folder()?);
+        Ok(vec![
+            own.join("memory"),
+            own.join("outputs"),
+            root.join("memory"),
+            root.join("state"),
+            root.join("storage"),
+        ])
+    }
+
+    /// The real folder of the account's library, if there is one.
+    pub fn library(&self) -> Option<Utf8PathBuf> {
+        let account = self.ladder.tiers().folder(Tier::Org)?;
+        let is_plain_tier = || !account.join("workspaces").exists();
+        account
+            .join("library")
+            .canonicalize_utf8()
+            .ok()
+            .or_else(|| account.canonicalize_utf8().ok().filter(|_| is_plain_tier()))
+    }
+}
+
+pub(super) struct Reach<'a> {
+    agent: &'a Agent,
+    root: Utf8PathBuf,
+    account: Option<Utf8PathBuf>,
+    own: Utf8PathBuf,
+    data: Vec<Utf8PathBuf>,
+}
+
+impl<'a> Reach<'a> {
+    pub(super) fn new(agent: &'a Agent) -> Result<Self, Error> {
+        let account =
+            agent.ladder.tiers().folder(Tier::Org).and_then(|folder| folder.canonicalize_utf8().ok());
+        Ok(Self { agent, root: agent.root()?, account, own: agent.folder()?, data: agent.data_folders()? })
+    }
+
+    /// The grants of an agent that makes none of its own, added to its `restrictions`.
+    pub(super) fn usual(&self, restrictions: FsBlock) -> FsBlock {
+        let of_tiers =
+            self.agent.ladder.places().filter(|place| place.tier != Tier::Shared).flat_map(source_of);
+        let tools =
+            self.agent.tools.iter().map(|tool| &tool.resource).filter(|tool| tool.tier() != Tier::Shared);
+        // A skill's or a tool's folder may be a link that leads out of its tier's folder.
+        let bundles = self.agent.skills.iter().chain(tools).filter_map(|resource| {
+            let path = resource.place.on_disk(resource.own_folder().unwrap_or(&resource.path))?;
+            if resource.tier() == Tier::Shared {
+                self.inside_shared(&path)
+            } else {
+                Some(path).filter(|path| path.is_dir())
+            }
+        });
+        let read = self.rules(of_tiers.chain(bundles).filter(|path| path.exists()).chain([self.own.clone()]));
+        FsBlock { read: Some(read), write: Some(self.rules(self.data.iter().cloned())), ..restrictions }
+    }
+
+    /// No grant of an agent's own opens the stored secrets.
+    pub(super) fn without_secrets(&self, mut fs: FsBlock) -> FsBlock {
+        let files = self.account.iter().chain([&self.root]).map(|folder| self.rule(&folder.join(SECRETS)));
+        fs.deny.any.0.extend(files);
+        fs
+    }
+
+    /// The rule for `.agents/data/knowledge`.
+    pub(super) fn shared_knowledge(&self) -> Option<String> {
+        let folder = self.agent.ladder.tiers().folder(Tier::Shared)?.join("data/knowledge");
+        self.inside_shared(&folder).map(|real| self.rule(&real))
+    }
+
+    /// The real path of something in `.agents/`, unless a link leads out of it: the layer gains no authority.
+    fn inside_shared(&self, path: &Utf8Path) -> Option<Utf8PathBuf> {
+        let shared = self.agent.ladder.tiers().folder(Tier::Shared)?;
+        let expected = shared.canonicalize_utf8().ok()?.join(path.strip_prefix(shared).ok()?);
+        path.canonicalize_utf8().ok().filter(|real| *real == expected)
+    }
+
+    fn rules(&self, paths: impl Iterator<Item = Utf8PathBuf>) -> Grant {
+        let real: BTreeSet<_> =
+            paths.map(|path| real_path(&path)).filter(|path| !self.is_private(path)).collect();
+        let mut outermost: Vec<_> = real.into_iter().collect();
+        outermost.dedup_by(|inner, outer| inner.starts_with(outer));
+        outermost.iter().map(|path| self.rule(path)).collect()
+    }
+
+    /// A linked folder is followed, but not to another agent, another workspace, the runs or the secrets.
+    fn is_private(&self, path: &Utf8Path) -> bool {
+        let owners = || self.account.iter().chain([&self.root]);
+        let is_own = |owner: &&Utf8PathBuf| {
+            path.starts_with(&self.own) || (**owner != self.root && path.starts_with(&self.root))
+        };
+        let own_elsewhere = self.agent.resource.path().and_then(|file| file.parent().map(real_path));
+        owners().any(|owner| owner.starts_with(path))
+            || (!own_elsewhere.is_some_and(|own| path.starts_with(own))
+                && owners()
+                    .filter(|owner| !is_own(owner))
+                    .any(|owner| PRIVATE.iter().any(|name| path.starts_with(owner.join(name)))))
+    }
+
+    fn rule(&self, path: &Utf8Path) -> String {
+        match path.strip_prefix(&self.root) {
+            Ok(inner) => format!("./{}", escape_path(inner.as_str())),
+            Err(_) => escape_path(path.as_str()),
+        }
+    }
+}
+
+/// What an agent may read of one place.
+fn source_of(place: &Place) -> Vec<Utf8PathBuf> {
+    let is_library = place.rank() == (Tier::Org, 0);
+    let mut names: Vec<_> =
+        Kind::ALL.iter().map(|kind| kind.folder()).chain(["AGENTS.md", "workspace-manifests"]).collect();
+    // All of the library is shared on purpose. A workspace may be a repository with anything in it.
+    let listing = if is_library { place.list("").unwrap_or_default() } else { Vec::new() };
+    names.extend(listing.iter().filter(|entry| !entry.is_link).map(|entry| entry.name.as_str()));
+    names.retain(|name| !name.is_empty() && !name.starts_with('.') && !PRIVATE.contains(name));
+    match (place.tier, &place.role) {
+        (Tier::Agent, _) => names.push(""),
+        (_, Role::Module(_)) => names.push("src"),
+        _ => {}
+    }
+    // A module is someone else's work, and a link in it must not open the rest of the machine.
+    let is_followed = |path: &Utf8PathBuf| place.role == Role::Whole || !path.is_symlink();
+    names.into_iter().filter_map(|name| place.on_disk(name)).filter(is_followed).collect()
+}
+
+/// The real path of something that may not exist yet.
+fn real_path(path: &Utf8Path) -> Utf8PathBuf {
+    path.canonicalize_utf8().unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
+        Some((parent, name)) => real_path(parent).join(name),
+        None => path.to_owned(),
+    })
+}

@@ -1,0 +1,167 @@
+//! Which folders make up the ladder.
+
+use std::fmt;
+use std::sync::Arc;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+use crate::source::{Folder, Source};
+
+/// A rung of the ladder. A nearer tier sorts before a farther one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    /// An agent's own folder.
+    Agent,
+    /// One person's files.
+    User,
+    /// The workspace.
+    Project,
+    /// The account: its library, then its modules.
+    Org,
+    /// Installed modules.
+    Biome,
+    /// A repository's `.agents/`, for the agents that opt in.
+    Shared,
+    /// Built in.
+    System,
+}
+
+impl Tier {
+    /// The tier's name on the command line and in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::User => "user",
+            Self::Project => "project",
+            Self::Org => "org",
+            Self::Biome => "biome",
+            Self::Shared => "shared",
+            Self::System => "system",
+        }
+    }
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.as_str())
+    }
+}
+
+/// Where each tier is. The built-in system tier is always there.
+#[derive(Debug, Clone, Default)]
+pub struct Tiers {
+    pub(crate) sources: Vec<(Tier, Arc<dyn Source>)>,
+    /// Workspaces and accounts further up the path, whose ceilings still hold.
+    pub(crate) enclosing: Vec<Enclosing>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Enclosing {
+    pub(crate) folder: Utf8PathBuf,
+    /// Where the relative rules of its ceiling start.
+    pub(crate) root: Utf8PathBuf,
+}
+
+impl Tiers {
+    /// No tier but the system's.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The tiers around the absolute folder `start`: its workspace, that workspace's account, the first `.agents/`
+    /// upward, and the ceilings further up. In no workspace and no account, `start` is taken as the workspace.
+    pub fn discover(start: &Utf8Path) -> Self {
+        let account = start.ancestors().find(|folder| is_account(folder));
+        let is_in_library =
+            |folder: &Utf8Path| account.is_some_and(|account| folder.starts_with(account.join("library")));
+        let project = start
+            .ancestors()
+            .find(|folder| is_workspace(folder) && !is_in_library(folder) && !is_inner(folder));
+        let project = project.filter(|project| account.is_none_or(|account| project.starts_with(account)));
+        match (project, account) {
+            (Some(project), _) => Self::of_workspace(project).with_shared_from(start),
+            (None, Some(account)) => {
+                Self::new().with(Tier::Org, account).with_shared_from(start).enclosed(account)
+            }
+            (None, None) => Self::of_workspace(start),
+        }
+    }
+
+    /// As [`Tiers::discover`], for a folder that is known to be the workspace.
+    pub fn of_workspace(project: &Utf8Path) -> Self {
+        let real = project.canonicalize_utf8().unwrap_or_else(|_| project.to_owned());
+        let account =
+            account_of(project).or_else(|| account_of(&real)).or(is_account(project).then_some(project));
+        let tiers = account.into_iter().fold(Self::new(), |tiers, account| tiers.with(Tier::Org, account));
+        tiers.with(Tier::Project, project).with_shared_from(project).enclosed(project).enclosed(&real)
+    }
+
+    /// Uses `folder` for a tier. See [`Tiers::with_source`].
+    #[must_use]
+    pub fn with(self, tier: Tier, folder: impl Into<Utf8PathBuf>) -> Self {
+        self.with_source(tier, Folder::new(folder))
+    }
+
+    /// Uses `source` for a tier, in place of any that it had. An account may keep its files under `library/`.
+    ///
+    /// [`Tier::Biome`] takes any number of sources, each one module, in place of the workspace's `modules/`.
+    #[must_use]
+    pub fn with_source(mut self, tier: Tier, source: impl Source + 'static) -> Self {
+        self.sources.retain(|(other, _)| *other != tier || tier == Tier::Biome);
+        self.sources.push((tier, Arc::new(source)));
+        self
+    }
+
+    /// A tier's folder, if it has one.
+    pub fn folder(&self, tier: Tier) -> Option<&Utf8Path> {
+        self.sources.iter().find(|(other, _)| *other == tier)?.1.folder()
+    }
+
+    fn with_shared_from(self, start: &Utf8Path) -> Self {
+        let found = start.ancestors().map(|folder| folder.join(".agents")).find(|folder| folder.is_dir());
+        let expected = self.folder(Tier::Project).unwrap_or(start).join(".agents");
+        self.with(Tier::Shared, found.unwrap_or(expected))
+    }
+
+    fn enclosed(mut self, inner: &Utf8Path) -> Self {
+        let is_owner = |folder: &&Utf8Path| is_workspace(folder) || is_account(folder);
+        for folder in inner.ancestors().skip(1).filter(is_owner) {
+            let is_known = |other: &Enclosing| other.folder == folder;
+            if self.folder(Tier::Org) != Some(folder) && !self.enclosing.iter().any(is_known) {
+                // An account's rules are written for each of its workspaces.
+                let workspace =
+                    inner.ancestors().find(|each| each.parent() == Some(&folder.join("workspaces")));
+                self.enclosing.push(Enclosing {
+                    folder: folder.to_owned(),
+                    root: workspace.unwrap_or(folder).to_owned(),
+                });
+            }
+        }
+        self
+    }
+}
+
+fn is_account(folder: &Utf8Path) -> bool {
+    // Dev containers keep repositories in /workspaces, and that makes no account of the whole machine.
+    folder.parent().is_some() && folder.join("workspaces").is_dir()
+}
+
+fn account_of(project: &Utf8Path) -> Option<&Utf8Path> {
+    let holder = project.ancestors().skip(1).find(|folder| folder.file_name() == Some("workspaces"))?;
+    holder.parent().filter(|account| is_account(account))
+}
+
+fn is_workspace(folder: &Utf8Path) -> bool {
+    ["agents", "manifests", "workspace-manifests"].iter().any(|name| folder.join(name).is_dir())
+        || folder.join("axon.config.ts").is_file()
+        || folder
+            .parent()
+            .is_some_and(|parent| parent.file_name() == Some("workspaces") && account_of(folder).is_some())
+}
+
+/// A skill may bundle an `agents/` folder, and `.agents/` is never a workspace.
+fn is_inner(folder: &Utf8Path) -> bool {
+    folder.join("SKILL.md").is_file() || folder.components().any(|part| part.as_str() == ".agents")
+}
