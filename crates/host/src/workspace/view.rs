@@ -1,0 +1,53 @@
+//! What a sandbox needs to run a command as one of a workspace's agents.
+
+use bailiwick_policy::Policy;
+use camino::Utf8PathBuf;
+
+use super::{Error, Workspace};
+
+/// What an agent sees of its workspace.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct AgentView {
+    /// What it may do, with every ceiling applied.
+    pub policy: Policy,
+    /// The workspace's real folder.
+    pub root: Utf8PathBuf,
+    /// The agent's own folder, where it starts.
+    pub start: Utf8PathBuf,
+    /// Names that exist only inside, `workspace` and `account` in `start`, and the folder that each leads to.
+    /// A link grants nothing.
+    pub links: Vec<(Utf8PathBuf, Utf8PathBuf)>,
+    /// The files that the policy came from.
+    pub policy_files: Vec<Utf8PathBuf>,
+    /// The names of the secrets that the agent's file asks for.
+    pub secrets: Vec<String>,
+}
+
+impl Workspace {
+    /// An agent's view. This makes those of its data folders that it may write in and that do not exist yet.
+    ///
+    /// # Errors
+    /// If the agent, something that it names, or a ceiling is missing or broken.
+    pub fn agent_view(&self, name: &str) -> Result<AgentView, Error> {
+        let agent = self.agent(name)?;
+        let policy = agent.policy(self.surroundings.home.as_deref())?;
+        let (root, start) = (agent.root()?, agent.folder()?);
+        for folder in
+            agent.data_folders()?.iter().filter(|folder| policy.write(folder).is_allowed()).chain([&start])
+        {
+            std::fs::create_dir_all(folder).map_err(Error::of("make the folder", folder))?;
+        }
+        let start = start.canonicalize_utf8().map_err(Error::of("open the folder", &start))?;
+        let names = [("workspace", Some(root.clone())), ("account", agent.library())];
+        let links = names.into_iter().filter_map(|(name, folder)| Some((start.join(name), folder?)));
+        Ok(AgentView {
+            links: links.filter(|(name, _)| name.symlink_metadata().is_err()).collect(),
+            policy_files: agent.inheritance.files().into_iter().chain(agent.resource.path()).collect(),
+            secrets: agent.definition.secrets.iter().map(|name| name.value.clone()).collect(),
+            policy,
+            root,
+            start,
+        })
+    }
+}
