@@ -1,0 +1,113 @@
+//! The step from the old image to the new: a list of renames that can be run again from any point.
+//!
+//! All new content is first written under `staging/`, so a failure up to then leaves the old image. Publishing the
+//! journal commits the apply. Whoever finds a journal completes it, which needs no source and next to no space.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::FORMAT;
+use crate::error::{Error, Result, if_found};
+use crate::image::record::{JOURNAL, Locked, RESCUED, STAGING};
+use crate::tree::{Dir, Hashing, Scan, file_type, now};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Journal {
+    /// When the image was looked at. What was written later has not been weighed.
+    pub(super) surveyed: i64,
+    pub(super) moves: Vec<Move>,
+}
+
+/// Clears a path, and puts there what `staging/` holds under the move's number, if that was meant to be anything.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Move {
+    pub(super) path: OsString,
+    pub(super) is_staged: bool,
+    /// Whether what it displaces could be new work.
+    pub(super) is_guarded: bool,
+}
+
+impl Journal {
+    pub(super) fn find(image: &Locked) -> Result<Option<Self>> {
+        let Some(bytes) = if_found(image.home.read(JOURNAL))? else { return Ok(None) };
+        match postcard::take_from_bytes::<u32>(&bytes).map_err(|error| unreadable(image, &error))? {
+            (found, _) if found > FORMAT => Err(Error::NewerFormat { path: image.home.path().join(JOURNAL), found }),
+            (_, rest) => postcard::from_bytes(rest).map(Some).map_err(|error| unreadable(image, &error)),
+        }
+    }
+
+    pub(super) fn commit(&self, image: &Locked) -> Result<()> {
+        image.publish(JOURNAL, &postcard::to_stdvec(&(FORMAT, self)).map_err(|error| unreadable(image, &error))?)
+    }
+
+    /// Makes the moves that are left, and returns where any work that was in their way has gone.
+    pub(super) fn complete(&self, image: &Locked) -> Result<Vec<PathBuf>> {
+        let staging = image.home.child(STAGING)?;
+        let mut mover = Mover { image, staging, surveyed: self.surveyed, rescued: Vec::new() };
+        for (number, step) in self.moves.iter().enumerate() {
+            mover.make(&number.to_string(), step)?;
+        }
+        image.home.remove(JOURNAL)?;
+        if let Err(error) = image.home.remove(STAGING) {
+            tracing::warn!(%error, "the files that an apply replaced are still in the image's record");
+        }
+        Ok(mover.rescued)
+    }
+}
+
+fn unreadable(image: &Locked, error: &postcard::Error) -> Error {
+    Error::Unreadable { path: image.home.path().join(JOURNAL), message: error.to_string() }
+}
+
+struct Mover<'a> {
+    image: &'a Locked,
+    staging: Dir,
+    surveyed: i64,
+    rescued: Vec<PathBuf>,
+}
+
+impl Mover<'_> {
+    fn make(&mut self, number: &str, step: &Move) -> Result<()> {
+        let path = Path::new(&step.path);
+        let (Some(way), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+        let is_due = match step.is_staged {
+            true => self.staging.stat(number)?.is_some(),
+            false => self.image.root.stat_beneath(path).is_some(),
+        };
+        if !is_due {
+            return Ok(());
+        }
+        let mut parent = self.image.root.child(".")?;
+        for name in way {
+            if !parent.stat(name)?.is_some_and(|stat| file_type(&stat).is_dir()) {
+                self.displace(&parent, name, number, true)?;
+                parent.make_child(name)?;
+            }
+            parent = parent.unlock_child(name)?;
+        }
+        self.displace(&parent, name, number, step.is_guarded)?;
+        if step.is_staged { self.staging.rename(number, &parent, name) } else { Ok(()) }
+    }
+
+    fn displace(&mut self, parent: &Dir, name: &OsStr, number: &str, is_guarded: bool) -> Result<()> {
+        let Some(stat) = parent.stat(name)? else { return Ok(()) };
+        if file_type(&stat).is_dir() {
+            parent.unlock_child(name)?;
+        }
+        let unique = format!("{}-{number}", now());
+        if !(is_guarded && self.holds_new_work(parent, name)?) {
+            return parent.rename(name, &self.staging, unique);
+        }
+        let refuge = self.image.home.ensure_child(RESCUED)?.make_child(unique)?;
+        self.rescued.push(refuge.path().join(name));
+        parent.rename(name, &refuge, name)
+    }
+
+    fn holds_new_work(&self, parent: &Dir, name: &OsStr) -> Result<bool> {
+        let found = Scan::new(Hashing::Familiar, &|_| {}).entry(parent, name, None, 0)?;
+        let mut files = found.iter().flat_map(|found| found.leaves(Path::new("")));
+        Ok(files.any(|(_, file)| file.stamp.changed >= self.surveyed))
+    }
+}

@@ -1,0 +1,127 @@
+//! Writing all that an apply needs under `staging/`, and the journal that will move it into place.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde_json::json;
+
+use super::ApplyOptions;
+use super::journal::{Journal, Move};
+use super::survey::Survey;
+use crate::error::Result;
+use crate::git::INDEX;
+use crate::image::record::{Locked, PLACED, PLAN, RECORD, Record, STAGING};
+use crate::path::{CONTEXT_FILE, RECORD_FOLDER};
+use crate::plan::MountPlan;
+use crate::progress::{Progress, Reporter};
+use crate::tree::{Difference, Dir, Node, Scan, Stamp, Writer, store, wait_for_tick};
+
+pub(super) struct Stage<'a> {
+    survey: &'a Survey,
+    staging: Dir,
+    writer: Writer<'a>,
+    moves: Vec<Move>,
+    /// The image as it will be, with stamps.
+    result: Node,
+}
+
+impl<'a> Stage<'a> {
+    pub(super) fn begin(image: &Locked, survey: &'a Survey, progress: Reporter<'a>) -> Result<Self> {
+        image.home.remove(STAGING)?;
+        let staging = image.home.make_child(STAGING)?;
+        Ok(Self { survey, staging, writer: Writer { progress }, moves: Vec::new(), result: survey.actual.clone() })
+    }
+
+    /// Stages the files that differ, and an index for each repository that is made or mended. This comes first.
+    pub(super) fn content(&mut self, differences: &[Difference<'_>], options: &ApplyOptions) -> Result<()> {
+        let Survey { old, target, checkouts, .. } = self.survey;
+        let indexes: Vec<_> = checkouts.keys().map(|path| path.as_path().join(INDEX)).collect();
+        let differences: Vec<_> = differences.iter().filter(|difference| !indexes.contains(&difference.path)).collect();
+        let bytes = differences.iter().filter_map(|difference| difference.after).map(Node::bytes).sum();
+        (self.writer.progress)(Progress::Writing { bytes });
+
+        let written = differences.par_iter().enumerate().map(|(number, difference)| {
+            let write = |node| self.writer.write(&node, &self.staging, number.to_string().as_ref());
+            Ok((difference.path.clone(), target.extract(&difference.path).map(write).transpose()?))
+        });
+        self.result = self.result.edited(written.collect::<Result<Vec<_>>>()?);
+        self.moves.extend(differences.iter().map(|difference| Move {
+            path: difference.path.clone().into(),
+            is_staged: difference.after.is_some(),
+            is_guarded: !options.discard && !old.as_ref().is_some_and(|old| old.terms.is_read_only(&difference.path)),
+        }));
+        // An edit from now on must change a stamp, and git only trusts files that are older than the index.
+        wait_for_tick(&self.staging)?;
+        for ((path, checkout), index) in checkouts.iter().zip(indexes) {
+            let copy = self.result.get(path).cloned().unwrap_or_else(Node::empty_folder);
+            let written = self.put(&index, &checkout.index_for(&copy, &self.staging)?)?;
+            self.result = self.result.edited([(index, Some(written))]);
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, path: &Path, node: &Node) -> Result<Node> {
+        let written = Writer { progress: &|_| {} }.write(node, &self.staging, self.moves.len().to_string().as_ref())?;
+        self.moves.push(Move { path: path.into(), is_staged: true, is_guarded: false });
+        Ok(written)
+    }
+
+    pub(super) fn context(&mut self, text: String) -> Result<()> {
+        self.put(CONTEXT_FILE.as_ref(), &Node::file(text)).map(drop)
+    }
+
+    /// Stages the parts of the record that change, and returns the tree that is stored as placed, if one is.
+    pub(super) fn record(&mut self, plan: &MountPlan, with_tree: bool) -> Result<Option<Node>> {
+        let Survey { old, new, planned, checkouts, .. } = self.survey;
+        let placed = with_tree.then(|| {
+            let indexes = checkouts.keys().map(|path| path.as_path().join(INDEX));
+            let indexes = indexes.map(|index| (index.clone(), self.result.get(index).cloned()));
+            planned.edited(indexes).stamped_like(Some(&self.result))
+        });
+        let files = [
+            (PLACED, placed.as_ref().map(store::encode)),
+            (PLAN, (old.as_ref().map(|old| old.key) != Some(new.key)).then(|| format!("{:#}\n", json!(plan)).into())),
+            (RECORD, (old.as_ref() != Some(new)).then(|| format!("{:#}\n", json!(new)).into())),
+        ];
+        for (name, content) in files.into_iter().filter_map(|(name, content)| Some((name, content?))) {
+            self.put(&Path::new(RECORD_FOLDER).join(name), &Node::file(content))?;
+        }
+        Ok(placed)
+    }
+
+    pub(super) fn into_journal(self) -> Journal {
+        Journal { surveyed: self.survey.started, moves: self.moves }
+    }
+}
+
+/// A rename changes a file's stamp. Where reading the moved files again would be slow, this stores their new stamps.
+pub(super) fn restamp(image: &Locked, placed: &Node, journal: &Journal) -> Result<()> {
+    let moved = journal.moves.iter().filter_map(|step| Some((PathBuf::from(&step.path), placed.get(&step.path)?)));
+    let moved: Vec<_> = moved.filter(|(_, node)| node.is_file()).collect();
+    if moved.iter().map(|(_, node)| Scan::effort_for(node)).sum::<u64>() <= Scan::WORTH_REMEMBERING / 4 {
+        return Ok(());
+    }
+    let restamped = moved.into_iter().filter_map(|(path, node)| {
+        let stamp = Stamp::of(&image.root.stat_beneath(&path)?);
+        let is_only_moved = Stamp { changed: node.stamp.changed, ..stamp } == node.stamp;
+        is_only_moved.then(|| (path, Some(Node { stamp, ..node.clone() })))
+    });
+    image.publish(PLACED, &store::encode(&placed.edited(restamped)))
+}
+
+/// The text of `context.json`.
+pub(super) fn context(record: &Record, options: &ApplyOptions) -> String {
+    let agent = record.terms.agent.as_ref();
+    let mut context = json!({
+        "sessionId": record.session,
+        "runId": options.run,
+        "jobId": options.job,
+        "agent": agent.map(|agent| &agent.slug),
+        "role": agent.and_then(|agent| agent.role.as_ref()),
+        "stage": agent.and_then(|agent| agent.stage.as_ref()),
+        "manifest": { "slug": record.terms.slug, "version": record.terms.version },
+        "key": record.key,
+    });
+    context.sort_all_objects();
+    format!("{context:#}\n")
+}

@@ -1,0 +1,135 @@
+//! The cache that a machine's images share. No image depends on it, so any of it may be removed.
+//!
+//! | Path | Holds |
+//! |---|---|
+//! | `digests-v1/<digest of a path>` | The tree last seen at a source's path |
+//! | `blobs-v1/<digest>` | A file from a host's [`Source`](crate::Source), or from a tier that is not on disk |
+//! | `git-v1/<digest of a URL>/` | A repository's mirror and checkouts |
+//!
+//! Files appear by rename. Whoever uses the cache holds a shared lock on its folder, and pruning an exclusive one.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::Serialize;
+
+use crate::digest::Digest;
+use crate::error::{During, Result, if_found};
+use crate::progress::Reporter;
+use crate::tree::{Dir, Hashing, Node, Origin, Scan, store};
+
+const DIGESTS: &str = "digests-v1";
+const BLOBS: &str = "blobs-v1";
+const GIT: &str = "git-v1";
+
+/// What pruning removed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// How many mirrors, served files and lists of digests.
+    pub entries: u64,
+    /// Their size.
+    pub bytes: u64,
+}
+
+/// The cache, held against pruning.
+pub(crate) struct Cache<'a> {
+    folder: &'a Utf8Path,
+    pub(crate) progress: Reporter<'a>,
+    _lock: Option<Dir>,
+}
+
+impl<'a> Cache<'a> {
+    /// A cache that cannot be made only fails the work that cannot do without it, which folders can.
+    pub(crate) fn open(folder: &'a Utf8Path, progress: Reporter<'a>) -> Self {
+        // It holds private repositories.
+        let _ = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        let lock = Dir::open(folder).ok().filter(|dir| dir.handle().lock_shared().is_ok());
+        Self { folder, progress, _lock: lock }
+    }
+
+    /// Scans a file or folder, reading only what has changed since any process last did.
+    pub(crate) fn scan(&self, path: &Path) -> Result<Node> {
+        let memory = self.folder.join(DIGESTS).join(Digest::of(path.as_os_str().as_encoded_bytes()).to_string());
+        let earlier = fs::read(&memory).ok().and_then(|bytes| store::decode(&bytes));
+        let scan = Scan::new(Hashing::Everything, self.progress);
+        let (parent, name) = Dir::parent_of(path)?;
+        let tree = scan.entry(&parent, &name, earlier.as_ref(), 0)?.ok_or(io::ErrorKind::NotFound);
+        let tree = tree.during("read", path)?;
+        if !scan.worth_remembering() {
+            mark_used(&memory);
+        } else if let Err(error) = publish(&memory, |file| file.write_all(&store::encode(&tree))) {
+            tracing::debug!(%error, "digests are not remembered");
+        }
+        Ok(tree.from(Origin::Disk(path.to_owned())))
+    }
+
+    /// The file kept under `key`, which `fill` writes if it is not there.
+    pub(crate) fn blob(&self, key: Digest, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<Utf8PathBuf> {
+        let path = self.folder.join(BLOBS).join(key.to_string());
+        if !mark_used(&path) {
+            publish(&path, fill)?;
+        }
+        Ok(path)
+    }
+
+    pub(crate) fn repository_folder(&self, url: &str) -> Result<Utf8PathBuf> {
+        let folder = self.folder.join(GIT).join(Digest::of(url).to_string());
+        fs::create_dir_all(&folder).during("create", &folder)?;
+        mark_used(&folder);
+        Ok(folder)
+    }
+}
+
+/// Writes a file that appears whole or not at all.
+pub(crate) fn publish(path: &Utf8Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        fill(draft.as_file_mut())?;
+        draft.persist(path).map(drop).map_err(io::Error::from)
+    };
+    write().during("write", path)
+}
+
+/// An entry's time says when it was last used, to the hour: setting it also changes the entry's stamp.
+/// Returns whether the entry exists.
+fn mark_used(path: &Utf8Path) -> bool {
+    let Ok(entry) = File::open(path) else { return false };
+    if entry.metadata().is_ok_and(|metadata| age(&metadata) > Duration::from_secs(3600)) {
+        let _ = entry.set_modified(SystemTime::now());
+    }
+    true
+}
+
+fn age(metadata: &fs::Metadata) -> Duration {
+    metadata.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
+}
+
+pub(crate) fn prune(folder: &Utf8Path, unused_for: Duration) -> Result<Pruned> {
+    let mut pruned = Pruned::default();
+    let Some(cache) = if_found(Dir::open(folder))? else { return Ok(pruned) };
+    cache.handle().lock().during("lock", folder)?;
+    for bucket in [DIGESTS, BLOBS, GIT] {
+        let Some(bucket) = if_found(cache.child(bucket))? else { continue };
+        for name in bucket.names()? {
+            let path = bucket.path().join(&name);
+            if age(&path.symlink_metadata().during("inspect", &path)?) < unused_for {
+                continue;
+            }
+            let entry = Scan::new(Hashing::Familiar, &|_| {}).entry(&bucket, &name, None, 0)?;
+            pruned.entries += 1;
+            pruned.bytes += entry.map_or(0, |entry| entry.bytes());
+            // Half a mirror must never be taken for a whole one.
+            let doomed = format!(".pruned-{}", crate::tree::now());
+            bucket.rename(&name, &bucket, &doomed)?;
+            bucket.remove(doomed)?;
+        }
+    }
+    Ok(pruned)
+}

@@ -1,0 +1,98 @@
+//! Harvesting one clone: which of its changes go into the patch, and what becomes of the rest.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{Collector, Patch};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::git::{Patcher, Repository};
+use crate::path::ImagePath;
+use crate::pin::LeftOut;
+use crate::tree::{Difference, Kind, Node, differences, stays_inside};
+
+/// A clone's changes, by their paths in it.
+#[derive(Default)]
+struct Sorted {
+    removed: BTreeSet<PathBuf>,
+    written: BTreeSet<PathBuf>,
+    /// Those of `written` that the original does not have.
+    new: BTreeSet<PathBuf>,
+}
+
+impl Collector<'_> {
+    /// Returns `None` for a clone in which nothing changed.
+    pub(super) fn repository(&mut self, path: &ImagePath, repository: &Repository) -> Result<Option<Patch>> {
+        let empty = Node::empty_folder();
+        let placed = self.placed.get(path).unwrap_or(&empty);
+        let Some(actual) = self.actual.get(path).filter(|actual| actual.is_folder() && !actual.same(placed)) else {
+            return Ok(None);
+        };
+        let (history, changes): (Vec<_>, Vec<_>) =
+            differences(placed, actual).into_iter().partition(|change| change.path.starts_with(".git"));
+        let mut sorted = self.sort(path.as_path(), placed, actual, &changes);
+        let copyable = actual.filtered(&mut |_, node| !self.is_foreign(node));
+        let scratch = self.output.scratch.make_child(Digest::of(path.as_str()).to_string())?;
+        let patcher = Patcher::new(self.cache, repository, (self.root.descend(path)?, &copyable), scratch)?;
+
+        let ignored = patcher.ignored(&sorted.new)?;
+        sorted.written.retain(|file| !ignored.contains(file));
+        self.report_ignored(path.as_path(), &changes, &ignored);
+
+        let (way, name) = path.as_str().rsplit_once('/').unwrap_or((".", path.as_str()));
+        let folder = Path::new(way).iter().try_fold(self.output.draft.child(".")?, |dir, name| dir.ensure_child(name))?;
+        let (patch, bundle) = (format!("{name}.patch"), format!("{name}.bundle"));
+        patcher.patch(&sorted.removed, &sorted.written, folder.create_file(patch.as_ref(), false)?)?;
+        let has_patch = folder.stat(&patch)?.is_some_and(|stat| stat.st_size > 0);
+        if !has_patch {
+            folder.remove(&patch)?;
+        }
+        let has_bundle = history.iter().any(|change| change.path.starts_with(".git/objects"))
+            && patcher.bundle(placed, &folder.path().join(&bundle)).unwrap_or_else(|error| {
+                let reason = format!("a history that git cannot read: {error}");
+                self.left_out.push(LeftOut::new(&path.as_path().join(".git"), reason));
+                false
+            });
+        Ok((has_patch || has_bundle).then(|| Patch {
+            repository: path.clone(),
+            commit: repository.commit.clone(),
+            patch: has_patch.then(|| format!("{path}.patch")),
+            bundle: has_bundle.then(|| format!("{path}.bundle")),
+        }))
+    }
+
+    fn sort(&mut self, clone: &Path, placed: &Node, actual: &Node, changes: &[Difference<'_>]) -> Sorted {
+        let mut sorted = Sorted::default();
+        for change in changes {
+            // A checkout has no empty folders but its submodules, whose files a patch cannot hold.
+            let above = change.path.parent().filter(|above| !above.as_os_str().is_empty());
+            let is_in_submodule = above.and_then(|above| placed.get(above)).is_some_and(|above| above.entries().is_empty());
+            sorted.removed.extend(change.before.iter().flat_map(|node| node.leaves(&change.path)).map(|(file, _)| file));
+            for (file, node) in change.after.iter().flat_map(|node| node.leaves(&change.path)) {
+                let is_new = !sorted.removed.remove(&file);
+                let is_gits = file.iter().any(|name| name.eq_ignore_ascii_case(".git"));
+                let is_sound_link =
+                    matches!(node.kind, Kind::Link(_)) && stays_inside(actual, &file) && !file.ends_with(".gitmodules");
+                if is_gits || is_in_submodule || !is_sound_link && self.objection(node).is_some() {
+                    // It is copied as other work, or reported.
+                    self.others.insert(clone.join(&file));
+                } else {
+                    sorted.new.extend(is_new.then(|| file.clone()));
+                    sorted.written.insert(file);
+                }
+            }
+        }
+        sorted
+    }
+
+    /// Names a folder, and not each of its files, where all of them are ignored.
+    fn report_ignored(&mut self, clone: &Path, changes: &[Difference<'_>], ignored: &BTreeSet<PathBuf>) {
+        for change in changes {
+            let inside = ignored.range(change.path.clone()..).take_while(|file| file.starts_with(&change.path));
+            let inside: Vec<_> = inside.collect();
+            let is_whole = !inside.is_empty() && change.after.is_some_and(|node| node.files() == inside.len() as u64);
+            let paths = if is_whole { vec![&change.path] } else { inside };
+            self.left_out.extend(paths.into_iter().map(|path| LeftOut::new(&clone.join(path), "ignored by git")));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What an image knows of itself, in `.bailiwick/`.
+//!
+//! | Name | Holds |
+//! |---|---|
+//! | `record.json` | A [`Record`] |
+//! | `plan.json` | The plan, for people and tools |
+//! | `placed` | The tree that the plan put there, with stamps. What differs from it is work or damage |
+//! | `harvested` | A digest of the work at the last harvest that succeeded |
+//! | `occupied` | Locked while a process runs in the image |
+//! | `journal`, `staging/` | An apply under way. With a journal, the image is unfinished |
+//! | `rescued/` | Work that appeared during an apply, where the apply had to write |
+//!
+//! The folder itself is the image's lock.
+
+use std::collections::BTreeMap;
+
+use camino::Utf8Path;
+use serde::{Deserialize, Serialize};
+
+use crate::FORMAT;
+use crate::digest::Digest;
+use crate::error::{During, Error, Result, if_found};
+use crate::git::Repository;
+use crate::path::{ImagePath, RECORD_FOLDER};
+use crate::plan::{MountPlan, Terms};
+use crate::tree::{Dir, Node, store};
+
+pub(crate) const RECORD: &str = "record.json";
+pub(crate) const PLAN: &str = "plan.json";
+pub(crate) const PLACED: &str = "placed";
+pub(crate) const HARVESTED: &str = "harvested";
+pub(crate) const OCCUPIED: &str = "occupied";
+pub(crate) const JOURNAL: &str = "journal";
+pub(crate) const STAGING: &str = "staging";
+pub(crate) const RESCUED: &str = "rescued";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    format: u32,
+    pub(crate) key: Digest,
+    pub(crate) session: Option<String>,
+    pub(crate) terms: Terms,
+    pub(crate) repositories: BTreeMap<ImagePath, Repository>,
+    /// For each writable folder and each repository, a digest of what the plan puts there.
+    contents: BTreeMap<ImagePath, Digest>,
+}
+
+impl Record {
+    pub(crate) fn new(plan: &MountPlan, session: Option<String>) -> Self {
+        let (terms, repositories) = (plan.terms().clone(), plan.repositories());
+        let paths = terms.writable.iter().chain(repositories.keys());
+        let contents = paths.map(|path| (path.clone(), plan.digest_beneath(path))).collect();
+        Self { format: FORMAT, key: plan.key(), session, terms, repositories, contents }
+    }
+
+    /// Whether both records put the same in this writable folder or repository.
+    pub(crate) fn agrees_on(&self, other: &Self, path: &ImagePath) -> bool {
+        self.contents.get(path).is_some_and(|digest| other.contents.get(path) == Some(digest))
+    }
+}
+
+/// An image's folder and its record folder, which is locked.
+#[derive(Debug)]
+pub(crate) struct Locked {
+    pub(crate) root: Dir,
+    pub(crate) home: Dir,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Lock {
+    Shared,
+    Exclusive,
+}
+
+impl Locked {
+    /// Waits for any apply to end. `None` if there is no record folder.
+    pub(crate) fn open(root: Dir, lock: Lock) -> Result<Option<Self>> {
+        if !root.has_folder(RECORD_FOLDER) {
+            return Ok(None);
+        }
+        let home = root.child(RECORD_FOLDER)?;
+        match lock {
+            Lock::Shared => home.handle().lock_shared(),
+            Lock::Exclusive => home.handle().lock(),
+        }
+        .during("lock", home.path())?;
+        Ok(Some(Self { root, home }))
+    }
+
+    /// Opens an image that an apply has finished.
+    pub(crate) fn finished(folder: &Utf8Path, lock: Lock) -> Result<(Self, Record)> {
+        let locked = Self::open(Dir::open(folder)?, lock)?;
+        let locked = locked.ok_or_else(|| Error::NotAnImage { folder: folder.to_owned() })?;
+        match locked.record()? {
+            Some(record) if !locked.has(JOURNAL)? => Ok((locked, record)),
+            _ => Err(Error::Unfinished { folder: folder.to_owned() }),
+        }
+    }
+
+    pub(crate) fn has(&self, name: &str) -> Result<bool> {
+        Ok(self.home.stat(name)?.is_some())
+    }
+
+    pub(crate) fn record(&self) -> Result<Option<Record>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let Some(bytes) = if_found(self.home.read(RECORD))? else { return Ok(None) };
+        let path = self.home.path().join(RECORD);
+        if let Ok(Versioned { format: found }) = serde_json::from_slice(&bytes)
+            && found > FORMAT
+        {
+            return Err(Error::NewerFormat { path, found });
+        }
+        serde_json::from_slice(&bytes).map(Some).map_err(|error| Error::Unreadable { path, message: error.to_string() })
+    }
+
+    /// If this is lost, all that is writable counts as work and all else is written again.
+    pub(crate) fn placed(&self) -> Node {
+        self.home.read(PLACED).ok().and_then(|bytes| store::decode(&bytes)).unwrap_or_else(Node::empty_folder)
+    }
+
+    /// Writes a file of the record, which appears whole or not at all.
+    pub(crate) fn publish(&self, name: &str, content: &[u8]) -> Result<()> {
+        let draft = format!("{name}.draft");
+        self.home.remove(&draft)?;
+        let published = self.home.write(&draft, content).and_then(|()| self.home.rename(&draft, &self.home, name));
+        published.inspect_err(|_| drop(self.home.remove(&draft)))
+    }
+}
+
+impl Drop for Locked {
+    /// Closing is not enough: a process that another thread is starting may hold a copy of the descriptor.
+    fn drop(&mut self) {
+        let _ = self.home.handle().unlock();
+    }
+}

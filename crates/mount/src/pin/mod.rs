@@ -1,0 +1,110 @@
+//! The one step before the plan that looks at the world.
+
+mod files;
+mod source;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::Write;
+
+use bailiwick_manifest::Slot;
+use bailiwick_resolve::{Bound, Bundle, Repo};
+use camino::{Utf8Path, Utf8PathBuf};
+
+pub use self::files::{Files, LeftOut, Part};
+pub use self::source::{Source, SourceFile};
+use crate::cache::Cache;
+use crate::digest::Digest;
+use crate::error::{During, Error, Result};
+use crate::git::{Address, Mirror};
+use crate::mounter::Mounter;
+use crate::path::ImagePath;
+use crate::plan::{Content, Contents, add};
+
+/// Where other coding agents look for skills.
+pub(crate) const SKILLS: &str = ".agents/skills";
+
+/// A composition's repositories as commits and its folders as digests, ready to be compiled into a plan.
+#[derive(Clone, Default)]
+pub struct Pinned {
+    pub(crate) contents: Contents,
+    pub(crate) left_out: Vec<LeftOut>,
+    /// For taking their credentials out of the inputs.
+    pub(crate) addresses: Vec<Address>,
+}
+
+impl fmt::Debug for Pinned {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_map().entries(&self.contents).finish()
+    }
+}
+
+/// Each repository of a composition, and its place.
+pub(crate) fn repositories(bound: &Bound) -> Result<Vec<(ImagePath, &Repo)>> {
+    let folders = [("repos", &bound.repos), ("references/external-projects", &bound.external_projects)];
+    let repos = folders.into_iter().flat_map(|(folder, repos)| repos.iter().map(move |repo| (folder, repo)));
+    repos.map(|(folder, repo)| Ok((ImagePath::new(folder)?.join(&repo.name)?, repo))).collect()
+}
+
+/// Each knowledge space and skill of a composition, and its place.
+pub(crate) fn bundles(bound: &Bound) -> Result<Vec<(ImagePath, &Bundle)>> {
+    let spaces = bound.knowledge.iter().map(|space| ("references/kb", space));
+    let bundles = spaces.chain(bound.skills.iter().map(|skill| (SKILLS, skill)));
+    bundles.map(|(folder, bundle)| Ok((ImagePath::new(folder)?.join(&bundle.name)?, bundle))).collect()
+}
+
+pub(crate) fn pin(mounter: &Mounter, bound: &Bound, uploads: &[Utf8PathBuf]) -> Result<Pinned> {
+    let cache = mounter.cache();
+    let mut pinned = Pinned::default();
+    for upload in uploads {
+        let (path, part) = attach(bound, upload)?;
+        pinned.add_files(&cache, path, vec![part])?;
+    }
+    for (path, bundle) in bundles(bound)? {
+        pinned.add_files(&cache, path, parts_of(&cache, bundle)?)?;
+    }
+    for (&slot, source) in mounter.sources.iter().filter(|(slot, _)| bound.mounts.contains_key(slot)) {
+        pinned.add_files(&cache, slot.into(), source::fetch(&cache, &**source, slot, bound)?)?;
+    }
+    for (path, repo) in repositories(bound)? {
+        let address = Address::locate(repo, mounter.start.as_deref(), mounter.repository_base.as_deref())?;
+        if repo.from_input && !(mounter.permits)(&address.url) {
+            return Err(Error::RepositoryNotPermitted { url: Address::new(&repo.url).url });
+        }
+        let repository = Mirror::lock(&cache, &address)?.pin(repo.reference.as_deref())?;
+        add(&mut pinned.contents, path, Content::Repository(repository))?;
+        pinned.addresses.push(address);
+    }
+    pinned.left_out.sort();
+    Ok(pinned)
+}
+
+impl Pinned {
+    fn add_files(&mut self, cache: &Cache<'_>, path: ImagePath, parts: Vec<Part>) -> Result<()> {
+        let (files, left_out) = Files::pin(cache, &path, parts)?;
+        self.left_out.extend(left_out);
+        add(&mut self.contents, path, Content::Files(files))
+    }
+}
+
+fn attach(bound: &Bound, upload: &Utf8Path) -> Result<(ImagePath, Part)> {
+    if !bound.mounts.contains_key(&Slot::Uploads) {
+        return Err(Error::NotMounted { what: format!("the upload {upload}"), slot: Slot::Uploads.as_str() });
+    }
+    let name = upload.file_name().ok_or(Error::BadPath { path: upload.to_string(), reason: "it has no name" })?;
+    let from = upload.canonicalize_utf8().during("read the upload", upload)?;
+    Ok((ImagePath::from(Slot::Uploads).join(name)?, Part { path: None, from, executable: false }))
+}
+
+fn parts_of(cache: &Cache<'_>, bundle: &Bundle) -> Result<Vec<Part>> {
+    use bailiwick_resolve::Content::{Bytes, File, Folder};
+    let parts = bundle.parts.iter().map(|part| {
+        let from = match &part.content {
+            Folder(path) | File(path) => path.clone(),
+            Bytes(bytes) => cache.blob(Digest::of(bytes), |blob| blob.write_all(bytes))?,
+        };
+        let path = (!part.path.as_str().is_empty()).then(|| ImagePath::new(&part.path)).transpose()?;
+        Ok(Part { path, from, executable: false })
+    });
+    parts.collect()
+}

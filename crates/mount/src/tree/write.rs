@@ -1,0 +1,103 @@
+//! Writing a tree to disk, in parallel. Files are cloned or copied, and never hard-linked: an edit would reach
+//! the source.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Write};
+
+use rayon::prelude::*;
+
+use super::{Dir, Kind, Node, Origin, Stamp, scan};
+use crate::digest::Digest;
+use crate::error::{During, Error, Result};
+use crate::progress::{Progress, Reporter};
+
+/// How much is copied between two reports of progress.
+const CHUNK: u64 = 64 << 20;
+
+pub(crate) struct Writer<'a> {
+    pub(crate) progress: Reporter<'a>,
+}
+
+impl Writer<'_> {
+    /// Creates `name` in `into` from the node's origin, and returns the node with the stamps of the copy.
+    pub(crate) fn write(&self, node: &Node, into: &Dir, name: &OsStr) -> Result<Node> {
+        self.entry(node, None, into, name)
+    }
+
+    fn entry(&self, node: &Node, parent: Option<&Dir>, into: &Dir, name: &OsStr) -> Result<Node> {
+        let elsewhere;
+        let source = match (node.origin.as_deref(), &node.kind) {
+            (_, Kind::Link(_) | Kind::Other(_)) | (Some(Origin::Made | Origin::Bytes(_)), _) => None,
+            (None, _) => parent.map(|parent| (parent, name)),
+            (Some(Origin::Disk(path)), _) => {
+                elsewhere = Dir::parent_of(path)?;
+                Some((&elsewhere.0, elsewhere.1.as_os_str()))
+            }
+        };
+        match (&node.kind, source, node.origin.as_deref()) {
+            (Kind::Folder(_), ..) => {
+                let source = source.map(|(parent, name)| parent.child(name)).transpose()?;
+                self.folder(node, source.as_ref(), &into.make_child(name)?)
+            }
+            (Kind::Link(target), ..) => into.create_link(name, target).map(|()| Node::new(node.kind.clone())),
+            (&Kind::File { digest, executable, .. }, Some(source), _) => {
+                let copy = into.create_file(name, executable)?;
+                self.copy(node, digest, source, &copy, (into, name))?;
+                written(node, &copy, into)
+            }
+            (&Kind::File { executable, size, .. }, _, Some(Origin::Bytes(content))) => {
+                let mut file = into.create_file(name, executable)?;
+                file.write_all(content).during("write", into.path().join(name))?;
+                (self.progress)(Progress::Wrote { bytes: size });
+                written(node, &file, into)
+            }
+            _ => Err(Error::SourceChanged { path: into.path().join(name) }),
+        }
+    }
+
+    /// Writes a folder's entries into a folder that exists. Those without an origin come from `source`.
+    pub(crate) fn folder(&self, node: &Node, source: Option<&Dir>, into: &Dir) -> Result<Node> {
+        let entries = node.entries().par_iter().map(|(name, child)| {
+            self.entry(child, source, into, name).map(|written| (name.clone(), written))
+        });
+        let kind = Kind::folder(entries.collect::<Result<_>>()?);
+        Ok(Node { stamp: Stamp::of(&into.own_stat()?), ..Node::new(kind) })
+    }
+
+    /// Copies a file, and makes sure that the copy is what was scanned.
+    fn copy(&self, node: &Node, digest: Digest, from: (&Dir, &OsStr), copy: &File, to: (&Dir, &OsStr)) -> Result<()> {
+        let (original, _) = from.0.open_file(from.1)?;
+        let mut left = node.bytes();
+        while left > 0 {
+            match copy_some(&original, copy, left.min(CHUNK)) {
+                Ok(0) => break,
+                Ok(bytes) => {
+                    (self.progress)(Progress::Wrote { bytes });
+                    left = left.saturating_sub(bytes);
+                }
+                Err(error) => return Err(error).during("write", to.0.path().join(to.1)),
+            }
+        }
+        let untouched = rustix::fs::fstat(&original).is_ok_and(|stat| Stamp::of(&stat) == node.stamp);
+        if untouched && left == 0 || scan::hash(to.0, to.1, &|_| {})?.0 == digest {
+            return Ok(());
+        }
+        Err(Error::SourceChanged { path: from.0.path().join(from.1) })
+    }
+}
+
+fn written(node: &Node, file: &File, into: &Dir) -> Result<Node> {
+    let stat = rustix::fs::fstat(file).during("write in", into.path())?;
+    Ok(Node { stamp: Stamp::of(&stat), ..Node::new(node.kind.clone()) })
+}
+
+/// Copies up to `limit` bytes. The kernel makes this a reflink where the filesystem has them.
+fn copy_some(from: &File, mut to: &File, limit: u64) -> io::Result<u64> {
+    // `io::copy` ends in the same call, after two more that cost a tenth of a small file's copy.
+    #[cfg(target_os = "linux")]
+    if let Ok(count @ 1..) = rustix::fs::copy_file_range(from, None, to, None, limit as usize) {
+        return Ok(count as u64);
+    }
+    io::copy(&mut from.take(limit), &mut to)
+}
