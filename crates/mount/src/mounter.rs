@@ -11,7 +11,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::cache::{self, Cache, Pruned};
 use crate::error::{During, Result};
-use crate::{Applied, ApplyOptions, Harvest, Image, MountPlan, Pinned, Preview, Progress, Source};
+use crate::{Applied, ApplyOptions, Harvest, MountPlan, Pinned, Preview, Progress, Source};
 use crate::{apply, harvest, pin};
 
 /// Pins, applies and harvests, over a cache that any number of threads and processes may share.
@@ -97,12 +97,12 @@ impl Mounter {
         apply::preview(&self.cache(), plan, &real_path(folder.as_ref())?, options)
     }
 
-    /// Copies the agent's work into `out`, which must be new, empty, or an earlier harvest of the same session.
+    /// Copies the work in an [`Image`](crate::Image), or an image's folder, into `out`, which must be new, empty, or an earlier harvest of the same session.
     ///
     /// Work that does not meet the deliverable spec is still copied, but gives [`Error::Misses`](crate::Error::Misses)
     /// and does not count as harvested.
-    pub fn harvest(&self, image: &Image, out: impl AsRef<Utf8Path>) -> Result<Harvest> {
-        harvest::harvest(&self.cache(), image.folder(), &real_path(out.as_ref())?)
+    pub fn harvest(&self, image: impl AsRef<Utf8Path>, out: impl AsRef<Utf8Path>) -> Result<Harvest> {
+        harvest::harvest(&self.cache(), &real_path(image.as_ref())?, &real_path(out.as_ref())?)
     }
 
     /// Removes what has not been used for this long from the cache, once nobody is using the cache.

@@ -97,6 +97,12 @@ impl Image {
     }
 }
 
+impl AsRef<Utf8Path> for Image {
+    fn as_ref(&self) -> &Utf8Path {
+        &self.folder
+    }
+}
+
 impl Drop for Occupancy {
     /// Closing is not enough: a process that was started meanwhile may hold a copy of the descriptor.
     fn drop(&mut self) {
