@@ -54,7 +54,8 @@ impl<'a> Cache<'a> {
 
     /// Scans a file or folder, reading only what has changed since any process last did.
     pub(crate) fn scan(&self, path: &Path) -> Result<Node> {
-        let memory = self.folder.join(DIGESTS).join(Digest::of(path.as_os_str().as_encoded_bytes()).to_string());
+        let memory =
+            self.folder.join(DIGESTS).join(Digest::of(path.as_os_str().as_encoded_bytes()).to_string());
         let earlier = fs::read(&memory).ok().and_then(|bytes| store::decode(&bytes));
         let scan = Scan::new(Hashing::Everything, self.progress);
         let (parent, name) = Dir::parent_of(path)?;
@@ -69,7 +70,11 @@ impl<'a> Cache<'a> {
     }
 
     /// The file kept under `key`, which `fill` writes if it is not there.
-    pub(crate) fn blob(&self, key: Digest, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<Utf8PathBuf> {
+    pub(crate) fn blob(
+        &self,
+        key: Digest,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> Result<Utf8PathBuf> {
         let path = self.folder.join(BLOBS).join(key.to_string());
         if !mark_used(&path) {
             publish(&path, fill)?;

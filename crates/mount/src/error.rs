@@ -75,7 +75,10 @@ pub enum Error {
     #[error("{} has format {found}, and this version of Bailiwick reads only {}", path.display(), crate::FORMAT)]
     NewerFormat { path: PathBuf, found: u32 },
 
-    #[error("the new plan has no place for the agent's work:{}\nHarvest it, then apply with --discard", list(paths))]
+    #[error(
+        "the new plan has no place for the agent's work:{}\nHarvest it, then apply with --discard",
+        list(paths)
+    )]
     WouldDiscard { paths: Vec<String> },
 
     #[error(

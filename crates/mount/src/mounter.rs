@@ -88,12 +88,22 @@ impl Mounter {
     /// Makes `folder` the plan's image. It must be an image already, or empty, or not exist.
     ///
     /// After an error the folder is as it was, or else is marked unfinished until the next apply completes it.
-    pub fn apply(&self, plan: &MountPlan, folder: impl AsRef<Utf8Path>, options: &ApplyOptions) -> Result<Applied> {
+    pub fn apply(
+        &self,
+        plan: &MountPlan,
+        folder: impl AsRef<Utf8Path>,
+        options: &ApplyOptions,
+    ) -> Result<Applied> {
         apply::apply(&self.cache(), plan, &real_path(folder.as_ref())?, options)
     }
 
     /// What [`apply`](Self::apply) would change, or the error that it would stop with.
-    pub fn preview(&self, plan: &MountPlan, folder: impl AsRef<Utf8Path>, options: &ApplyOptions) -> Result<Preview> {
+    pub fn preview(
+        &self,
+        plan: &MountPlan,
+        folder: impl AsRef<Utf8Path>,
+        options: &ApplyOptions,
+    ) -> Result<Preview> {
         apply::preview(&self.cache(), plan, &real_path(folder.as_ref())?, options)
     }
 

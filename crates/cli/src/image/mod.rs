@@ -93,7 +93,10 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
             let (mounter, plan) = request.plan(context, mounter, &bar)?;
             let applied = bar.during(|| mounter.apply(&plan, context.path(&into), &request.options()))?;
             for path in &applied.rescued {
-                note(format_args!("warning: work that appeared during the apply is now in {}", path.display()));
+                note(format_args!(
+                    "warning: work that appeared during the apply is now in {}",
+                    path.display()
+                ));
             }
             let value = json!({
                 "key": plan.key(),
@@ -106,7 +109,11 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
             context.print(&value, text::applied(&plan, &applied, &into))?;
         }
         Command::Harvest { image, out } => {
-            return harvest(context, bar.during(|| mounter.harvest(context.path(image), context.path(&out))), &out);
+            return harvest(
+                context,
+                bar.during(|| mounter.harvest(context.path(image), context.path(&out))),
+                &out,
+            );
         }
         Command::Prune { days } => {
             let pruned = mounter.prune(Duration::from_hours(24 * u64::from(days)))?;
@@ -131,7 +138,8 @@ impl Request {
         let mut mounter = mounter.permit_repositories(|_| true).start_in(&context.directory);
         let base = self.repo_base.clone().or_else(|| std::env::var("BAILIWICK_REPO_BASE").ok());
         if let Some(base) = base.filter(|base| !base.is_empty()) {
-            mounter = mounter.repository_base(if base.contains(':') { base } else { context.path(base).into() });
+            mounter =
+                mounter.repository_base(if base.contains(':') { base } else { context.path(base).into() });
         }
         let uploads: Vec<_> = self.uploads.iter().map(|upload| context.path(upload)).collect();
         let plan = bar.during(|| mounter.plan(&bound, &uploads))?;
@@ -140,7 +148,12 @@ impl Request {
     }
 
     fn options(&self) -> ApplyOptions {
-        ApplyOptions { session: self.session.clone(), run: self.run.clone(), job: self.job.clone(), discard: self.discard }
+        ApplyOptions {
+            session: self.session.clone(),
+            run: self.run.clone(),
+            job: self.job.clone(),
+            discard: self.discard,
+        }
     }
 }
 
@@ -159,7 +172,9 @@ fn harvest(context: &Context, result: Result<bailiwick_mount::Harvest, Error>, o
 fn cache_folder(context: &Context) -> Result<Utf8PathBuf, Failure> {
     let chosen = std::env::var("BAILIWICK_CACHE").ok().filter(|folder| !folder.is_empty());
     let home = || Utf8PathBuf::try_from(std::env::home_dir()?).ok();
-    let usual = || Some(folder_variable("XDG_CACHE_HOME").or_else(|| Some(home()?.join(".cache")))?.join("bailiwick"));
+    let usual = || {
+        Some(folder_variable("XDG_CACHE_HOME").or_else(|| Some(home()?.join(".cache")))?.join("bailiwick"))
+    };
     (chosen.map(|folder| context.path(folder)).or_else(usual))
         .ok_or_else(|| Failure::new("there is no home folder for the cache; set BAILIWICK_CACHE"))
 }

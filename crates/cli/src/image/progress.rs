@@ -50,7 +50,9 @@ fn advance(bar: &ProgressBar, progress: Progress<'_>) {
 }
 
 fn begin(bar: &ProgressBar, template: &str, message: String) {
-    bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()));
+    bar.set_style(
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()),
+    );
     bar.set_message(message);
     bar.reset();
 }

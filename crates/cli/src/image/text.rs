@@ -1,7 +1,9 @@
 //! Plans, changes and harvests, as people read them.
 
 use bailiwick_manifest::Mode;
-use bailiwick_mount::{Applied, Change, ChangeKind, Content, Entry, Harvest, MountPlan, Outcome, Preview, Pruned};
+use bailiwick_mount::{
+    Applied, Change, ChangeKind, Content, Entry, Harvest, MountPlan, Outcome, Preview, Pruned,
+};
 use camino::Utf8Path;
 use indicatif::HumanBytes;
 
@@ -19,7 +21,10 @@ pub(super) fn plan(plan: &MountPlan) -> String {
         ("credentials", terms.credentials.iter().map(|credential| credential.name.as_str()).collect()),
         ("policy", layers.collect()),
     ];
-    let lists = lists.iter().filter(|(_, names)| !names.is_empty()).map(|(title, names)| format!("{title}: {}", names.join(", ")));
+    let lists = lists
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(title, names)| format!("{title}: {}", names.join(", ")));
     lines([name(plan), format!("key: {}", plan.key())].into_iter().chain(entries).chain(lists))
 }
 
@@ -29,13 +34,22 @@ pub(super) fn preview(plan: &MountPlan, preview: &Preview, folder: &Utf8Path) ->
         Outcome::Unchanged => format!("Applying {} to {folder} would leave it unchanged", name(plan)),
     };
     let terms = preview.changed_terms.iter().map(|term| format!("  ~ {term} (a setting)"));
-    lines([heading, format!("key: {}", plan.key())].into_iter().chain(preview.changes.iter().map(change)).chain(terms))
+    lines(
+        [heading, format!("key: {}", plan.key())]
+            .into_iter()
+            .chain(preview.changes.iter().map(change))
+            .chain(terms),
+    )
 }
 
 pub(super) fn applied(plan: &MountPlan, applied: &Applied, folder: &Utf8Path) -> String {
-    let (kept, done): (Vec<_>, Vec<_>) = applied.changes.iter().partition(|change| change.kind == ChangeKind::Keep);
-    let (removed, written): (Vec<_>, Vec<_>) = done.into_iter().partition(|change| change.kind == ChangeKind::Remove);
-    let total = |changes: &[&Change]| amount(changes.iter().map(|c| c.files).sum(), changes.iter().map(|c| c.bytes).sum());
+    let (kept, done): (Vec<_>, Vec<_>) =
+        applied.changes.iter().partition(|change| change.kind == ChangeKind::Keep);
+    let (removed, written): (Vec<_>, Vec<_>) =
+        done.into_iter().partition(|change| change.kind == ChangeKind::Remove);
+    let total = |changes: &[&Change]| {
+        amount(changes.iter().map(|c| c.files).sum(), changes.iter().map(|c| c.bytes).sum())
+    };
     let removed = if removed.is_empty() { String::new() } else { format!("; removed {}", total(&removed)) };
     let heading = match applied.outcome {
         Outcome::Applied => format!("applied {} to {folder}: wrote {}{removed}", name(plan), total(&written)),
@@ -47,7 +61,12 @@ pub(super) fn applied(plan: &MountPlan, applied: &Applied, folder: &Utf8Path) ->
 pub(super) fn harvest(harvest: &Harvest, out: &Utf8Path) -> String {
     let total = amount(harvest.files.len() as u64, harvest.files.iter().map(|file| file.size).sum());
     let files = harvest.files.iter().map(|file| {
-        format!("  {:.12}  {:>10}  {}", file.digest, HumanBytes(file.size).to_string(), file.path.escape_debug())
+        format!(
+            "  {:.12}  {:>10}  {}",
+            file.digest,
+            HumanBytes(file.size).to_string(),
+            file.path.escape_debug()
+        )
     });
     lines([format!("harvested {total} into {out}")].into_iter().chain(files))
 }

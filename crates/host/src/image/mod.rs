@@ -17,7 +17,8 @@
 
 pub use bailiwick_manifest::Inputs;
 pub use bailiwick_mount::{
-    Applied, ApplyOptions, Harvest, Image, ImagePath, MountPlan, Mounter, Outcome, RECORD_FOLDER, Secrets, Variable,
+    Applied, ApplyOptions, Harvest, Image, ImagePath, MountPlan, Mounter, Outcome, RECORD_FOLDER, Secrets,
+    Variable,
 };
 use camino::Utf8PathBuf;
 
@@ -40,7 +41,13 @@ pub enum Error {
 
 impl Workspace {
     /// Resolves a manifest or an agent, binds its inputs, pins its sources and compiles its plan.
-    pub fn plan(&self, mounter: &Mounter, reference: &str, inputs: &Inputs, uploads: &[Utf8PathBuf]) -> Result<MountPlan, Error> {
+    pub fn plan(
+        &self,
+        mounter: &Mounter,
+        reference: &str,
+        inputs: &Inputs,
+        uploads: &[Utf8PathBuf],
+    ) -> Result<MountPlan, Error> {
         Ok(mounter.plan(&self.compose(reference)?.bind(inputs)?, uploads)?)
     }
 }

@@ -43,7 +43,12 @@ pub enum ChangeKind {
 impl Change {
     fn new(kind: ChangeKind, path: &Path, node: Option<&Node>) -> Self {
         let slash = if node.is_some_and(Node::is_folder) { "/" } else { "" };
-        Self { kind, path: shown(path) + slash, files: node.map_or(0, Node::files), bytes: node.map_or(0, Node::bytes) }
+        Self {
+            kind,
+            path: shown(path) + slash,
+            files: node.map_or(0, Node::files),
+            bytes: node.map_or(0, Node::bytes),
+        }
     }
 }
 
@@ -57,7 +62,8 @@ pub(super) fn describe(survey: &Survey, plan: &MountPlan, differences: &[Differe
             (_, _, node) => changes.push(Change::new(ChangeKind::Update, path, *node)),
         }
     }
-    changes.extend(survey.kept.iter().map(|path| Change::new(ChangeKind::Keep, path, survey.actual.get(path))));
+    changes
+        .extend(survey.kept.iter().map(|path| Change::new(ChangeKind::Keep, path, survey.actual.get(path))));
     changes.sort_by(|left, right| left.path.cmp(&right.path));
     changes.dedup();
     changes

@@ -33,13 +33,18 @@ impl Journal {
     pub(super) fn find(image: &Locked) -> Result<Option<Self>> {
         let Some(bytes) = if_found(image.home.read(JOURNAL))? else { return Ok(None) };
         match postcard::take_from_bytes::<u32>(&bytes).map_err(|error| unreadable(image, &error))? {
-            (found, _) if found > FORMAT => Err(Error::NewerFormat { path: image.home.path().join(JOURNAL), found }),
+            (found, _) if found > FORMAT => {
+                Err(Error::NewerFormat { path: image.home.path().join(JOURNAL), found })
+            }
             (_, rest) => postcard::from_bytes(rest).map(Some).map_err(|error| unreadable(image, &error)),
         }
     }
 
     pub(super) fn commit(&self, image: &Locked) -> Result<()> {
-        image.publish(JOURNAL, &postcard::to_stdvec(&(FORMAT, self)).map_err(|error| unreadable(image, &error))?)
+        image.publish(
+            JOURNAL,
+            &postcard::to_stdvec(&(FORMAT, self)).map_err(|error| unreadable(image, &error))?,
+        )
     }
 
     /// Makes the moves that are left, and returns where any work that was in their way has gone.

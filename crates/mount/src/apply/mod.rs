@@ -74,13 +74,23 @@ pub struct Applied {
     pub rescued: Vec<PathBuf>,
 }
 
-pub(crate) fn preview(cache: &Cache<'_>, plan: &MountPlan, folder: &Utf8Path, options: &ApplyOptions) -> Result<Preview> {
+pub(crate) fn preview(
+    cache: &Cache<'_>,
+    plan: &MountPlan,
+    folder: &Utf8Path,
+    options: &ApplyOptions,
+) -> Result<Preview> {
     check(plan, folder)?;
     let survey = Survey::take(cache, plan, site::inspect(folder)?.as_ref(), options)?;
     Ok(summarise(&survey, plan, &differences(&survey.actual, &survey.target)))
 }
 
-pub(crate) fn apply(cache: &Cache<'_>, plan: &MountPlan, folder: &Utf8Path, options: &ApplyOptions) -> Result<Applied> {
+pub(crate) fn apply(
+    cache: &Cache<'_>,
+    plan: &MountPlan,
+    folder: &Utf8Path,
+    options: &ApplyOptions,
+) -> Result<Applied> {
     check(plan, folder)?;
     let site = Site::claim(folder)?;
     build(cache, plan, &site, options).inspect_err(|_| site.abandon())
@@ -92,7 +102,8 @@ fn check(plan: &MountPlan, folder: &Utf8Path) -> Result<()> {
         Content::Files(files) => files.parts.as_slice(),
         _ => &[],
     });
-    let mut sources = parts.filter(|part| part.path.is_none()).filter_map(|part| part.from.canonicalize().ok());
+    let mut sources =
+        parts.filter(|part| part.path.is_none()).filter_map(|part| part.from.canonicalize().ok());
     match sources.find(|source| folder.starts_with(source)) {
         Some(outer) => Err(Error::InsideSource { folder: folder.to_owned(), outer }),
         None => Ok(()),
@@ -157,5 +168,6 @@ fn ensure_unoccupied(site: &Site<'_>, evicts: bool) -> Result<()> {
 
 fn has_context(image: &Locked, text: &str) -> bool {
     let size = image.root.stat_beneath(CONTEXT_FILE.as_ref()).map(|stat| stat.st_size);
-    size == Some(text.len() as i64) && image.root.read(CONTEXT_FILE).is_ok_and(|bytes| bytes == text.as_bytes())
+    size == Some(text.len() as i64)
+        && image.root.read(CONTEXT_FILE).is_ok_and(|bytes| bytes == text.as_bytes())
 }

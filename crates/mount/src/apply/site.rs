@@ -27,7 +27,9 @@ impl<'a> Site<'a> {
             attempts += 1;
             match Self::try_claim(folder) {
                 Ok(Some(site)) => return Ok(site),
-                Err(error) if error.io_kind() != Some(ErrorKind::NotFound) || attempts > 100 => return Err(error),
+                Err(error) if error.io_kind() != Some(ErrorKind::NotFound) || attempts > 100 => {
+                    return Err(error);
+                }
                 _ => {}
             }
         }

@@ -29,14 +29,21 @@ impl<'a> Stage<'a> {
     pub(super) fn begin(image: &Locked, survey: &'a Survey, progress: Reporter<'a>) -> Result<Self> {
         image.home.remove(STAGING)?;
         let staging = image.home.make_child(STAGING)?;
-        Ok(Self { survey, staging, writer: Writer { progress }, moves: Vec::new(), result: survey.actual.clone() })
+        Ok(Self {
+            survey,
+            staging,
+            writer: Writer { progress },
+            moves: Vec::new(),
+            result: survey.actual.clone(),
+        })
     }
 
     /// Stages the files that differ, and an index for each repository that is made or mended. This comes first.
     pub(super) fn content(&mut self, differences: &[Difference<'_>], options: &ApplyOptions) -> Result<()> {
         let Survey { old, target, checkouts, .. } = self.survey;
         let indexes: Vec<_> = checkouts.keys().map(|path| path.as_path().join(INDEX)).collect();
-        let differences: Vec<_> = differences.iter().filter(|difference| !indexes.contains(&difference.path)).collect();
+        let differences: Vec<_> =
+            differences.iter().filter(|difference| !indexes.contains(&difference.path)).collect();
         let bytes = differences.iter().filter_map(|difference| difference.after).map(Node::bytes).sum();
         (self.writer.progress)(Progress::Writing { bytes });
 
@@ -48,7 +55,8 @@ impl<'a> Stage<'a> {
         self.moves.extend(differences.iter().map(|difference| Move {
             path: difference.path.clone().into(),
             is_staged: difference.after.is_some(),
-            is_guarded: !options.discard && !old.as_ref().is_some_and(|old| old.terms.is_read_only(&difference.path)),
+            is_guarded: !options.discard
+                && !old.as_ref().is_some_and(|old| old.terms.is_read_only(&difference.path)),
         }));
         // An edit from now on must change a stamp, and git only trusts files that are older than the index.
         wait_for_tick(&self.staging)?;
@@ -61,7 +69,8 @@ impl<'a> Stage<'a> {
     }
 
     fn put(&mut self, path: &Path, node: &Node) -> Result<Node> {
-        let written = Writer { progress: &|_| {} }.write(node, &self.staging, self.moves.len().to_string().as_ref())?;
+        let written =
+            Writer { progress: &|_| {} }.write(node, &self.staging, self.moves.len().to_string().as_ref())?;
         self.moves.push(Move { path: path.into(), is_staged: true, is_guarded: false });
         Ok(written)
     }
@@ -80,7 +89,11 @@ impl<'a> Stage<'a> {
         });
         let files = [
             (PLACED, placed.as_ref().map(store::encode)),
-            (PLAN, (old.as_ref().map(|old| old.key) != Some(new.key)).then(|| format!("{:#}\n", json!(plan)).into())),
+            (
+                PLAN,
+                (old.as_ref().map(|old| old.key) != Some(new.key))
+                    .then(|| format!("{:#}\n", json!(plan)).into()),
+            ),
             (RECORD, (old.as_ref() != Some(new)).then(|| format!("{:#}\n", json!(new)).into())),
         ];
         for (name, content) in files.into_iter().filter_map(|(name, content)| Some((name, content?))) {
@@ -96,7 +109,8 @@ impl<'a> Stage<'a> {
 
 /// A rename changes a file's stamp. Where reading the moved files again would be slow, this stores their new stamps.
 pub(super) fn restamp(image: &Locked, placed: &Node, journal: &Journal) -> Result<()> {
-    let moved = journal.moves.iter().filter_map(|step| Some((PathBuf::from(&step.path), placed.get(&step.path)?)));
+    let moved =
+        journal.moves.iter().filter_map(|step| Some((PathBuf::from(&step.path), placed.get(&step.path)?)));
     let moved: Vec<_> = moved.filter(|(_, node)| node.is_file()).collect();
     if moved.iter().map(|(_, node)| Scan::effort_for(node)).sum::<u64>() <= Scan::WORTH_REMEMBERING / 4 {
         return Ok(());

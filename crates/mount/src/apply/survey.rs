@@ -51,7 +51,12 @@ struct Found {
 }
 
 impl Survey {
-    pub(super) fn take(cache: &Cache<'_>, plan: &MountPlan, image: Option<&Locked>, options: &ApplyOptions) -> Result<Self> {
+    pub(super) fn take(
+        cache: &Cache<'_>,
+        plan: &MountPlan,
+        image: Option<&Locked>,
+        options: &ApplyOptions,
+    ) -> Result<Self> {
         let started = now();
         let old = image.map(Locked::record).transpose()?.flatten();
         let new = Record::new(plan, options.session.clone().or_else(|| old.as_ref()?.session.clone()));
@@ -109,7 +114,8 @@ impl Found {
         let is_handed_on = |path: &Path| changes_hands && record.terms.is_writable(path);
         // `git status` rewrites an index, which is neither work nor damage. Another session must not inherit one.
         let indexes = record.repositories.keys().map(|path| path.as_path().join(INDEX));
-        let indexes = indexes.filter(|index| !is_handed_on(index) && scanned.get(index).is_some_and(Node::is_file));
+        let indexes =
+            indexes.filter(|index| !is_handed_on(index) && scanned.get(index).is_some_and(Node::is_file));
         let forgiven = indexes.filter_map(|index| Some((index.clone(), Some(placed.get(index)?.clone()))));
         let spoiled = scan.into_restricted().into_iter().filter_map(|restricted| {
             let path = restricted.path.strip_prefix(image.root.path()).ok()?;
@@ -118,13 +124,18 @@ impl Found {
         });
         let mut spoiled = Vec::from_iter(spoiled.collect::<BTreeSet<_>>());
         spoiled.dedup_by(|inner, outer| inner.starts_with(outer));
-        let spoiled = spoiled.into_iter().map(|path| (path, Some(Node::new(Kind::Other(Oddity::Unreadable)))));
+        let spoiled =
+            spoiled.into_iter().map(|path| (path, Some(Node::new(Kind::Other(Oddity::Unreadable)))));
         let actual = scanned.edited(forgiven).edited(spoiled);
         Ok(Self { record, placed, scanned, actual, changes_hands, learned })
     }
 
     /// The work that stays, and the work that has no place. What is in neither is worth nothing.
-    fn sort_work<'a>(&self, work: &'a Work<'a>, new: &Record) -> (Vec<&'a Difference<'a>>, Vec<&'a Difference<'a>>) {
+    fn sort_work<'a>(
+        &self,
+        work: &'a Work<'a>,
+        new: &Record,
+    ) -> (Vec<&'a Difference<'a>>, Vec<&'a Difference<'a>>) {
         let roots = || new.terms.read_only.iter().chain(&new.terms.writable).chain(new.repositories.keys());
         // A link or nothing, where the image needs a folder of its own.
         let is_damage = |change: &Difference<'_>| {
@@ -132,7 +143,8 @@ impl Found {
                 && roots().any(|root| root.as_path().starts_with(&change.path))
         };
         let changes = work.changes.iter().filter(|change| !is_damage(change));
-        let (kept, mut lost): (Vec<_>, Vec<_>) = changes.partition(|change| !self.changes_hands && self.has_place(change, new));
+        let (kept, mut lost): (Vec<_>, Vec<_>) =
+            changes.partition(|change| !self.changes_hands && self.has_place(change, new));
         lost.retain(|change| work.is_valuable(change));
         (kept, lost)
     }
@@ -146,7 +158,8 @@ impl Found {
         let blocks_a_root = !change.after.is_some_and(Node::is_folder)
             && new.terms.writable.iter().any(|root| root.as_path().starts_with(path));
         // A file that someone left beside the slots stays until a plan needs its place.
-        let is_stray = !self.record.terms.writable.iter().chain(&new.terms.read_only).any(|root| root.overlaps(path));
+        let is_stray =
+            !self.record.terms.writable.iter().chain(&new.terms.read_only).any(|root| root.overlaps(path));
         !blocks_a_root && (new.terms.is_writable(path) || is_stray)
     }
 
@@ -157,7 +170,8 @@ impl Found {
             let is_resumed = new.terms.is_writable(path) && !self.changes_hands && actual.is_folder();
             (self.record.agrees_on(new, path) && (is_resumed || placed.same(actual))).then_some(placed)
         };
-        let is_in_staying = |path: &Path| new.is_in_repository(path) && new.repository_at(path).and_then(staying).is_some();
+        let is_in_staying =
+            |path: &Path| new.is_in_repository(path) && new.repository_at(path).and_then(staying).is_some();
         let mut checkouts = Checkouts::new();
         let entries = plan.entries().iter().filter(|entry| !is_in_staying(entry.path.as_path()));
         let tree = assemble(entries, |entry| match (&entry.content, staying(&entry.path)) {
@@ -190,7 +204,8 @@ fn is_replanned(change: &Difference<'_>, planned: &Node) -> bool {
 
 /// The files that some work consists of, with a repository's commits and settings as one `.git`.
 fn name_work(record: &Record, work: &[&Difference<'_>]) -> Vec<String> {
-    let name = |path: &Path| shown(record.git_folder_at(path).as_deref().unwrap_or(path)).escape_debug().to_string();
+    let name =
+        |path: &Path| shown(record.git_folder_at(path).as_deref().unwrap_or(path)).escape_debug().to_string();
     let is_small = |node: &&Node| (1..MAX_NAMED as u64).contains(&node.files());
     let files = work.iter().flat_map(|change| match change.after.filter(is_small) {
         Some(node) => node.leaves(&change.path).iter().map(|(path, _)| name(path)).collect(),

@@ -46,7 +46,8 @@ impl Address {
         }
         let start = repo.base.as_deref().filter(|_| !repo.from_input).or(start);
         let path = start.map_or_else(|| written.into(), |start| start.join(written));
-        let is_short = written.split('/').count() > 1 && written.split('/').all(|name| !matches!(name, "" | "." | ".."));
+        let is_short =
+            written.split('/').count() > 1 && written.split('/').all(|name| !matches!(name, "" | "." | ".."));
         match (base, path.is_absolute().then(|| path.canonicalize_utf8().ok()).flatten()) {
             (Some(base), _) if is_short => {
                 let separator = if base.ends_with(['/', ':']) { "" } else { "/" };
@@ -69,7 +70,9 @@ impl Address {
 
     /// `text` without this address's credentials.
     pub(crate) fn scrub(&self, text: &str) -> String {
-        self.credentials.as_ref().map_or_else(|| text.to_owned(), |(written, shown)| text.replace(written, shown))
+        self.credentials
+            .as_ref()
+            .map_or_else(|| text.to_owned(), |(written, shown)| text.replace(written, shown))
     }
 
     pub(super) fn fault(&self, message: impl Display) -> Error {

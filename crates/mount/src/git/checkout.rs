@@ -107,13 +107,16 @@ fn move_to(mirror: &Mirror<'_>, folder: &Utf8Path, old: Option<&str>, commit: &s
         dir.remove("tree")?;
         dir.make_child("tree")?;
     }
-    let git = mirror.git()?.env("GIT_WORK_TREE", folder.join("tree")).env("GIT_INDEX_FILE", folder.join("index"));
+    let git =
+        mirror.git()?.env("GIT_WORK_TREE", folder.join("tree")).env("GIT_INDEX_FILE", folder.join("index"));
     git.args(["-C", folder.join("tree").as_str(), "read-tree", "--reset", "-u", commit]).run().map(drop)
 }
 
 fn git_folder(mirror: &Mirror<'_>, repository: &Repository) -> Result<Node> {
     let objects = mirror.cache.scan(mirror.git_folder().join("objects").as_ref())?;
-    let is_draft = |name: &std::ffi::OsStr| [&b"tmp_"[..], b".tmp"].iter().any(|start| name.as_encoded_bytes().starts_with(start));
+    let is_draft = |name: &std::ffi::OsStr| {
+        [&b"tmp_"[..], b".tmp"].iter().any(|start| name.as_encoded_bytes().starts_with(start))
+    };
     let drafts = objects.get("pack").map_or(&[][..], Node::entries).iter().filter(|(name, _)| is_draft(name));
     let objects = objects.edited(drafts.map(|(name, _)| (PathBuf::from("pack").join(name), None)));
 
@@ -127,9 +130,12 @@ fn git_folder(mirror: &Mirror<'_>, repository: &Repository) -> Result<Node> {
         ("objects".into(), objects),
         ("packed-refs".into(), Node::file(references.replace(" refs/heads/", " refs/remotes/origin/"))),
     ];
-    entries.extend(["hooks", "info", "refs/heads", "refs/tags"].map(|name| (name.into(), Node::empty_folder())));
-    entries.extend(branch.iter().map(|name| (format!("refs/heads/{name}"), Node::file(format!("{commit}\n")))));
-    entries.extend(fs::read(mirror.git_folder().join("shallow")).map(|ids| ("shallow".into(), Node::file(ids))));
+    entries
+        .extend(["hooks", "info", "refs/heads", "refs/tags"].map(|name| (name.into(), Node::empty_folder())));
+    entries
+        .extend(branch.iter().map(|name| (format!("refs/heads/{name}"), Node::file(format!("{commit}\n")))));
+    entries
+        .extend(fs::read(mirror.git_folder().join("shallow")).map(|ids| ("shallow".into(), Node::file(ids))));
     Ok(Node::empty_folder().edited(entries.into_iter().map(|(path, node)| (path.into(), Some(node)))))
 }
 
@@ -143,7 +149,8 @@ pub(super) fn format_config(commit: &str) -> &'static str {
 
 /// It names an author because a confined agent has no git settings of its own, and cannot write these.
 fn config(repository: &Repository) -> String {
-    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
+    let quoted =
+        |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
     let mut config = format!(
         "{}[user]\n\tname = Agent\n\temail = agent@bailiwick.invalid\n\
          [remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n",

@@ -134,7 +134,8 @@ impl<'a> Mirror<'a> {
 
     fn fetch(&self, options: &[&str], refspecs: &[&str]) -> Result<()> {
         self.remove_stale_locks()?;
-        let fetch = ["fetch", "--quiet", "--no-write-fetch-head", "--update-shallow", "--no-recurse-submodules"];
+        let fetch =
+            ["fetch", "--quiet", "--no-write-fetch-head", "--update-shallow", "--no-recurse-submodules"];
         self.git()?.args(fetch).args(options).args(["--", &self.address.url]).args(refspecs).run().map(drop)
     }
 
@@ -168,7 +169,9 @@ impl<'a> Mirror<'a> {
         let readers = self.readers()?;
         if packs > MAX_PACK_FILES && readers.try_lock().is_ok() {
             // A commit that a forced push dropped may still be pinned.
-            self.git()?.args(["repack", "-q", "-a", "-d", "--keep-unreachable", "--no-write-bitmap-index"]).run()?;
+            self.git()?
+                .args(["repack", "-q", "-a", "-d", "--keep-unreachable", "--no-write-bitmap-index"])
+                .run()?;
         }
         Ok(())
     }
@@ -179,7 +182,8 @@ fn find(listing: &str, wanted: &str) -> Option<(String, Option<String>)> {
     let lines = || listing.lines().filter_map(|line| line.split_once('\t'));
     let id_of = |name: &str| lines().find(|&(id, other)| other == name && is_full_id(id)).map(|(id, _)| id);
     let names = [wanted.to_owned(), format!("refs/heads/{wanted}"), format!("refs/tags/{wanted}")];
-    let (name, id) = names.iter().find_map(|name| Some((name, id_of(&format!("{name}^{{}}")).or(id_of(name))?)))?;
+    let (name, id) =
+        names.iter().find_map(|name| Some((name, id_of(&format!("{name}^{{}}")).or(id_of(name))?)))?;
     let target = lines().find_map(|(value, other)| value.strip_prefix("ref: ").filter(|_| other == name));
     let branch = target.unwrap_or(name).strip_prefix("refs/heads/").filter(|branch| is_reference(branch));
     Some((id.to_owned(), branch.map(str::to_owned)))

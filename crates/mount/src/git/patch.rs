@@ -28,7 +28,12 @@ pub(crate) struct Patcher<'a> {
 
 impl<'a> Patcher<'a> {
     /// The original commit comes from the cache or, if that has been pruned, from the clone.
-    pub(crate) fn new(cache: &Cache<'_>, repository: &'a Repository, clone: (Dir, &'a Node), scratch: Dir) -> Result<Self> {
+    pub(crate) fn new(
+        cache: &Cache<'_>,
+        repository: &'a Repository,
+        clone: (Dir, &'a Node),
+        scratch: Dir,
+    ) -> Result<Self> {
         repository.check()?;
         let (commit, address) = (repository.commit.as_str(), Address::new(&repository.url));
         let mirrored = Mirror::lock(cache, &address).ok().and_then(|mirror| {
@@ -38,7 +43,9 @@ impl<'a> Patcher<'a> {
         });
         let (mirror, objects) = mirrored.unzip();
         let patcher = Self { commit, address, clone, scratch, mirror };
-        patcher.make_git_folder("base", objects.as_deref(), &mut |path, _| objects.is_none() && is_object(path))?;
+        patcher.make_git_folder("base", objects.as_deref(), &mut |path, _| {
+            objects.is_none() && is_object(path)
+        })?;
         patcher.git("base").args(["read-tree", commit]).run()?;
         Ok(patcher)
     }
@@ -50,8 +57,14 @@ impl<'a> Patcher<'a> {
         Ok(folder)
     }
 
-    fn make_git_folder(&self, name: &str, borrowed: Option<&Path>, keep: &mut impl FnMut(&Path, &Node) -> bool) -> Result<()> {
-        let git = self.copy(name, &mut |path, node| node.is_file() && keep(path, node))?.ensure_child(".git")?;
+    fn make_git_folder(
+        &self,
+        name: &str,
+        borrowed: Option<&Path>,
+        keep: &mut impl FnMut(&Path, &Node) -> bool,
+    ) -> Result<()> {
+        let git =
+            self.copy(name, &mut |path, node| node.is_file() && keep(path, node))?.ensure_child(".git")?;
         git.ensure_child("refs")?;
         git.write("config", format_config(self.commit).as_bytes())?;
         if git.stat("HEAD")?.is_none() {
@@ -79,7 +92,8 @@ impl<'a> Patcher<'a> {
 
     /// Paths as git's standard input. The `./` keeps a leading `:` from meaning anything.
     fn input<'p>(&self, paths: impl IntoIterator<Item = &'p PathBuf>) -> Result<File> {
-        let list: Vec<_> = paths.into_iter().flat_map(|path| [b"./", path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        let list: Vec<_> =
+            paths.into_iter().flat_map(|path| [b"./", path.as_os_str().as_bytes(), b"\0"].concat()).collect();
         let write = || {
             let mut file = tempfile::tempfile_in(self.scratch.path())?;
             file.write_all(&list).and_then(|()| file.rewind()).map(|()| file)
@@ -97,13 +111,27 @@ impl<'a> Patcher<'a> {
     }
 
     /// Writes the patch that takes the original commit to the clone's version of these paths.
-    pub(crate) fn patch(&self, removed: &BTreeSet<PathBuf>, written: &BTreeSet<PathBuf>, output: File) -> Result<()> {
+    pub(crate) fn patch(
+        &self,
+        removed: &BTreeSet<PathBuf>,
+        written: &BTreeSet<PathBuf>,
+        output: File,
+    ) -> Result<()> {
         self.copy("tree", &mut |path, node| written.contains(path) || node.is_file() && is_rules(path))?;
         for (options, paths) in [(&["--force-remove"][..], removed), (&["--add", "--replace"], written)] {
-            let update = self.git_in("base", "tree").args(["update-index"]).args(options).args(["-z", "--stdin"]);
+            let update =
+                self.git_in("base", "tree").args(["update-index"]).args(options).args(["-z", "--stdin"]);
             update.stdin(self.input(paths)?).run()?;
         }
-        let diff = ["diff-index", "--cached", "--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv"];
+        let diff = [
+            "diff-index",
+            "--cached",
+            "--patch",
+            "--binary",
+            "--full-index",
+            "--no-ext-diff",
+            "--no-textconv",
+        ];
         self.git_in("base", "tree").args(diff).args([self.commit, "--"]).stdout(output).run().map(drop)
     }
 
@@ -112,14 +140,21 @@ impl<'a> Patcher<'a> {
         let is_new = |path: &Path, node: &Node| placed.get(path).is_none_or(|old| !old.same(node));
         let base = self.scratch.path().join("base/.git/objects");
         self.make_git_folder("history", Some(&base), &mut |path, node| {
-            let is_reference = [".git/refs", ".git/HEAD", ".git/packed-refs", ".git/shallow"].iter().any(|start| path.starts_with(start));
+            let is_reference = [".git/refs", ".git/HEAD", ".git/packed-refs", ".git/shallow"]
+                .iter()
+                .any(|start| path.starts_with(start));
             is_reference || is_object(path) && self.mirror.is_some() && is_new(path, node)
         })?;
         let range = ["--branches", "--glob=refs/stash*", "HEAD", "--not", "--remotes", self.commit];
         if self.git("history").args(["rev-list", "--max-count=1"]).args(range).run()?.is_empty() {
             return Ok(false);
         }
-        self.git("history").args(["bundle", "create", "--quiet"]).args([output]).args(range).run().map(|_| true)
+        self.git("history")
+            .args(["bundle", "create", "--quiet"])
+            .args([output])
+            .args(range)
+            .run()
+            .map(|_| true)
     }
 }
 
@@ -131,7 +166,8 @@ fn is_object(path: &Path) -> bool {
 }
 
 fn is_rules(path: &Path) -> bool {
-    (path.ends_with(".gitignore") || path.ends_with(".gitattributes")) && !path.iter().any(|name| name == ".git")
+    (path.ends_with(".gitignore") || path.ends_with(".gitattributes"))
+        && !path.iter().any(|name| name == ".git")
 }
 
 fn paths(output: &[u8]) -> BTreeSet<PathBuf> {

@@ -69,8 +69,11 @@ pub(super) fn check(spec: &DeliverableSpec, out: &Dir, left_out: &[LeftOut]) -> 
     let mut misses = Vec::new();
     for file in &spec.output_contract.files {
         let places = places(spec, file)?;
-        let (path, problems) = match places.iter().find_map(|path| Some((path, Stamp::of(&stat(path)?).size))) {
-            Some((path, size)) => (Some(path), check_content(file, &out.path().join(path), size, validator.as_ref())),
+        let (path, problems) = match places.iter().find_map(|path| Some((path, Stamp::of(&stat(path)?).size)))
+        {
+            Some((path, size)) => {
+                (Some(path), check_content(file, &out.path().join(path), size, validator.as_ref()))
+            }
             None if file.required => (places.first(), vec![absence(&places, left_out)]),
             None => continue,
         };
@@ -103,7 +106,9 @@ fn check_content(file: &ContractFile, path: &Path, size: u64, validator: Option<
     match (serde_json::from_str(text.trim_start_matches('\u{feff}')), validator) {
         (Err(error), _) => vec![format!("not valid JSON: {error}")],
         (Ok(_), None) => Vec::new(),
-        (Ok(value), Some(validator)) => validator.iter_errors(&value).take(MAX_FAULTS).map(|fault| describe(&fault)).collect(),
+        (Ok(value), Some(validator)) => {
+            validator.iter_errors(&value).take(MAX_FAULTS).map(|fault| describe(&fault)).collect()
+        }
     }
 }
 

@@ -120,7 +120,8 @@ pub(crate) fn harvest(cache: &Cache<'_>, folder: &Utf8Path, out: &Utf8Path) -> R
 fn scan(cache: &Cache<'_>, image: &Locked, record: &Record, placed: &Node) -> Result<Node> {
     let target = record.terms.deliverable.as_ref().map(target_folder);
     let needed = [Slot::Deliverables.as_str(), target.as_deref().unwrap_or_default()];
-    let skipped = image.untracked(record.terms.read_only.iter().filter(|root| !needed.iter().any(|path| root.covers(path))));
+    let skipped = image
+        .untracked(record.terms.read_only.iter().filter(|root| !needed.iter().any(|path| root.covers(path))));
     let scan = Scan::new(Hashing::Familiar, cache.progress).skipping(&skipped).trusting();
     let actual = scan.folder(&image.root, Some(placed))?;
     // An edit that the copies miss must show as unharvested work.
@@ -133,7 +134,9 @@ impl Collector<'_> {
         let spec = record.terms.deliverable.as_ref();
         self.deliverables(spec)?;
         let mut patches = Vec::new();
-        for (path, repository) in record.repositories.iter().filter(|(path, _)| record.terms.is_writable(path)) {
+        for (path, repository) in
+            record.repositories.iter().filter(|(path, _)| record.terms.is_writable(path))
+        {
             patches.extend(self.repository(path, repository)?);
         }
         self.other_work(record, work)?;
@@ -146,14 +149,17 @@ impl Collector<'_> {
             session: record.session.clone(),
             files: self.list()?,
             patches,
-            misses: spec.map_or(Ok(Vec::new()), |spec| contract::check(spec, &self.output.draft, &self.left_out))?,
+            misses: spec
+                .map_or(Ok(Vec::new()), |spec| contract::check(spec, &self.output.draft, &self.left_out))?,
             left_out: self.left_out,
         })
     }
 
     /// Copies `deliverables/`, and the files that the spec asks for in a repository.
     fn deliverables(&mut self, spec: Option<&DeliverableSpec>) -> Result<()> {
-        let files = spec.iter().flat_map(|spec| spec.output_contract.files.iter().map(|file| contract::places(spec, file)));
+        let files = spec
+            .iter()
+            .flat_map(|spec| spec.output_contract.files.iter().map(|file| contract::places(spec, file)));
         let asked = files.collect::<Result<Vec<_>>>()?.concat();
         let is_asked = |path: &Path| asked.iter().any(|asked| asked.starts_with(path));
         let output = self.output;
@@ -161,10 +167,12 @@ impl Collector<'_> {
     }
 
     fn other_work(&mut self, record: &Record, work: &Work<'_>) -> Result<()> {
-        let is_collected = |path: &Path| path.starts_with(Slot::Deliverables.as_str()) || record.is_in_repository(path);
+        let is_collected =
+            |path: &Path| path.starts_with(Slot::Deliverables.as_str()) || record.is_in_repository(path);
         let changes = work.changes.iter().filter(|change| !is_collected(&change.path));
         let files = changes.filter_map(|change| Some(change.after?.leaves(&change.path))).flatten();
-        let others: BTreeSet<_> = files.map(|(path, _)| path).chain(std::mem::take(&mut self.others)).collect();
+        let others: BTreeSet<_> =
+            files.map(|(path, _)| path).chain(std::mem::take(&mut self.others)).collect();
         let folder = self.output.draft.make_child(OTHER)?;
         self.copy(&folder, |path| others.contains(path))?;
         if folder.names()?.is_empty() { self.output.draft.remove(OTHER) } else { Ok(()) }
@@ -190,7 +198,8 @@ impl Collector<'_> {
     }
 
     fn is_foreign(&self, node: &Node) -> bool {
-        node.is_file() && self.names.get(&node.stamp.inode).is_some_and(|&inside| inside < node.stamp.hard_links)
+        node.is_file()
+            && self.names.get(&node.stamp.inode).is_some_and(|&inside| inside < node.stamp.hard_links)
     }
 
     fn list(&self) -> Result<Vec<HarvestedFile>> {

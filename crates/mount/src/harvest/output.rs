@@ -27,12 +27,18 @@ impl Output {
         }
         std::fs::create_dir_all(out).during("create", out)?;
         let folder = Dir::open(out)?;
-        let is_empty = folder.names()?.iter().all(|name| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()));
-        let earlier = if_found(folder.read(LISTING))?.and_then(|bytes| serde_json::from_slice::<Harvest>(&bytes).ok());
+        let is_empty =
+            folder.names()?.iter().all(|name| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()));
+        let earlier =
+            if_found(folder.read(LISTING))?.and_then(|bytes| serde_json::from_slice::<Harvest>(&bytes).ok());
         let outdated = match earlier {
             _ if is_empty => Vec::new(),
-            Some(earlier) if earlier.image == image && earlier.session.as_deref() == session => earlier.top_names(),
-            Some(_) => return refuse("it holds the harvest of another image or session; choose a new folder"),
+            Some(earlier) if earlier.image == image && earlier.session.as_deref() == session => {
+                earlier.top_names()
+            }
+            Some(_) => {
+                return refuse("it holds the harvest of another image or session; choose a new folder");
+            }
             None => return refuse("it is not empty; choose a new folder"),
         };
         let cleanup = TempDir::with_prefix_in(DRAFT_PREFIX, out).during("write in", out)?;
@@ -59,7 +65,8 @@ impl Output {
 impl Harvest {
     fn top_names(&self) -> Vec<String> {
         let tops = self.files.iter().filter_map(|file| file.path.split_once('/')).map(|(top, _)| top);
-        let mut names: Vec<_> = tops.filter(|top| !matches!(*top, "" | "." | "..")).map(str::to_owned).collect();
+        let mut names: Vec<_> =
+            tops.filter(|top| !matches!(*top, "" | "." | "..")).map(str::to_owned).collect();
         names.dedup();
         names
     }

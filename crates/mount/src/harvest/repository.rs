@@ -25,7 +25,8 @@ impl Collector<'_> {
     pub(super) fn repository(&mut self, path: &ImagePath, repository: &Repository) -> Result<Option<Patch>> {
         let empty = Node::empty_folder();
         let placed = self.placed.get(path).unwrap_or(&empty);
-        let Some(actual) = self.actual.get(path).filter(|actual| actual.is_folder() && !actual.same(placed)) else {
+        let Some(actual) = self.actual.get(path).filter(|actual| actual.is_folder() && !actual.same(placed))
+        else {
             return Ok(None);
         };
         let (history, changes): (Vec<_>, Vec<_>) =
@@ -40,7 +41,9 @@ impl Collector<'_> {
         self.report_ignored(path.as_path(), &changes, &ignored);
 
         let (way, name) = path.as_str().rsplit_once('/').unwrap_or((".", path.as_str()));
-        let folder = Path::new(way).iter().try_fold(self.output.draft.child(".")?, |dir, name| dir.ensure_child(name))?;
+        let folder = Path::new(way)
+            .iter()
+            .try_fold(self.output.draft.child(".")?, |dir, name| dir.ensure_child(name))?;
         let (patch, bundle) = (format!("{name}.patch"), format!("{name}.bundle"));
         patcher.patch(&sorted.removed, &sorted.written, folder.create_file(patch.as_ref(), false)?)?;
         let has_patch = folder.stat(&patch)?.is_some_and(|stat| stat.st_size > 0);
@@ -66,13 +69,17 @@ impl Collector<'_> {
         for change in changes {
             // A checkout has no empty folders but its submodules, whose files a patch cannot hold.
             let above = change.path.parent().filter(|above| !above.as_os_str().is_empty());
-            let is_in_submodule = above.and_then(|above| placed.get(above)).is_some_and(|above| above.entries().is_empty());
-            sorted.removed.extend(change.before.iter().flat_map(|node| node.leaves(&change.path)).map(|(file, _)| file));
+            let is_in_submodule =
+                above.and_then(|above| placed.get(above)).is_some_and(|above| above.entries().is_empty());
+            sorted.removed.extend(
+                change.before.iter().flat_map(|node| node.leaves(&change.path)).map(|(file, _)| file),
+            );
             for (file, node) in change.after.iter().flat_map(|node| node.leaves(&change.path)) {
                 let is_new = !sorted.removed.remove(&file);
                 let is_gits = file.iter().any(|name| name.eq_ignore_ascii_case(".git"));
-                let is_sound_link =
-                    matches!(node.kind, Kind::Link(_)) && stays_inside(actual, &file) && !file.ends_with(".gitmodules");
+                let is_sound_link = matches!(node.kind, Kind::Link(_))
+                    && stays_inside(actual, &file)
+                    && !file.ends_with(".gitmodules");
                 if is_gits || is_in_submodule || !is_sound_link && self.objection(node).is_some() {
                     // It is copied as other work, or reported.
                     self.others.insert(clone.join(&file));
@@ -88,11 +95,14 @@ impl Collector<'_> {
     /// Names a folder, and not each of its files, where all of them are ignored.
     fn report_ignored(&mut self, clone: &Path, changes: &[Difference<'_>], ignored: &BTreeSet<PathBuf>) {
         for change in changes {
-            let inside = ignored.range(change.path.clone()..).take_while(|file| file.starts_with(&change.path));
+            let inside =
+                ignored.range(change.path.clone()..).take_while(|file| file.starts_with(&change.path));
             let inside: Vec<_> = inside.collect();
-            let is_whole = !inside.is_empty() && change.after.is_some_and(|node| node.files() == inside.len() as u64);
+            let is_whole =
+                !inside.is_empty() && change.after.is_some_and(|node| node.files() == inside.len() as u64);
             let paths = if is_whole { vec![&change.path] } else { inside };
-            self.left_out.extend(paths.into_iter().map(|path| LeftOut::new(&clone.join(path), "ignored by git")));
+            self.left_out
+                .extend(paths.into_iter().map(|path| LeftOut::new(&clone.join(path), "ignored by git")));
         }
     }
 }

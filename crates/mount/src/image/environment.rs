@@ -64,7 +64,8 @@ impl Image {
         }
         let declared = &self.terms().env;
         let own = values.iter().filter(|(name, _)| declared.iter().all(|variable| variable.name != **name));
-        let own = own.map(|(name, value)| Variable { name: name.clone(), value: value.clone(), is_secret: true });
+        let own =
+            own.map(|(name, value)| Variable { name: name.clone(), value: value.clone(), is_secret: true });
         let declared = declared.iter().filter_map(|variable| {
             let parts = variable.value.iter().map(|part| match part {
                 EnvPart::Text(text) => Some(text.as_str()),

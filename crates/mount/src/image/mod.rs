@@ -40,7 +40,9 @@ impl Image {
             let kind = locked.root.stat_beneath(path.as_path()).map(|stat| file_type(&stat));
             kind.is_some_and(|kind| kind.is_dir() || kind.is_file())
         };
-        if let Some(path) = record.terms.read_only.iter().chain(&record.terms.writable).find(|path| !is_sound(path)) {
+        if let Some(path) =
+            record.terms.read_only.iter().chain(&record.terms.writable).find(|path| !is_sound(path))
+        {
             return Err(Error::Damaged { folder, path: path.to_string() });
         }
         Ok(Self { folder, record })

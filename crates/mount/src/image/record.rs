@@ -113,7 +113,9 @@ impl Locked {
         {
             return Err(Error::NewerFormat { path, found });
         }
-        serde_json::from_slice(&bytes).map(Some).map_err(|error| Error::Unreadable { path, message: error.to_string() })
+        serde_json::from_slice(&bytes)
+            .map(Some)
+            .map_err(|error| Error::Unreadable { path, message: error.to_string() })
     }
 
     /// If this is lost, all that is writable counts as work and all else is written again.
@@ -125,7 +127,8 @@ impl Locked {
     pub(crate) fn publish(&self, name: &str, content: &[u8]) -> Result<()> {
         let draft = format!("{name}.draft");
         self.home.remove(&draft)?;
-        let published = self.home.write(&draft, content).and_then(|()| self.home.rename(&draft, &self.home, name));
+        let published =
+            self.home.write(&draft, content).and_then(|()| self.home.rename(&draft, &self.home, name));
         published.inspect_err(|_| drop(self.home.remove(&draft)))
     }
 }

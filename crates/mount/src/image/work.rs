@@ -51,7 +51,8 @@ impl<'a> Work<'a> {
     pub(crate) fn find(record: &'a Record, placed: &'a Node, actual: &'a Node) -> Self {
         let mut changes = differences(placed, actual);
         changes.retain(|change| {
-            let is_index = record.repository_at(&change.path).is_some_and(|at| at.as_path().join(INDEX) == change.path);
+            let is_index =
+                record.repository_at(&change.path).is_some_and(|at| at.as_path().join(INDEX) == change.path);
             let is_refreshed_index = is_index && change.after.is_some_and(Node::is_file);
             !record.terms.is_read_only(&change.path) && !is_refreshed_index
         });

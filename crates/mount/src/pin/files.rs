@@ -68,7 +68,8 @@ impl Files {
     /// Reads the parts of what will be at `path` in the image.
     pub(super) fn pin(cache: &Cache<'_>, path: &ImagePath, parts: Vec<Part>) -> Result<(Self, Vec<LeftOut>)> {
         let (tree, left_out) = weed(&merge(cache, &parts)?, path)?;
-        let files = Self { digest: tree.digest(), files: tree.files(), bytes: tree.bytes(), parts, tree: Some(tree) };
+        let files =
+            Self { digest: tree.digest(), files: tree.files(), bytes: tree.bytes(), parts, tree: Some(tree) };
         Ok((files, left_out))
     }
 
@@ -130,8 +131,12 @@ fn weed(tree: &Node, place: &ImagePath) -> Result<(Node, Vec<LeftOut>)> {
                 unreadable = Some((place.as_path().join(path), *oddity));
                 return false;
             }
-            Kind::Link(target) if !stays_inside(tree, path) => format!("a link out of its folder, to {target:?}"),
-            Kind::Folder(_) if path.ends_with(".git") => "git's own files, which may hold credentials".to_owned(),
+            Kind::Link(target) if !stays_inside(tree, path) => {
+                format!("a link out of its folder, to {target:?}")
+            }
+            Kind::Folder(_) if path.ends_with(".git") => {
+                "git's own files, which may hold credentials".to_owned()
+            }
             _ => return true,
         };
         weeds.push((path.to_owned(), reason));
@@ -140,6 +145,7 @@ fn weed(tree: &Node, place: &ImagePath) -> Result<(Node, Vec<LeftOut>)> {
     if let Some((path, oddity)) = unreadable {
         return refuse(&path, oddity);
     }
-    let left_out = weeds.iter().map(|(path, reason)| LeftOut::new(&place.as_path().join(path), reason)).collect();
+    let left_out =
+        weeds.iter().map(|(path, reason)| LeftOut::new(&place.as_path().join(path), reason)).collect();
     Ok((tree.edited(weeds.into_iter().map(|(path, _)| (path, None))), left_out))
 }

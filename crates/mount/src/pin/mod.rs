@@ -3,7 +3,6 @@
 mod files;
 mod source;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Write;
 
@@ -91,7 +90,8 @@ fn attach(bound: &Bound, upload: &Utf8Path) -> Result<(ImagePath, Part)> {
     if !bound.mounts.contains_key(&Slot::Uploads) {
         return Err(Error::NotMounted { what: format!("the upload {upload}"), slot: Slot::Uploads.as_str() });
     }
-    let name = upload.file_name().ok_or(Error::BadPath { path: upload.to_string(), reason: "it has no name" })?;
+    let name =
+        upload.file_name().ok_or(Error::BadPath { path: upload.to_string(), reason: "it has no name" })?;
     let from = upload.canonicalize_utf8().during("read the upload", upload)?;
     Ok((ImagePath::from(Slot::Uploads).join(name)?, Part { path: None, from, executable: false }))
 }

@@ -47,14 +47,16 @@ impl SourceFile {
 pub(super) fn fetch(cache: &Cache<'_>, source: &dyn Source, slot: Slot, bound: &Bound) -> Result<Vec<Part>> {
     let failed = |source| Error::Source { slot: slot.as_str(), source };
     let listed = source.list(slot, bound).map_err(failed)?;
-    let mut files = listed.iter().map(|file| Ok((ImagePath::new(&file.path)?, file))).collect::<Result<Vec<_>>>()?;
+    let mut files =
+        listed.iter().map(|file| Ok((ImagePath::new(&file.path)?, file))).collect::<Result<Vec<_>>>()?;
     files.sort_by(|left, right| left.0.as_path().cmp(right.0.as_path()));
     if let Some([(path, _), _]) = files.array_windows().find(|[left, right]| left.0.covers(&right.0)) {
         return Err(Error::Collision { path: format!("{slot}/{path}") });
     }
     let fetch_one = |(path, file): (ImagePath, &SourceFile)| {
         let key = Digest::of_json(serde_json::json!([source.name(), file.id]));
-        let fill = |blob: &mut _| io::copy(&mut source.open(&file.id).map_err(io::Error::other)?, blob).map(drop);
+        let fill =
+            |blob: &mut _| io::copy(&mut source.open(&file.id).map_err(io::Error::other)?, blob).map(drop);
         let from = cache.blob(key, fill).map_err(|error| match error {
             Error::Io { source, .. } => failed(format!("{path}: {source}").into()),
             other => other,

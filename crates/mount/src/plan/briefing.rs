@@ -14,7 +14,8 @@ use crate::pin;
 
 pub(super) fn write(bound: &Bound, terms: &Terms, contents: &Contents, inputs: &Value) -> Result<String> {
     let agent = bound.agent.clone().unwrap_or_default();
-    let prose = bound.prose.iter().map(|prose| (prose.tier, prose.text.trim())).filter(|(_, text)| !text.is_empty());
+    let prose =
+        bound.prose.iter().map(|prose| (prose.tier, prose.text.trim())).filter(|(_, text)| !text.is_empty());
     let data = json!({
         "manifest": { "slug": bound.slug, "version": bound.version },
         "agent": { "slug": agent.slug },
@@ -42,7 +43,10 @@ fn map(bound: &Bound, terms: &Terms, contents: &Contents) -> Result<Value> {
         let repo = repositories.iter().find(|(other, _)| other == path).map(|&(_, repo)| repo);
         Some(row(&format!("{path}/"), terms.is_writable(path), &describe(path, content, repo)?))
     });
-    Ok([row(CONTEXT_FILE, false, "The ids of this session, run and job")].into_iter().chain(folders).collect())
+    Ok([row(CONTEXT_FILE, false, "The ids of this session, run and job")]
+        .into_iter()
+        .chain(folders)
+        .collect())
 }
 
 /// `None` for what the map leaves out.
@@ -55,11 +59,17 @@ fn describe(path: &ImagePath, content: &Content, repo: Option<&Repo>) -> Option<
         (Some(Slot::DeliverableSpecs), _) => "What your output is checked against",
         (Some(Slot::Deliverables), _) => "The output, which is collected afterwards",
         (_, Content::Repository(repository)) => {
-            let role = repo.and_then(|repo| repo.role.as_ref()).map(|role| format!(" ({role})")).unwrap_or_default();
+            let role =
+                repo.and_then(|repo| repo.role.as_ref()).map(|role| format!(" ({role})")).unwrap_or_default();
             let place = repository.branch.as_ref().map(|name| format!("on the branch {name}"));
-            return Some(format!("A git repository{role}, {}", place.as_deref().unwrap_or("at a fixed commit")));
+            return Some(format!(
+                "A git repository{role}, {}",
+                place.as_deref().unwrap_or("at a fixed commit")
+            ));
         }
-        (_, Content::Files(_)) if path.as_str().starts_with(pin::SKILLS) => "A skill: start with its SKILL.md",
+        (_, Content::Files(_)) if path.as_str().starts_with(pin::SKILLS) => {
+            "A skill: start with its SKILL.md"
+        }
         (_, Content::Files(_)) if path.as_str().starts_with("references/") => "A knowledge space",
         (_, Content::Folder) => "Files that are kept for the whole session",
         _ => return None,

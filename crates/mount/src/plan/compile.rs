@@ -47,7 +47,9 @@ fn contents(bound: &Bound, pinned: &Pinned, inputs: &Value) -> Result<Contents> 
     }
     let spec = bound.deliverable.as_ref();
     let spec = spec.map(|spec| (Slot::DeliverableSpecs, format!("{}.json", spec.slug), spec.text.clone()));
-    for (slot, name, text) in spec.into_iter().chain([(Slot::Inputs, "inputs.json".into(), format!("{inputs:#}\n"))]) {
+    for (slot, name, text) in
+        spec.into_iter().chain([(Slot::Inputs, "inputs.json".into(), format!("{inputs:#}\n"))])
+    {
         if bound.mounts.contains_key(&slot) {
             add(&mut contents, ImagePath::from(slot).join(name)?, Content::Text { text, template: None })?;
         }
@@ -76,7 +78,8 @@ fn terms(bound: &Bound, pinned: &Pinned, contents: &mut Contents) -> Result<Term
         EnvPart::Text(text) => EnvPart::Text(scrub(text, pinned)),
         EnvPart::Credential(_) => part.clone(),
     };
-    let variable = |old: &EnvVar| EnvVar { name: old.name.clone(), value: old.value.iter().map(scrubbed).collect() };
+    let variable =
+        |old: &EnvVar| EnvVar { name: old.name.clone(), value: old.value.iter().map(scrubbed).collect() };
     let mut terms = Terms {
         slug: bound.slug.clone(),
         version: bound.version.clone(),
@@ -106,7 +109,8 @@ fn divide(bound: &Bound, contents: &Contents) -> Result<(Vec<ImagePath>, Vec<Ima
         read_only.push(ImagePath::new(SKILLS)?);
     }
     let repositories = pin::repositories(bound)?.into_iter();
-    let locked: Vec<_> = repositories.filter(|(_, repo)| repo.mode == Mode::ReadOnly).map(|(path, _)| path).collect();
+    let locked: Vec<_> =
+        repositories.filter(|(_, repo)| repo.mode == Mode::ReadOnly).map(|(path, _)| path).collect();
     for (&slot, &mode) in &bound.mounts {
         let slot = ImagePath::from(slot);
         if mode == Mode::ReadOnly {

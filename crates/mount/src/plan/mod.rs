@@ -7,7 +7,9 @@ mod render;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use bailiwick_manifest::{AgentSpec, Credential, DeliverableSpec, EnvVar, Mode, OutputSurface, ToolSelection};
+use bailiwick_manifest::{
+    AgentSpec, Credential, DeliverableSpec, EnvVar, Mode, OutputSurface, ToolSelection,
+};
 use bailiwick_policy::Layer;
 use bailiwick_resolve::Bound;
 use camino::Utf8PathBuf;
@@ -146,7 +148,11 @@ impl MountPlan {
         if self.format > FORMAT {
             return Err(Error::NewerFormat { path: "the plan".into(), found: self.format });
         }
-        if key(&self.terms, &self.inputs, &self.entries) == self.key { Ok(()) } else { Err(Error::PlanAltered) }
+        if key(&self.terms, &self.inputs, &self.entries) == self.key {
+            Ok(())
+        } else {
+            Err(Error::PlanAltered)
+        }
     }
 
     pub(crate) fn repositories(&self) -> BTreeMap<ImagePath, Repository> {
@@ -159,7 +165,9 @@ impl MountPlan {
 
     /// A digest of the entries at and beneath `path`.
     pub(crate) fn digest_beneath(&self, path: &ImagePath) -> Digest {
-        Digest::of_json(self.entries.iter().filter(|entry| path.covers(&entry.path)).map(Entry::essence).collect())
+        Digest::of_json(
+            self.entries.iter().filter(|entry| path.covers(&entry.path)).map(Entry::essence).collect(),
+        )
     }
 }
 
@@ -190,7 +198,12 @@ impl Entry {
 }
 
 fn key(terms: &Terms, inputs: &Value, entries: &[Entry]) -> Digest {
-    Digest::of_json(json!([FORMAT, terms.essence(), inputs, entries.iter().map(Entry::essence).collect::<Value>()]))
+    Digest::of_json(json!([
+        FORMAT,
+        terms.essence(),
+        inputs,
+        entries.iter().map(Entry::essence).collect::<Value>()
+    ]))
 }
 
 /// Joins entries, parents first, into one tree. `tree_of` supplies the files and repositories.

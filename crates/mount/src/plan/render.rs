@@ -13,9 +13,11 @@ const MAX_OUTPUT: usize = 16 << 20;
 const MAX_NESTING: usize = 32;
 
 pub(super) fn render(name: &str, template: &str, data: &Value, path: &str) -> Result<String> {
-    let fail = |message: String| Error::Template { path: path.to_owned(), template: format!("`{name}`"), message };
-    let template = Template::compile(template.trim_start_matches('\u{feff}'))
-        .map_err(|error| fail(format!("{}{}", position(error.pos()), error.reason().to_string().trim_end())))?;
+    let fail =
+        |message: String| Error::Template { path: path.to_owned(), template: format!("`{name}`"), message };
+    let template = Template::compile(template.trim_start_matches('\u{feff}')).map_err(|error| {
+        fail(format!("{}{}", position(error.pos()), error.reason().to_string().trim_end()))
+    })?;
     check_structure(&template, 0).map_err(|reason| fail(reason.to_owned()))?;
     let mut engine = engine_for(path);
     engine.register_template("seed", template);
@@ -49,10 +51,14 @@ fn check_structure(template: &Template, depth: usize) -> Result<(), &'static str
         return Err("its blocks nest more than 32 deep");
     }
     template.elements.iter().try_for_each(|element| match element {
-        TemplateElement::PartialExpression(_) | TemplateElement::PartialBlock(_) => Err("partials are not supported"),
-        TemplateElement::HelperBlock(block) => {
-            block.template.iter().chain(&block.inverse).try_for_each(|inner| check_structure(inner, depth + 1))
+        TemplateElement::PartialExpression(_) | TemplateElement::PartialBlock(_) => {
+            Err("partials are not supported")
         }
+        TemplateElement::HelperBlock(block) => block
+            .template
+            .iter()
+            .chain(&block.inverse)
+            .try_for_each(|inner| check_structure(inner, depth + 1)),
         _ => Ok(()),
     })
 }
@@ -60,7 +66,9 @@ fn check_structure(template: &Template, depth: usize) -> Result<(), &'static str
 fn describe(error: &RenderError) -> String {
     let position = position(error.line_no.zip(error.column_no));
     match error.reason() {
-        RenderErrorReason::MissingVariable(Some(name)) => format!("{position}it uses `{name}`, which is not among its vars"),
+        RenderErrorReason::MissingVariable(Some(name)) => {
+            format!("{position}it uses `{name}`, which is not among its vars")
+        }
         reason => format!("{position}{reason}"),
     }
 }

@@ -52,7 +52,12 @@ impl Dir {
         &self.handle
     }
 
-    fn named<T>(&self, result: Result<T, impl Into<io::Error>>, action: &'static str, name: &OsStr) -> Result<T> {
+    fn named<T>(
+        &self,
+        result: Result<T, impl Into<io::Error>>,
+        action: &'static str,
+        name: &OsStr,
+    ) -> Result<T> {
         result.map_err(|error| Error::Io { action, path: self.path.join(name), source: error.into() })
     }
 
@@ -95,7 +100,11 @@ impl Dir {
 
     pub(crate) fn stat(&self, name: impl AsRef<OsStr>) -> Result<Option<Stat>> {
         let name = name.as_ref();
-        if_found(self.named(rustix::fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW), "inspect", name))
+        if_found(self.named(
+            rustix::fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW),
+            "inspect",
+            name,
+        ))
     }
 
     /// What is at a path beneath this folder, if the way there is all real folders.
@@ -169,7 +178,11 @@ impl Dir {
         let child = match self.child(name) {
             // A link fails with another error, so this is a folder.
             Err(error) if error.io_kind() == Some(ErrorKind::PermissionDenied) => {
-                self.named(rustix::fs::chmodat(&self.handle, name, Mode::RWXU, AtFlags::empty()), "open", name)?;
+                self.named(
+                    rustix::fs::chmodat(&self.handle, name, Mode::RWXU, AtFlags::empty()),
+                    "open",
+                    name,
+                )?;
                 self.child(name)?
             }
             other => other?,

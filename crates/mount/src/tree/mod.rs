@@ -218,7 +218,8 @@ impl Node {
         match seen {
             Some(seen) if seen.same(self) => seen.clone(),
             Some(seen) if self.is_folder() => {
-                let stamp = |(name, node): &(OsString, Node)| (name.clone(), node.stamped_like(seen.child(name)));
+                let stamp =
+                    |(name, node): &(OsString, Node)| (name.clone(), node.stamped_like(seen.child(name)));
                 self.with_entries(self.entries().iter().map(stamp).collect())
             }
             _ => Self { stamp: Stamp::NONE, ..self.clone() },
@@ -291,11 +292,12 @@ type Pair<'a> = (&'a OsStr, Option<&'a Node>, Option<&'a Node>);
 
 /// The entries of two folders, side by side.
 fn pairs<'a>(left: Option<&'a Node>, right: Option<&'a Node>) -> Vec<Pair<'a>> {
-    let [mut left, mut right] = [left, right].map(|side| side.map_or(&[][..], Node::entries).iter().peekable());
+    let [mut left, mut right] =
+        [left, right].map(|side| side.map_or(&[][..], Node::entries).iter().peekable());
     let next = || {
         let name = [left.peek(), right.peek()].into_iter().flatten().map(|&(name, _)| name).min()?;
-        let [left, right] =
-            [&mut left, &mut right].map(|side| side.next_if(|(other, _)| other == name).map(|(_, node)| node));
+        let [left, right] = [&mut left, &mut right]
+            .map(|side| side.next_if(|(other, _)| other == name).map(|(_, node)| node));
         Some((name.as_os_str(), left, right))
     };
     std::iter::from_fn(next).collect()

@@ -4,8 +4,8 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
 use rustix::fs::{FileType, Stat};
@@ -48,7 +48,14 @@ impl<'a> Scan<'a> {
     pub(crate) const WORTH_REMEMBERING: u64 = 1 << 20;
 
     pub(crate) fn new(hashing: Hashing, progress: Reporter<'a>) -> Self {
-        Self { hashing, skipped: &[], progress, started: now(), effort: AtomicU64::new(0), restricted: Mutex::default() }
+        Self {
+            hashing,
+            skipped: &[],
+            progress,
+            started: now(),
+            effort: AtomicU64::new(0),
+            restricted: Mutex::default(),
+        }
     }
 
     /// Leaves these paths, each beneath the scanned folder's own, as the earlier tree has them.
@@ -75,7 +82,13 @@ impl<'a> Scan<'a> {
     }
 
     /// `None` if nothing has that name.
-    pub(crate) fn entry(&self, dir: &Dir, name: &OsStr, earlier: Option<&Node>, depth: usize) -> Result<Option<Node>> {
+    pub(crate) fn entry(
+        &self,
+        dir: &Dir,
+        name: &OsStr,
+        earlier: Option<&Node>,
+        depth: usize,
+    ) -> Result<Option<Node>> {
         let Some(stat) = dir.stat(name)? else { return Ok(None) };
         self.note_mode(dir, name, &stat);
         let read = match file_type(&stat) {
@@ -119,10 +132,11 @@ impl<'a> Scan<'a> {
         let stamp = Stamp::of(stat);
         let earlier = earlier.filter(|earlier| earlier.is_folder());
         if let Some(earlier) = earlier.filter(|earlier| earlier.stamp == stamp) {
-            let changed = earlier.entries().par_iter().filter_map(|(name, old)| match read(name, Some(old)) {
-                Ok(Some(new)) if is_unchanged(old, &new) => None,
-                other => Some(other.map(|new| (PathBuf::from(name), new))),
-            });
+            let changed =
+                earlier.entries().par_iter().filter_map(|(name, old)| match read(name, Some(old)) {
+                    Ok(Some(new)) if is_unchanged(old, &new) => None,
+                    other => Some(other.map(|new| (PathBuf::from(name), new))),
+                });
             return Ok(Node { stamp, ..earlier.edited(changed.collect::<Result<Vec<_>>>()?) });
         }
         let names = dir.names()?;

@@ -66,7 +66,14 @@ impl Writer<'_> {
     }
 
     /// Copies a file, and makes sure that the copy is what was scanned.
-    fn copy(&self, node: &Node, digest: Digest, from: (&Dir, &OsStr), copy: &File, to: (&Dir, &OsStr)) -> Result<()> {
+    fn copy(
+        &self,
+        node: &Node,
+        digest: Digest,
+        from: (&Dir, &OsStr),
+        copy: &File,
+        to: (&Dir, &OsStr),
+    ) -> Result<()> {
         let (original, _) = from.0.open_file(from.1)?;
         let mut left = node.bytes();
         while left > 0 {
