@@ -1,0 +1,213 @@
+//! The exec gate: judges each program that is started inside, on its real arguments.
+
+mod exec;
+mod mark;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use bailiwick_policy::{Access, Coverage, Decision, Refusal, Request, Verdict};
+use rustix::io::Errno;
+
+use self::exec::{Exec, Finder, base_name};
+use self::mark::Mark;
+pub(super) use self::mark::clear_mark;
+use super::notification::{Answer, Notification, errno_of};
+use super::plan::Plan;
+use crate::Command;
+
+#[derive(Debug)]
+pub(super) struct Gate {
+    plan: Arc<Plan>,
+    /// The `PATH` that the command started with. What it sets later does not change what a name in a rule means.
+    path: Vec<PathBuf>,
+    tool_folders: Vec<PathBuf>,
+    launch: Mutex<Launch>,
+    last_refused: Mutex<Option<Refused>>,
+}
+
+/// How far a tool, which needs no grant, has got in starting.
+#[derive(Clone, Copy, Debug)]
+enum Launch {
+    Ahead,
+    /// This process has made the first exec. If that led to `env`, as `#!/usr/bin/env node` does, its next exec
+    /// is still the tool.
+    Begun(i32),
+    Over,
+}
+
+#[derive(Debug)]
+struct Refused {
+    pid: i32,
+    exec: Exec,
+    refusal: Refusal,
+}
+
+/// What the policy says of an exec.
+struct Judgement<'a> {
+    /// What stands in its way: a command line, and the verdict on it.
+    objection: Option<(Vec<String>, Verdict<'a>)>,
+    /// Whether the program, once running, may start others with no grant.
+    earns_trust: bool,
+}
+
+impl Gate {
+    pub(super) fn new(plan: Arc<Plan>, command: &Command) -> Self {
+        // In a folder that can be written, any program could be made a part of the tool.
+        let is_fixed =
+            |folder: &PathBuf| plan.sandbox.policy.beneath(Access::Write, folder) == Coverage::Denied;
+        let real = |folder| plan.sandbox.absolute(folder).canonicalize().ok().filter(is_fixed);
+        Self {
+            path: plan.variables.path(),
+            tool_folders: command
+                .tool_folders
+                .iter()
+                .filter_map(real)
+                .map(|real| plan.layout.inside(&real))
+                .collect(),
+            launch: Mutex::new(if command.is_tool { Launch::Ahead } else { Launch::Over }),
+            last_refused: Mutex::new(None),
+            plan,
+        }
+    }
+
+    /// The most recent refusal: why the command did not start, if it did not.
+    pub(super) fn last_refusal(&self) -> Option<Refusal> {
+        lock(&self.last_refused).take().map(|refused| refused.refusal)
+    }
+
+    pub(super) fn serve(self: &Arc<Self>, notification: Notification) {
+        let finder = Finder { plan: &self.plan, notification: &notification };
+        let read = Exec::read(&notification, &finder)
+            .and_then(|exec| Ok((exec, Mark::read(&notification).map_err(|error| errno_of(&error))?)));
+        let (exec, mark) = match read {
+            Ok(read) => read,
+            Err(errno) => return notification.answer(Answer::Fail(errno)),
+        };
+        if self.is_the_tool_starting(&finder) {
+            return notification.answer(Answer::Proceed);
+        }
+        let judgement = self.judge(&exec, mark, &finder);
+        if judgement.decision() != Decision::Escalate {
+            let answer = self.settle(&notification, exec, mark, judgement);
+            return notification.answer(answer);
+        }
+        // If no thread can be had, dropping the notification refuses it.
+        let gate = self.clone();
+        let _ = thread::Builder::new().name("sandbox:ask".to_owned()).spawn(move || {
+            let judgement =
+                gate.judge(&exec, mark, &Finder { plan: &gate.plan, notification: &notification });
+            let answer = gate.settle(&notification, exec, mark, judgement);
+            notification.answer(answer);
+        });
+    }
+
+    fn is_the_tool_starting(&self, finder: &Finder<'_>) -> bool {
+        let pid = finder.notification.pid;
+        let is_env =
+            || finder.program_at(Path::new("/proc/self/exe")) == finder.program_at(Path::new("/usr/bin/env"));
+        let mut launch = lock(&self.launch);
+        *launch = match *launch {
+            Launch::Ahead => Launch::Begun(pid),
+            Launch::Begun(first) if first == pid && is_env() => Launch::Begun(pid),
+            Launch::Begun(_) | Launch::Over => Launch::Over,
+        };
+        matches!(*launch, Launch::Begun(_))
+    }
+
+    fn judge(&self, exec: &Exec, mark: Mark, finder: &Finder<'_>) -> Judgement<'_> {
+        let policy = &self.plan.sandbox.policy;
+        let mut names = vec![base_name(&exec.absolute), base_name(&exec.real), exec.own_name.clone()];
+        names.retain(|name| !name.is_empty());
+        names.dedup();
+        // What restricts matches widely: by the name that was asked for, the file's own, and the one it is told.
+        let restrictions = names.iter().map(|name| exec.line(name)).map(|line| {
+            let verdict = policy.descendant(&line);
+            (line, verdict)
+        });
+        let restriction = restrictions.rev().max_by_key(|(_, verdict)| verdict.decision());
+
+        let is_part_of_tool = self.tool_folders.iter().any(|folder| exec.real.starts_with(folder));
+        let grant = if mark.is_trusted() || is_part_of_tool { None } else { self.best_grant(exec, finder) };
+        let earns_trust = grant.is_some();
+        let objection = grant.into_iter().chain(restriction).max_by_key(|(_, verdict)| verdict.decision());
+        Judgement { objection: objection.filter(|(_, verdict)| !verdict.is_allowed()), earns_trust }
+    }
+
+    /// The most permissive verdict among the ways to write the program; `None` if it is a shell or a wrapper,
+    /// which needs no grant.
+    fn best_grant(&self, exec: &Exec, finder: &Finder<'_>) -> Option<(Vec<String>, Verdict<'_>)> {
+        let mut best: Option<(Vec<String>, Verdict<'_>)> = None;
+        for spelling in self.spellings(exec, finder) {
+            let line = exec.line(&spelling);
+            let verdict = self.plan.sandbox.policy.start(&line)?;
+            if verdict.is_allowed() {
+                return Some((line, verdict));
+            }
+            best = best.filter(|(_, kept)| kept.decision() <= verdict.decision()).or(Some((line, verdict)));
+        }
+        best
+    }
+
+    /// The ways in which a grant may name the program. A bare name means the program that `PATH` finds.
+    fn spellings(&self, exec: &Exec, finder: &Finder<'_>) -> Vec<String> {
+        let is_on_path = |name: &str| {
+            let found = self.path.iter().find_map(|folder| finder.program_at(&folder.join(name)).ok());
+            found.is_some_and(|found| found == exec.real)
+        };
+        let name = base_name(&exec.absolute);
+        // A program with many names, such as BusyBox, is whichever it is told that it is.
+        if exec.own_name != name && is_on_path(&exec.own_name) {
+            return vec![exec.own_name.clone()];
+        }
+        let root = self.plan.layout.inside(self.plan.sandbox.policy.root().as_ref());
+        let from_root = exec.absolute.strip_prefix(root).ok().map(|rest| Path::new(".").join(rest));
+        let as_written = Some(exec.written.clone()).filter(|path| path.components().count() > 1);
+        let paths = as_written.into_iter().chain(from_root).chain([exec.absolute.clone()]);
+        let bare = is_on_path(&name).then_some(name);
+        bare.into_iter().chain(paths.map(|path| path.to_string_lossy().into_owned())).collect()
+    }
+
+    /// Blocks while a person is asked.
+    fn settle(
+        &self,
+        notification: &Notification,
+        exec: Exec,
+        mark: Mark,
+        judgement: Judgement<'_>,
+    ) -> Answer {
+        if let Some((line, verdict)) = judgement.objection {
+            // A shell that is refused tries the same program in the next folder of its `PATH`.
+            let is_retry = |last: &Refused| {
+                last.pid == notification.pid
+                    && last.exec.real == exec.real
+                    && last.exec.arguments == exec.arguments
+            };
+            if lock(&self.last_refused).as_ref().is_some_and(is_retry) {
+                return Answer::Fail(Errno::ACCESS);
+            }
+            if let Err(refusal) = self.plan.sandbox.referee.settle(&Request::Argv(line), &verdict) {
+                *lock(&self.last_refused) = Some(Refused { pid: notification.pid, exec, refusal: *refusal });
+                return Answer::Fail(Errno::ACCESS);
+            }
+            // Another thread has had all the time that the person took to change what was approved.
+            if Exec::read(notification, &Finder { plan: &self.plan, notification }) != Ok(exec) {
+                return Answer::Fail(Errno::ACCESS);
+            }
+        }
+        let is_marked = mark.is_trusted()
+            || (notification.check_live().is_ok() && mark.set(judgement.earns_trust).is_ok());
+        if is_marked { Answer::Proceed } else { Answer::Fail(Errno::ACCESS) }
+    }
+}
+
+impl Judgement<'_> {
+    fn decision(&self) -> Decision {
+        self.objection.as_ref().map_or(Decision::Allow, |(_, verdict)| verdict.decision())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

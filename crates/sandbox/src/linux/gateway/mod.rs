@@ -1,0 +1,182 @@
+//! The only way out of the sandbox's network.
+//!
+//! Inside, each name that could be allowed gets a made-up address (`names`). When a process connects, the
+//! filter stops it just long enough for the host to listen at that address and port, inside. What is accepted
+//! there is judged by name, dialled (`upstream`), and carried across (`connection`, `inspect`).
+//!
+//! The stopped call decides nothing: whatever a process does to it, a connection leaves only by way of the
+//! address that it was accepted on.
+
+mod connection;
+mod inspect;
+mod names;
+mod upstream;
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, TcpListener, UdpSocket};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use bailiwick_policy::{Decision, Request};
+use rustix::io::Errno;
+
+use self::connection::{Connections, Destination};
+use self::names::Names;
+use super::keeper::Remote;
+use super::notification::{Answer, Notification};
+use super::plan::Plan;
+use super::protocol;
+
+pub(super) const RESOLVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 53), 53);
+/// The sandbox's own address, and the start of the made-up ones. The range is set aside for benchmarks.
+pub(super) const OWN_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+
+/// A listener stays open only if the call that it was made for never came to it, as a UDP one does not.
+const MOST_LISTENERS: usize = 64;
+
+/// Open only while connections are on their way, so that it keeps no port from the sandbox's own servers.
+#[derive(Debug)]
+struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    expected: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Gateway {
+    plan: Arc<Plan>,
+    resolver: UdpSocket,
+    names: Names,
+    listeners: VecDeque<Listener>,
+    /// The calls for which the init has been asked for a socket, in the order of asking.
+    waiting: VecDeque<(Notification, SocketAddr)>,
+    connections: Connections,
+}
+
+impl Gateway {
+    pub(super) fn new(plan: Arc<Plan>, resolver: OwnedFd) -> Self {
+        Self {
+            plan,
+            resolver: resolver.into(),
+            names: Names::default(),
+            listeners: VecDeque::new(),
+            waiting: VecDeque::new(),
+            connections: Connections::default(),
+        }
+    }
+
+    /// The sockets to watch. When one is readable, call [`serve_sockets`](Self::serve_sockets).
+    pub(super) fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        [self.resolver.as_fd()]
+            .into_iter()
+            .chain(self.listeners.iter().map(|listener| listener.socket.as_fd()))
+    }
+
+    pub(super) fn serve_sockets(&mut self) {
+        let mut query = [0; 1500];
+        if let Ok((length, client)) = self.resolver.recv_from(&mut query)
+            && let Some(reply) =
+                query.get(..length).and_then(|query| self.names.answer(query, &self.plan.sandbox))
+        {
+            let _ = self.resolver.send_to(&reply, client);
+        }
+
+        let mut accepted = Vec::new();
+        self.listeners.retain_mut(|listener| match listener.socket.accept() {
+            Ok((stream, _)) => {
+                accepted.push((stream, listener.address));
+                listener.expected -= 1;
+                listener.expected > 0
+            }
+            Err(error) => error.kind() == std::io::ErrorKind::WouldBlock,
+        });
+        for (stream, address) in accepted {
+            self.connections.carry(self.plan.clone(), stream, self.destination(address));
+        }
+    }
+
+    pub(super) fn serve_connect(&mut self, notification: Notification, remote: &Remote) {
+        let is_outward = |address: &SocketAddr| {
+            address.port() != 0 && address.ip() != OWN_ADDRESS && *address != RESOLVER.into()
+        };
+        let Some(address) = address_of(&notification).filter(is_outward) else {
+            return notification.answer(Answer::Proceed);
+        };
+        let endpoint = self.destination(address).to_string();
+        let verdict = self.plan.sandbox.policy.connect(&endpoint);
+        if verdict.decision() == Decision::Deny {
+            // A loopback port that is not granted is the sandbox's own.
+            if address.ip().is_loopback() {
+                return notification.answer(Answer::Proceed);
+            }
+            let _ = self.plan.sandbox.referee.settle(&Request::Connect(endpoint.clone()), &verdict);
+            return notification.answer(Answer::Fail(Errno::ACCESS));
+        }
+        if self.expect(address) {
+            notification.answer(Answer::Proceed);
+        } else if remote.send([protocol::SOCKET, address.is_ipv6().into(), 0]) {
+            self.waiting.push_back((notification, address));
+        }
+    }
+
+    /// Takes the init's answer to the oldest request for a socket.
+    pub(super) fn take_socket(&mut self, socket: Option<OwnedFd>) {
+        let Some((notification, address)) = self.waiting.pop_front() else { return };
+        if self.expect(address) {
+            return notification.answer(Answer::Proceed);
+        }
+        notification.answer(
+            match socket.ok_or(Errno::NETUNREACH).and_then(|socket| listen(socket, address)) {
+                Ok(socket) => {
+                    self.listeners.truncate(MOST_LISTENERS - 1);
+                    self.listeners.push_front(Listener { socket, address, expected: 1 });
+                    Answer::Proceed
+                }
+                // A server of the sandbox's own has the port, and comes before the host's.
+                Err(Errno::ADDRINUSE) if address.ip().is_loopback() => Answer::Proceed,
+                Err(errno) => Answer::Fail(errno),
+            },
+        );
+    }
+
+    /// Tells the listener at `address`, if there is one, that another connection is on its way.
+    fn expect(&mut self, address: SocketAddr) -> bool {
+        let listener = self.listeners.iter_mut().find(|listener| listener.address == address);
+        listener.map(|listener| listener.expected += 1).is_some()
+    }
+
+    fn destination(&self, address: SocketAddr) -> Destination {
+        let named = |host: &str| Destination { host: host.to_owned(), dialled: address };
+        let by_address = named(&address.ip().to_string());
+        if [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)].contains(&address.ip()) {
+            let decision = |to: &Destination| self.plan.sandbox.policy.connect(&to.to_string()).decision();
+            return std::cmp::min_by_key(named("localhost"), by_address, decision);
+        }
+        self.names.name_of(address.ip()).map_or(by_address, named)
+    }
+}
+
+fn listen(socket: OwnedFd, address: SocketAddr) -> Result<TcpListener, Errno> {
+    rustix::net::sockopt::set_socket_reuseaddr(&socket, true)?;
+    rustix::net::bind(&socket, &address)?;
+    rustix::net::listen(&socket, 1024)?;
+    Ok(socket.into())
+}
+
+/// The internet address that a `connect` is for, as the kernel will take it.
+fn address_of(notification: &Notification) -> Option<SocketAddr> {
+    let [_, at, ..] = notification.arguments;
+    let mut memory = notification.memory();
+    let family = u16::from_ne_bytes(memory.bytes(at).ok()?);
+    let address = match i32::from(family) {
+        libc::AF_INET => IpAddr::from(memory.bytes::<4>(at.wrapping_add(4)).ok()?),
+        libc::AF_INET6 => IpAddr::from(memory.bytes::<16>(at.wrapping_add(8)).ok()?),
+        _ => return None,
+    };
+    let address = match address.to_canonical() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        address => address,
+    };
+    Some(SocketAddr::new(address, u16::from_be_bytes(memory.bytes(at.wrapping_add(2)).ok()?)))
+}

@@ -1,0 +1,103 @@
+//! Starts the embedded init program, and speaks to it.
+
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process;
+
+use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
+
+use super::protocol::{self, MOST_DESCRIPTORS, Message};
+
+const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
+
+/// The host's end of the socket to the init. When it closes, for whatever reason, the sandbox ends.
+#[derive(Debug)]
+pub(crate) struct Remote(OwnedFd);
+
+impl Remote {
+    pub(crate) fn kill(&self) {
+        self.send([protocol::KILL, 0, 0]);
+    }
+
+    pub(crate) fn signal(&self, signal: i32) {
+        self.send([protocol::SIGNAL, signal.cast_unsigned(), 0]);
+    }
+
+    /// Gives false if the init is gone.
+    pub(super) fn send(&self, message: Message) -> bool {
+        let bytes = message.map(u32::to_ne_bytes);
+        retry_on_intr(|| net::send(&self.0, bytes.as_flattened(), SendFlags::NOSIGNAL)).is_ok()
+    }
+
+    /// The next message, with the descriptor that came with it; `None` when the keeper is gone.
+    pub(super) fn receive(&self) -> Option<(Message, Option<OwnedFd>)> {
+        let mut bytes = [[0; 4]; 3];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut attached = RecvAncillaryBuffer::new(&mut space);
+        let buffers = &mut [IoSliceMut::new(bytes.as_flattened_mut())];
+        let received =
+            retry_on_intr(|| net::recvmsg(&self.0, buffers, &mut attached, RecvFlags::CMSG_CLOEXEC));
+        let descriptor = attached.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+            _ => None,
+        });
+        (received.ok()?.bytes == size_of::<Message>()).then_some((bytes.map(u32::from_ne_bytes), descriptor))
+    }
+
+    /// Ends the sandbox if it still runs, and lets the keeper clean up.
+    pub(super) fn hang_up(&self) {
+        let _ = net::shutdown(&self.0, net::Shutdown::Write);
+    }
+}
+
+impl AsFd for Remote {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Starts a keeper on `script`. In it, `descriptors` have the numbers from 2 up.
+///
+/// The standard library starts it with `posix_spawn`, which copies none of the host's memory.
+pub(super) fn start(script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<(process::Child, Remote)> {
+    let (ours, theirs) =
+        net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    let script_file = memory_file("bailiwick-script", script, MemfdFlags::NOEXEC_SEAL)?;
+    let all: Vec<_> = [script_file.as_fd()].into_iter().chain(descriptors.iter().copied()).collect();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    if !attached.push(SendAncillaryMessage::ScmRights(&all)) {
+        return Err(Errno::MFILE.into());
+    }
+    net::sendmsg(&ours, &[IoSlice::new(&script.len().to_ne_bytes())], &mut attached, SendFlags::NOSIGNAL)?;
+
+    let program = memory_file("bailiwick-init", INIT, MemfdFlags::EXEC)?;
+    // Clear of the standard streams, which a host may have closed and the new process replaces.
+    let program = rustix::io::fcntl_dupfd_cloexec(program, 3)?;
+    let mut keeper = process::Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
+    Ok((keeper.arg0("bailiwick-init").env_clear().stdin(theirs).spawn()?, Remote(ours)))
+}
+
+/// A sealed file in memory. Kernels before 6.3 know neither of the flags about execution.
+fn memory_file(name: &str, content: &[u8], execution: MemfdFlags) -> io::Result<File> {
+    let create =
+        |flags| rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING | flags);
+    let mut file = File::from(match create(execution) {
+        Err(Errno::INVAL) => create(MemfdFlags::empty()),
+        other => other,
+    }?);
+    file.write_all(content)?;
+    rustix::fs::fcntl_add_seals(
+        &file,
+        SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL,
+    )?;
+    Ok(file)
+}

@@ -1,0 +1,298 @@
+//! What is where in the sandbox's file system.
+//!
+//! A layout is worked out from the policy's regions and a few `stat`s, never from a walk of the granted
+//! folders. It is built at the host's own paths, in layers: the private places, the `grants`, the `system`,
+//! and what to `protect`. Last, a shown folder is moved to where it is seen.
+
+mod grants;
+mod home;
+mod protect;
+mod system;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::ops::Bound;
+use std::path::{Component, Path, PathBuf};
+
+use bailiwick_policy::Policy;
+
+pub(super) use self::home::PRIVATE_HOME;
+pub(super) use self::protect::Protected;
+use super::plan::{Means, Network};
+use crate::sandbox::rebase;
+use crate::{Error, Gap, GapKind, Sandbox};
+
+/// The kernel's limit on the links in one path.
+pub(super) const MOST_LINKS: usize = 40;
+
+/// The host's files, at native speed.
+#[derive(Clone, Debug)]
+pub(super) struct Bind {
+    pub(super) source: PathBuf,
+    pub(super) is_folder: bool,
+    pub(super) is_writable: bool,
+    /// It is left out if the sandbox may not open it.
+    pub(super) is_optional: bool,
+}
+
+/// A host folder, with each name judged by a policy.
+#[derive(Clone, Debug)]
+pub(super) struct View {
+    pub(super) source: PathBuf,
+    pub(super) policy: Policy,
+    /// Whether anything at its top might be written.
+    pub(super) is_writable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Content {
+    Bind(Bind),
+    View(View),
+    /// The host's device, or folder of devices, of the same name.
+    Device,
+    /// An empty file system that can be written.
+    Scratch,
+    /// A read-only file system that holds only the way to deeper entries, and hides what was there.
+    Skeleton,
+    Link(PathBuf),
+    Text(String),
+    /// `/proc`.
+    Processes,
+    /// `/dev/pts`.
+    Terminals,
+}
+
+impl Content {
+    /// The host path that it shows.
+    pub(super) fn source(&self) -> Option<&Path> {
+        match self {
+            Self::Bind(Bind { source, .. }) | Self::View(View { source, .. }) => Some(source),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Layout {
+    /// By path inside, so parents come first.
+    pub(super) entries: BTreeMap<PathBuf, Content>,
+    /// What every view keeps unwritable.
+    pub(super) protected: Vec<Protected>,
+    /// Granted host folders that do not exist yet, and that no view can make on demand.
+    pub(super) to_create: Vec<PathBuf>,
+    /// Links to make in the home: the name within it, and the target.
+    pub(super) home_links: Vec<(PathBuf, PathBuf)>,
+    shown: Option<(PathBuf, PathBuf)>,
+}
+
+/// A layout in the making.
+struct Planner<'a> {
+    sandbox: &'a Sandbox,
+    policy: &'a Policy,
+    root: &'a Path,
+    means: Means,
+    layout: Layout,
+    /// What would go unenforced, by kind: one phrase for each case.
+    unheld: BTreeMap<GapKind, Vec<String>>,
+}
+
+impl Layout {
+    pub(super) fn new(
+        sandbox: &Sandbox,
+        means: Means,
+        network: Network,
+        scratch: Option<&Path>,
+        gaps: &mut Vec<Gap>,
+    ) -> Result<Self, Error> {
+        let policy = &sandbox.policy;
+        let layout = Self { shown: sandbox.shown.clone(), ..Self::default() };
+        let mut planner =
+            Planner { sandbox, policy, root: policy.root().as_ref(), means, layout, unheld: BTreeMap::new() };
+        planner.add_private_places(scratch);
+        planner.add_grants()?;
+        planner.add_protection()?;
+        planner.add_system(network)?;
+        planner.add_exposed();
+        planner.add_home();
+        planner.add_skeletons();
+        planner.move_shown_folder();
+        for (kind, mut cases) in planner.unheld {
+            cases.dedup();
+            let fix = if kind == GapKind::Links {
+                crate::Mechanism::Namespaces.fix()
+            } else {
+                means.fix_for_views()
+            };
+            gaps.push(Gap::new(kind, cases.join("; "), fix));
+        }
+        Ok(planner.layout)
+    }
+
+    pub(super) fn at(&self, path: impl AsRef<Path>) -> Option<&Content> {
+        self.entries.get(path.as_ref())
+    }
+
+    /// The entry that `path` is, or is in.
+    pub(super) fn cover(&self, path: &Path) -> Option<(&Path, &Content)> {
+        let (top, content) = path.ancestors().find_map(|ancestor| self.entries.get_key_value(ancestor))?;
+        Some((top, content))
+    }
+
+    /// The entry that the parent of `path` is, or is in.
+    pub(super) fn cover_above(&self, path: &Path) -> Option<(&Path, &Content)> {
+        self.cover(path.parent()?)
+    }
+
+    /// The entries strictly beneath `folder`.
+    pub(super) fn beneath<'a>(
+        &'a self,
+        folder: &'a Path,
+    ) -> impl Iterator<Item = (&'a PathBuf, &'a Content)> {
+        let after = self.entries.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        after.take_while(move |(path, _)| path.starts_with(folder))
+    }
+
+    /// Whether the mounts let `path` be written, with no view to ask.
+    pub(super) fn is_writable(&self, path: &Path) -> bool {
+        matches!(
+            self.cover(path),
+            Some((_, Content::Scratch | Content::Bind(Bind { is_writable: true, .. })))
+        )
+    }
+
+    /// Where a host path is seen.
+    pub(super) fn inside(&self, path: &Path) -> PathBuf {
+        let moved = self.shown.as_ref().and_then(|(folder, inside)| rebase(path, folder, inside));
+        moved.unwrap_or_else(|| path.to_owned())
+    }
+
+    /// The host path that is seen at `path`, if the host's files are seen there.
+    pub(super) fn on_host(&self, path: &Path) -> Option<PathBuf> {
+        let (top, content) = self.cover(path)?;
+        rebase(path, top, content.source()?)
+    }
+
+    /// The views, in the order in which they are mounted.
+    pub(super) fn views(&self) -> impl Iterator<Item = (&PathBuf, &View)> {
+        self.entries.iter().filter_map(|(path, content)| match content {
+            Content::View(view) => Some((path, view)),
+            _ => None,
+        })
+    }
+}
+
+impl Planner<'_> {
+    fn put(&mut self, path: impl Into<PathBuf>, content: Content) {
+        self.layout.entries.insert(path.into(), content);
+    }
+
+    fn bind(&mut self, path: &Path, is_writable: bool) {
+        let bind =
+            Bind { source: path.to_owned(), is_folder: path.is_dir(), is_writable, is_optional: false };
+        self.put(path, Content::Bind(bind));
+    }
+
+    fn view(&mut self, path: &Path, policy: &Policy, is_writable: bool) {
+        self.put(path, Content::View(View { source: path.to_owned(), policy: policy.clone(), is_writable }));
+    }
+
+    fn give_up(&mut self, kind: GapKind, case: String) {
+        self.unheld.entry(kind).or_default().push(case);
+    }
+
+    /// Whether the host's files are seen at `path` already.
+    fn shows(&self, path: &Path) -> bool {
+        self.layout.cover(path).is_some_and(|(_, content)| content.source().is_some())
+    }
+
+    /// Makes the links of a trail exist inside too.
+    fn add_links(&mut self, trail: &Trail) {
+        for (name, target) in &trail.links {
+            if !self.shows(name) && self.layout.at(name).is_none() {
+                self.put(name, Content::Link(target.clone()));
+            }
+        }
+    }
+
+    /// Makes the root and the start exist. Then makes the folders that lead from a scratch file system to the
+    /// host's files read-only, or a write beside a grant would seem to succeed, and vanish.
+    fn add_skeletons(&mut self) {
+        for folder in [self.root, &self.sandbox.start] {
+            if !self.shows(folder) && self.layout.at(folder).is_none() && folder.parent().is_some() {
+                self.put(folder, Content::Skeleton);
+            }
+        }
+        let first_step = |path: &PathBuf| match self.layout.cover_above(path)? {
+            (top, Content::Scratch) => {
+                path.ancestors().skip(1).find(|folder| folder.parent() == Some(top)).map(Path::to_owned)
+            }
+            _ => None,
+        };
+        for folder in self.layout.entries.keys().filter_map(first_step).collect::<Vec<_>>() {
+            self.put(folder, Content::Skeleton);
+        }
+    }
+
+    /// Where a wider grant shows the folder at its own path as well, its entries are needed in both places.
+    fn move_shown_folder(&mut self) {
+        let Some((folder, inside)) = &self.sandbox.shown else { return };
+        let stays = folder.parent().is_some_and(|parent| self.shows(parent));
+        let mut moved = vec![(inside.clone(), Content::Skeleton)];
+        for (path, content) in &self.layout.entries {
+            moved.extend(rebase(path, folder, inside).map(|path| (path, content.clone())));
+        }
+        self.layout
+            .entries
+            .retain(|path, _| !path.starts_with(inside) && (stays || !path.starts_with(folder)));
+        self.layout.entries.extend(moved);
+    }
+}
+
+/// Where a host path really leads.
+#[derive(Debug)]
+struct Trail {
+    /// Each link on the way, and its target as written.
+    links: Vec<(PathBuf, PathBuf)>,
+    /// The real path.
+    end: PathBuf,
+    /// Its kind; `None` if it does not exist.
+    kind: Option<fs::FileType>,
+}
+
+impl Trail {
+    fn follow(path: &Path) -> Self {
+        let mut trail = Self { links: Vec::new(), end: PathBuf::from("/"), kind: None };
+        trail.walk(path);
+        trail.kind = trail.kind.or_else(|| Some(fs::symlink_metadata(&trail.end).ok()?.file_type()));
+        trail
+    }
+
+    fn walk(&mut self, path: &Path) {
+        for component in path.components() {
+            self.kind = None;
+            if component == Component::ParentDir {
+                self.end.pop();
+                continue;
+            }
+            self.end.push(component);
+            if component == Component::RootDir {
+                continue;
+            }
+            self.kind = fs::symlink_metadata(&self.end).ok().map(|metadata| metadata.file_type());
+            if self.kind.is_some_and(|kind| kind.is_symlink())
+                && self.links.len() < MOST_LINKS
+                && let Ok(target) = fs::read_link(&self.end)
+            {
+                self.links.push((self.end.components().collect(), target.clone()));
+                self.end.pop();
+                self.walk(&target);
+            }
+        }
+        self.end = self.end.components().collect();
+    }
+}
+
+/// The paths in a folder; none if it cannot be listed.
+pub(super) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}

@@ -1,0 +1,207 @@
+//! What stays unwritable within a write grant, because writing it would widen the next sandbox or run a
+//! program outside this one: the policy's own files, and git's hooks and settings.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use bailiwick_policy::{Access, Document, FsBlock, Grant, Layer, Policy, escape_path};
+pub(in crate::platform) use bailiwick_view::Protected;
+
+use super::system::anchors;
+use super::{Bind, Content, Planner, Trail};
+use crate::{Error, GapKind};
+
+/// How many names directly under a write grant are checked for being a repository.
+const MOST_NEIGHBOURS: usize = 1024;
+
+/// What a git folder must keep, where no view can keep all its kin.
+const GIT_PROGRAMS: [&str; 2] = ["hooks", "config"];
+
+impl Planner<'_> {
+    pub(super) fn add_protection(&mut self) -> Result<(), Error> {
+        let mut files = BTreeSet::new();
+        for path in &self.sandbox.protected {
+            let trail = Trail::follow(path);
+            files.extend(trail.links.into_iter().map(|(name, _)| name).chain([trail.end]));
+        }
+        let mut git_folders = BTreeSet::new();
+        for work_tree in self.work_trees() {
+            let entry = work_tree.join(".git");
+            if entry.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
+                files.insert(entry.clone());
+            }
+            if entry.is_dir() {
+                git_folders.insert(Trail::follow(&entry).end);
+            } else if let Some(shared) = shared_git_folder(&work_tree) {
+                self.follow_work_tree(&work_tree, &shared)?;
+                git_folders.insert(shared);
+            }
+        }
+        for folder in git_folders {
+            self.protect_git_folder(&folder);
+            self.layout.protected.push(Protected::GitFolder(folder));
+        }
+        for file in files {
+            self.protect_file(&file);
+            self.layout.protected.push(Protected::File(file));
+        }
+        Ok(())
+    }
+
+    /// The repositories at the root, at a write grant or directly under one, and their submodules.
+    fn work_trees(&self) -> BTreeSet<PathBuf> {
+        let mut candidates = vec![self.root.to_owned(), self.sandbox.start.clone()];
+        candidates.extend(self.sandbox.repositories.iter().map(|path| Trail::follow(path).end));
+        for region in self.policy.regions() {
+            let path = PathBuf::from(region.path);
+            if region.write != bailiwick_policy::Coverage::Denied && self.shows(&path) {
+                let entries = fs::read_dir(&path).into_iter().flatten().flatten().take(MOST_NEIGHBOURS);
+                let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                candidates.extend(folders.map(|entry| entry.path()));
+                candidates.extend(path.parent().filter(|_| path.ends_with(".git")).map(Path::to_owned));
+                candidates.push(path);
+            }
+        }
+        let mut found = BTreeSet::new();
+        while let Some(folder) = candidates.pop() {
+            if folder.join(".git").symlink_metadata().is_ok() && found.insert(folder.clone()) {
+                let submodules = settings(&folder.join(".gitmodules"), "path");
+                let paths = submodules.iter().map(|path| Trail::follow(&folder.join(path)).end);
+                candidates.extend(paths.filter(|path| path.starts_with(&folder)));
+            }
+        }
+        found
+    }
+
+    /// Grants the real git folder of a linked worktree or submodule as its work tree is granted.
+    fn follow_work_tree(&mut self, work_tree: &Path, shared: &Path) -> Result<(), Error> {
+        let entry = work_tree.join(".git");
+        let may = |access| {
+            self.policy.path(access, &entry).is_allowed() && self.policy.restriction(access, shared).is_none()
+        };
+        let is_writable = may(Access::Write);
+        let wanted = if is_writable { Access::Write } else { Access::Read };
+        if !may(Access::Read) || (self.policy.path(wanted, shared).is_allowed() && self.shows(shared)) {
+            return Ok(());
+        }
+        let Some(text) = shared.to_str().filter(|_| is_writable && self.means.fuse) else {
+            self.bind(shared, is_writable);
+            return Ok(());
+        };
+        let fs = FsBlock { write: Some(Grant::from_iter([escape_path(text)])), ..FsBlock::default() };
+        let layer = Layer::new("the linked git folder", Document { fs: Some(fs), ..Document::default() });
+        self.view(shared, &Policy::new(layer, &anchors(self.policy))?, true);
+        Ok(())
+    }
+
+    fn protect_git_folder(&mut self, folder: &Path) {
+        let open: Vec<_> =
+            GIT_PROGRAMS.iter().map(|name| folder.join(name)).filter(|path| self.is_open(path)).collect();
+        if open.is_empty() {
+            return;
+        }
+        if self.means.fuse {
+            self.pin_the_way_to(folder);
+            return self.view(folder, self.policy, true);
+        }
+        self.give_up(
+            GapKind::ProtectedFiles,
+            format!("the hooks and settings in {} could be changed", folder.display()),
+        );
+        for path in open {
+            self.bind_read_only(&path);
+        }
+    }
+
+    fn protect_file(&mut self, path: &Path) {
+        if !self.is_open(path) {
+            return;
+        }
+        let kind = path.symlink_metadata().map(|metadata| metadata.file_type());
+        // Editors save a file by replacing it, which would take a mount on it away. Nothing replaces these.
+        let is_stable = kind.is_ok_and(|kind| kind.is_dir() || (kind.is_file() && path.ends_with(".git")));
+        let folder = path
+            .ancestors()
+            .skip(1)
+            .find(|folder| folder.is_dir())
+            .filter(|folder| self.layout.is_writable(folder) && self.shows(folder));
+        match folder {
+            None => self.bind_read_only(path),
+            Some(_) if is_stable && self.means.namespaces => self.bind_read_only(path),
+            Some(folder) if self.means.fuse => {
+                self.pin_the_way_to(folder);
+                self.view(folder, self.policy, true);
+            }
+            Some(_) => {
+                self.give_up(GapKind::ProtectedFiles, format!("{} could be changed", path.display()));
+                self.bind_read_only(path);
+            }
+        }
+    }
+
+    /// Whether a bind mount would let `path` be written, though no grant names it exactly.
+    fn is_open(&self, path: &Path) -> bool {
+        matches!(self.layout.cover(path), Some((_, Content::Bind(Bind { is_writable: true, .. }))))
+            && !self.policy.names_exactly(Access::Write, path)
+    }
+
+    fn bind_read_only(&mut self, path: &Path) {
+        let exists = path.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink());
+        if exists && (self.means.namespaces || self.layout.at(path).is_some()) {
+            self.pin_the_way_to(path);
+            self.bind(path, false);
+        }
+    }
+
+    /// A mount goes along when a folder above it is renamed, which would free its name. A mount point cannot be
+    /// renamed, so each writable folder on the way becomes one.
+    fn pin_the_way_to(&mut self, path: &Path) {
+        for folder in path.ancestors().skip(1) {
+            if self.layout.is_writable(folder) && self.shows(folder) {
+                self.bind(folder, true);
+            }
+        }
+    }
+}
+
+/// The git folder that a `.git` file leads to: the main repository's for a linked worktree, its own for a
+/// submodule. An earlier command may have written that file, so the folder must point back at the work tree.
+fn shared_git_folder(work_tree: &Path) -> Option<PathBuf> {
+    let entry = work_tree.join(".git");
+    let own = work_tree.join(read_small(&entry)?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+    let leads_to =
+        |text: &str, expected: &Path| own.join(text.trim()).canonicalize().is_ok_and(|path| path == expected);
+    if read_small(&own.join("gitdir")).is_some_and(|back| leads_to(&back, &entry)) {
+        let worktrees = own.parent().filter(|folder| folder.ends_with("worktrees"))?;
+        let shared = worktrees
+            .parent()
+            .filter(|folder| folder.join("HEAD").is_file() && folder.join("objects").is_dir());
+        return shared.map(Path::to_owned);
+    }
+    settings(&own.join("config"), "worktree")
+        .iter()
+        .any(|back| leads_to(back, work_tree))
+        .then(|| own.clone())
+}
+
+/// The values of a key in one of git's settings files, in any section.
+fn settings(file: &Path, key: &str) -> Vec<String> {
+    let text = read_small(file).unwrap_or_default();
+    let pairs = text.lines().filter_map(|line| line.split_once('='));
+    pairs
+        .filter(|(name, _)| name.trim() == key)
+        .map(|(_, value)| value.trim().trim_matches('"').to_owned())
+        .collect()
+}
+
+/// Reads a file that an earlier command may have made huge, or a pipe.
+fn read_small(path: &Path) -> Option<String> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    let mut text = String::new();
+    file.metadata().ok().filter(fs::Metadata::is_file)?;
+    file.take(1 << 20).read_to_string(&mut text).ok()?;
+    Some(text)
+}

@@ -1,0 +1,259 @@
+//! What every sandbox has, whatever its policy: private places, the system's programs, and a tool's own code.
+
+use std::path::{Path, PathBuf};
+
+use bailiwick_policy::{
+    Access, Anchors, Coverage, Document, FsBlock, Grant, Layer, LoadError, Policy, Rules,
+};
+
+use super::{Bind, Content, Planner, Trail, children};
+use crate::platform::gateway::RESOLVER;
+use crate::platform::plan::Network;
+use crate::{Error, GapKind};
+
+const PROGRAMS: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/sys/devices/system/cpu",
+];
+
+/// The names in `/etc` that programs need. None holds a secret. A `*` ends a name that carries a version.
+const SETTINGS: &[&str] = &[
+    "alternatives",
+    "ca-certificates",
+    "crypto-policies",
+    "fonts",
+    "group",
+    "java*",
+    "ld-musl-*",
+    "ld.so.cache",
+    "localtime",
+    "mime.types",
+    "os-release",
+    "passwd",
+    "protocols",
+    "python3*",
+    "services",
+    "terminfo",
+    "timezone",
+];
+
+/// Trust roots and settings, which lie beside private keys.
+const TRUST: &[&str] = &[
+    "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/openssl.cnf",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/etc/pki/tls/cert.pem",
+    "/etc/pki/tls/openssl.cnf",
+];
+
+/// What name lookups read, where the network is the host's.
+const LOOKUPS: &[&str] =
+    &["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf"];
+
+const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+const DEVICE_LINKS: &[(&str, &str)] = &[
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+
+impl Planner<'_> {
+    /// Without namespaces, `scratch` stands in for the private file systems.
+    pub(super) fn add_private_places(&mut self, scratch: Option<&Path>) {
+        self.put("/proc", Content::Processes);
+        for device in DEVICES.iter().filter(|device| Path::new(device).exists()) {
+            self.put(device, Content::Device);
+        }
+        if let Some(scratch) = scratch {
+            return self.put(scratch, Content::Scratch);
+        }
+        for (name, target) in DEVICE_LINKS {
+            self.put(name, Content::Link(target.into()));
+        }
+        self.put("/dev/pts", Content::Terminals);
+        self.put("/dev/shm", Content::Scratch);
+        self.put("/tmp", Content::Scratch);
+    }
+
+    pub(super) fn add_system(&mut self, network: Network) -> Result<(), Error> {
+        let restrictions = anchored_restrictions(self.policy)?;
+        let lookups = if network == Network::Open { LOOKUPS } else { &[] };
+        let fixed = PROGRAMS.iter().chain(TRUST).chain(lookups).map(PathBuf::from);
+        for path in children(Path::new("/etc")).filter(|path| is_setting(path)).chain(fixed) {
+            self.add_system_path(&Trail::follow(&path), restrictions.as_ref());
+        }
+        for folder in self.sandbox.host_variables.path() {
+            let trail = Trail::follow(&folder);
+            if self.is_program_folder(&trail) {
+                self.add_system_path(&trail, restrictions.as_ref());
+            }
+        }
+        if network == Network::Gateway {
+            self.add_lookups();
+        }
+        Ok(())
+    }
+
+    /// A `PATH` may name a whole project or home, or a link that an earlier command left.
+    fn is_program_folder(&self, trail: &Trail) -> bool {
+        let folder = &trail.end;
+        let is_restricted = folder.starts_with(self.root)
+            && (self.shows(folder) || self.policy.restriction(Access::Read, folder).is_some());
+        let holds_own_files = self.own_folders().any(|own| own.starts_with(folder));
+        let is_a_place = ["/tmp", "/etc", "/dev", "/proc"].iter().any(|place| folder == *place);
+        !is_restricted && !holds_own_files && !is_a_place && !self.could_be_planted(trail)
+    }
+
+    fn own_folders(&self) -> impl Iterator<Item = &Path> {
+        [self.root].into_iter().chain(self.policy.home().map(AsRef::as_ref))
+    }
+
+    fn could_be_planted(&self, trail: &Trail) -> bool {
+        trail.links.iter().any(|(name, _)| self.policy.write(name).is_allowed())
+    }
+
+    fn add_system_path(&mut self, trail: &Trail, restrictions: Option<&Policy>) {
+        let (path, Some(kind)) = (&trail.end, trail.kind) else { return };
+        self.add_links(trail);
+        let is_granted = match self.layout.cover(path) {
+            Some((_, Content::Bind(_))) => true,
+            // The view would let any-depth rules in; it stays only where it has more to allow.
+            Some((_, Content::View(_))) => self.policy.beneath(Access::Write, path) != Coverage::Denied,
+            _ => false,
+        };
+        if is_granted {
+            return;
+        }
+        let granted_within = self.layout.at(path).is_some() || self.shows(path);
+        let coverage = restrictions.map_or(Coverage::Allowed, |rules| match kind.is_dir() {
+            true => rules.beneath(Access::Read, path),
+            false if rules.read(path).is_allowed() => Coverage::Allowed,
+            false => Coverage::Denied,
+        });
+        match (coverage, restrictions) {
+            (Coverage::Denied, _) => return,
+            (Coverage::Mixed, _) if path.starts_with("/sys") => return,
+            (Coverage::Mixed, Some(rules)) if self.means.fuse => self.view(path, rules, false),
+            _ => {
+                if coverage == Coverage::Mixed {
+                    self.give_up(
+                        GapKind::PathRules,
+                        format!("the rules within {} would not hold", path.display()),
+                    );
+                }
+                let bind = Bind {
+                    source: path.clone(),
+                    is_folder: kind.is_dir(),
+                    is_writable: false,
+                    is_optional: true,
+                };
+                self.put(path, Content::Bind(bind));
+            }
+        }
+        // A project in /usr/src is no part of the system.
+        let within: Vec<_> = self
+            .own_folders()
+            .filter(|own| own.starts_with(path) && own.is_dir())
+            .map(Path::to_owned)
+            .collect();
+        for own in within {
+            if self.layout.at(&own).is_some() {
+                continue;
+            } else if granted_within {
+                self.view(&own, self.policy, false);
+            } else {
+                self.put(own, Content::Skeleton);
+            }
+        }
+    }
+
+    /// Sends every lookup to the gateway.
+    fn add_lookups(&mut self) {
+        let system = rustix::system::uname();
+        let hosts =
+            format!("127.0.0.1 localhost {}\n::1 ip6-localhost\n", system.nodename().to_string_lossy());
+        let files = [
+            ("/etc/hosts", hosts),
+            ("/etc/resolv.conf", format!("nameserver {}\nsearch .\n", RESOLVER.ip())),
+            ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
+        ];
+        for (path, text) in files {
+            let path = Path::new(path);
+            if !self.shows(path) || path.symlink_metadata().is_ok() {
+                self.put(path, Content::Text(text));
+            }
+        }
+    }
+
+    pub(super) fn add_exposed(&mut self) {
+        for path in &self.sandbox.exposed {
+            let trail = Trail::follow(path);
+            let (path, Some(kind)) = (&trail.end, trail.kind) else { continue };
+            let is_readable = match self.layout.cover(path) {
+                Some((_, Content::Bind(_))) => true,
+                Some((_, Content::View(view))) if kind.is_dir() => {
+                    view.policy.beneath(Access::Read, path) == Coverage::Allowed
+                }
+                Some((_, Content::View(view))) => view.policy.read(path).is_allowed(),
+                _ => false,
+            };
+            if !self.could_be_planted(&trail) && path.parent().is_some() {
+                self.add_links(&trail);
+                if !is_readable {
+                    self.bind(path, false);
+                }
+            }
+        }
+    }
+}
+
+fn is_setting(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    SETTINGS
+        .iter()
+        .any(|known| known.strip_suffix('*').map_or(name == *known, |start| name.starts_with(start)))
+}
+
+/// A policy that reads everything but what a deny or escalate rule names from `/` or the home; `None` if there
+/// is no such rule. Any-depth rules stay out of it, so that `*.pem` does not break TLS.
+fn anchored_restrictions(policy: &Policy) -> Result<Option<Policy>, LoadError> {
+    let anchored = |rules: &Rules| -> Rules {
+        let is_anchored = |rule: &&String| rule.starts_with(['/', '~']);
+        let exceptions = rules.0.iter().filter(|rule| rule.starts_with('!'));
+        let mut kept: Vec<_> = rules.0.iter().filter(is_anchored).collect();
+        if !kept.is_empty() {
+            kept.extend(exceptions);
+        }
+        kept.into_iter().collect()
+    };
+    let mut layers = Vec::new();
+    for layer in policy.layers() {
+        let Some(written) = &layer.document.fs else { continue };
+        let mut fs = FsBlock { read: Some(Grant::Everything), ..FsBlock::default() };
+        (fs.deny.any, fs.escalate.any) = (anchored(&written.deny.any), anchored(&written.escalate.any));
+        if !fs.deny.any.0.is_empty() || !fs.escalate.any.0.is_empty() {
+            layers.push(Layer::new(&layer.name, Document { fs: Some(fs), ..Document::default() }));
+        }
+    }
+    let mut layers = layers.into_iter();
+    let Some(first) = layers.next() else { return Ok(None) };
+    let first = Policy::new(first, &anchors(policy))?;
+    Ok(Some(layers.try_fold(first, |rules, layer| rules.narrow(layer))?.on_disk().policy().clone()))
+}
+
+pub(super) fn anchors(policy: &Policy) -> Anchors {
+    policy.home().into_iter().fold(Anchors::new(policy.root()), Anchors::with_home)
+}

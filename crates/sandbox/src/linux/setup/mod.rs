@@ -1,0 +1,189 @@
+//! Writes a plan as a script. Within each section the steps run in the order in which they are written here.
+
+pub(super) mod landlock;
+mod mounts;
+mod network;
+mod seccomp;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use libc::{AT_FDCWD, O_CLOEXEC};
+use rustix::process::{getegid, geteuid};
+
+use super::gate;
+use super::plan::{Network, Plan};
+use super::protocol::{CHILDREN, CONTROL, Section};
+use super::script::{Label, Script, Slot, call};
+use crate::{Command, Mechanism};
+
+const SIGNAL_SET_SIZE: usize = 8;
+
+pub(super) fn script(plan: &Plan, command: &Command, descriptors: &BTreeMap<u8, OwnedFd>) -> Script {
+    let mut script = Script::new();
+    script.wall = plan.sandbox.policy.limits().wall;
+    write(&mut script, plan, command, descriptors);
+    script
+}
+
+/// A script that only tries the namespaces.
+pub(super) fn trial(script: &mut Script) {
+    enter_namespaces(script);
+    mounts::begin_root(script);
+    mounts::mount_processes(script, Path::new("."));
+    script.doing(Section::Init, "end the trial");
+    call!(script, SYS_exit(0));
+}
+
+fn write(script: &mut Script, plan: &Plan, command: &Command, descriptors: &BTreeMap<u8, OwnedFd>) {
+    detach_keeper(script, descriptors);
+    plan.limits.write(script);
+    if let Some(scratch) = &plan.scratch {
+        make_scratch(script, scratch);
+    }
+
+    if plan.means.namespaces {
+        enter_namespaces(script);
+    }
+    become_init(script);
+    if plan.network == Network::Gateway {
+        network::write(script, plan.sandbox.policy.grants_network());
+    }
+    if plan.means.namespaces {
+        let terminal = descriptors.get(&0).filter(|_| command.owns_terminal);
+        mounts::write(script, plan, terminal);
+    }
+
+    leave_the_init(script, command);
+    drop_privileges(script);
+    landlock::write(script, plan, descriptors);
+    link_home(script, plan);
+    script.doing(Section::Command, format!("start in {}", plan.start.display()));
+    call!(script, SYS_chdir(plan.start));
+    gate::clear_mark(script);
+    seccomp::write(script, plan);
+    exec(script, plan, command, descriptors);
+}
+
+/// In a session of its own, the keeper outlives a signal to the host's whole group, and nothing inside has the
+/// caller's terminal as its own.
+fn detach_keeper(script: &mut Script, descriptors: &BTreeMap<u8, OwnedFd>) {
+    script.doing(Section::Keeper, "detach from the host");
+    call!(script, SYS_setsid(0));
+    for (received, &number) in (2_i32..).zip(descriptors.keys()) {
+        call!(script, SYS_dup3(received, Slot::parked(number), O_CLOEXEC));
+    }
+    call!(script, SYS_close_range(0, CONTROL - 1, 0));
+    // A host that ignores SIGCHLD would leave nothing to wait for.
+    call!(script, SYS_rt_sigaction(libc::SIGCHLD, [0_u64; 4], 0, SIGNAL_SET_SIZE));
+}
+
+fn make_scratch(script: &mut Script, scratch: &Path) {
+    script.doing(Section::Keeper, format!("make {}", scratch.display()));
+    for folder in [scratch, &scratch.join("home"), &scratch.join("tmp")] {
+        call!(script, SYS_mkdirat(AT_FDCWD, folder, 0o700));
+    }
+    script.doing(Section::Cleanup, "remove the scratch folder");
+    for folder in [&scratch.join("home"), &scratch.join("tmp"), scratch] {
+        call!(script, SYS_unlinkat(AT_FDCWD, folder, libc::AT_REMOVEDIR)).may_fail();
+    }
+    let remove = r#"! [ -d "$0" ] || rm -rf -- "$0" || { chmod -R u+rwx -- "$0"; rm -rf -- "$0"; }"#;
+    let arguments = script.strings(["sh".as_ref(), "-c".as_ref(), remove.as_ref(), scratch.as_os_str()]);
+    let environment = script.strings(["PATH=/usr/bin:/bin"]);
+    call!(script, SYS_execve("/bin/sh", arguments, environment)).may_fail();
+}
+
+/// The user keeps their own ids, and no others exist.
+fn enter_namespaces(script: &mut Script) {
+    script.namespaces = libc::CLONE_NEWUSER
+        | libc::CLONE_NEWNS
+        | libc::CLONE_NEWPID
+        | libc::CLONE_NEWNET
+        | libc::CLONE_NEWIPC
+        | libc::CLONE_NEWUTS;
+    script
+        .begin(Section::Init, Label::Trying(Mechanism::Namespaces, "map the user in a namespace".to_owned()));
+    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    script.write_file("/proc/self/setgroups", 0, "deny");
+    script.write_file("/proc/self/uid_map", 0, &format!("{user} {user} 1"));
+    script.write_file("/proc/self/gid_map", 0, &format!("{group} {group} 1"));
+    call!(script, SYS_mount(0, "/", 0, libc::MS_REC | libc::MS_PRIVATE, 0));
+}
+
+fn become_init(script: &mut Script) {
+    script.doing(Section::Init, "become the init");
+    // Nothing inside may trace it or open its descriptors.
+    call!(script, SYS_prctl(libc::PR_SET_DUMPABLE, 0));
+    call!(script, SYS_prctl(libc::PR_SET_CHILD_SUBREAPER, 1));
+    let child_ended = [1_u64 << (libc::SIGCHLD - 1)];
+    call!(script, SYS_rt_sigprocmask(libc::SIG_BLOCK, child_ended, 0, SIGNAL_SET_SIZE));
+    call!(script, SYS_signalfd4(-1, child_ended, SIGNAL_SET_SIZE, libc::SFD_NONBLOCK)).keep(Slot(CHILDREN));
+}
+
+fn leave_the_init(script: &mut Script, command: &Command) {
+    script.doing(Section::Command, "start a session");
+    call!(script, SYS_rt_sigprocmask(libc::SIG_SETMASK, [0_u64], 0, SIGNAL_SET_SIZE));
+    // The gate must be able to read the first exec's arguments.
+    call!(script, SYS_prctl(libc::PR_SET_DUMPABLE, 1));
+    call!(script, SYS_setsid(0));
+    if command.owns_terminal {
+        script.doing(Section::Command, "take the terminal");
+        call!(script, SYS_ioctl(Slot::parked(0), libc::TIOCSCTTY as u64, 0));
+    }
+}
+
+/// With no new privileges, not even root's exec brings a capability back.
+fn drop_privileges(script: &mut Script) {
+    const CAPABILITY_VERSION_3: u64 = 0x2008_0522;
+    script.doing(Section::Command, "drop privileges");
+    call!(script, SYS_prctl(libc::PR_SET_NO_NEW_PRIVS, 1));
+    for capability in 0..=40 {
+        // An ordinary user outside a namespace may not, and has none to lose.
+        call!(script, SYS_prctl(libc::PR_CAPBSET_DROP, capability)).may_fail();
+    }
+    call!(script, SYS_capset([CAPABILITY_VERSION_3], [0_u64; 3]));
+}
+
+/// A kept home is the command's to change, so this is done with no more rights than the command has.
+fn link_home(script: &mut Script, plan: &Plan) {
+    script.doing(Section::Command, "link the home");
+    for (name, target) in &plan.layout.home_links {
+        let mut path = plan.home.clone();
+        for part in name.parent().into_iter().flatten() {
+            path.push(part);
+            call!(script, SYS_mkdirat(AT_FDCWD, path, 0o755)).may_fail();
+        }
+        call!(script, SYS_symlinkat(target, AT_FDCWD, plan.home.join(name))).may_fail();
+    }
+}
+
+fn exec(script: &mut Script, plan: &Plan, command: &Command, descriptors: &BTreeMap<u8, OwnedFd>) {
+    script.doing(Section::Command, "pass the descriptors");
+    for &number in descriptors.keys() {
+        call!(script, SYS_dup3(Slot::parked(number), i32::from(number), 0));
+    }
+    if let Some(open_files) = plan.sandbox.open_files {
+        let hard = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum.unwrap_or(u64::MAX);
+        call!(script, SYS_prlimit64(0, libc::RLIMIT_NOFILE as i32, [open_files.min(hard), hard], 0));
+    }
+
+    let assign = |(name, value): (&OsString, &OsString)| [name.as_os_str(), value].join("=".as_ref());
+    let environment = script.strings(plan.variables.0.iter().map(assign));
+    let program = Path::new(&command.program);
+    let candidates: Vec<PathBuf> = match program.as_os_str().as_bytes() {
+        [] => vec![PathBuf::new()],
+        [b'/', ..] => vec![plan.layout.inside(program)],
+        name if name.contains(&b'/') => vec![program.to_owned()],
+        _ => plan.variables.path().iter().map(|folder| folder.join(program)).collect(),
+    };
+    let arguments = script.strings([&command.program].into_iter().chain(&command.arguments));
+    script.begin(Section::Command, Label::Exec);
+    // So that even an empty `PATH` ends in "not found".
+    call!(script, SYS_faccessat(AT_FDCWD, "", 0)).may_fail();
+    for candidate in candidates {
+        call!(script, SYS_execve(candidate, arguments, environment)).may_fail();
+    }
+}

@@ -1,0 +1,254 @@
+//! The host's thread for one sandbox. It hears the init, and hands each event to the part that it is for.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{self, ExitStatus};
+use std::sync::{Arc, mpsc};
+use std::{fs, io, thread};
+
+use bailiwick_view::View;
+use rustix::event::{PollFd, PollFlags};
+
+use super::gate::Gate;
+use super::gateway::Gateway;
+use super::notification::Notification;
+use super::plan::Plan;
+use super::script::{Handover, Label};
+use super::{keeper, metadata, os_error, protocol, setup, sys};
+use crate::sandbox::rebase;
+use crate::{Command, Error, Exit, Handle, Mechanism};
+
+/// Why the command did not start.
+#[derive(Debug)]
+pub(super) enum Failure {
+    /// The machine turned out to lack a mechanism. Another plan may do without.
+    Lacks(Mechanism, Error),
+    Fatal(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+/// Starts the sandbox, and returns once the command's program is running.
+pub(super) fn start(
+    plan: Plan,
+    command: &Command,
+    descriptors: &BTreeMap<u8, OwnedFd>,
+) -> Result<Handle, Failure> {
+    for folder in &plan.layout.to_create {
+        fs::create_dir_all(folder).map_err(Error::during(format!("create {}", folder.display())))?;
+    }
+    let (script, labels) = setup::script(&plan, command, descriptors).finish();
+    let passed: Vec<_> = descriptors.values().map(AsFd::as_fd).collect();
+    let (keeper, remote) =
+        keeper::start(&script, &passed).map_err(Error::during("start the sandbox's init"))?;
+
+    let (plan, handle, (report, outcome)) = (Arc::new(plan), Handle::new(remote), mpsc::channel());
+    let supervisor = Supervisor {
+        gate: Arc::new(Gate::new(plan.clone(), command)),
+        plan,
+        handle: handle.clone(),
+        keeper,
+        labels,
+        program: command.program.display().to_string(),
+        report: Some(report),
+        views: Vec::new(),
+        listener: None,
+        gateway: None,
+        exit: Exit::KILLED,
+    };
+    let thread = thread::Builder::new().name("sandbox".to_owned());
+    thread.spawn(move || supervisor.run()).map_err(Error::during("start a thread"))?;
+    let vanished =
+        |_| Err(Error::during("set the sandbox up")(io::Error::other("its init was killed")).into());
+    match outcome.recv().unwrap_or_else(vanished) {
+        Ok(()) => Ok(handle),
+        Err(failure) => {
+            handle.wait();
+            Err(failure)
+        }
+    }
+}
+
+struct Supervisor {
+    plan: Arc<Plan>,
+    handle: Handle,
+    keeper: process::Child,
+    labels: Vec<Label>,
+    program: String,
+    /// Where to say whether the command started, until that has been said.
+    report: Option<mpsc::Sender<Result<(), Failure>>>,
+    views: Vec<View>,
+    listener: Option<Arc<OwnedFd>>,
+    gate: Arc<Gate>,
+    gateway: Option<Gateway>,
+    exit: Exit,
+}
+
+/// What is ready to be read.
+#[derive(Default)]
+struct Ready {
+    message: bool,
+    notification: bool,
+    sockets: bool,
+}
+
+impl Supervisor {
+    fn run(mut self) {
+        loop {
+            let ready = self.wait();
+            if ready.notification {
+                self.serve_notification();
+            }
+            if let Some(gateway) = self.gateway.as_mut().filter(|_| ready.sockets) {
+                gateway.serve_sockets();
+            }
+            if ready.message && !self.serve_message() {
+                return;
+            }
+        }
+    }
+
+    fn wait(&mut self) -> Ready {
+        let listener = self.listener.as_ref().map(|listener| listener.as_fd());
+        let sockets = self.gateway.iter().flat_map(Gateway::sockets);
+        let watched = [self.handle.remote().as_fd()].into_iter().chain(listener).chain(sockets);
+        let mut polled: Vec<_> =
+            watched.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN)).collect();
+        if rustix::event::poll(&mut polled, None).is_err() {
+            return Ready::default();
+        }
+        let mut events = polled.iter().map(PollFd::revents);
+        let message = events.next().is_some_and(|events| !events.is_empty());
+        let from_filter = listener.and_then(|_| events.next()).unwrap_or(PollFlags::empty());
+        let sockets = events.any(|events| !events.is_empty());
+        // No process under the filter is left.
+        if from_filter.contains(PollFlags::HUP) {
+            self.listener = None;
+        }
+        Ready { message, notification: from_filter.contains(PollFlags::IN), sockets }
+    }
+
+    fn serve_notification(&mut self) {
+        let Some(notification) = self.listener.as_ref().and_then(Notification::receive) else { return };
+        match (notification.call, &mut self.gateway) {
+            (libc::SYS_execve | libc::SYS_execveat, _) => self.gate.serve(notification),
+            (libc::SYS_connect, Some(gateway)) => gateway.serve_connect(notification, self.handle.remote()),
+            _ => metadata::serve(&self.plan, notification),
+        }
+    }
+
+    /// Gives false when the sandbox has ended.
+    fn serve_message(&mut self) -> bool {
+        let Some(([kind, first, second], descriptor)) = self.handle.remote().receive() else { return false };
+        let outcome = match kind {
+            protocol::DESCRIPTOR => match self.take_descriptor(Handover::decode(first, second), descriptor) {
+                Ok(()) => return true,
+                Err(error) => Err(error.into()),
+            },
+            protocol::STARTED => Ok(()),
+            // After the start, the only steps that run are those that make a socket.
+            protocol::FAILED if self.report.is_none() => {
+                return self.take_descriptor(Some(Handover::Socket), None).is_ok();
+            }
+            protocol::FAILED => Err(self.explain(first, os_error(second))),
+            protocol::NO_NAMESPACES => {
+                let error = Error::during("make the sandbox's first process")(os_error(second));
+                Err(Failure::Lacks(Mechanism::Namespaces, error))
+            }
+            protocol::EXITED => {
+                self.exit = self.interpret(ExitStatus::from_raw(first.cast_signed()), second != 0);
+                return false;
+            }
+            protocol::GONE => return false,
+            _ => return true,
+        };
+        let goes_on = outcome.is_ok();
+        if let Some(report) = self.report.take() {
+            let _ = report.send(outcome);
+        }
+        goes_on
+    }
+
+    fn take_descriptor(&mut self, what: Option<Handover>, descriptor: Option<OwnedFd>) -> Result<(), Error> {
+        match (what, descriptor) {
+            (Some(Handover::Socket), socket) => {
+                if let Some(gateway) = &mut self.gateway {
+                    gateway.take_socket(socket);
+                }
+            }
+            (Some(Handover::View(index)), Some(device)) => self.serve_view(index as usize, device)?,
+            (Some(Handover::Resolver), Some(socket)) => {
+                self.gateway = Some(Gateway::new(self.plan.clone(), socket))
+            }
+            (Some(Handover::Notifications), Some(listener)) => {
+                let _ = sys::wake_synchronously(listener.as_fd());
+                self.listener = Some(Arc::new(listener));
+            }
+            // The kernel drops a descriptor that the receiver has no room for.
+            _ => return Err(Error::during("take a descriptor from the sandbox")(rustix::io::Errno::MFILE)),
+        }
+        Ok(())
+    }
+
+    fn serve_view(&mut self, index: usize, device: OwnedFd) -> Result<(), Error> {
+        let (layout, referee) = (&self.plan.layout, self.plan.sandbox.referee.clone());
+        let Some((inside, view)) = layout.views().nth(index) else { return Ok(()) };
+        let mut builder = View::builder(&view.source, &view.source, view.policy.clone())
+            .approvals(referee.approvals)
+            .on_refusal(move |refusal| (referee.on_refusal)(&refusal));
+        for protected in &layout.protected {
+            builder = builder.protect(protected.clone());
+        }
+        for (path, _) in layout
+            .beneath(inside)
+            .filter(|(path, _)| layout.cover_above(path).is_some_and(|(top, _)| top == inside))
+        {
+            builder = rebase(path, inside, &view.source)
+                .into_iter()
+                .fold(builder, |builder, path| builder.mount_point(path));
+        }
+        self.views.push(builder.serve(device).map_err(Error::during("start a view"))?);
+        Ok(())
+    }
+
+    fn explain(&self, label: u32, source: io::Error) -> Failure {
+        match self.labels.get(label as usize) {
+            Some(Label::Doing(step)) => Error::during(step)(source).into(),
+            Some(Label::Trying(mechanism, step)) => Failure::Lacks(*mechanism, Error::during(step)(source)),
+            Some(Label::Exec) => Failure::Fatal(match self.gate.last_refusal() {
+                Some(refusal) => Error::Refused(Box::new(refusal)),
+                None => Error::Program { program: self.program.clone(), source },
+            }),
+            None => Error::during("start the command's process")(source).into(),
+        }
+    }
+
+    fn interpret(&self, status: ExitStatus, timed_out: bool) -> Exit {
+        match (status.code(), status.signal()) {
+            _ if timed_out => Exit::TimedOut,
+            _ if !status.success() && self.plan.limits.ran_out_of_memory() => Exit::OutOfMemory,
+            (Some(code), _) => Exit::Code(code),
+            (None, signal) => signal.map_or(Exit::KILLED, Exit::Signal),
+        }
+    }
+}
+
+/// However the thread ends, a panic in the host's listener included, the sandbox ends and its waiters wake.
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.handle.remote().hang_up();
+        (self.listener, self.gateway) = (None, None);
+        self.views.clear();
+        // The kernel takes a while to dismantle namespaces that nothing can use any more.
+        if self.plan.needs_cleanup() || self.exit == Exit::KILLED {
+            let _ = self.keeper.wait();
+        }
+        self.handle.finish(self.exit);
+        let _ = self.keeper.wait();
+    }
+}

@@ -1,0 +1,244 @@
+//! A policy and the surroundings that it is held in.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::net::{IpAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use bailiwick_policy::{Approvals, Layer, LoadError, Policy, Refusal, Request, Verdict};
+
+use crate::environment::Variables;
+use crate::{Child, Command, Error, Gap, GapKind, Mechanism, Proxy, platform};
+
+/// Turns a granted name into addresses. It is asked only once a connection to that name has been allowed.
+pub trait Resolver: Send + Sync + 'static {
+    /// The name's addresses, in the order to try them.
+    fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>>;
+}
+
+impl<F: Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static> Resolver for F {
+    fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        self(name)
+    }
+}
+
+fn system_resolver(name: &str) -> io::Result<Vec<IpAddr>> {
+    Ok((name, 0).to_socket_addrs()?.map(|address| address.ip()).collect())
+}
+
+/// Asks about what escalates, and tells the host of what is refused.
+#[derive(Clone)]
+pub(crate) struct Referee {
+    pub(crate) approvals: Approvals,
+    pub(crate) on_refusal: Arc<dyn Fn(&Refusal) + Send + Sync>,
+}
+
+impl Referee {
+    /// Blocks while a person is asked.
+    pub(crate) fn settle(&self, request: &Request, verdict: &Verdict<'_>) -> Result<(), Box<Refusal>> {
+        self.approvals
+            .settle(request, verdict)
+            .map_err(Box::new)
+            .inspect_err(|refusal| (self.on_refusal)(refusal))
+    }
+}
+
+/// A policy, and the surroundings that commands are confined in. Each [`spawn`](Self::spawn) makes a sandbox of
+/// its own from them.
+///
+/// Paths are the host's. A relative one starts at the policy's root.
+#[derive(Clone)]
+#[must_use]
+pub struct Sandbox {
+    pub(crate) policy: Policy,
+    pub(crate) host_variables: Variables,
+    pub(crate) variables: Variables,
+    pub(crate) start: PathBuf,
+    /// A host folder, and where it is seen inside.
+    pub(crate) shown: Option<(PathBuf, PathBuf)>,
+    pub(crate) exposed: Vec<PathBuf>,
+    pub(crate) protected: Vec<PathBuf>,
+    pub(crate) repositories: Vec<PathBuf>,
+    pub(crate) links: Vec<(PathBuf, PathBuf)>,
+    pub(crate) home: Option<PathBuf>,
+    pub(crate) open_files: Option<u64>,
+    pub(crate) referee: Referee,
+    pub(crate) resolver: Arc<dyn Resolver>,
+    pub(crate) proxy: Option<Proxy>,
+    pub(crate) accepted: BTreeSet<GapKind>,
+    pub(crate) unused: BTreeSet<Mechanism>,
+}
+
+impl Sandbox {
+    /// A sandbox with no approver, none of the host's variables, and no gap accepted.
+    pub fn new(policy: Policy) -> Self {
+        Self {
+            start: PathBuf::from(policy.root()),
+            policy,
+            host_variables: Variables::default(),
+            variables: Variables::default(),
+            shown: None,
+            exposed: Vec::new(),
+            protected: Vec::new(),
+            repositories: Vec::new(),
+            links: Vec::new(),
+            home: None,
+            open_files: None,
+            referee: Referee { approvals: Approvals::none(), on_refusal: Arc::new(|_| ()) },
+            resolver: Arc::new(system_resolver),
+            proxy: None,
+            accepted: BTreeSet::new(),
+            unused: BTreeSet::new(),
+        }
+    }
+
+    /// The policy that it holds.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// The same surroundings under a narrower policy.
+    pub fn narrow(self, layer: Layer) -> Result<Self, LoadError> {
+        Ok(Self { policy: self.policy.narrow(layer)?, ..self })
+    }
+
+    /// Offers the host's variables, usually `std::env::vars_os()`. Only a small floor (`PATH`, language, time
+    /// zone, terminal, user name) and those in `env.allow` pass. The folders on this `PATH` become readable.
+    pub fn host_environment(
+        self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Self { host_variables: Variables(variables), ..self }
+    }
+
+    /// Sets a variable, whatever `env.allow` says.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.variables.0.insert(name.into(), value.into());
+        self
+    }
+
+    /// Starts commands in this folder instead of the policy's root.
+    pub fn start_in(self, folder: impl AsRef<Path>) -> Self {
+        Self { start: self.absolute(folder), ..self }
+    }
+
+    /// Shows one host folder at another absolute path, such as `/workspace`. The policy still speaks of the
+    /// host's path. Without namespaces the folder stays where it is.
+    pub fn show_at(self, folder: impl AsRef<Path>, inside: impl Into<PathBuf>) -> Self {
+        Self { shown: Some((self.absolute(folder), inside.into())), ..self }
+    }
+
+    /// Makes a file or folder readable whatever the path rules say: for a tool's own code.
+    pub fn expose(mut self, path: impl AsRef<Path>) -> Self {
+        self.exposed.push(self.absolute(path));
+        self
+    }
+
+    /// Keeps a file or folder that the policy came from unwritable, unless a grant names it exactly.
+    pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
+        self.protected.push(self.absolute(path));
+        self
+    }
+
+    /// Protects the hooks and settings of the repository in this work tree. That is already so for one at the
+    /// root, at a write grant or directly under one, and for their submodules.
+    pub fn repository(mut self, work_tree: impl AsRef<Path>) -> Self {
+        self.repositories.push(self.absolute(work_tree));
+        self
+    }
+
+    /// Makes `name` a link to `target`, inside only. It grants nothing, and must be in a folder that is not
+    /// itself writable.
+    pub fn link(mut self, name: impl AsRef<Path>, target: impl AsRef<Path>) -> Self {
+        self.links.push((self.absolute(name), self.absolute(target)));
+        self
+    }
+
+    /// Keeps the home in this existing folder, instead of a private one that is thrown away.
+    pub fn home(self, folder: impl AsRef<Path>) -> Self {
+        Self { home: Some(self.absolute(folder)), ..self }
+    }
+
+    /// Gives commands this soft limit on open files instead of the host's. Each file that is open in a view
+    /// takes a descriptor of the host, which may therefore want to raise its own limit and not theirs.
+    pub fn open_files(self, limit: u64) -> Self {
+        Self { open_files: Some(limit), ..self }
+    }
+
+    /// Who is asked when a rule escalates. With none, an escalation is refused.
+    pub fn approvals(mut self, approvals: Approvals) -> Self {
+        self.referee.approvals = approvals;
+        self
+    }
+
+    /// Calls `listener` with each refusal, before the command learns of it. It runs on the sandbox's threads,
+    /// so it should be quick and must not wait for the sandbox.
+    pub fn on_refusal(mut self, listener: impl Fn(&Refusal) + Send + Sync + 'static) -> Self {
+        self.referee.on_refusal = Arc::new(listener);
+        self
+    }
+
+    /// Looks granted names up with this instead of the system's resolver.
+    pub fn resolver(self, resolver: impl Resolver) -> Self {
+        Self { resolver: Arc::new(resolver), ..self }
+    }
+
+    /// Sends granted connections through the host's upstream proxy.
+    pub fn proxy(self, proxy: Proxy) -> Self {
+        Self { proxy: Some(proxy), ..self }
+    }
+
+    /// Starts even if this part of the policy cannot be enforced. Where it can be, it still is.
+    pub fn accept(mut self, gap: GapKind) -> Self {
+        self.accepted.insert(gap);
+        self
+    }
+
+    /// Behaves as on a machine that lacks a mechanism, gaps included.
+    pub fn without(mut self, mechanism: Mechanism) -> Self {
+        self.unused.insert(mechanism);
+        self
+    }
+
+    /// What the policy asks that would go unenforced here, accepted or not.
+    pub fn gaps(&self) -> Result<Vec<Gap>, Error> {
+        platform::gaps(self)
+    }
+
+    /// Where a host path is seen inside. It is the same path, unless [`show_at`](Self::show_at) moves it.
+    pub fn inside(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = self.absolute(path);
+        let moved = self.shown.as_ref().and_then(|(folder, inside)| rebase(&path, folder, inside));
+        moved.filter(|_| platform::has_namespaces(self)).unwrap_or(path)
+    }
+
+    /// Starts a command, and returns once its program is running.
+    pub fn spawn(&self, command: Command) -> Result<Child, Error> {
+        platform::spawn(self, command)
+    }
+
+    pub(crate) fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
+        Path::new(self.policy.root()).join(path).components().collect()
+    }
+
+    /// Fails with those of `gaps` that the host has not accepted.
+    pub(crate) fn require_accepted(&self, gaps: &[Gap]) -> Result<(), Error> {
+        let open: Vec<_> = gaps.iter().filter(|gap| !self.accepted.contains(&gap.kind)).cloned().collect();
+        if open.is_empty() { Ok(()) } else { Err(Error::Gaps(open)) }
+    }
+}
+
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut sandbox = formatter.debug_struct("Sandbox");
+        sandbox.field("policy", &self.policy).field("accepted", &self.accepted).finish_non_exhaustive()
+    }
+}
+
+/// Where `path` would be if the folder `from` were at `to`; `None` if it is not in `from`.
+pub(crate) fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    path.strip_prefix(from).ok().map(|rest| to.components().chain(rest.components()).collect())
+}

@@ -1,0 +1,189 @@
+//! The exec gate, with namespaces and without.
+
+use std::io::ErrorKind;
+use std::sync::{Mutex, mpsc};
+
+use bailiwick_policy::{Answer, Approvals, Question, RefusalCause, Request};
+use bailiwick_sandbox::{Command, Error, Mechanism, Sandbox, Stdio};
+use serde_json::{Value, json};
+
+use crate::project::{Project, Runs, answering, shell};
+
+fn both(project: &Project, commands: Value) -> [Sandbox; 2] {
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}, "proc": commands}));
+    [sandbox.clone(), sandbox.without(Mechanism::Namespaces)]
+}
+
+#[test]
+fn a_push_works_and_a_forced_one_is_refused_however_deep() {
+    let project = Project::new()
+        .with("outer", "#!/bin/sh\nexec env sh -c 'timeout 20 ./inner'")
+        .with("inner", "#!/bin/bash\necho --force | xargs git -C work push -q origin main");
+    let prepare = "git init -q --bare remote; git init -qb main work; cd work; git remote add origin ../remote; \
+                   git commit -qm one --allow-empty; git push -q origin main; git commit -qm two --amend --allow-empty";
+    let forced = [
+        "git -C work push -q --force origin main",
+        "cd work; git push -qf origin main",
+        "git -C work push -q origin +main",
+        "./outer",
+        "git -C work rebase -q --root --exec 'git push -q --force origin HEAD:main'",
+        "ln -s $(command -v git) alias; ./alias -C work push -q --force origin main",
+    ];
+    let allow = json!(["git *", "./outer", "./alias *", "ln *"]);
+    let [granted, _] = both(&project, json!({"allow": allow}));
+    let subject = "git -C remote log --format=%s main; rm -rf work remote alias";
+    for push in forced {
+        granted.sh(&format!("({prepare}); {push}")).ok();
+        assert_eq!(project.host(subject), "two\n");
+        for sandbox in both(&project, json!({"allow": allow, "deny": "git push --force*"})) {
+            let refusal = sandbox.sh(&format!("({prepare}); {push}")).refused("git push --force*");
+            assert_eq!(refusal.ruling.rule.as_deref(), Some("git push --force*"));
+            assert_eq!(project.host(subject), "one\n");
+        }
+    }
+}
+
+#[test]
+fn a_program_with_no_grant_is_refused_once() {
+    let project = Project::new();
+    for (granted, sandbox) in
+        both(&project, json!({"allow": "id *"})).iter().zip(both(&project, json!({"allow": "git *"})))
+    {
+        for script in ["id -u", "/usr/bin/id -u", "env nice sh -c 'id -u'", "git --version; id -u"] {
+            granted.sh(&script.replace("git --version", ":")).ok();
+            let run = sandbox.sh(script).fails_with("Permission denied");
+            assert_eq!(run.refusals.len(), 1);
+            assert_eq!(run.refused("id -u").request, Request::Argv(vec!["id".into(), "-u".into()]));
+        }
+    }
+}
+
+#[test]
+fn the_command_itself_is_judged() {
+    let project = Project::new();
+    for sandbox in both(&project, json!({"allow": "id -u"})) {
+        assert!(sandbox.spawn(Command::new("id").arg("-u").stdout(Stdio::Null)).unwrap().wait().success());
+        assert!(
+            matches!(sandbox.spawn(Command::new("id").arg("-g")), Err(Error::Refused(refusal)) if refusal.to_string().contains("id -g"))
+        );
+        assert!(
+            matches!(sandbox.spawn(Command::new("no-such")), Err(Error::Program { source, .. }) if source.kind() == ErrorKind::NotFound)
+        );
+    }
+}
+
+#[test]
+fn a_name_means_the_program_that_path_finds() {
+    let project =
+        Project::new().with("git", "#!/bin/sh\necho impostor").with("sh", "#!/bin/sh\necho impostor");
+    for sandbox in both(&project, json!({"allow": "./git"})) {
+        assert_eq!(sandbox.sh("./git; $PWD/git").ok(), "impostor\nimpostor\n");
+    }
+    for sandbox in both(&project, json!({"allow": "git *"})) {
+        sandbox.sh("git --version").ok();
+        for script in ["./git", "PATH=$PWD git", "./sh -c true", "bash -c 'exec -a git /usr/bin/id'"] {
+            assert_eq!(sandbox.sh(script).fails_with("Permission denied").refusals.len(), 1, "{script}");
+        }
+    }
+}
+
+#[test]
+fn what_a_granted_program_starts_faces_only_the_restrictions() {
+    let project = Project::new().with("build", "#!/bin/sh\n(setsid sh -c \"sleep 0.1; $1\" &) | cat");
+    for sandbox in both(&project, json!({"allow": "./build *", "deny": "id -g"})) {
+        assert_eq!(sandbox.sh("./build 'expr 1 + 1'").ok(), "2\n");
+        let run = sandbox.sh("./build 'id -g'");
+        assert_eq!((run.stdout.as_str(), run.refusals[0].ruling.rule.as_deref()), ("", Some("id -g")));
+    }
+}
+
+#[test]
+fn an_exec_that_fails_earns_no_trust() {
+    let project = Project::new().with("broken", "#!/no/such/interpreter");
+    for sandbox in both(&project, json!({"allow": "./broken"})) {
+        for then in ["id", "exec sh -c id"] {
+            sandbox.sh(&format!("bash -c 'shopt -s execfail; exec ./broken; {then}'")).refused("id");
+        }
+    }
+}
+
+#[test]
+fn a_process_cannot_mark_itself() {
+    let project = Project::new();
+    let mark = "bash -c 'ulimit -Sx 5'";
+    for (ungated, gated) in
+        both(&project, json!({"allow": true})).iter().zip(both(&project, json!({"allow": []})))
+    {
+        ungated.sh(mark).ok();
+        gated.sh(mark).fails_with("Operation not permitted");
+        gated.sh("bash -c 'ulimit -a; ulimit -n 100'").ok();
+    }
+}
+
+#[test]
+fn a_tool_needs_no_grant_and_all_that_it_starts_does() {
+    let project = Project::new()
+        .with(
+            "../outside/agent",
+            "#!/usr/bin/env python3\nimport os, sys\nsys.exit(os.system(sys.argv[1]) != 0)",
+        )
+        .with("../outside/helper", "#!/bin/sh\n$1");
+    let agent = |line: &str| {
+        let command =
+            Command::new(project.outside.join("agent")).arg(line).stdout(Stdio::Piped).stderr(Stdio::Piped);
+        command.as_tool().tool_folder(&project.outside)
+    };
+    for sandbox in both(&project, json!({"allow": "expr *"})) {
+        let sandbox = sandbox.expose(&project.outside);
+        assert_eq!(sandbox.command(agent("expr 2; ../outside/helper 'expr 3'")).ok(), "2\n3\n");
+        for line in ["id", "python3 -c 1", "../outside/helper id"] {
+            assert_eq!(sandbox.command(agent(line)).refusals.len(), 1, "{line}");
+        }
+    }
+}
+
+#[test]
+fn an_escalation_goes_to_the_approver_and_is_refused_without_one() {
+    let project = Project::new();
+    for sandbox in both(&project, json!({"allow": "expr *", "escalate": "expr 5"})) {
+        for (answer, times) in [(Answer::Once, 2), (Answer::Session, 1)] {
+            let (approvals, questions) = answering(answer);
+            assert_eq!(sandbox.clone().approvals(approvals).sh("expr 4; expr 5; expr 5").ok(), "4\n5\n5\n");
+            assert_eq!(questions.lock().unwrap().len(), times);
+        }
+        let (approvals, questions) = answering(Answer::No);
+        assert_eq!(
+            sandbox.clone().approvals(approvals).sh("expr 5").refused("expr 5").cause,
+            RefusalCause::Declined
+        );
+        assert_eq!(questions.lock().unwrap().len(), 1);
+        assert_eq!(sandbox.sh("expr 5").refused("expr 5").cause, RefusalCause::NoApprover);
+    }
+}
+
+#[test]
+fn other_commands_run_while_a_person_is_asked() {
+    let project = Project::new();
+    let [sandbox, _] = both(&project, json!({"allow": true, "escalate": "expr 5"}));
+    let (release, released) = mpsc::channel::<()>();
+    let (released, asked) = (Mutex::new(released), project.root.join("asked"));
+    let approver = move |_: &Question| {
+        std::fs::write(&asked, "")?;
+        released.lock().unwrap().recv()?;
+        Ok(Answer::Once)
+    };
+    let script = "expr 5 & until [ -e asked ]; do sleep 0.01; done; expr 4; wait";
+    let mut child = sandbox.approvals(Approvals::new(approver)).spawn(shell(script)).unwrap();
+    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(child.stdout.take().unwrap()));
+    assert_eq!(lines.next().unwrap().unwrap(), "4");
+    release.send(()).unwrap();
+    assert_eq!(lines.next().unwrap().unwrap(), "5");
+}
+
+#[test]
+fn a_long_command_line_is_read_whole() {
+    let project = Project::new();
+    let [sandbox, _] = both(&project, json!({"allow": true, "deny": "ls --last"}));
+    sandbox.sh("ls -d $(yes . | head -n 50000) >/dev/null").ok();
+    sandbox.sh("ls -d $(yes . | head -n 50000) --last").refused("ls --last");
+}

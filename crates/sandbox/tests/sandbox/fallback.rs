@@ -1,0 +1,107 @@
+//! Machines that lack a mechanism: the gaps, and what still holds once they are accepted.
+
+use std::net::TcpListener;
+
+use bailiwick_sandbox::{GapKind, Mechanism};
+use serde_json::json;
+
+use crate::project::{Project, Runs};
+
+const DENIED: &str = "Permission denied";
+
+fn project() -> Project {
+    Project::new().with("src/main.rs", "code").with("data/.env", "KEY").with("secret", "hidden")
+}
+
+#[test]
+fn whole_folders_hold_without_namespaces() {
+    let project = project();
+    let actions = [
+        "cat secret",
+        "ls .",
+        "touch src/new",
+        "echo x >> src/main.rs",
+        "truncate -s1 src/main.rs",
+        "chmod 600 src/main.rs",
+        "ln -sf ../secret data/link; chmod 600 data/link",
+        "touch -cd 2001-01-01 secret",
+        "mv src/main.rs data/; mv data/main.rs src/",
+    ];
+    let granted = project.sandbox(json!({"fs": {"write": "./**"}})).without(Mechanism::Namespaces);
+    let sandbox =
+        project.sandbox(json!({"fs": {"read": "./src", "write": "./data"}})).without(Mechanism::Namespaces);
+    assert_eq!(sandbox.gaps().unwrap(), []);
+    for action in actions {
+        granted.sh(action).ok();
+        sandbox.sh(action).fails_with(DENIED);
+    }
+    let work = "cp -a src data/copy; chmod 751 data/copy/new; touch -d @86400 data/copy/new; tar cf - src | tar xf - -C data";
+    sandbox.sh(work).ok();
+    assert_eq!(project.host("stat -c '%a %Y' data/copy/new"), "751 86400\n");
+}
+
+#[test]
+fn the_private_folders_are_removed_without_namespaces() {
+    let project = project();
+    let sandbox = project
+        .sandbox(json!({}))
+        .without(Mechanism::Namespaces)
+        .host_environment([("TMPDIR", &project.outside)]);
+    let made = sandbox.sh("mkdir -p ~/a/b; chmod 0 ~/a; mktemp").ok();
+    assert!(made.starts_with(project.outside.to_str().unwrap()));
+    assert_eq!(project.host("ls -A ../outside"), "");
+}
+
+#[test]
+fn the_network_is_closed_without_namespaces_unless_the_gap_is_accepted() {
+    let project = project();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect = format!("bash -c ': </dev/tcp/127.0.0.1/{}'", server.local_addr().unwrap().port());
+    let granted = project.sandbox(json!({"network": {"allow": "localhost"}})).without(Mechanism::Namespaces);
+    assert_eq!(granted.stopping_gaps(), [GapKind::Hosts]);
+    let granted = granted.accept(GapKind::Hosts);
+    granted.sh(&connect).ok();
+    granted.sh("cat secret").fails_with(DENIED);
+    project
+        .sandbox(json!({}))
+        .without(Mechanism::Namespaces)
+        .accept(GapKind::Hosts)
+        .sh(&connect)
+        .fails_with(DENIED);
+}
+
+#[test]
+fn path_rules_are_a_gap_without_views_and_the_rest_still_holds() {
+    let project = project();
+    let policy = json!({"fs": {"read": "./src", "write": "./data", "deny": ".env"}, "proc": {"allow": ["cat *", "touch *"]}});
+    for (missing, hidden, read_only) in
+        [(Mechanism::Fuse, "No such file", "Read-only"), (Mechanism::Namespaces, DENIED, DENIED)]
+    {
+        let sandbox = project.sandbox(policy.clone()).without(missing);
+        assert_eq!(sandbox.stopping_gaps(), [GapKind::PathRules]);
+        assert_eq!(sandbox.clone().accept(GapKind::Hosts).stopping_gaps(), [GapKind::PathRules]);
+        let sandbox = sandbox.accept(GapKind::PathRules);
+        assert_eq!(sandbox.sh("cat data/.env src/main.rs; touch data/new").ok(), "KEYcode");
+        sandbox.sh("cat secret").fails_with(hidden);
+        sandbox.sh("touch src/new").fails_with(read_only);
+        sandbox.sh("id").refused("id");
+    }
+}
+
+#[test]
+fn an_accepted_gap_changes_nothing_where_the_rule_can_be_held() {
+    let project = project();
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**", "deny": ".env"}}));
+    if sandbox.has_views_or(GapKind::PathRules) {
+        sandbox.accept(GapKind::PathRules).sh("cat data/.env").refused(".env");
+    }
+}
+
+#[test]
+fn the_mounts_hold_alone_and_with_neither_wall_paths_are_a_gap() {
+    let project = project();
+    let sandbox = project.sandbox(json!({"fs": {"read": "./src"}})).without(Mechanism::Landlock);
+    sandbox.sh("cat src/main.rs").ok();
+    sandbox.sh("touch src/new").fails_with("Read-only");
+    assert_eq!(sandbox.without(Mechanism::Namespaces).stopping_gaps(), [GapKind::Paths, GapKind::Signals]);
+}

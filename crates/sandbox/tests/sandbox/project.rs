@@ -1,0 +1,181 @@
+//! A project on disk, and commands run in it.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use bailiwick_policy::{Anchors, Answer, Approvals, Layer, Policy, Question, Refusal};
+use bailiwick_sandbox::{Child, Command, Error, Exit, GapKind, Mechanism, Sandbox, Stdio, Support};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A root, a home and a folder outside both, side by side.
+pub(crate) struct Project {
+    _folder: TempDir,
+    pub(crate) root: PathBuf,
+    pub(crate) home: PathBuf,
+    pub(crate) outside: PathBuf,
+}
+
+impl Project {
+    pub(crate) fn new() -> Self {
+        Self::within("/tmp")
+    }
+
+    pub(crate) fn within(parent: &str) -> Self {
+        let folder = tempfile::tempdir_in(parent).unwrap();
+        let [root, home, outside] = ["project", "home", "outside"].map(|name| folder.path().join(name));
+        [&root, &home, &outside].into_iter().for_each(|path| fs::create_dir(path).unwrap());
+        Self { _folder: folder, root, home, outside }
+    }
+
+    pub(crate) fn with(self, name: &str, content: &str) -> Self {
+        let path = self.root.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        if content.starts_with("#!") {
+            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        self
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.root.join(name)).unwrap()
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.root.join(name).symlink_metadata().is_ok()
+    }
+
+    /// Runs a script unconfined in the root.
+    pub(crate) fn host(&self, script: &str) -> String {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-ec", script]).current_dir(&self.root).env("HOME", &self.home).envs(GIT_IDENTITY);
+        let output = shell.output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Every program is granted, unless the policy has a `proc` block.
+    pub(crate) fn sandbox(&self, mut policy: Value) -> Sandbox {
+        policy.as_object_mut().unwrap().entry("proc").or_insert(serde_json::json!({"allow": true}));
+        let anchors = Anchors::new(self.root.to_str().unwrap()).with_home(self.home.to_str().unwrap());
+        let policy =
+            Policy::new(Layer::new("test", serde_json::from_value(policy).unwrap()), &anchors).unwrap();
+        let sandbox = Sandbox::new(policy).resolver(|name: &str| panic!("{name} was looked up"));
+        GIT_IDENTITY.into_iter().fold(sandbox, |sandbox, (name, value)| sandbox.env(name, value))
+    }
+}
+
+const GIT_IDENTITY: [(&str, &str); 4] = [
+    ("GIT_AUTHOR_NAME", "test"),
+    ("GIT_AUTHOR_EMAIL", "test@example.invalid"),
+    ("GIT_COMMITTER_NAME", "test"),
+    ("GIT_COMMITTER_EMAIL", "test@example.invalid"),
+];
+
+#[derive(Debug)]
+pub(crate) struct Run {
+    pub(crate) exit: Exit,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+    pub(crate) refusals: Vec<Refusal>,
+}
+
+impl Run {
+    /// Asserts success, and gives the output.
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert!(self.exit.success(), "{self:#?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub(crate) fn fails_with(self, message: &str) -> Self {
+        assert!(!self.exit.success() && self.stderr.contains(message), "expected {message:?}: {self:#?}");
+        self
+    }
+
+    /// Asserts failure with a refusal whose reason holds `reason`, and gives that refusal.
+    #[track_caller]
+    pub(crate) fn refused(self, reason: &str) -> Refusal {
+        let found = self.refusals.iter().find(|refusal| refusal.to_string().contains(reason));
+        assert!(!self.exit.success() && found.is_some(), "expected a refusal with {reason:?}: {self:#?}");
+        found.unwrap().clone()
+    }
+}
+
+pub(crate) fn shell(script: &str) -> Command {
+    Command::new("sh").args(["-ec", script]).stdin(Stdio::Null).stdout(Stdio::Piped).stderr(Stdio::Piped)
+}
+
+pub(crate) trait Runs {
+    fn command(&self, command: Command) -> Run;
+
+    fn sh(&self, script: &str) -> Run {
+        self.command(shell(script))
+    }
+
+    /// The gaps that stop the start.
+    fn stopping_gaps(&self) -> Vec<GapKind>;
+
+    /// Whether views work here. If they do not, asserts that the start fails with `gap`.
+    fn has_views_or(&self, gap: GapKind) -> bool {
+        let has_views = Support::probe().has(Mechanism::Fuse);
+        if !has_views {
+            eprintln!("/dev/fuse is closed to this user, so the named gap is what is tested");
+            assert!(self.stopping_gaps().contains(&gap));
+        }
+        has_views
+    }
+}
+
+impl Runs for Sandbox {
+    fn command(&self, command: Command) -> Run {
+        let refusals = Arc::new(Mutex::new(Vec::new()));
+        let heard = refusals.clone();
+        let sandbox = self.clone().on_refusal(move |refusal| heard.lock().unwrap().push(refusal.clone()));
+        let output = sandbox.spawn(command).unwrap().output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Run { exit: output.exit, stdout, stderr, refusals: refusals.lock().unwrap().clone() }
+    }
+
+    fn stopping_gaps(&self) -> Vec<GapKind> {
+        match self.spawn(shell("true")) {
+            Err(Error::Gaps(gaps)) => {
+                gaps.iter().inspect(|gap| assert!(!gap.fix.is_empty())).map(|gap| gap.kind).collect()
+            }
+            other => other.map(|_| Vec::new()).unwrap(),
+        }
+    }
+}
+
+/// An approver that always gives one answer, and the questions that it has been asked.
+pub(crate) fn answering(answer: Answer) -> (Approvals, Arc<Mutex<Vec<Question>>>) {
+    let questions = Arc::new(Mutex::new(Vec::new()));
+    let asked = questions.clone();
+    let approver = move |question: &Question| {
+        asked.lock().unwrap().push(question.clone());
+        Ok(answer)
+    };
+    (Approvals::new(approver), questions)
+}
+
+/// Starts `script`, runs `meanwhile` on the host once the sandbox is up, and only then lets the script go on.
+pub(crate) fn after_the_start(sandbox: &Sandbox, meanwhile: impl FnOnce(), script: &str) -> Run {
+    let child: Child = sandbox.spawn(shell(&format!("read _ || :; {script}")).stdin(Stdio::Piped)).unwrap();
+    meanwhile();
+    let output = child.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Run { exit: output.exit, stdout, stderr, refusals: Vec::new() }
+}
+
+/// Whether a process whose command line holds `marker` is running.
+pub(crate) fn is_running(marker: &str) -> bool {
+    let lines = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
+    lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(marker))
+}

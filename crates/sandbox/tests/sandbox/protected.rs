@@ -1,0 +1,113 @@
+//! Policy files, and what makes git run a program later.
+
+use bailiwick_sandbox::{GapKind, Mechanism};
+use serde_json::json;
+
+use crate::project::{Project, Runs, after_the_start};
+
+const DENIED: &str = "Permission denied";
+
+fn repository(at: &str) -> Project {
+    let project = Project::new().with(&format!("{at}/file"), "one");
+    project.host(&format!("cd {at}; git init -q; mkdir -p .git/hooks; git add -A; git commit -qm one"));
+    project
+}
+
+#[test]
+fn git_works_but_its_hooks_and_settings_do_not_change() {
+    let project = repository(".");
+    let named = project.sandbox(json!({"fs": {"write": ["./**", "./.git/hooks", "./.git/config"]}}));
+    named.sh("touch .git/hooks/named; git config a.b c").ok();
+
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
+    if sandbox.has_views_or(GapKind::ProtectedFiles) {
+        let views = sandbox
+            .sh("echo two > file; git commit -qam two; grep ' fuse ' /proc/mounts | cut -d' ' -f2")
+            .ok();
+        assert_eq!(views, format!("{}/.git\n", project.root.display()));
+        assert_eq!(project.host("git log --format=%s"), "two\none\n");
+        sandbox.sh("touch .git/hooks/pre-commit").refused("hooks");
+        sandbox.sh("mv .git aside").fails_with("busy");
+        // The host's git replaces the file, which would take a mount on it away.
+        after_the_start(&sandbox, || drop(project.host("git config d.e f")), "echo x >> .git/config")
+            .fails_with(DENIED);
+    }
+}
+
+#[test]
+fn without_views_an_accepted_gap_still_holds_what_a_mount_can() {
+    let project = repository(".");
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}})).without(Mechanism::Fuse);
+    assert_eq!(sandbox.stopping_gaps(), [GapKind::ProtectedFiles]);
+    let sandbox = sandbox.accept(GapKind::ProtectedFiles);
+    sandbox.sh("echo two > file; git commit -qam two").ok();
+    sandbox.sh("touch .git/hooks/pre-commit").fails_with("Read-only file system");
+    sandbox.sh("mv .git aside").fails_with("busy");
+}
+
+#[test]
+fn a_repository_under_a_grant_cannot_be_swapped_for_another() {
+    let project = repository("repos/app").with("repos/plain/file", "");
+    let sandbox = project.sandbox(json!({"fs": {"write": "./repos/**"}}));
+    if sandbox.has_views_or(GapKind::ProtectedFiles) {
+        sandbox.sh("mv repos/plain repos/moved").ok();
+        sandbox.sh("mv repos/app repos/aside").fails_with("busy");
+        sandbox.sh("touch repos/app/.git/hooks/pre-commit").refused("hooks");
+    }
+}
+
+#[test]
+fn a_linked_worktree_brings_its_git_folder() {
+    let project = repository("../outside");
+    project.host("git -C ../outside worktree add -q ../project");
+    assert_eq!(project.sandbox(json!({"fs": {"read": "./**"}})).sh("git log --format=%s").ok(), "one\n");
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
+    if sandbox.has_views_or(GapKind::ProtectedFiles) {
+        sandbox.sh("echo two > file; git commit -qam two").ok();
+        assert_eq!(project.host("git log --format=%s"), "two\none\n");
+        sandbox.sh("touch ../outside/.git/hooks/pre-commit").refused("hooks");
+        sandbox.sh("echo 'gitdir: x' > .git").fails_with("Read-only file system");
+        sandbox.sh("cat ../outside/file").fails_with("No such file");
+    }
+}
+
+#[test]
+fn a_git_file_that_points_at_a_strangers_repository_brings_nothing() {
+    let project = repository("../outside").with(".git", "gitdir: ../outside/.git");
+    assert_eq!(project.host("git log --format=%s"), "one\n");
+    project
+        .sandbox(json!({"fs": {"write": "./**"}}))
+        .sh("cat ../outside/.git/HEAD")
+        .fails_with("No such file");
+}
+
+#[test]
+fn a_policy_file_is_never_writable_unless_it_is_named() {
+    let project = Project::new().with("policy.yaml", "old").with("conf/inner.yaml", "old");
+    for file in ["policy.yaml", "conf/inner.yaml"] {
+        let write = format!("echo new > {file}");
+        project
+            .sandbox(json!({"fs": {"write": ["./**", format!("./{file}")]}}))
+            .protect(file)
+            .sh(&write)
+            .ok();
+        let sandbox = project.sandbox(json!({"fs": {"write": "./**"}})).protect(file);
+        if sandbox.has_views_or(GapKind::ProtectedFiles) {
+            sandbox.sh(&format!("cat {file}; touch {file}.other")).ok();
+            sandbox.sh(&format!("rm {file}")).refused(file);
+            let save = || drop(project.host(&format!("echo saved > draft; mv draft {file}")));
+            after_the_start(&sandbox, save, &write).fails_with(DENIED);
+            assert_eq!(project.read(file), "saved\n");
+        }
+    }
+}
+
+#[test]
+fn a_protected_folder_needs_no_view() {
+    let project = Project::new().with("a/tier/policy.yaml", "");
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}})).without(Mechanism::Fuse);
+    sandbox.sh("touch a/tier/new; mv a b; mv b a").ok();
+    let sandbox = sandbox.protect("a/tier");
+    sandbox.sh("touch a/tier/new").fails_with("Read-only file system");
+    sandbox.sh("mv a b").fails_with("busy");
+}
