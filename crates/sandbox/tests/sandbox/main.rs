@@ -1,7 +1,12 @@
 //! Real commands in real sandboxes. Each refusal is first shown to succeed under a policy that grants it.
 
 #![cfg(target_os = "linux")]
-#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests fail as tests do")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    clippy::print_stderr,
+    reason = "helpers of tests fail as tests do"
+)]
 
 mod commands;
 mod fallback;

@@ -1,5 +1,7 @@
 //! Writes a plan as a script. Within each section the steps run in the order in which they are written here.
 
+#![allow(clippy::unnecessary_cast, reason = "the types of some constants differ between glibc and musl")]
+
 pub(super) mod landlock;
 mod mounts;
 mod network;
