@@ -12,7 +12,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlag
 use rustix::io::Errno;
 
 /// Which file a name leads to.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Identity {
     pub(crate) device: u64,
     pub(crate) ino: u64,
@@ -34,7 +34,7 @@ impl Identity {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) struct Stamp {
     size: u64,
-    modified: (i64, u32),
+    pub(crate) modified: (i64, u32),
     changed: (i64, u32),
 }
 

@@ -1,6 +1,7 @@
 //! The names that the kernel knows. A node is a name, not a file: two hard links are two nodes, each with its
 //! own verdict.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::rc::Rc;
@@ -83,11 +84,17 @@ impl Node {
 pub(crate) struct Nodes {
     nodes: HashMap<NodeId, Node>,
     last: NodeId,
+    /// The nodes that were removed from inside, and that the kernel still knows.
+    removed: BTreeSet<(Identity, NodeId)>,
 }
 
 impl Nodes {
     pub(crate) fn new(path: &Path, root: &Statx) -> Self {
-        Self { nodes: [(ROOT, Node::new(path.into(), None, root))].into_iter().collect(), last: ROOT }
+        Self {
+            nodes: [(ROOT, Node::new(path.into(), None, root))].into_iter().collect(),
+            last: ROOT,
+            removed: BTreeSet::new(),
+        }
     }
 
     pub(crate) fn get(&self, id: NodeId) -> Result<&Node, Errno> {
@@ -133,9 +140,17 @@ impl Nodes {
 
     /// The same, for a name that was removed from inside.
     pub(crate) fn remove(&mut self, folder: NodeId, name: &OsStr) {
-        if let Some(node) = self.unname(folder, name).and_then(|id| self.nodes.get_mut(&id)) {
+        if let Some(id) = self.unname(folder, name)
+            && let Some(node) = self.nodes.get_mut(&id)
+        {
             node.was_removed = true;
+            self.removed.insert((node.identity, id));
         }
+    }
+
+    /// Whether a file may still be open under a name that was removed.
+    pub(crate) fn has_removed_name(&self, file: Identity) -> bool {
+        self.removed.range((file, NodeId::MIN)..=(file, NodeId::MAX)).next().is_some()
     }
 
     /// Gives a node that has no name a new one, and all beneath it their new paths.
@@ -169,6 +184,7 @@ impl Nodes {
             return None;
         }
         let node = self.nodes.remove(&id)?;
+        self.removed.remove(&(node.identity, id));
         if let Some((folder, name)) = node.parent.zip(node.path.file_name()) {
             self.unname(folder, name);
         }

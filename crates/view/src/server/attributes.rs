@@ -52,9 +52,11 @@ impl Server {
     /// One that the host has moved is now under rules that were never consulted, so it is not reached `to_change`.
     pub(super) fn reach(&self, id: NodeId, to_change: bool) -> Result<(Arc<OwnedFd>, Statx), Errno> {
         self.open_node(id, OFlags::PATH).map(|(file, status)| (Arc::new(file), status)).or_else(|errno| {
-            let file = &self.handle(*self.nodes.get(id)?.handles.first().ok_or(errno)?)?.file;
+            let node = self.nodes.get(id)?;
+            let file = &self.handle(*node.handles.first().ok_or(errno)?)?.file;
             let status = disk::status(file)?;
-            if to_change && status.stx_nlink > 0 { Err(errno) } else { Ok((Arc::clone(file), status)) }
+            let was_moved = status.stx_nlink > 0 && !node.was_removed && errno == Errno::STALE;
+            if to_change && was_moved { Err(errno) } else { Ok((Arc::clone(file), status)) }
         })
     }
 
@@ -109,7 +111,18 @@ impl Server {
             };
             rustix::fs::utimensat(CWD, disk::alias(&file), &times, AtFlags::empty())?;
         }
-        reply(self.describe(call.node, &disk::status(&file)?)?)
+        self.describe_changed(call.node, disk::status(&file)?)
+    }
+
+    /// The kernel drops a file's content when its modification time changes, except in this reply. So an open file
+    /// keeps its old time until it is next asked for, lest an edit through another name be passed over.
+    fn describe_changed(&mut self, id: NodeId, mut status: Statx) -> Outcome {
+        let node = self.nodes.get(id)?;
+        if node.handles.is_empty() {
+            return reply(self.describe(id, &status)?);
+        }
+        (status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec) = node.described.modified;
+        reply(abi::AttrOut { valid_seconds: 0, ..self.describe(id, &status)? })
     }
 
     pub(super) fn describe_volume(&mut self, call: Call<'_>) -> Outcome {

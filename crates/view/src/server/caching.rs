@@ -70,9 +70,11 @@ impl Server {
         let watched = if node.folder.is_some() {
             node.watch().is_some() && self.questions.waiting_at(id).next().is_none()
         } else {
-            // A change through another hard link is reported to that link's folder.
+            // A change through another hard link is reported under that link's name.
             let parent = node.parent.and_then(|parent| self.nodes.get(parent).ok());
-            status.stx_nlink == 1 && parent.and_then(Node::watch).is_some()
+            status.stx_nlink == 1
+                && !self.nodes.has_removed_name(node.identity)
+                && parent.and_then(Node::watch).is_some()
         };
         if watched { WATCHED } else { 0 }
     }

@@ -53,24 +53,18 @@ impl Server {
         let flags = host_flags(asked);
         let access = if flags.intersects(OFlags::ACCMODE) { Access::Write } else { Access::Read };
         self.permit(&call, access, &self.path(call.node)?)?;
-        let (file, mut status) = match self.open_node(call.node, flags) {
-            Err(Errno::STALE) => self.open_removed(call.node, flags),
-            opened => opened,
-        }?;
+        let (file, mut status) = if self.nodes.get(call.node)?.was_removed {
+            // It is still open, and is being opened again through `/proc/self/fd`.
+            let (file, status) = self.reach(call.node, true)?;
+            (disk::reopen(file, flags)?, status)
+        } else {
+            self.open_node(call.node, flags)?
+        };
         if asked.contains(OFlags::TRUNC) {
             rustix::fs::ftruncate(&file, 0)?;
             status = disk::status(&file)?;
         }
         reply(self.add_handle(call.node, file, &status, asked)?)
-    }
-
-    /// A file that was removed inside while it was open can be opened again through `/proc/self/fd`.
-    fn open_removed(&self, id: NodeId, flags: OFlags) -> Result<(OwnedFd, Statx), Errno> {
-        if !self.nodes.get(id)?.was_removed {
-            return Err(Errno::STALE);
-        }
-        let (file, status) = self.reach(id, true)?;
-        Ok((disk::reopen(file, flags)?, status))
     }
 
     /// Keeps an open file, and sees to it that the kernel serves its current content.
