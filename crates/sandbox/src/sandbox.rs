@@ -69,6 +69,7 @@ pub struct Sandbox {
     pub(crate) proxy: Option<Proxy>,
     pub(crate) accepted: BTreeSet<GapKind>,
     pub(crate) unused: BTreeSet<Mechanism>,
+    guards: Vec<Arc<dyn Send + Sync>>,
 }
 
 impl Sandbox {
@@ -91,6 +92,7 @@ impl Sandbox {
             proxy: None,
             accepted: BTreeSet::new(),
             unused: BTreeSet::new(),
+            guards: Vec::new(),
         }
     }
 
@@ -200,6 +202,12 @@ impl Sandbox {
     /// Behaves as on a machine that lacks a mechanism, gaps included.
     pub fn without(mut self, mechanism: Mechanism) -> Self {
         self.unused.insert(mechanism);
+        self
+    }
+
+    /// Keeps a guard, such as a lock, for as long as this value, a clone of it or one of their commands lasts.
+    pub fn holding(mut self, guard: impl Send + Sync + 'static) -> Self {
+        self.guards.push(Arc::new(guard));
         self
     }
 

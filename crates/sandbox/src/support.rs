@@ -24,6 +24,16 @@ impl Mechanism {
     /// Every mechanism.
     pub const ALL: &[Self] = &[Self::Namespaces, Self::Fuse, Self::Landlock, Self::Cgroups];
 
+    /// The name that people see and type.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Namespaces => "namespaces",
+            Self::Fuse => "fuse",
+            Self::Landlock => "landlock",
+            Self::Cgroups => "cgroups",
+        }
+    }
+
     /// What it enforces.
     pub fn purpose(self) -> &'static str {
         match self {
@@ -57,12 +67,7 @@ impl Mechanism {
 
 impl fmt::Display for Mechanism {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Namespaces => "namespaces",
-            Self::Fuse => "fuse",
-            Self::Landlock => "landlock",
-            Self::Cgroups => "cgroups",
-        })
+        formatter.pad(self.name())
     }
 }
 

@@ -1,10 +1,44 @@
 //! Commands that run a program under a policy.
 
+mod console;
+mod doctor;
+mod options;
+mod refusals;
+mod run;
+
+use std::ffi::OsString;
+
+use self::options::Options;
 use crate::context::{Context, Outcome};
 
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Run a command that the kernel holds to a policy
+    ///
+    /// Exits with the command's own status; 126 if the policy refuses the command, 127 if there is no such
+    /// program, 125 if it cannot be confined, and 124 if it runs out of time.
+    Exec(Invocation),
+    /// Run an existing agent program confined: it needs no grant, and all that it starts does
+    ///
+    /// As `exec`, but the program is looked up on the host, and its install folder is readable inside.
+    Launch(Invocation),
+    /// Show what this machine can enforce, and the fix for what it cannot
+    Doctor,
+}
 
-pub(crate) fn run(command: Command, _context: &Context) -> Outcome {
-    match command {}
+#[derive(Debug, clap::Args)]
+pub(crate) struct Invocation {
+    #[command(flatten)]
+    options: Options,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    words: Vec<OsString>,
+}
+
+pub(crate) fn run(command: Command, context: &Context) -> Outcome {
+    match command {
+        Command::Exec(invocation) => run::exec(&invocation, context),
+        Command::Launch(invocation) => run::launch(&invocation, context),
+        Command::Doctor => doctor::run(context),
+    }
 }

@@ -50,16 +50,19 @@ pub(super) fn start(
     let (plan, handle, (report, outcome)) = (Arc::new(plan), Handle::new(remote), mpsc::channel());
     let supervisor = Supervisor {
         gate: Arc::new(Gate::new(plan.clone(), command)),
+        ending: Ending {
+            handle: handle.clone(),
+            keeper,
+            exit: Exit::KILLED,
+            needs_cleanup: plan.needs_cleanup(),
+        },
         plan,
-        handle: handle.clone(),
-        keeper,
         labels,
         program: command.program.display().to_string(),
         report: Some(report),
         views: Vec::new(),
         listener: None,
         gateway: None,
-        exit: Exit::KILLED,
     };
     let thread = thread::Builder::new().name("sandbox".to_owned());
     thread.spawn(move || supervisor.run()).map_err(Error::during("start a thread"))?;
@@ -76,8 +79,6 @@ pub(super) fn start(
 
 struct Supervisor {
     plan: Arc<Plan>,
-    handle: Handle,
-    keeper: process::Child,
     labels: Vec<Label>,
     program: String,
     /// Where to say whether the command started, until that has been said.
@@ -86,7 +87,15 @@ struct Supervisor {
     listener: Option<Arc<OwnedFd>>,
     gate: Arc<Gate>,
     gateway: Option<Gateway>,
+    /// Dropped last, so that a waiter wakes only once all the rest has been given up.
+    ending: Ending,
+}
+
+struct Ending {
+    handle: Handle,
+    keeper: process::Child,
     exit: Exit,
+    needs_cleanup: bool,
 }
 
 /// What is ready to be read.
@@ -116,7 +125,7 @@ impl Supervisor {
     fn wait(&mut self) -> Ready {
         let listener = self.listener.as_ref().map(|listener| listener.as_fd());
         let sockets = self.gateway.iter().flat_map(Gateway::sockets);
-        let watched = [self.handle.remote().as_fd()].into_iter().chain(listener).chain(sockets);
+        let watched = [self.ending.handle.remote().as_fd()].into_iter().chain(listener).chain(sockets);
         let mut polled: Vec<_> =
             watched.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN)).collect();
         if rustix::event::poll(&mut polled, None).is_err() {
@@ -137,14 +146,18 @@ impl Supervisor {
         let Some(notification) = self.listener.as_ref().and_then(Notification::receive) else { return };
         match (notification.call, &mut self.gateway) {
             (libc::SYS_execve | libc::SYS_execveat, _) => self.gate.serve(notification),
-            (libc::SYS_connect, Some(gateway)) => gateway.serve_connect(notification, self.handle.remote()),
+            (libc::SYS_connect, Some(gateway)) => {
+                gateway.serve_connect(notification, self.ending.handle.remote())
+            }
             _ => metadata::serve(&self.plan, notification),
         }
     }
 
     /// Gives false when the sandbox has ended.
     fn serve_message(&mut self) -> bool {
-        let Some(([kind, first, second], descriptor)) = self.handle.remote().receive() else { return false };
+        let Some(([kind, first, second], descriptor)) = self.ending.handle.remote().receive() else {
+            return false;
+        };
         let outcome = match kind {
             protocol::DESCRIPTOR => match self.take_descriptor(Handover::decode(first, second), descriptor) {
                 Ok(()) => return true,
@@ -161,7 +174,7 @@ impl Supervisor {
                 Err(Failure::Lacks(Mechanism::Namespaces, error))
             }
             protocol::EXITED => {
-                self.exit = self.interpret(ExitStatus::from_raw(first.cast_signed()), second != 0);
+                self.ending.exit = self.interpret(ExitStatus::from_raw(first.cast_signed()), second != 0);
                 return false;
             }
             protocol::GONE => return false,
@@ -239,13 +252,11 @@ impl Supervisor {
 }
 
 /// However the thread ends, a panic in the host's listener included, the sandbox ends and its waiters wake.
-impl Drop for Supervisor {
+impl Drop for Ending {
     fn drop(&mut self) {
         self.handle.remote().hang_up();
-        (self.listener, self.gateway) = (None, None);
-        self.views.clear();
-        // The kernel takes a while to dismantle namespaces that nothing can use any more.
-        if self.plan.needs_cleanup() || self.exit == Exit::KILLED {
+        // Otherwise all inside is known to be dead, and only the kernel's dismantling of the namespaces is left.
+        if self.needs_cleanup || self.exit == Exit::KILLED {
             let _ = self.keeper.wait();
         }
         self.handle.finish(self.exit);

@@ -1,0 +1,69 @@
+//! Asks the person at the terminal about an escalation.
+
+use std::error::Error;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use bailiwick_policy::{Answer, Approvals, Approver, Question};
+use rustix::termios::{self, QueueSelector};
+
+use super::terminal::{Terminal, is_readable};
+use crate::confine::refusals::printable;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+struct Prompt {
+    /// The real terminal, held for one question at a time.
+    screen: Mutex<File>,
+    relay: Option<Arc<Terminal>>,
+}
+
+/// With no terminal, or in its background, there is no one to ask.
+pub(super) fn approvals(relay: Option<Arc<Terminal>>) -> Approvals {
+    let is_ours =
+        |screen: &File| termios::tcgetpgrp(screen).is_ok_and(|group| group == rustix::process::getpgrp());
+    let controlling = File::options().read(true).write(true).open("/dev/tty").ok().filter(is_ours);
+    let relayed = || std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().ok().map(File::from);
+    match controlling.or_else(|| relay.as_ref().and_then(|_| relayed())) {
+        Some(screen) => Approvals::new(Prompt { screen: Mutex::new(screen), relay }).with_timeout(PATIENCE),
+        None => Approvals::none(),
+    }
+}
+
+impl Approver for Prompt {
+    fn ask(&self, question: &Question) -> Result<Answer, Box<dyn Error + Send + Sync>> {
+        // Just after the sandbox has given up, so that silence is reported as silence.
+        let deadline = Instant::now() + PATIENCE + Duration::from_millis(100);
+        let mut screen = self.screen.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut converse = || converse(&mut screen, question, deadline);
+        Ok(match &self.relay {
+            Some(relay) => relay.interrupt(converse),
+            None => converse(),
+        }?)
+    }
+}
+
+fn converse(screen: &mut File, question: &Question, deadline: Instant) -> io::Result<Answer> {
+    let Some(remaining) = deadline.checked_duration_since(Instant::now()) else { return Ok(Answer::No) };
+    // What was typed before the question is no answer to it.
+    termios::tcflush(&*screen, QueueSelector::IFlush)?;
+    // The first codes undo any colours and character set that the command has left.
+    write!(
+        screen,
+        "\x1b[0m\x1b(B\x0f\nbailiwick: the command wants to {}\n  {}\nAllow it? [y] once, [a] always in this run, [N] no: ",
+        printable(&question.request.to_string()),
+        printable(&question.ruling.reason),
+    )?;
+    let mut line = [0; 256];
+    let length = if is_readable(&*screen, Some(remaining))? { screen.read(&mut line)? } else { 0 };
+    if length == 0 {
+        writeln!(screen)?;
+    }
+    Ok(match line.get(..length).unwrap_or_default().trim_ascii().to_ascii_lowercase().as_slice() {
+        b"y" | b"yes" => Answer::Once,
+        b"a" | b"always" => Answer::Session,
+        _ => Answer::No,
+    })
+}

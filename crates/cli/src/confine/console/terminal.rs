@@ -1,0 +1,118 @@
+//! A pseudo-terminal for the command, relayed to the real one. The command never holds the real terminal, so it
+//! can neither draw over a question nor read its answer.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use bailiwick_sandbox::{Command, Stdio};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, OptionalActions, Termios};
+
+#[derive(Debug)]
+pub(super) struct Terminal {
+    master: File,
+    /// The real terminal's settings, as they were found.
+    original: Termios,
+    /// Held by whoever is using the real terminal. It says whether that is in raw mode.
+    turn: Mutex<bool>,
+}
+
+impl Terminal {
+    /// Leaves the command as it is unless this process is in the foreground of a terminal, for input and output.
+    pub(super) fn attach(command: Command) -> io::Result<(Option<Arc<Self>>, Command)> {
+        let is_background =
+            || termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp());
+        if !io::stdin().is_terminal() || !io::stdout().is_terminal() || is_background() {
+            return Ok((None, command));
+        }
+        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+        pty::grantpt(&master)?;
+        pty::unlockpt(&master)?;
+        let slave = rustix::fs::open(
+            pty::ptsname(&master, Vec::new())?,
+            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        let original = termios::tcgetattr(io::stdin())?;
+        termios::tcsetattr(&slave, OptionalActions::Now, &original)?;
+        let terminal = Self { master: master.into(), original, turn: Mutex::new(false) };
+        terminal.copy_size();
+
+        let errors = if io::stderr().is_terminal() { Stdio::Fd(slave.try_clone()?) } else { Stdio::Inherit };
+        let command = command.stderr(errors).stdout(Stdio::Fd(slave.try_clone()?)).stdin(Stdio::Fd(slave));
+        Ok((Some(Arc::new(terminal)), command.controlling_terminal()))
+    }
+
+    pub(super) fn copy_size(&self) {
+        let _ =
+            termios::tcgetwinsize(io::stdout()).and_then(|size| termios::tcsetwinsize(&self.master, size));
+    }
+
+    /// Copies keys in and output out, until nothing inside has the terminal open.
+    pub(super) fn relay(self: &Arc<Self>) -> io::Result<()> {
+        let keyboard = self.clone();
+        thread::Builder::new().spawn(move || keyboard.copy_keys())?;
+        self.set_raw(&mut self.take_turn(), true);
+        let mut output = [0; 16 * 1024];
+        while let Ok(length @ 1..) = (&self.master).read(&mut output) {
+            let _turn = self.take_turn();
+            // The command must not block on a terminal that is gone.
+            let _ = io::stdout()
+                .write_all(output.get(..length).unwrap_or_default())
+                .and_then(|()| io::stdout().flush());
+        }
+        self.set_raw(&mut self.take_turn(), false);
+        Ok(())
+    }
+
+    fn copy_keys(&self) -> io::Result<()> {
+        let mut keys = [0; 4096];
+        while is_readable(io::stdin(), None)? {
+            let turn = self.take_turn();
+            // A question may have taken what was there.
+            if is_readable(io::stdin(), Some(Duration::ZERO))? {
+                let length @ 1.. = rustix::io::read(io::stdin(), &mut keys)? else { break };
+                drop(turn);
+                (&self.master).write_all(keys.get(..length).unwrap_or_default())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops the relay and restores the real terminal while `interruption` runs.
+    pub(super) fn interrupt<T>(&self, interruption: impl FnOnce() -> T) -> T {
+        let mut is_raw = self.take_turn();
+        let was_raw = *is_raw;
+        self.set_raw(&mut is_raw, false);
+        let result = interruption();
+        self.set_raw(&mut is_raw, was_raw);
+        result
+    }
+
+    fn take_turn(&self) -> MutexGuard<'_, bool> {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set_raw(&self, is_raw: &mut bool, raw: bool) {
+        let mut settings = self.original.clone();
+        if raw {
+            settings.make_raw();
+        }
+        *is_raw = raw;
+        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &settings);
+    }
+}
+
+/// Waits for input, for at most `patience`.
+pub(super) fn is_readable(input: impl std::os::fd::AsFd, patience: Option<Duration>) -> io::Result<bool> {
+    let timeout = patience.and_then(|patience| Timespec::try_from(patience).ok());
+    let ready = rustix::io::retry_on_intr(|| {
+        rustix::event::poll(&mut [PollFd::new(&input, PollFlags::IN)], timeout.as_ref())
+    })?;
+    Ok(ready > 0)
+}

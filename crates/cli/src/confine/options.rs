@@ -1,0 +1,137 @@
+//! The options that say what to confine a command to, and the sandbox that they describe.
+
+use std::env;
+use std::net::{IpAddr, ToSocketAddrs};
+
+use bailiwick_host::confine;
+use bailiwick_host::image::Image;
+use bailiwick_policy::Anchors;
+use bailiwick_sandbox::{GapKind, Mechanism, Proxy, Sandbox};
+use camino::Utf8PathBuf;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::context::{Context, Failure, note};
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("source").required(true).multiple(true))]
+pub(crate) struct Options {
+    /// The policy, as YAML or JSON. With --image, the base where the manifest has none, else a narrowing
+    #[arg(long, value_name = "FILE", group = "source")]
+    policy: Option<Utf8PathBuf>,
+    /// Run in this image, seen at /workspace, with its environment and its policy
+    #[arg(long, value_name = "DIR", group = "source")]
+    image: Option<Utf8PathBuf>,
+    /// Run in this agent's view of the workspace
+    #[arg(long, value_name = "NAME", group = "source", conflicts_with_all = ["policy", "image"])]
+    agent: Option<String>,
+    /// A further policy, which can only take away; repeatable
+    #[arg(long, value_name = "FILE")]
+    narrow: Vec<Utf8PathBuf>,
+    /// Where relative rules and the command start [default: the current folder]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["image", "agent"])]
+    root: Option<Utf8PathBuf>,
+    /// Keep the command's home in this folder [default: a private one, thrown away]
+    #[arg(long, value_name = "DIR")]
+    home: Option<Utf8PathBuf>,
+    /// Start even if this part of the policy cannot be enforced here; repeatable
+    #[arg(long, value_name = "GAP", value_delimiter = ',', value_parser = named(GapKind::ALL, GapKind::name))]
+    accept_gap: Vec<GapKind>,
+    /// Behave as on a machine that lacks this mechanism; repeatable
+    #[arg(long, value_name = "MECHANISM", value_delimiter = ',', value_parser = named(Mechanism::ALL, Mechanism::name))]
+    without: Vec<Mechanism>,
+    /// Use this address for a name instead of looking it up; the name still needs a grant; repeatable
+    #[arg(long, value_name = "NAME=ADDRESS", value_parser = parse_resolution)]
+    resolve: Vec<(String, IpAddr)>,
+}
+
+impl Options {
+    pub(crate) fn sandbox(&self, context: &Context) -> Result<Sandbox, Failure> {
+        let mut sandbox = self.place(context)?.host_environment(env::vars_os());
+        if let Some(home) = self.home.as_ref().map(|home| context.path(home)) {
+            std::fs::create_dir_all(&home)
+                .map_err(|error| Failure::new(format!("cannot make {home}: {error}")))?;
+            sandbox = sandbox.home(home);
+        }
+        if sandbox.policy().grants_network() {
+            sandbox = proxy()?.into_iter().fold(sandbox, Sandbox::proxy);
+        }
+        let fixed = self.resolve.clone();
+        let sandbox = sandbox.resolver(move |name: &str| {
+            let given: Vec<_> =
+                fixed.iter().filter(|(own, _)| own == name).map(|(_, address)| *address).collect();
+            if given.is_empty() {
+                Ok((name, 0).to_socket_addrs()?.map(|found| found.ip()).collect())
+            } else {
+                Ok(given)
+            }
+        });
+        let sandbox = self.accept_gap.iter().copied().fold(sandbox, Sandbox::accept);
+        Ok(self.without.iter().copied().fold(sandbox, Sandbox::without))
+    }
+
+    fn place(&self, context: &Context) -> Result<Sandbox, Failure> {
+        let narrowings: Vec<_> = self.narrow.iter().map(|file| context.path(file)).collect();
+        let policy = self.policy.as_ref().map(|file| context.path(file));
+        let from_environment = |name: &str| env::var(name).ok();
+        Ok(match (&self.image, &self.agent, policy) {
+            (Some(folder), _, policy) => {
+                let image = Image::open(context.path(folder))?;
+                if policy.is_none() && !image.has_policy() {
+                    note(
+                        "note: the image's manifest has no policy, so no program is granted; give one with --policy",
+                    );
+                }
+                confine::in_image(
+                    &image,
+                    policy.as_deref(),
+                    &narrowings,
+                    context.home.as_deref(),
+                    &from_environment,
+                )?
+            }
+            (None, Some(name), _) => confine::as_agent(
+                &crate::workspace::open(context)?.agent_view(name)?,
+                &narrowings,
+                from_environment,
+            )?,
+            (None, None, Some(policy)) => {
+                let root =
+                    self.root.as_ref().map_or_else(|| context.directory.clone(), |root| context.path(root));
+                let real = root
+                    .canonicalize_utf8()
+                    .map_err(|error| Failure::new(format!("cannot use {root} as the root: {error}")))?;
+                let anchors = context.home.iter().fold(Anchors::new(real), Anchors::with_home);
+                confine::in_place(&policy, &narrowings, &anchors)?
+            }
+            (None, None, None) => return Err(Failure::usage("give --policy, --image or --agent")),
+        })
+    }
+}
+
+/// The upstream proxy that the usual variables name.
+fn proxy() -> Result<Option<Proxy>, Failure> {
+    let first = |names: &[&'static str]| {
+        names
+            .iter()
+            .find_map(|&name| Some((name, env::var(name).ok().filter(|value| !value.trim().is_empty())?)))
+    };
+    let names = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+    let Some((name, address)) = first(&names) else { return Ok(None) };
+    let proxy = Proxy::new(&address).map_err(|error| Failure::new(format!("{name}: {error}")))?;
+    Ok(Some(proxy.bypass(&first(&["no_proxy", "NO_PROXY"]).unwrap_or_default().1)))
+}
+
+/// Parses one of `all` by its name, and lists the names in the help.
+fn named<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().map(|&value| name(value)))
+        .try_map(move |text| all.iter().copied().find(|&value| name(value) == text).ok_or("unknown name"))
+}
+
+fn parse_resolution(text: &str) -> Result<(String, IpAddr), &'static str> {
+    let parsed =
+        text.split_once('=').and_then(|(name, address)| Some((name.to_lowercase(), address.parse().ok()?)));
+    parsed.ok_or("write it as in api.example.com=192.0.2.1")
+}
