@@ -127,6 +127,7 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let tolerance = word.len().div_ceil(4).min(3) + usize::from(word.len() == 4);
     candidates
         .into_iter()
+        .filter(|candidate| candidate.len() + tolerance >= word.len())
         .map(|candidate| (fold(candidate), candidate))
         .filter(|(folded, _)| folded.len().abs_diff(word.len()) <= tolerance)
         .map(|(folded, candidate)| (strsim::osa_distance(&word, &folded), candidate))

@@ -106,6 +106,18 @@ impl Kind {
         }
     }
 
+    /// The kind that is called `name`, or whose folder is.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|kind| kind.as_str() == name || (kind.folder() == name && !name.is_empty()))
+    }
+
+    /// Whether resources of this kind have versions. In any other's name, `@` is a letter like the rest.
+    pub fn is_versioned(self) -> bool {
+        matches!(self, Self::Manifest | Self::Skill | Self::DeliverableSpec)
+    }
+
     /// Whether every tier's file applies at once, so that none shadows another.
     pub fn accumulates(self) -> bool {
         matches!(self, Self::AgentsMd | Self::Policy)

@@ -73,20 +73,18 @@ impl Tiers {
     /// The tiers around the absolute folder `start`: its workspace, that workspace's account, the first `.agents/`
     /// upward, and the ceilings further up. In no workspace and no account, `start` is taken as the workspace.
     pub fn discover(start: &Utf8Path) -> Self {
-        let account = start.ancestors().find(|folder| is_account(folder));
-        let is_in_library =
-            |folder: &Utf8Path| account.is_some_and(|account| folder.starts_with(account.join("library")));
-        let project = start
-            .ancestors()
-            .find(|folder| is_workspace(folder) && !is_in_library(folder) && !is_inner(folder));
-        let project = project.filter(|project| account.is_none_or(|account| project.starts_with(account)));
-        match (project, account) {
-            (Some(project), _) => Self::of_workspace(project).with_shared_from(start),
-            (None, Some(account)) => {
-                Self::new().with(Tier::Org, account).with_shared_from(start).enclosed(account)
-            }
-            (None, None) => Self::of_workspace(start),
-        }
+        let real = start.canonicalize_utf8().unwrap_or_else(|_| start.to_owned());
+        let tiers = match start.ancestors().chain(real.ancestors()).find(|folder| Self::is_root(folder)) {
+            Some(project) if is_workspace(project) => Self::of_workspace(project),
+            Some(account) => Self::new().with(Tier::Org, account).enclosed(account),
+            None => Self::of_workspace(start),
+        };
+        tiers.with_shared_from(start)
+    }
+
+    /// Whether `folder` is the top of a workspace or of an account.
+    pub fn is_root(folder: &Utf8Path) -> bool {
+        (is_workspace(folder) || is_account(folder)) && !is_inner(folder)
     }
 
     /// As [`Tiers::discover`], for a folder that is known to be the workspace.
@@ -126,7 +124,9 @@ impl Tiers {
     }
 
     fn enclosed(mut self, inner: &Utf8Path) -> Self {
-        let is_owner = |folder: &&Utf8Path| is_workspace(folder) || is_account(folder);
+        let is_owner = |folder: &&Utf8Path| {
+            is_workspace(folder) || (folder.parent().is_some() && folder.join("workspaces").is_dir())
+        };
         for folder in inner.ancestors().skip(1).filter(is_owner) {
             let is_known = |other: &Enclosing| other.folder == folder;
             if self.folder(Tier::Org) != Some(folder) && !self.enclosing.iter().any(is_known) {
@@ -143,25 +143,41 @@ impl Tiers {
     }
 }
 
-fn is_account(folder: &Utf8Path) -> bool {
-    // Dev containers keep repositories in /workspaces, and that makes no account of the whole machine.
-    folder.parent().is_some() && folder.join("workspaces").is_dir()
-}
-
+/// The folder whose `workspaces/` holds `project`.
 fn account_of(project: &Utf8Path) -> Option<&Utf8Path> {
     let holder = project.ancestors().skip(1).find(|folder| folder.file_name() == Some("workspaces"))?;
-    holder.parent().filter(|account| is_account(account))
+    // Dev containers keep repositories in /workspaces, and that makes no account of the whole machine.
+    holder.parent().filter(|account| account.parent().is_some())
+}
+
+/// Seen from above, a folder of source code that happens to be called `workspaces` is not enough.
+fn is_account(folder: &Utf8Path) -> bool {
+    let Ok(mut workspaces) = folder.join("workspaces").read_dir_utf8() else { return false };
+    let has_files = ["library", "AGENTS.md", "policy.yaml"].iter().any(|name| folder.join(name).exists());
+    folder.parent().is_some()
+        && (has_files || workspaces.any(|entry| entry.is_ok_and(|entry| is_marked(entry.path()))))
+}
+
+fn is_marked(folder: &Utf8Path) -> bool {
+    ["agents", "manifests", "workspace-manifests"].iter().any(|name| folder.join(name).is_dir())
+        || folder.join("axon.config.ts").is_file()
 }
 
 fn is_workspace(folder: &Utf8Path) -> bool {
-    ["agents", "manifests", "workspace-manifests"].iter().any(|name| folder.join(name).is_dir())
-        || folder.join("axon.config.ts").is_file()
-        || folder
-            .parent()
-            .is_some_and(|parent| parent.file_name() == Some("workspaces") && account_of(folder).is_some())
+    let is_listed = || {
+        folder.parent().and_then(Utf8Path::file_name) == Some("workspaces")
+            && account_of(folder).is_some_and(is_account)
+    };
+    is_marked(folder) || (is_listed() && !is_account(folder))
 }
 
-/// A skill may bundle an `agents/` folder, and `.agents/` is never a workspace.
+/// A library, a module or a skill may hold `agents/` or `manifests/` without being a workspace.
 fn is_inner(folder: &Utf8Path) -> bool {
-    folder.join("SKILL.md").is_file() || folder.components().any(|part| part.as_str() == ".agents")
+    let is_part = |each: &Utf8Path| match each.file_name() {
+        Some(".agents") => true,
+        Some("library") => each.parent().is_some_and(is_account),
+        Some("modules") => each.parent().is_some_and(|owner| is_marked(owner) || is_account(owner)),
+        _ => false,
+    };
+    folder.join("SKILL.md").is_file() || folder.ancestors().any(is_part)
 }

@@ -6,12 +6,13 @@ use camino::Utf8Path;
 
 use crate::context::{Context, note};
 
-/// A path from the start folder if it is beneath it, as people and editors expect.
-pub(super) fn shorten<'a>(context: &Context, file: &'a str) -> &'a str {
-    let starts = [&context.start, &context.directory];
-    let inner =
-        starts.iter().find_map(|start| Utf8Path::new(file).strip_prefix(start).ok()).map(Utf8Path::as_str);
-    inner.filter(|inner| !inner.is_empty()).unwrap_or(file)
+/// A path from the start folder, if it is no further off than the account's files are from a workspace.
+pub(super) fn shorten(context: &Context, file: &str) -> String {
+    let nearby = context.directory.ancestors().take(3).filter(|folder| folder.parent().is_some()).enumerate();
+    let from =
+        |(up, folder)| Some("../".repeat(up) + Utf8Path::new(file).strip_prefix(folder).ok()?.as_str());
+    let short = nearby.chain([(0, context.start.as_path())]).find_map(from);
+    short.filter(|short| !short.is_empty()).unwrap_or_else(|| file.to_owned())
 }
 
 /// Writes each diagnostic to stderr.
@@ -21,7 +22,7 @@ pub(crate) fn report(context: &Context, diagnostics: &[Diagnostic]) {
         let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().collect();
         for diagnostic in of_one_file {
             note(render(
-                shorten(context, &diagnostic.file),
+                &shorten(context, &diagnostic.file),
                 lines.get(diagnostic.line - 1).copied(),
                 diagnostic,
             ));

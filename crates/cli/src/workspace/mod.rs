@@ -1,21 +1,138 @@
 //! Commands that read a workspace's files, and what the other commands need of a workspace.
-#![allow(dead_code, unused_imports, reason = "used by the other command groups as they land")]
+#![allow(dead_code, reason = "used by the other command groups as they land")]
 
 mod diagnostics;
+mod show;
+
+use std::process::ExitCode;
 
 use bailiwick_host::workspace::{self, Surroundings, Workspace};
+use bailiwick_manifest::Format;
 use bailiwick_policy::Layer;
-use bailiwick_resolve::{Bound, Tier};
-use camino::Utf8Path;
+use bailiwick_resolve::{Bound, Kind, Tier};
+use camino::{Utf8Path, Utf8PathBuf};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::json;
 
 pub(crate) use self::diagnostics::report;
+use self::show::Shown;
 use crate::context::{Context, Failure, Outcome, folder_variable};
 
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Write a small working workspace; never overwrites
+    Init {
+        /// Where; the default is here
+        dir: Option<Utf8PathBuf>,
+    },
+    /// Report every fault in a file, a workspace or an account
+    Check {
+        /// Files or folders; the default is the workspace or account around here
+        paths: Vec<Utf8PathBuf>,
+    },
+    /// Print the JSON Schema of an authored format
+    Schema {
+        /// The format
+        #[arg(value_parser = one_of(&Format::ALL, Format::as_str))]
+        kind: Format,
+    },
+    /// Show what is on the ladder
+    List(Scope),
+    /// Show what a name resolves to, what it shadows, and where each value came from
+    Resolve {
+        /// NAME, NAME@1.2.0, NAME@^1 or NAME@latest
+        #[arg(value_name = "REF")]
+        reference: String,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Show who uses a shared file, and where a nearer copy overrides it
+    Uses {
+        /// Such as tool/crm or knowledge/prices.md
+        #[arg(value_name = "KIND/NAME", value_parser = kind_and_name)]
+        resource: (Kind, String),
+    },
+}
 
-pub(crate) fn run(command: Command, _context: &Context) -> Outcome {
-    match command {}
+#[derive(Debug, clap::Args)]
+pub(crate) struct Scope {
+    /// Only this kind of resource
+    #[arg(long, value_parser = one_of(&Kind::ALL, Kind::as_str))]
+    kind: Option<Kind>,
+    /// Look on this agent's ladder, with its own folder
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+}
+
+fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let chosen =
+        move |word: String| all.iter().copied().find(|each| name(*each) == word).ok_or("not a choice");
+    PossibleValuesParser::new(all.iter().copied().map(name)).try_map(chosen)
+}
+
+fn kind_and_name(argument: &str) -> Result<(Kind, String), String> {
+    let parsed =
+        argument.split_once('/').and_then(|(kind, name)| Some((Kind::named(kind)?, name.to_owned())));
+    parsed.ok_or_else(|| {
+        format!("write KIND/NAME, where KIND is one of {}", Kind::ALL.map(Kind::as_str).join(", "))
+    })
+}
+
+pub(crate) fn run(command: Command, context: &Context) -> Outcome {
+    match command {
+        Command::Check { paths } => return check(context, &paths),
+        Command::Init { dir } => {
+            let scaffolded = workspace::init(&context.path(dir.unwrap_or_default()))?;
+            context.print(&scaffolded, Shown(context, &scaffolded))?;
+        }
+        Command::Schema { kind } => {
+            let schema = kind.schema();
+            context.print(&schema, format_args!("{schema:#}\n"))?;
+        }
+        Command::List(Scope { kind, agent }) => {
+            let listings = open(context)?.list(kind, agent.as_deref())?;
+            context.print(&listings, Shown(context, &listings))?;
+        }
+        Command::Resolve { reference, scope: Scope { kind, agent } } => {
+            let explanation = open(context)?.explain(&reference, kind, agent.as_deref())?;
+            context.print(&explanation, Shown(context, &explanation))?;
+        }
+        Command::Uses { resource: (kind, name) } => {
+            let uses = open(context)?.uses(kind, &name)?;
+            context.print(&uses, Shown(context, &uses))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn check(context: &Context, paths: &[Utf8PathBuf]) -> Outcome {
+    let workspace = open(context)?;
+    // From the start as it was typed, so that a linked workspace keeps its account.
+    let paths: Vec<Utf8PathBuf> = paths
+        .iter()
+        .map(|path| match path.components().any(|part| part.as_str() == "..") {
+            true => context.path(path).canonicalize_utf8().unwrap_or_else(|_| context.path(path)),
+            false => context.start.join(path).components().collect(),
+        })
+        .collect();
+    let checked = workspace.check(&paths)?;
+    let (files, errors) = (checked.files.len(), checked.errors());
+    let warnings = checked.diagnostics.len() - errors;
+    if files + warnings == 0 {
+        return Err(Failure::new("there is nothing to check here; `bailiwick init` makes a workspace"));
+    }
+    if !context.json {
+        report(context, &checked.diagnostics);
+    }
+    let count = |number, noun| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    context.print(
+        &json!({ "ok": errors == 0, "files": files, "errors": errors, "warnings": warnings, "diagnostics": checked.diagnostics }),
+        format_args!("checked {}: {}, {}\n", count(files, "file"), count(errors, "error"), count(warnings, "warning")),
+    )?;
+    Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn surroundings(context: &Context) -> Result<Surroundings, Failure> {

@@ -9,15 +9,23 @@
 //! # Ok::<(), bailiwick_host::workspace::Error>(())
 //! ```
 
+mod check;
+mod explain;
+mod scaffold;
+mod uses;
 mod view;
 
 use std::io;
 
-use bailiwick_manifest::{Diagnostic, Faults, MAX_FILE_SIZE, Report};
+use bailiwick_manifest::{Diagnostic, Faults, MAX_FILE_SIZE};
 use bailiwick_policy::Layer;
 use bailiwick_resolve::{Agent, Composition, Resolver, Snapshot, Tier, Tiers};
 use camino::{Utf8Path, Utf8PathBuf};
 
+pub use self::check::Checked;
+pub use self::explain::{Explanation, Listing};
+pub use self::scaffold::{Scaffolded, init};
+pub use self::uses::{Override, User, Uses};
 pub use self::view::AgentView;
 
 /// Why a workspace could not be opened or used.
@@ -125,10 +133,44 @@ impl Workspace {
         Ok(self.snapshot()?.compose(reference)?)
     }
 
+    /// The workspaces of the account, or else this one alone.
+    ///
+    /// # Errors
+    /// If the account's `workspaces/` cannot be listed.
+    pub fn siblings(&self) -> Result<Vec<Self>, Error> {
+        let holder = self
+            .tiers
+            .folder(Tier::Org)
+            .map(|account| account.join("workspaces"))
+            .filter(|holder| holder.is_dir());
+        let mut folders = holder.map(|holder| entries(&holder)).transpose()?.unwrap_or_default();
+        folders.retain(|folder| folder.is_dir());
+        let own = self.tiers.folder(Tier::Project).filter(|own| !folders.iter().any(|folder| folder == own));
+        let as_project = |folder: Utf8PathBuf| {
+            let mut surroundings = Surroundings { start: folder.clone(), ..self.surroundings.clone() };
+            surroundings.tiers.push((Tier::Project, folder));
+            Self::open(&surroundings)
+        };
+        let alone = (own.is_some() || folders.is_empty()).then(|| Ok(self.clone()));
+        folders.into_iter().map(as_project).chain(alone).collect()
+    }
+
     /// An agent, with its prompt, tools and skills.
     pub fn agent(&self, name: &str) -> Result<Agent, Error> {
         Ok(self.snapshot()?.agent(name)?)
     }
+}
+
+/// What a folder holds, in order, without what is hidden.
+fn entries(folder: &Utf8Path) -> Result<Vec<Utf8PathBuf>, Error> {
+    let listing = folder.read_dir_utf8().map_err(Error::of("list", folder))?;
+    let mut paths: Vec<_> = listing
+        .flatten()
+        .filter(|entry| !entry.file_name().starts_with('.'))
+        .map(|entry| entry.into_path())
+        .collect();
+    paths.sort();
+    Ok(paths)
 }
 
 /// Reads a policy file, YAML or JSON, as a layer that is named for the file.
@@ -136,7 +178,7 @@ impl Workspace {
 /// # Errors
 /// If the file cannot be read, or has errors.
 pub fn read_policy(path: &Utf8Path) -> Result<Layer, Error> {
-    let report: Report<_> = bailiwick_manifest::read_policy(path.as_str(), &read_text(path)?);
+    let report = bailiwick_manifest::read_policy(path.as_str(), &read_text(path)?);
     Ok(Layer::new(path.as_str(), report.into_result().map_err(bailiwick_resolve::Error::from)?))
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bailiwick_manifest::{Group, Pin, Tool, ToolGrant, nearest};
+use bailiwick_manifest::{Group, Tool, ToolGrant, nearest};
 use bailiwick_policy::{Block, Grant, Rules};
 
 use crate::error::Gathered;
@@ -165,18 +165,17 @@ fn add_rule(rules: &mut Rules, name: &str) {
 }
 
 fn missing(ladder: &Snapshot, name: &str) -> Error {
-    let error = ladder.find(Kind::Tool, name, &Pin::Any).err();
     let is_shared = || {
         ladder
             .with_shared()
             .winners(Kind::Tool)
             .is_ok_and(|all| all.iter().any(|tool| is_within(name, tool.name())))
     };
-    let fix = match (nearest(name, ["read", "write", "files", "code", "bash", "web"]), error) {
+    let fix = match nearest(name, ["read", "write", "files", "code", "bash", "web"]) {
         _ if is_shared() => "it is in `.agents/`: add `workspace: true` to the agent".to_owned(),
-        (_, Some(Error::NotFound { fix, .. })) if ladder.nearest_name(Kind::Tool, name).is_some() => fix,
-        (Some(group), _) => format!("did you mean the group `{group}`?"),
-        _ => "add it under `tools/`, or name a group: `read`, `write`, `code` or `web`".to_owned(),
+        _ if ladder.nearest_name(Kind::Tool, name).is_some() => return ladder.missing(Kind::Tool, name),
+        Some(group) => format!("did you mean the group `{group}`?"),
+        None => "add it under `tools/`, or name a group: `read`, `write`, `code` or `web`".to_owned(),
     };
     Error::NotFound { kind: Kind::Tool, reference: name.to_owned(), fix }
 }

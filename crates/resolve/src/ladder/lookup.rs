@@ -1,13 +1,14 @@
 //! The one rule for every kind: the nearest tier with a matching version wins, then its newest match.
 
 use std::cmp::Reverse;
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use bailiwick_manifest::{Pin, Reference, nearest};
 
 use super::shelf::Shelf;
 use super::{Resource, Snapshot};
-use crate::{Error, Kind};
+use crate::{Error, Kind, Tier};
 
 /// What a reference resolves to, and what it does not.
 #[derive(Debug, Clone)]
@@ -38,6 +39,16 @@ impl Snapshot {
     #[inline]
     pub fn lookup(&self, kind: Kind, name: &str) -> Result<Option<&Arc<Resource>>, Error> {
         self.search(kind, name, |_| true)
+    }
+
+    /// As [`Snapshot::lookup`], among the versions that `pin` accepts.
+    pub fn lookup_pinned(&self, kind: Kind, name: &str, pin: &Pin) -> Result<Option<&Arc<Resource>>, Error> {
+        self.search(kind, name, |resource| resource.satisfies(pin))
+    }
+
+    /// The error for a name that is not on the ladder, which suggests the nearest one that is.
+    pub fn missing(&self, kind: Kind, name: &str) -> Error {
+        self.not_found(kind, name, &Pin::Any, &|_| true)
     }
 
     #[inline]
@@ -133,8 +144,17 @@ impl Snapshot {
     /// # Errors
     /// If a folder cannot be listed.
     pub fn resources(&self, kind: Kind) -> Result<Vec<&Arc<Resource>>, Error> {
+        self.resources_in(kind, ..)
+    }
+
+    /// As [`Snapshot::resources`], in some tiers only.
+    pub fn resources_in(
+        &self,
+        kind: Kind,
+        tiers: impl RangeBounds<Tier>,
+    ) -> Result<Vec<&Arc<Resource>>, Error> {
         let mut all = Vec::new();
-        for shelf in self.shelves.iter() {
+        for shelf in self.shelves.iter().filter(|shelf| tiers.contains(&shelf.place.tier)) {
             all.extend(shelf.index(kind)?.resources());
         }
         all.sort_by(|one, other| {
@@ -154,7 +174,7 @@ impl Snapshot {
     }
 
     /// The name of a kind that `name` is most likely a misspelling of.
-    pub(crate) fn nearest_name(&self, kind: Kind, name: &str) -> Option<&str> {
+    pub fn nearest_name(&self, kind: Kind, name: &str) -> Option<&str> {
         let indexes = self.shelves.iter().filter_map(|shelf| shelf.index(kind).ok());
         nearest(
             name,

@@ -4,12 +4,12 @@ use std::io::ErrorKind;
 use std::sync::{Arc, OnceLock};
 
 use bailiwick_manifest::{Diagnostic, Faults, Identity, MAX_FILE_SIZE, Origin, Pin, Report};
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use semver::Version;
 
 use super::layout::Candidate;
 use super::place::{Place, Role};
-use crate::source::Stamp;
+use crate::source::{Folder, Stamp};
 use crate::{Definition, Error, Kind, Tier};
 
 /// One file on the ladder. It is parsed when it is first asked for, and once only.
@@ -45,6 +45,20 @@ impl Resource {
             None => drop(resource.text.take()),
         }
         resource
+    }
+
+    /// A file that is on no ladder, to be read as a `kind`. It ranks as the user's own.
+    pub fn loose(kind: Kind, file: &Utf8Path) -> Arc<Self> {
+        let (folder, path) = (file.parent().unwrap_or(file), file.file_name().unwrap_or_default());
+        let named_by = if is_marker(path) { folder.file_name() } else { file.file_stem() };
+        let candidate =
+            Candidate { name: named_by.unwrap_or_default().to_owned(), path: path.to_owned(), yields: false };
+        Arc::new(Self::new(
+            Arc::new(Place::new(Arc::new(Folder::new(folder)), Tier::User)),
+            kind,
+            candidate,
+            None,
+        ))
     }
 
     /// Whether the file is one that the resolver finds and never reads by itself.
@@ -94,14 +108,12 @@ impl Resource {
     /// The folder that is all its own, as a skill's or an agent's is, from the place's top.
     pub(crate) fn own_folder(&self) -> Option<&str> {
         let (folder, file) = self.path.rsplit_once('/')?;
-        let is_marker =
-            ["skill.md", "agent.md", "tool.md"].iter().any(|marker| file.eq_ignore_ascii_case(marker));
-        (is_marker && folder.contains('/')).then_some(folder)
+        (is_marker(file) && folder.contains('/')).then_some(folder)
     }
 
     /// The version of a manifest, a skill or a deliverable spec that gives one.
     pub fn version(&self) -> Option<&Version> {
-        if !matches!(self.kind, Kind::Manifest | Kind::Skill | Kind::DeliverableSpec) {
+        if !self.kind.is_versioned() {
             return None;
         }
         let declared = || match self.definition().ok()? {
@@ -211,4 +223,9 @@ impl Resource {
             self.origin().error("wrong-type", message, "ask for the type of its kind").into()
         })
     }
+}
+
+/// Whether a file of this name stands for its whole folder.
+fn is_marker(file: &str) -> bool {
+    ["skill.md", "agent.md", "tool.md"].iter().any(|marker| file.eq_ignore_ascii_case(marker))
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use camino::Utf8PathBuf;
 use foldhash::HashMap;
 
 use super::place::{Place, Role};
@@ -117,6 +118,11 @@ impl Snapshot {
         Ok(all)
     }
 
+    /// The folders of the ladder that are on disk, nearest first. They need not exist.
+    pub fn folders(&self) -> impl Iterator<Item = (Tier, Utf8PathBuf)> {
+        self.places().filter_map(|place| Some((place.tier, place.on_disk("")?)))
+    }
+
     /// Nearest first.
     pub(crate) fn places(&self) -> impl Iterator<Item = &Place> {
         self.shelves.iter().map(|shelf| &*shelf.place)
@@ -142,7 +148,7 @@ impl Snapshot {
 impl Common {
     /// An agent from another tier works in the workspace's `agents/<name>/`, so that what it learns stays there.
     fn own_places(&self, agent: &Resource) -> Vec<Place> {
-        let folder = agent.own_folder().unwrap_or_default();
+        let Some(folder) = agent.own_folder() else { return Vec::new() };
         let project = self.plain.iter().map(|shelf| &shelf.place).find(|place| place.tier == Tier::Project);
         let holders = project.filter(|_| agent.tier() != Tier::Project).into_iter().chain([&agent.place]);
         holders

@@ -1,0 +1,101 @@
+//! Files by their names and places: what kind each is, and which will be overlooked.
+
+use std::io;
+
+use bailiwick_manifest::{Diagnostic, Origin, nearest};
+use bailiwick_resolve::{Kind, Snapshot, Tier};
+use camino::Utf8Path;
+
+use crate::workspace::{Error, entries, read_text};
+
+/// The kind of a file, where that is beyond doubt.
+pub(super) fn kind_of(path: &Utf8Path) -> Option<Kind> {
+    let of_folder = path.parent().and_then(Utf8Path::file_name).and_then(Kind::named);
+    match (path.file_name()?, path.extension()?, of_folder) {
+        ("README.md", ..) => None,
+        ("AGENTS.md", ..) => Some(Kind::AgentsMd),
+        ("agent.md", ..) => Some(Kind::Agent),
+        ("SKILL.md", ..) => Some(Kind::Skill),
+        ("tool.md", ..) => Some(Kind::Tool),
+        (_, "md", Some(kind @ (Kind::Skill | Kind::Tool | Kind::Flow | Kind::Eval)))
+        | (_, "json", Some(kind @ Kind::DeliverableSpec))
+        | (_, "yaml" | "yml", Some(kind @ Kind::Manifest)) => Some(kind),
+        (_, "hbs", _) => Some(Kind::Template),
+        (_, "yaml" | "yml", _) if read_text(path).is_ok_and(|text| text.contains("WorkspaceManifest")) => {
+            Some(Kind::Manifest)
+        }
+        ("policy.yaml" | "policy.yml" | "policy.json", ..) => Some(Kind::Policy),
+        _ => None,
+    }
+}
+
+/// The kind of a file that someone asked about by name.
+pub(super) fn guess_kind(path: &Utf8Path) -> Result<Kind, Error> {
+    let text = read_text(path)?;
+    let has_any = |keys: &[&str]| keys.iter().any(|key| text.contains(key));
+    match path.extension() {
+        Some("json") if has_any(&["\"outputContract\""]) => Ok(Kind::DeliverableSpec),
+        Some("yaml" | "yml" | "json") if has_any(&["apiVersion", "metadata:", "\nspec:"]) => {
+            Ok(Kind::Manifest)
+        }
+        Some("yaml" | "yml" | "json") => Ok(Kind::Policy),
+        _ => {
+            let hint = "give a YAML or JSON file, AGENTS.md, agent.md, SKILL.md, or a file in tools/, flows/ or evals/";
+            Err(Error::of("tell the format of", path)(io::Error::other(hint)))
+        }
+    }
+}
+
+/// Warnings for files that look meant for the ladder and are not on it.
+pub(super) fn misplaced(ladder: &Snapshot) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    for (tier, folder) in ladder.with_shared().folders() {
+        for path in entries(&folder).unwrap_or_default() {
+            found.extend(if tier == Tier::Shared { powerless(&path) } else { misspelt(&path) });
+        }
+        for path in
+            entries(&folder.join("agents")).unwrap_or_default().iter().filter(|_| tier != Tier::Shared)
+        {
+            let name = path.file_stem().unwrap_or_default();
+            let is_known = ladder
+                .namesakes(Kind::Agent, path.file_name().unwrap_or_default())
+                .is_ok_and(|all| !all.is_empty());
+            if !is_known && name != "README" && (path.is_dir() || path.extension() == Some("md")) {
+                found.push(ignored(
+                    path,
+                    "this is not an agent",
+                    format!("put its file at `agents/{name}/agent.md`"),
+                ));
+            }
+        }
+    }
+    found
+}
+
+fn powerless(path: &Utf8Path) -> Option<Diagnostic> {
+    let name = path.file_name()?;
+    let is_identity =
+        matches!(name, "manifests" | "workspace-manifests" | "agents" | "agent.md" | "AGENTS.md");
+    (is_identity
+        || name.starts_with("policy.")
+        || name.starts_with("axon.config.")
+        || kind_of(path) == Some(Kind::Manifest))
+    .then(|| {
+        ignored(
+            path,
+            "`.agents/` has no identity or policy, so this has no effect",
+            "move it to the workspace".to_owned(),
+        )
+    })
+}
+
+fn misspelt(path: &Utf8Path) -> Option<Diagnostic> {
+    const FILES: [&str; 4] = ["policy.yaml", "policy.yml", "policy.json", "AGENTS.md"];
+    let name = path.file_name().filter(|name| !FILES.contains(name) && *name != "agent.md")?;
+    let meant = nearest(name, FILES).filter(|meant| !path.with_file_name(meant).exists())?;
+    Some(ignored(path, "a file of this name has no effect", format!("did you mean `{meant}`?")))
+}
+
+fn ignored(path: &Utf8Path, message: &str, fix: String) -> Diagnostic {
+    Origin::start(path.as_str(), "").warning("ignored", message, fix)
+}

@@ -1,0 +1,188 @@
+//! The faults that one file cannot show by itself.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bailiwick_manifest::{
+    Code, Diagnostic, Flow, Frontmatter, Group, Located, Notify, Origin, Pin, Severity, Target, Tool,
+    Transport, WrittenPolicy, nearest,
+};
+use bailiwick_policy::{Anchors, Layer, Policy};
+use bailiwick_resolve::{Definition, Error, Kind, Resource, Snapshot};
+use camino::Utf8Path;
+
+pub(super) struct Checker<'a> {
+    pub(super) ladder: &'a Snapshot,
+    /// How grave a name is that nothing defines.
+    pub(super) missing: Severity,
+    pub(super) root: &'a Utf8Path,
+    pub(super) home: Option<&'a Utf8Path>,
+}
+
+impl Checker<'_> {
+    pub(super) fn check(&self, resource: &Arc<Resource>) -> Vec<Diagnostic> {
+        let mut found = resource.diagnostics().to_vec();
+        let pin = resource
+            .version()
+            .filter(|_| resource.kind() == Kind::Manifest)
+            .map_or(Pin::Any, |own| Pin::Exact(own.clone()));
+        if let Err(error @ Error::Ambiguous { .. }) =
+            self.ladder.lookup_pinned(resource.kind(), resource.name(), &pin)
+        {
+            found.extend(error.at(&resource.origin()));
+        }
+        let Ok(definition) = resource.definition() else { return found };
+        let mut mentioned = match definition {
+            Definition::Manifest(_) => match self.ladder.compose_manifest(resource) {
+                Ok(composition) => composition.check(),
+                Err(error) => return found.into_iter().chain(error.at(&resource.origin())).collect(),
+            },
+            Definition::Agent(agent) => self.agent(resource, agent),
+            Definition::Skill(skill) => {
+                other_name(resource, skill.name.as_deref(), &skill.frontmatter).into_iter().collect()
+            }
+            Definition::Tool(tool) => missing_program(resource, tool).into_iter().collect(),
+            Definition::Flow(flow) => self.flow_cycle(resource.name(), flow).into_iter().collect(),
+            Definition::Policy(policy) => self.linked_grants(policy),
+            _ => Vec::new(),
+        };
+        for (kind, name) in crate::workspace::uses::named_by(definition) {
+            mentioned.extend(
+                self.ladder
+                    .find(kind, &name, &Pin::Any)
+                    .err()
+                    .into_iter()
+                    .flat_map(|error| error.at(&name.origin)),
+            );
+        }
+        mentioned
+            .iter_mut()
+            .filter(|fault| fault.code == "not-found")
+            .for_each(|fault| fault.severity = self.missing);
+        found.append(&mut mentioned);
+        found
+    }
+
+    fn agent(&self, resource: &Arc<Resource>, agent: &bailiwick_manifest::Agent) -> Vec<Diagnostic> {
+        let errors = [self.ladder.agent_from(resource).err(), self.ladder.compose_agent(resource).err()];
+        let mut found: Vec<_> =
+            errors.into_iter().flatten().flat_map(|error| error.at(&resource.origin())).collect();
+        found.extend(agent.policy.iter().flat_map(|policy| self.linked_grants(policy)));
+        let Ok(ladder) = self.ladder.ladder_of(resource) else { return found };
+        let is_tool = |name: &str| ladder.lookup(Kind::Tool, name).is_ok_and(|tool| tool.is_some());
+        for grant in agent
+            .tools
+            .iter()
+            .flatten()
+            .filter(|grant| Group::named(&grant.name) == Some(Group::Hosted) && !is_tool(&grant.name))
+        {
+            let message =
+                format!("`{}` is a group of foldrun's own service, and grants nothing here", grant.name);
+            found.push(grant.origin.warning("no-effect", message, "remove it, or add a tool of that name"));
+        }
+        for name in
+            agent.disallowed_tools.iter().filter(|name| Group::named(name).is_none() && !is_tool(name))
+        {
+            let tools = ladder.winners(Kind::Tool).unwrap_or_default();
+            if let Some(meant) = nearest(
+                name,
+                tools.iter().map(|tool| tool.name()).chain(["read", "write", "code", "bash", "web"]),
+            ) {
+                let message = format!("there is no tool `{}` to disallow", name.value);
+                found.push(name.origin.error("not-found", message, format!("did you mean `{meant}`?")));
+            }
+        }
+        found
+    }
+
+    fn flow_cycle(&self, name: &str, flow: &Flow) -> Option<Diagnostic> {
+        let called = |flow: &Flow| -> Vec<_> {
+            let callee = |target: &Located<Target>| match &target.value {
+                Target::Flow(name) => Some((name.clone(), target.origin.clone())),
+                Target::Agent(_) => None,
+            };
+            flow.steps.iter().filter_map(|step| callee(&step.target)).collect()
+        };
+        let (mut pending, mut seen) = (called(flow), HashSet::new());
+        while let Some((next, first_step)) = pending.pop() {
+            if next == name {
+                return Some(first_step.error(
+                    "flow-cycle",
+                    format!("this step leads back to the flow `{name}`"),
+                    "repeat with `loop` instead",
+                ));
+            }
+            let inner = self.ladder.lookup(Kind::Flow, &next).ok().flatten().filter(|_| seen.insert(next));
+            let steps = inner
+                .and_then(|inner| inner.get::<Flow>().ok())
+                .map(|inner| called(&inner))
+                .unwrap_or_default();
+            pending.extend(steps.into_iter().map(|(callee, _)| (callee, first_step.clone())));
+        }
+        None
+    }
+
+    fn linked_grants(&self, written: &WrittenPolicy) -> Vec<Diagnostic> {
+        let anchors = self.home.into_iter().fold(Anchors::new(self.root), Anchors::with_home);
+        let Ok(policy) = Policy::new(Layer::new("", written.document.clone()), &anchors) else {
+            return Vec::new();
+        };
+        let findings = policy.on_disk().linked_grants().into_iter().map(|(_, finding)| finding);
+        findings
+            .map(|finding| {
+                written.origin_of(&finding.key).warning(finding.code, finding.message, finding.fix)
+            })
+            .collect()
+    }
+}
+
+fn other_name(resource: &Resource, name: Option<&str>, frontmatter: &Frontmatter) -> Option<Diagnostic> {
+    let message = format!(
+        "this skill is known as `{}`, not `{}`",
+        resource.name(),
+        name.filter(|name| *name != resource.name())?
+    );
+    Some(frontmatter.origin_of("name").warning(
+        "invalid-name",
+        message,
+        "give the skill and its folder one name",
+    ))
+}
+
+fn missing_program(resource: &Resource, tool: &Tool) -> Option<Diagnostic> {
+    let Transport::Script { code: Code::File(program), .. } = &tool.transport else { return None };
+    let is_missing = !resource.path()?.with_file_name(program).is_file();
+    let (message, fix) =
+        (format!("there is no program `{program}`"), "give its path from this file's folder");
+    is_missing.then(|| tool.frontmatter.origin_of("run").error("not-found", message, fix))
+}
+
+/// The faults of ceilings further up, and each `notify:` that drops what a farther one had.
+pub(super) fn inheritance(ladder: &Snapshot) -> Vec<Diagnostic> {
+    let inheritance = match ladder.inheritance() {
+        Ok(inheritance) => inheritance,
+        Err(error) => return error.at(&Origin::start("", "")),
+    };
+    let notifying: Vec<_> =
+        inheritance.defaults().filter_map(|file| Some((file.notify.as_ref()?, &file.frontmatter))).collect();
+    let warn = |((farther, of_farther), (nearer, of_nearer)): (
+        &(&Notify, &Frontmatter),
+        &(&Notify, &Frontmatter),
+    )| {
+        let kept = parts(nearer);
+        let dropped: Vec<_> = parts(farther).into_iter().filter(|part| !kept.contains(part)).collect();
+        let message = format!(
+            "this replaces all of the `notify` at {}, and drops `{}`",
+            of_farther.origin_of("notify"),
+            dropped.join("`, `")
+        );
+        let fix = "repeat here what should stay, or remove the key to inherit it";
+        (!dropped.is_empty()).then(|| of_nearer.origin_of("notify").warning("notify-dropped", message, fix))
+    };
+    notifying.iter().zip(notifying.iter().skip(1)).filter_map(warn).collect()
+}
+
+fn parts(notify: &Notify) -> Vec<&str> {
+    let targets = notify.email.iter().map(String::as_str).chain(notify.url.iter().map(|url| url.as_str()));
+    targets.chain(notify.events.iter().map(|event| event.as_str())).collect()
+}
