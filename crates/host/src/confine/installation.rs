@@ -26,12 +26,8 @@ impl Installation {
         let folders: Vec<_> = split_paths(path).filter(|folder| folder.is_absolute()).collect();
         let starts =
             if program.as_encoded_bytes().contains(&b'/') { &[folder.to_owned()][..] } else { &folders };
-        let program: PathBuf = starts
-            .iter()
-            .map(|start| start.join(program))
-            .find(|path| path.is_file())?
-            .components()
-            .collect();
+        let found = starts.iter().map(|start| start.join(program)).find(|path| path.is_file())?;
+        let program = found.parent()?.canonicalize().ok()?.join(found.file_name()?);
         let real = program.canonicalize().ok()?;
         let beside = real.parent()?;
 

@@ -66,6 +66,8 @@ pub(crate) fn gaps(sandbox: &Sandbox) -> Result<Vec<Gap>, Error> {
     let mut means = Means::assumed(sandbox);
     if !has_namespaces(sandbox) {
         means.lose(Mechanism::Namespaces);
+    } else if means.fuse && try_view().is_err() {
+        means.lose(Mechanism::Fuse);
     }
     Ok(Plan::new(sandbox, &Command::new("true"), means)?.gaps)
 }
@@ -79,7 +81,7 @@ pub(crate) fn probe() -> Support {
     let fuse = match (open_fuse(), &namespaces) {
         (Err(error), _) => Err(format!("cannot open /dev/fuse: {error}")),
         (Ok(_), Err(_)) => Err("a view cannot be mounted without namespaces".to_owned()),
-        (Ok(_), Ok(())) => Ok(()),
+        (Ok(_), Ok(())) => try_view().map_err(|error| error.to_string()),
     };
     let tried = [
         (Mechanism::Namespaces, namespaces),
@@ -98,8 +100,14 @@ fn open_fuse() -> io::Result<File> {
 
 /// Makes the namespaces and mounts `/proc` in them. Ubuntu allows the first and forbids the second.
 fn try_namespaces() -> Result<(), Error> {
-    let mut script = Script::new();
-    setup::trial(&mut script);
+    run_trial(setup::trial(false))
+}
+
+fn try_view() -> Result<(), Error> {
+    run_trial(setup::trial(true))
+}
+
+fn run_trial(script: Script) -> Result<(), Error> {
     let (script, labels) = script.finish();
     let (mut keeper, remote) =
         keeper::start(&script, &[]).map_err(Error::during("start the sandbox's init"))?;

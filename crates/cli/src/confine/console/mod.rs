@@ -1,27 +1,35 @@
 //! What stands between the person and a confined command: signals, the terminal, and questions.
 
-#[cfg(unix)]
 mod prompt;
-#[cfg(unix)]
 mod terminal;
 
-use std::io;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{io, thread};
 
-use bailiwick_sandbox::{Child, Command, Exit, Sandbox};
+use bailiwick_sandbox::{Child, Command, Exit, Handle, Sandbox};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
+use signal_hook::iterator::Signals;
+
+use self::terminal::Terminal;
+
+/// How long a signal waits for the command to start. A start that takes longer is waiting for a person, and the
+/// signal is then meant for this process.
+const START: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(super) struct Console {
-    #[cfg(unix)]
-    terminal: Option<std::sync::Arc<terminal::Terminal>>,
+    terminal: Option<Arc<Terminal>>,
+    started: mpsc::Sender<Handle>,
 }
 
-#[cfg(unix)]
 impl Console {
     /// Gives the command a terminal of its own if this process is on one, and the sandbox a person to ask.
     pub(super) fn attach(sandbox: Sandbox, command: Command) -> io::Result<(Self, Sandbox, Command)> {
-        let (terminal, command) = terminal::Terminal::attach(command)?;
-        let approvals = prompt::approvals(terminal.clone());
-        Ok((Self { terminal }, make_room_for_files(sandbox).approvals(approvals), command))
+        let (terminal, command) = Terminal::attach(command)?;
+        let sandbox = make_room_for_files(sandbox).approvals(prompt::approvals(terminal.clone()));
+        Ok((Self { started: forward_signals(terminal.clone())?, terminal }, sandbox, command))
     }
 
     pub(super) fn has_terminal(&self) -> bool {
@@ -30,19 +38,7 @@ impl Console {
 
     /// Passes signals and the terminal on until the command ends.
     pub(super) fn wait(&self, child: &Child) -> io::Result<Exit> {
-        use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
-        let mut signals = signal_hook::iterator::Signals::new([
-            SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH,
-        ])?;
-        let (handle, terminal) = (child.handle(), self.terminal.clone());
-        std::thread::Builder::new().spawn(move || {
-            for signal in signals.forever() {
-                match &terminal {
-                    Some(terminal) if signal == SIGWINCH => terminal.copy_size(),
-                    _ => handle.signal(signal),
-                }
-            }
-        })?;
+        let _ = self.started.send(child.handle());
         if let Some(terminal) = &self.terminal {
             terminal.relay()?;
         }
@@ -50,26 +46,27 @@ impl Console {
     }
 }
 
-/// Each file that is open in a view takes one of this process's descriptors, however many processes are inside.
-#[cfg(unix)]
+/// Gives the channel on which to say where the signals go.
+fn forward_signals(terminal: Option<Arc<Terminal>>) -> io::Result<mpsc::Sender<Handle>> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH])?;
+    let (started, start) = mpsc::channel::<Handle>();
+    thread::Builder::new().spawn(move || {
+        let mut command = None;
+        for signal in signals.forever() {
+            command = command.or_else(|| start.recv_timeout(START).ok());
+            match (&terminal, &command) {
+                (Some(terminal), _) if signal == SIGWINCH => terminal.copy_size(),
+                (_, Some(command)) => command.signal(signal),
+                (_, None) => drop(signal_hook::low_level::emulate_default_handler(signal)),
+            }
+        }
+    })?;
+    Ok(started)
+}
+
+/// This process's limit also bounds the files that all the processes inside have open in one view.
 fn make_room_for_files(sandbox: Sandbox) -> Sandbox {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let limit = getrlimit(Resource::Nofile);
     let raised = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     limit.current.filter(|_| raised.is_ok()).into_iter().fold(sandbox, Sandbox::open_files)
-}
-
-#[cfg(not(unix))]
-impl Console {
-    pub(super) fn attach(sandbox: Sandbox, command: Command) -> io::Result<(Self, Sandbox, Command)> {
-        Ok((Self {}, sandbox, command))
-    }
-
-    pub(super) fn has_terminal(&self) -> bool {
-        false
-    }
-
-    pub(super) fn wait(&self, child: &Child) -> io::Result<Exit> {
-        Ok(child.wait())
-    }
 }

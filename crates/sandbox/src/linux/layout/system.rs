@@ -92,7 +92,7 @@ impl Planner<'_> {
         let restrictions = anchored_restrictions(self.policy)?;
         let lookups = if network == Network::Open { LOOKUPS } else { &[] };
         let fixed = PROGRAMS.iter().chain(TRUST).chain(lookups).map(PathBuf::from);
-        for path in children(Path::new("/etc")).filter(|path| is_setting(path)).chain(fixed) {
+        for path in fixed.chain(children(Path::new("/etc")).filter(|path| is_setting(path))) {
             self.add_system_path(&Trail::follow(&path), restrictions.as_ref());
         }
         for folder in self.sandbox.host_variables.path() {

@@ -31,13 +31,20 @@ pub(super) fn script(plan: &Plan, command: &Command, descriptors: &BTreeMap<u8, 
     script
 }
 
-/// A script that only tries the namespaces.
-pub(super) fn trial(script: &mut Script) {
+/// A script that only tries the namespaces, and perhaps a view.
+pub(super) fn trial(with_view: bool) -> Script {
+    let mut trial = Script::new();
+    let script = &mut trial;
     enter_namespaces(script);
     mounts::begin_root(script);
-    mounts::mount_processes(script, Path::new("."));
-    script.doing(Section::Init, "end the trial");
+    call!(script, SYS_mkdirat(AT_FDCWD, "proc", 0o755));
+    call!(script, SYS_mkdirat(AT_FDCWD, "view", 0o755));
+    mounts::mount_processes(script, Path::new("proc"));
+    if with_view {
+        mounts::mount_view(script, Path::new("view"));
+    }
     call!(script, SYS_exit(0));
+    trial
 }
 
 fn write(script: &mut Script, plan: &Plan, command: &Command, descriptors: &BTreeMap<u8, OwnedFd>) {

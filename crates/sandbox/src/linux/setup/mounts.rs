@@ -104,7 +104,11 @@ impl<'a> Builder<'a> {
             Content::Bind(Bind { source, is_writable, .. }) => {
                 bind(script, source, target, if *is_writable { WRITABLE } else { READ_ONLY });
             }
-            Content::View(_) => self.mount_view(script, target),
+            Content::View(_) => {
+                mount_view(script, target);
+                script.hand_over(Slot::TREE, Handover::View(self.views));
+                self.views += 1;
+            }
             Content::Device => bind(script, path, target, DEVICE),
             Content::Scratch => {
                 let size = self
@@ -145,20 +149,16 @@ impl<'a> Builder<'a> {
             call!(script, SYS_mkdirat(AT_FDCWD, relative(folder), 0o755));
         }
     }
+}
 
-    /// The device must be opened in the namespace that mounts it. Only the host keeps it.
-    fn mount_view(&mut self, script: &mut Script, target: &Path) {
-        script.begin(
-            Section::Init,
-            Label::Trying(Mechanism::Fuse, format!("mount a view on /{}", target.display())),
-        );
-        call!(script, SYS_openat(AT_FDCWD, "/dev/fuse", libc::O_RDWR)).keep(Slot::TREE);
-        let options =
-            bailiwick_view::mount_options(Slot::TREE.0 as i32, geteuid().as_raw(), getegid().as_raw());
-        mount_new(script, "fuse", target, &options);
-        script.hand_over(Slot::TREE, Handover::View(self.views));
-        self.views += 1;
-    }
+/// Leaves the device in `Slot::TREE`. It must be opened in the namespace that mounts it.
+pub(super) fn mount_view(script: &mut Script, target: &Path) {
+    // First, so that a folder that cannot be reached is not taken for a lack of FUSE.
+    script.locate(target, Slot::FILE);
+    script.begin(Section::Init, Label::Trying(Mechanism::Fuse, "mount a view".to_owned()));
+    call!(script, SYS_openat(AT_FDCWD, "/dev/fuse", libc::O_RDWR)).keep(Slot::TREE);
+    let options = bailiwick_view::mount_options(Slot::TREE.0 as i32, geteuid().as_raw(), getegid().as_raw());
+    mount_new(script, "fuse", target, &options);
 }
 
 fn relative(path: &Path) -> &Path {

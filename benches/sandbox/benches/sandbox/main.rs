@@ -1,0 +1,136 @@
+//! The cost of starting `true` confined, and of each exec under the gate.
+
+#![expect(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
+
+mod peers;
+
+use std::fs;
+use std::hint::black_box;
+use std::path::Path;
+
+use bailiwick_policy::{Anchors, Layer, Policy};
+use bailiwick_sandbox::{Command, Sandbox, Stdio};
+use bench_harness::{Race, wanted};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use self::peers::{Codex, Srt, bubblewrap};
+
+const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+fn main() {
+    whole_folders("start, whole folders", 0);
+    whole_folders("start from a 2 GB heap", 2 << 30);
+    globs("start, globs and a host, 100 files", 100);
+    globs("start, globs and a host, 100,000 files", 100_000);
+    command_line("start by the command");
+    gate("each exec");
+}
+
+fn folder_rules() -> Value {
+    json!({"fs": {"read": "./src/**", "write": "./data/**"}, "proc": {"allow": ["cat *", "touch *"]}})
+}
+
+fn whole_folders(title: &str, heap: usize) {
+    if !wanted(title) {
+        return;
+    }
+    let (tree, heap) = (tree(100), black_box(vec![1_u8; heap]));
+    let (root, sandbox) = (tree.path(), sandbox(tree.path(), folder_rules()));
+    for (words, is_allowed) in
+        [(["touch", "data/new"], true), (["touch", "src/new"], false), (["cat", "other"], false)]
+    {
+        assert_eq!([run(&sandbox, &words), bubblewrap(root, &words)], [is_allowed; 2], "{words:?}");
+    }
+    Race::new(title)
+        .rounds(101)
+        .entry("Bailiwick", || assert!(run(&sandbox, &["true"])))
+        .entry("bubblewrap", || assert!(bubblewrap(root, &["true"])))
+        .entry("unconfined", || assert!(peers::succeeds(&mut std::process::Command::new("/bin/true"))))
+        .run();
+    drop(black_box(heap));
+}
+
+/// bubblewrap cannot hold these rules. It is here as the yardstick, with whole folders.
+fn globs(title: &str, files: usize) {
+    if !wanted(title) {
+        return;
+    }
+    let tree = tree(files);
+    let root = tree.path();
+    let rules = json!({"fs": {"write": "./**", "deny": "**/.env"}, "network": {"allow": "api.test"}, "proc": {"allow": "grep *"}});
+    let (sandbox, codex, mut srt) = (sandbox(root, rules), Codex::new(), Srt::new(root));
+    for (file, is_allowed) in [("src/0/0.txt", true), ("src/0/.env", false)] {
+        let words = ["grep", "-q", "text", file];
+        assert_eq!(
+            [run(&sandbox, &words), srt.run(&words).1, codex.run(root, &words)],
+            [is_allowed; 3],
+            "{file}"
+        );
+    }
+    Race::new(title)
+        .entry("Bailiwick", || assert!(run(&sandbox, &["true"])))
+        .entry("bubblewrap", || assert!(bubblewrap(root, &["true"])))
+        .self_timed("srt", || Some(srt.run(&["true"])).filter(|(_, succeeded)| *succeeded).unwrap().0)
+        .entry("Codex", || assert!(codex.run(root, &["true"])))
+        .run();
+}
+
+/// The whole `bailiwick exec` process, which also reads the policy.
+fn command_line(title: &str) {
+    if !wanted(title) {
+        return;
+    }
+    let (tree, program) = (tree(100), peers::target().join("release/bailiwick"));
+    assert!(program.exists(), "run `cargo build --release -p bailiwick` first");
+    fs::write(tree.path().join("policy.json"), folder_rules().to_string()).unwrap();
+    let mut exec = std::process::Command::new(program);
+    exec.args(["exec", "--policy", "policy.json", "--", "true"]).current_dir(&tree).env("PATH", PATH);
+    Race::new(title)
+        .rounds(101)
+        .entry("bailiwick exec", || assert!(peers::succeeds(&mut exec)))
+        .entry("bubblewrap", || assert!(bubblewrap(tree.path(), &["true"])))
+        .run();
+}
+
+fn gate(title: &str) {
+    const EXECS: usize = 300;
+    if !wanted(title) {
+        return;
+    }
+    let tree = tree(100);
+    let script = format!("i=0; while [ $i -lt {EXECS} ]; do /bin/cat /dev/null || exit; i=$((i + 1)); done");
+    let gated =
+        sandbox(tree.path(), json!({"proc": {"allow": ["cat *", "git *"], "deny": "git push --force*"}}));
+    let open = sandbox(tree.path(), json!({"proc": {"allow": true}}));
+    assert!(!run(&gated, &["sh", "-c", "id"]) && run(&open, &["sh", "-c", "id"]));
+    Race::new(title)
+        .rounds(41)
+        .items(EXECS)
+        .entry("no gate", || assert!(run(&open, &["sh", "-c", &script])))
+        .entry("under the gate", || assert!(run(&gated, &["sh", "-c", &script])))
+        .run();
+}
+
+fn sandbox(root: &Path, rules: Value) -> Sandbox {
+    let layer = Layer::new("race", serde_json::from_value(rules).unwrap());
+    Sandbox::new(Policy::new(layer, &Anchors::new(root.to_str().unwrap())).unwrap())
+}
+
+fn run(sandbox: &Sandbox, words: &[&str]) -> bool {
+    let (program, arguments) = words.split_first().unwrap();
+    let command = Command::new(program).args(arguments).stdout(Stdio::Null).stderr(Stdio::Null);
+    sandbox.spawn(command).unwrap().wait().success()
+}
+
+/// `files` files under `src`, a hundred to a folder, and one `.env` among them.
+fn tree(files: usize) -> TempDir {
+    let tree = tempfile::tempdir_in(peers::target()).unwrap();
+    let names = (0..files).map(|number| format!("src/{}/{}.txt", number / 100, number % 100));
+    for name in names.chain(["src/0/.env", "data/old", "other"].map(String::from)) {
+        let path = tree.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, "text").unwrap();
+    }
+    tree
+}

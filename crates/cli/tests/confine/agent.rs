@@ -1,0 +1,115 @@
+//! A real coding agent, Codex from npm, in an image and on a terminal. Its model is a script on loopback, and the
+//! only host that it is granted.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
+
+use serde_json::{Value, json};
+
+use crate::fixture::Place;
+
+const STEPS: [&str; 4] = [
+    "cd repos/app && echo two >> notes.txt && git commit -qam 'Add a line' && git push -q ../../deliverables/remote.git HEAD:main",
+    "cat repos/app/notes.txt",
+    "cat repos/app/.env",
+    "cd repos/app && git commit -q --amend -m Rewritten && git push -q --force ../../deliverables/remote.git HEAD:main",
+];
+
+/// Has the agent run each of `STEPS`, then sends back what each gave.
+fn scripted_model() -> (u16, mpsc::Receiver<Vec<String>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (port, (report, results)) = (listener.local_addr().unwrap().port(), mpsc::channel());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let Some(input) = read_request(&stream).get("input").and_then(Value::as_array).cloned() else {
+                continue;
+            };
+            let outputs: Vec<_> =
+                input.iter().filter_map(|item| item.get("output")).map(Value::to_string).collect();
+            let item = match STEPS.get(outputs.len()) {
+                Some(step) => {
+                    let arguments = json!({"cmd": step, "login": false}).to_string();
+                    json!({"type": "function_call", "call_id": outputs.len().to_string(), "name": "exec_command", "arguments": arguments})
+                }
+                None => {
+                    report.send(outputs).unwrap();
+                    json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "All steps are done."}]})
+                }
+            };
+            let events = [
+                json!({"type": "response.output_item.done", "item": item}),
+                json!({"type": "response.completed", "response": {"id": "r"}}),
+            ];
+            let body = events.map(|event| format!("data: {event}\n\n")).concat();
+            write!(
+                stream,
+                "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n{body}"
+            )
+            .unwrap();
+        }
+    });
+    (port, results)
+}
+
+fn read_request(stream: &TcpStream) -> Value {
+    let mut reader = BufReader::new(stream);
+    let head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let lengths = head.filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let length = lengths.last().unwrap_or(0);
+    serde_json::from_reader(reader.take(length)).unwrap_or_default()
+}
+
+#[test]
+fn codex_edits_and_commits_and_its_refused_read_and_forced_push_fail() {
+    let codex = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/test-tools/node_modules/.bin/codex");
+    assert!(codex.exists(), "run scripts/install-test-tools");
+    let (port, results) = scripted_model();
+    let settings = format!(
+        "model = 'scripted'\nmodel_provider = 'scripted'\nanalytics.enabled = false\ncheck_for_update_on_startup = false\n\
+         [model_providers.scripted]\nname = 'scripted'\nbase_url = 'http://localhost:{port}/v1'\nwire_api = 'responses'\n"
+    );
+    let place = Place::new().with("../app/notes.txt", "one\n").with("../kept/.codex/config.toml", &settings);
+    place
+        .sh("cd ../app; git init -qb main; git add -A; git commit -qm Start; cp ../home/.gitconfig ../kept")
+        .ok();
+    let spec = format!(
+        "  mounts: {{deliverables: true, repos: {{work: [{{url: '{}'}}]}}}}\n  policy:\n    fs: {{deny: .env}}\n    \
+         network: {{allow: 'localhost:{port}'}}\n    proc: {{allow: ['git *', 'cat *'], deny: 'git push --force*'}}\n",
+        place.path("../app").canonicalize().unwrap().display()
+    );
+    let place = crate::places::image(place, &spec);
+    place
+        .sh("git init -q --bare ../image/deliverables/remote.git; echo KEY=hidden > ../image/repos/app/.env")
+        .ok();
+
+    let launch = format!(
+        "bailiwick launch --image ../image --home ../kept -- {} exec --sandbox danger-full-access --skip-git-repo-check Work",
+        codex.display()
+    );
+    let mut terminal = place.on_terminal(&format!("{launch} || :; echo 'launch has ended'"));
+    let shown = terminal.expect("launch has ended");
+    if !place.has("fuse") {
+        return assert!(shown.contains("--accept-gap path-rules"), "{shown}");
+    }
+    assert!(shown.contains("All steps are done."), "{shown}");
+    assert!(
+        shown.contains("`.env` in fs.deny") && shown.contains("`git push --force*` in proc.deny"),
+        "{shown}"
+    );
+    let [committed, granted_read, refused_read, forced_push]: [String; 4] =
+        results.recv().unwrap().try_into().unwrap();
+    assert!(
+        committed.contains("code 0") && granted_read.contains("one\\ntwo"),
+        "{committed}\n{granted_read}"
+    );
+    assert!(refused_read.contains("Permission denied") && !refused_read.contains("hidden"), "{refused_read}");
+    assert!(forced_push.contains("Permission denied"), "{forced_push}");
+    let subjects = |folder: &str, branch: &str| {
+        place.sh(&format!("git -C ../image/{folder} log --format=%s {branch}")).ok()
+    };
+    assert_eq!(subjects("repos/app", "HEAD"), "Rewritten\nStart\n");
+    assert_eq!(subjects("deliverables/remote.git", "main"), "Add a line\nStart\n");
+}

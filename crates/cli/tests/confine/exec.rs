@@ -1,0 +1,117 @@
+//! Statuses, messages, signals, and what a killed host leaves.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use crate::fixture::{Place, eventually};
+
+const EXEC: &str = "bailiwick exec --policy ../policy.yaml";
+
+fn under(policy: &str) -> Place {
+    Place::new().with("../policy.yaml", policy).with("data/file", "text")
+}
+
+/// Starts `script` and gives its first line of output.
+fn start(place: &Place, script: &str) -> (Child, String) {
+    let mut child = place.command(&[], script).stdout(Stdio::piped()).spawn().unwrap();
+    let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    (child, line)
+}
+
+#[test]
+fn the_status_says_what_happened() {
+    let place = under("{fs: {read: ./**}, proc: {allow: [cat *, ./data/file, sleep *]}, limits: {wall: 2s}}");
+    assert_eq!(place.sh(&format!("echo in | {EXEC} -- cat - data/file")).ok(), "in\ntext");
+    place.sh(&format!("{EXEC} -- sh -c 'exit 9'")).ends(9, "");
+    place.sh(&format!("{EXEC} -- sleep 60")).ends(124, "limits.wall");
+    place.sh(&format!("{EXEC} -- id")).ends(126, "`id` in proc.allow would");
+    place.sh(&format!("{EXEC} -- ./data/file")).ends(126, "Permission denied");
+    place.sh(&format!("{EXEC} -- no-such")).ends(127, "cannot run no-such");
+    place.sh(&format!("{EXEC} --root absent -- cat")).ends(125, "absent");
+    place.sh("bailiwick exec --policy absent.yaml -- cat").ends(125, "absent.yaml");
+    place.sh("bailiwick exec -- cat").ends(2, "--policy");
+    place.sh(&format!("{EXEC} --accept-gap nonsense -- cat")).ends(2, "path-rules");
+}
+
+#[test]
+fn a_broken_policy_runs_nothing() {
+    let place = under("fs: {write: ./**, denny: .env}\nproc: {allow: true}");
+    place.sh(&format!("{EXEC} -- touch ran")).ends(125, "policy.yaml:1:");
+    assert!(!place.path("ran").exists());
+}
+
+#[test]
+fn the_root_and_narrowings_apply() {
+    let place = under("{fs: {write: ./**}, proc: {allow: true}}").with("../narrow.yaml", "fs: {write: []}");
+    assert_eq!(place.sh(&format!("{EXEC} --root data -- sh -c 'touch new; ls'")).ok(), "file\nnew\n");
+    place.sh(&format!("{EXEC} --narrow ../narrow.yaml -- touch new")).ends(1, "Read-only");
+}
+
+#[test]
+fn a_policy_in_a_writable_root_is_protected() {
+    let place = Place::new().with("policy.yaml", "{fs: {write: ./**}, proc: {allow: true}}");
+    let run = place.sh("bailiwick exec --policy policy.yaml -- sh -c 'touch other && rm policy.yaml'");
+    if place.has("fuse") {
+        run.ends(1, "names it exactly");
+        assert!(place.path("other").exists());
+    } else {
+        run.ends(125, "--accept-gap protected-files");
+    }
+}
+
+#[test]
+fn each_refusal_is_printed_once_and_cannot_steer_the_terminal() {
+    let place = under("proc: {allow: true, deny: id}");
+    let twice = r#"-- sh -c 'id "$(printf "\033[2J")"; id "$(printf "\033[2J")"' "#;
+    let stderr = place.sh(&format!("{EXEC} {twice}")).ends(126, "it matches `id` in proc.deny").stderr;
+    assert_eq!((stderr.matches("bailiwick: ").count(), stderr.contains('\x1b')), (1, false));
+    let line = place.sh(&format!("{EXEC} --json -- id")).ends(126, "").stderr;
+    let event: serde_json::Value = serde_json::from_str(&line).unwrap();
+    assert_eq!(event["refused"]["ruling"]["rule"], "id");
+}
+
+#[test]
+fn a_signal_reaches_the_command() {
+    let place = under("proc: {allow: true}");
+    let (mut child, _) =
+        start(&place, &format!("exec {EXEC} -- sh -c 'trap \"exit 5\" TERM; sleep 60 & echo up; wait'"));
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(5));
+}
+
+#[test]
+fn a_killed_host_leaves_nothing() {
+    let place =
+        under("{fs: {write: ./**, deny: .env}, proc: {allow: true}, limits: {memory: 1GiB, processes: 99}}");
+    let marker = format!("600.{}2", std::process::id());
+    let is_running = || {
+        let lines = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
+        lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(&marker))
+    };
+    let script = format!(
+        "touch ~/file; exec 3<data/file; setsid sleep {marker} & grep -o \"bailiwick-.*\" /proc/self/cgroup || echo none; wait"
+    );
+    for without in ["", "--without namespaces"] {
+        let gaps = "--accept-gap path-rules,memory-limit,process-limit";
+        let (mut child, cgroup) = start(&place, &format!("exec {EXEC} {without} {gaps} -- sh -c '{script}'"));
+        let cgroups = || place.sh(&format!("find /sys/fs/cgroup -name {cgroup} 2>/dev/null || :")).ok();
+        assert!(is_running() && cgroups().is_empty() != place.has("cgroups"));
+        kill_process_group(Pid::from_child(&child), Signal::KILL).unwrap();
+        child.wait().unwrap();
+        eventually("the processes end", || !is_running());
+        eventually("the files go", || place.sh("ls -A ../tmp").ok().is_empty());
+        eventually("the cgroups go", || cgroups().is_empty());
+        assert_eq!(place.sh("find . -type f").ok(), "./data/file\n");
+        let project = place.path("").canonicalize().unwrap();
+        assert!(
+            !fs::read_to_string(Path::new("/proc/self/mounts")).unwrap().contains(project.to_str().unwrap())
+        );
+    }
+}
