@@ -14,7 +14,7 @@ use crate::lists::{Hits, List, Mark, split_exception};
 use crate::paths::LinkTargets;
 use crate::paths::pattern::{self, Segment};
 use crate::policy::bytes;
-use crate::{Anchors, Document, Finding, Layer, Rule, names};
+use crate::{Anchors, Block, Document, Finding, FsBlock, Layer, Rule, names};
 
 /// Commands that run whatever stands in place of `*`.
 const ANY_COMMAND: &str = "bash *,sh *,zsh *,dash *,ksh *,fish -c *,pwsh -c *,source *,. *,python -c *,python3 -c *,\
@@ -41,8 +41,8 @@ struct Linter<'a> {
     layer: &'a Compiled,
     /// The lists, as block and name, that hold a rule which is no exception.
     with_rules: Vec<(&'static str, &'static str)>,
-    /// For each block, the hits of the samples of its deny list's exceptions.
-    reopened: Vec<(&'static str, Hits)>,
+    /// The exceptions to its deny lists. Only so many are looked at, to keep linting linear.
+    reopening: Vec<&'a Rule>,
 }
 
 impl<'a> Linter<'a> {
@@ -51,12 +51,9 @@ impl<'a> Linter<'a> {
             layer.rules.iter().partition(|rule| split_exception(rule.text()).1);
         let mut with_rules: Vec<_> = rules.iter().map(|rule| (rule.key().block, rule.key().list)).collect();
         with_rules.dedup();
-        let mut linter = Self { layer, with_rules, reopened: Vec::new() };
-        let reopening = exceptions.into_iter().filter(|rule| rule.key().list.starts_with("deny")).take(64);
-        linter.reopened = reopening
-            .flat_map(|rule| linter.samples(rule).into_iter().map(|hits| (rule.key().block, hits)))
-            .collect();
-        linter
+        let reopening =
+            exceptions.into_iter().filter(|rule| rule.key().list.starts_with("deny")).take(64).collect();
+        Self { layer, with_rules, reopening }
     }
 
     fn lint(&self, rule: &Rule) -> Option<Finding> {
@@ -117,24 +114,39 @@ impl<'a> Linter<'a> {
         let key = rule.key();
         let writes = key.list.ends_with("write");
         let denial = |hits: &Hits| hits.holds(List::Deny).or(hits.holds(List::DenyWrite).filter(|_| writes));
-        let is_this = |id| self.layer.rule(id).is_some_and(|other| other.key() == key);
-        let mut reopened =
-            self.reopened.iter().filter(|(block, hits)| *block == key.block && denial(hits).is_none());
-        if reopened.any(|(_, hits)| List::ALL.iter().filter_map(|list| hits.first(list.rules())).any(is_this))
-        {
-            return None;
-        }
-        let denials: Vec<_> = self.samples(rule).iter().map(denial).collect::<Option<_>>()?;
+        let denials: Vec<_> = self.samples(rule, self.layer).iter().map(denial).collect::<Option<_>>()?;
         // The two ends of a range say nothing of its middle, unless one rule holds both.
         let first = denials
             .first()
             .filter(|&first| key.block != "network" || denials.iter().all(|other| other == first))?;
-        self.layer.rule(*first)
+        let alone = self.as_only_grant(rule);
+        let reopens = |exception: &&Rule| {
+            let mut samples =
+                self.samples(exception, self.layer).into_iter().zip(self.samples(exception, &alone));
+            samples.any(|(whole, alone)| denial(&whole).is_none() && alone.holds(List::Grant).is_some())
+        };
+        let is_reopened =
+            self.reopening.iter().filter(|exception| exception.key().block == key.block).any(reopens);
+        self.layer.rule(*first).filter(|_| !is_reopened)
     }
 
-    /// What matches each of the rule's samples.
-    fn samples(&self, rule: &Rule) -> Vec<Hits> {
-        let (layer, (text, _)) = (self.layer, split_exception(rule.text()));
+    /// A layer that grants just what `rule` matches.
+    fn as_only_grant(&self, rule: &Rule) -> Compiled {
+        let grant = Some([rule.text()].into_iter().collect());
+        let (mut document, block) =
+            (Document::default(), Some(Block { allow: grant.clone(), ..Block::default() }));
+        match rule.key().block {
+            "fs" => document.fs = Some(FsBlock { read: grant, ..FsBlock::default() }),
+            "network" => document.network = block,
+            "proc" => document.proc = block,
+            _ => document.tools = block,
+        }
+        Compiled::leniently(Layer::new("", document), &self.layer.anchors, Role::Base, &LinkTargets::new()).0
+    }
+
+    /// What in `layer` matches each of the rule's samples.
+    fn samples(&self, rule: &Rule, layer: &Compiled) -> Vec<Hits> {
+        let (text, _) = split_exception(rule.text());
         let by_name = |rules: &names::NameRules| {
             names::parse(text, true).iter().flatten().map(|name| rules.hits(&name.sample())).collect()
         };

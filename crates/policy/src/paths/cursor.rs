@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::bounds::Outlook;
 use super::index::{ANY_DEPTH, Ending, Index, NodeId, TOP};
 use crate::lists::{Hits, List};
 
@@ -114,7 +115,7 @@ impl Cursor {
 
     /// What holds for all beneath, and the slots that may match only some of it. Unless `past_landmarks`, the
     /// patterns that name a deeper path literally are left out.
-    pub(super) fn outlook(&self, index: &Index, past_landmarks: bool) -> (Hits, u16) {
+    pub(super) fn outlook(&self, index: &Index, past_landmarks: bool) -> Outlook {
         let nodes = self.active.iter().chain(&self.deep).filter_map(|&id| index.node(id));
         let ahead = nodes.fold(self.waiting, |slots, node| {
             slots
@@ -123,7 +124,7 @@ impl Cursor {
         });
         let here =
             Self::exact_grants(&self.active, index).fold(0, |slots, ending| slots | ending.mark.slot().bit());
-        (self.hits, (ahead | here) & !self.lifted)
+        Outlook { sure: self.hits, maybe: (ahead | here) & !self.lifted }
     }
 
     /// Whether a grant in `list` is this very path, with no wildcard.

@@ -1,5 +1,6 @@
 //! Path rules: [`pattern`] reads them, [`index`] holds them, and a [`Cursor`] walks a path through them.
 
+mod bounds;
 mod cursor;
 mod index;
 pub(crate) mod pattern;
@@ -14,7 +15,7 @@ use self::index::Index;
 pub use self::pattern::escape_path;
 use self::pattern::{Pattern, Start};
 pub(crate) use self::spelling::{absolute, has_nul, normalise, segments, tidy};
-use crate::lists::{Breadth, Catalogue, Hits, List, Mark, Outcome, RuleId, Terms};
+use crate::lists::{Breadth, Catalogue, Hits, List, Mark, Outcome, Terms};
 use crate::{Access, Anchors, Decision, FsBlock};
 
 /// Where the links that restricting rules name really lead.
@@ -174,42 +175,6 @@ impl PathRules {
     pub(crate) fn is_closed(&self, access: Access) -> bool {
         let no_write_grant = matches!(self.write.grant, Breadth::Nothing | Breadth::NoOpinion);
         (self.read.is_closed() && no_write_grant) || (access == Access::Write && self.write.is_closed())
-    }
-
-    /// Bounds on the decisions for an absolute `folder` and all beneath it: the most permissive, the strictest.
-    pub(crate) fn range(&self, access: Access, folder: &[u8], past_landmarks: bool) -> (Decision, Decision) {
-        let outlook = |any_depth| self.walk(b"/", folder, any_depth).0.outlook(&self.index, past_landmarks);
-        let supposing = |(mut hits, maybe): (Hits, u16), slots: &[crate::lists::Slot]| {
-            slots
-                .iter()
-                .filter(|slot| maybe & slot.bit() != 0)
-                .for_each(|&slot| hits.record(slot, RuleId::MIN));
-            self.outcome(access, &hits).decision
-        };
-        let (grant, write_grant) = (List::Grant, List::WriteGrant);
-        let (narrow, wide) = (outlook(false), outlook(true));
-        // An escalate rule is stricter than a grant, but more permissive than having none.
-        let best =
-            [&[][..], &[List::Escalate.rules(), List::EscalateWrite.rules()], &[List::EscalateWrite.rules()]]
-                .map(|escalations| {
-                    supposing(narrow, &[&[grant.rules(), write_grant.rules()], escalations].concat())
-                });
-        let losses =
-            [grant.exceptions(), write_grant.exceptions(), List::Deny.rules(), List::DenyWrite.rules()];
-        let worst = [narrow, wide].map(|outlook| {
-            let escalated = supposing(outlook, &[List::Escalate.rules(), List::EscalateWrite.rules()]);
-            supposing(outlook, &losses).max(escalated)
-        });
-        let mut best = best.into_iter().min().unwrap_or(Decision::Allow);
-        // Any-depth escalate rules begin to count at the root, which may lie beneath.
-        let mut root = segments(self.root.as_bytes());
-        if past_landmarks
-            && normalise(b"/", folder).iter().all(|name| root.next() == Some(name))
-            && root.next().is_some()
-        {
-            best = best.min(self.range(access, self.root.as_bytes(), true).0);
-        }
-        (best, worst.into_iter().max().unwrap_or(Decision::Deny))
     }
 
     pub(crate) fn landmarks(&self) -> Vec<Utf8PathBuf> {

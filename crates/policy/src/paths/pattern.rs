@@ -20,7 +20,7 @@ pub fn escape_path(text: &str) -> String {
             escaped.extend(['{', character, '}']);
             continue;
         }
-        if "*?[]{}\\,".contains(character) || (at == 0 && "!~".contains(character)) {
+        if "*?[]{}\\,".contains(character) || (at == 0 && "!~$".contains(character)) {
             escaped.push('\\');
         }
         escaped.push(character);

@@ -1,0 +1,237 @@
+//! How one command meets a rule.
+
+use bailiwick_policy::{Decision, escape_word};
+use serde_json::json;
+
+use crate::{check, layer, policy};
+
+/// Checks a table against a policy that allows all but `deny`.
+#[track_caller]
+fn with_deny(deny: &[&str], table: &str) {
+    let policy = policy(json!({"proc": {"allow": "*", "deny": deny}}));
+    check(table, |line| policy.shell(line));
+}
+
+#[test]
+fn a_grant_matches_word_for_word() {
+    let policy = policy(json!({"proc": {"allow": [
+        "cargo test", "npm run lint*", "make * all", "./scripts/* *", "say 'a b' \"*\"", "~/bin/tool *", "git log *"
+    ]}}));
+    check(
+        r#"allow cargo test
+        allow /usr/local/bin/cargo "test"
+        deny /opt/cargo test
+        deny /usr/bin/../../tmp/cargo test
+        deny cargo -q test
+        deny cargo test $X
+        allow npm run lint
+        allow npm run "lint:$X" -- a b
+        deny npm run $X
+        allow make "$dir" all
+        deny make $dir all
+        deny make a b all
+        allow ./scripts/a/b.sh x
+        deny ./scripts/../evil
+        allow say "a b" \*
+        deny say "a b" c
+        allow ~/bin/tool
+        allow /h/bin/tool x
+        deny git -C x log"#,
+        |line| policy.shell(line),
+    );
+}
+
+#[test]
+fn a_forced_push_is_stopped_in_every_spelling() {
+    with_deny(
+        &["git push --force*"],
+        r#"deny git push -uf origin
+        deny git push --forc
+        deny git push --force-with-lease=main:abc
+        deny git push --mirror
+        deny git push origin -- +main
+        deny git push origin "+$branch"
+        deny git --git-dir=a --no-pager -C b push -f
+        deny git --unheard-of value push -f
+        deny git --unheard-of push -f
+        deny git push --unheard-of -- -f
+        deny git push -o -- -f
+        deny git -C "$dir" push "$remote" --force
+        deny /usr/lib/git-core/git-push -f
+        deny ./git push -f
+        allow git push -o -f
+        allow git push -oforce origin
+        allow git push --follow-tags
+        allow git push origin -- --force
+        allow git --no-pager stash push --force
+        allow git -C push fetch --force
+        allow git -C "$dir" status
+        allow git push origin "feature/$name"
+        allow git push --repo="$r"
+        allow git commit -m"$x" $files
+        escalate git push origin "$branch"
+        escalate git push origin feature/$name
+        escalate git push "--f$x"
+        escalate git push -u$x
+        escalate git -C $dir status
+        escalate git "$@"
+        escalate git -c alias.p='push -f' p"#,
+    );
+}
+
+#[test]
+fn options_match_split_clustered_and_by_synonym() {
+    with_deny(
+        &[
+            "rm -rf *",
+            "git branch -D",
+            "git clean -fd*",
+            "git commit --no-verify",
+            "chmod -R 777",
+            "kill -9",
+            "tool -xy",
+        ],
+        r#"deny rm -Rf a
+        deny rm a --rec -v --for
+        allow rm -r a
+        allow rm -f -- -r
+        allow rm "$f.bak" "out/$f" ./*
+        escalate rm "$f"
+        escalate rm -r $f
+        deny git branch --delete -f a
+        deny git branch -D a
+        allow git branch -d a
+        deny git clean -xdf
+        allow git clean -nd
+        deny git commit -anm x
+        allow git commit -m -n
+        allow git commit -am "$MSG"
+        allow git commit -m "-n: $MSG"
+        escalate git commit -m $MSG
+        deny chmod 777 --recursive a
+        allow chmod -R 755 a
+        deny kill -KILL 1
+        allow kill -19 1
+        deny tool a -y -zx
+        allow tool -x"#,
+    );
+}
+
+#[test]
+fn plain_words_must_come_first() {
+    with_deny(
+        &[
+            "cargo publish",
+            "npm install *",
+            "kubectl delete namespace",
+            "pip install",
+            "aws * delete-*",
+            "mytool run",
+            "rm -rf ~",
+        ],
+        r#"deny cargo +nightly -q publish --dry-run
+        deny cargo --config a=b publish
+        allow cargo test publish
+        allow cargo -q test publish
+        deny npm --prefix a i left-pad
+        allow npm run install
+        deny kubectl -n a delete --context b namespace c
+        allow kubectl delete -n namespace pod a
+        deny pip3 -q install a
+        deny aws --profile p s3api delete-bucket
+        allow aws s3api list-buckets
+        deny mytool -v run
+        deny mytool -v x run
+        allow mytool x run
+        allow mytool --level=1 x run
+        deny rm -fr /h
+        allow rm -fr a"#,
+    );
+}
+
+#[test]
+fn a_rule_can_name_an_option_with_its_value() {
+    with_deny(
+        &[
+            "curl -X DELETE",
+            "deploy --env prod*",
+            "find -delete",
+            "terraform apply -auto-approve",
+            "git checkout -- *",
+        ],
+        r#"deny curl -sXDELETE a
+        deny curl a --request=DELETE
+        allow curl -X GET DELETE
+        escalate curl -X "$method" a
+        deny deploy app --env=production
+        deny deploy --env prod
+        allow deploy --env staging
+        deny find . -name a -delete
+        allow find . -depth -ls -name -delete
+        deny terraform -chdir=a apply --auto-approve
+        allow terraform apply
+        deny git checkout -- a
+        allow git checkout main"#,
+    );
+}
+
+#[test]
+fn restrictions_reach_what_needs_no_grant() {
+    with_deny(
+        &["cd /", "timeout *", "time", "SECRET=*", "f", "docker *", "!docker ps"],
+        "deny cd /
+        allow cd a
+        deny timeout 1 ls
+        deny time ls
+        deny SECRET=a/b ls
+        deny f() { :; }; f
+        allow docker ps
+        deny docker ps -a
+        deny setsid -f docker run",
+    );
+}
+
+#[test]
+fn the_exec_gate_reads_no_shell_text() {
+    let policy = policy(json!({"proc": {"allow": "git *", "deny": ["git push --force*", "nohup *"]}}));
+    let start = |words: &[&str]| policy.start(words).map(|verdict| verdict.decision());
+    assert_eq!(start(&["sh", "-c", "curl x"]), None);
+    assert_eq!(start(&["env", "A=1", "curl"]), None);
+    assert_eq!(start(&["git", "status"]), Some(Decision::Allow));
+    for refused in
+        [&["git", "push", "-f"][..], &["sh", "a.sh"], &["env"], &["./env", "git"], &["nohup", "git"], &[]]
+    {
+        assert_eq!(start(refused), Some(Decision::Deny), "{refused:?}");
+    }
+    assert!(
+        policy.descendant(&["ssh", "a"]).is_allowed()
+            && !policy.descendant(&["git", "push", "-f"]).is_allowed()
+    );
+    assert!(
+        policy.restricts_commands() && !crate::policy(json!({"proc": {"allow": "*"}})).restricts_commands()
+    );
+}
+
+#[test]
+fn a_suggested_or_escaped_rule_grants_just_that_command() {
+    let words = ["my tool", "it's", "*", "", "~", "!a", "$x"];
+    let suggestion = policy(json!({})).argv(&words).suggestion().unwrap();
+    assert_eq!(suggestion, words.map(escape_word).join(" "));
+    let granted = policy(json!({"proc": {"allow": suggestion}}));
+    assert!(granted.argv(&words).is_allowed() && granted.shell(&suggestion).is_allowed());
+    assert!(!granted.argv(&["my tool", "it's", "x", "", "~", "!a", "$x"]).is_allowed());
+}
+
+#[test]
+fn tools_are_callable_unless_a_list_is_given() {
+    let base = policy(json!({"tools": {"deny": ["*.delete", "admin"], "escalate": "deploy.{run,roll*}"}}));
+    check(
+        "allow a.b \n deny a.b.delete \n deny admin.reset \n allow administer \n escalate deploy.rollback",
+        |name| base.tool(name),
+    );
+    let listed =
+        base.narrow(layer(json!({"tools": {"allow": ["github.*", "!github.merge", "time"]}}))).unwrap();
+    check("allow github.pr.open \n deny github.merge \n deny github \n deny time.now", |name| {
+        listed.tool(name)
+    });
+}

@@ -1,0 +1,128 @@
+//! Links, and the files that a command names.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use bailiwick_policy::{Anchors, Decision, OnDisk, Policy, Request};
+use camino::Utf8PathBuf;
+use serde_json::{Value, json};
+
+use crate::{check, layer};
+
+struct Tree {
+    _scratch: tempfile::TempDir,
+    root: Utf8PathBuf,
+}
+
+impl Tree {
+    /// Each entry is a file, or `link -> target`.
+    fn new(entries: &[&str]) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = Utf8PathBuf::try_from(scratch.path().canonicalize().unwrap().join("root")).unwrap();
+        for entry in entries {
+            let (name, target) =
+                entry.split_once(" -> ").map_or((*entry, None), |(name, target)| (name, Some(target)));
+            fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+            target
+                .map_or_else(|| fs::write(root.join(name), ""), |target| symlink(target, root.join(name)))
+                .unwrap();
+        }
+        Self { _scratch: scratch, root }
+    }
+
+    fn policy(&self, document: Value) -> OnDisk {
+        Policy::new(layer(document), &Anchors::new(&self.root)).unwrap().on_disk()
+    }
+}
+
+fn read(policy: &OnDisk, path: &str) -> Decision {
+    policy.decide(&Request::Read(path.into())).decision()
+}
+
+#[test]
+fn a_restriction_holds_on_every_spelling_along_the_way() {
+    let tree = Tree::new(&[
+        "plain",
+        "a/.env -> ../plain",
+        "first -> a/.env",
+        "other -> plain",
+        "d/x",
+        "a/ask -> ../d",
+    ]);
+    let policy = tree.policy(json!({"fs": {"read": true, "deny": ".env", "escalate": "a/ask/x"}}));
+    assert_eq!(
+        ["other", "first", "a/ask/x"].map(|path| read(&policy, path)),
+        [Decision::Allow, Decision::Deny, Decision::Escalate]
+    );
+    assert_eq!(["plain/x", "/proc/self/cwd/a"].map(|path| read(&policy, path)), [Decision::Deny; 2]);
+}
+
+#[test]
+fn a_rule_that_names_a_link_restricts_its_target_and_grants_nothing_new() {
+    let tree = Tree::new(&["store/key", "elsewhere/a", "later/a", "secrets -> store", "data -> elsewhere"]);
+    let mut policy =
+        tree.policy(json!({"fs": {"read": ["store", "later", "data"], "deny": ["secrets", "./new/**"]}}));
+    assert_eq!(
+        ["store/key", "data/a", "later/a"].map(|path| read(&policy, path)),
+        [Decision::Deny, Decision::Deny, Decision::Allow]
+    );
+    let findings = policy.linked_grants();
+    assert_eq!(findings.iter().map(|(_, finding)| &finding.fix).collect::<Vec<_>>(), ["grant `./elsewhere`"]);
+
+    symlink("later", tree.root.join("new")).unwrap();
+    policy.refresh();
+    assert_eq!(read(&policy, "later/a"), Decision::Deny);
+}
+
+#[test]
+fn a_root_behind_a_link_works_by_either_name() {
+    let tree = Tree::new(&["src/a", "../secrets -> root"]);
+    let linked = tree.root.with_file_name("secrets");
+    let policy =
+        Policy::new(layer(json!({"fs": {"read": "src", "deny": "secrets"}})), &Anchors::new(&linked))
+            .unwrap()
+            .on_disk();
+    for path in ["src/a", linked.join("src/a").as_str(), tree.root.join("src/a").as_str()] {
+        assert_eq!(read(&policy, path), Decision::Allow, "{path}");
+    }
+}
+
+#[test]
+fn a_command_that_names_a_restricted_file_escalates() {
+    let tree = Tree::new(&[
+        ".env",
+        "a/.env",
+        "a/b/k.pem",
+        "a/ok.txt",
+        "alias -> .env",
+        "lock.json",
+        "out/x",
+        "out/up -> ../a",
+    ]);
+    let policy = tree.policy(json!({
+        "fs": {"read": ".", "write": "out", "deny": {"any": [".env", "*.pem"], "write": "lock.json"}},
+        "proc": {"allow": ["cat *", "rm *", "curl *", "sed *"]},
+    }));
+    check(
+        r#"escalate cat alias
+        escalate cd a && cat ./.env
+        escalate cd "$d" && cat .env
+        escalate cat .e*
+        escalate cat */*/*.p[e]m
+        escalate cat **/*.pem
+        escalate cat a/{ok.txt,.env}
+        escalate curl --data=@.env x
+        escalate env cat .env
+        allow cat a/*.txt a/o* out/.env
+        allow cat 'a/b/*'
+        allow echo .env
+        allow cat lock.json; sed -n 1p lock.json
+        escalate rm lock.json
+        escalate sed -i s/a/b/ lock.json
+        deny cat < alias
+        deny echo > out/up/new
+        deny cd out/up && echo > ../x"#,
+        |line| policy.decide(Box::leak(Box::new(Request::Shell(line.to_owned())))),
+    );
+    assert!(policy.policy().shell("cat .env").is_allowed(), "the pure entry point does not look");
+}
