@@ -23,7 +23,7 @@ pub(crate) struct GlobalOptions {
     pub(crate) json: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Context {
     /// The real path of the folder that relative arguments start from.
     pub(crate) directory: Utf8PathBuf,

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::context::{Context, GlobalOptions, Outcome};
+use crate::context::{Context, Failure, GlobalOptions, Outcome};
 
 /// Give an AI agent a declared workspace and hold it to a policy.
 #[derive(Debug, Parser)]
@@ -47,7 +47,8 @@ fn run(command: Command, context: &Context) -> Outcome {
 fn main() -> ExitCode {
     let Arguments { command, options } = Arguments::parse();
     let json = options.json;
+    let status = if let Command::Policy(command) = &command { command.failure_status() } else { None };
     Context::new(options)
         .and_then(|context| run(command, &context))
-        .unwrap_or_else(|failure| failure.report(json))
+        .unwrap_or_else(|failure| status.into_iter().fold(failure, Failure::with_status).report(json))
 }

@@ -2,17 +2,19 @@
 
 use std::fmt;
 
+use sha2::{Digest as _, Sha256};
+
 use crate::Policy;
 use crate::layer::Compiled;
 
 /// Identifies a policy's rules and anchors. It ignores layer names and the order of lists and narrowings, and
 /// is the same on every machine and run. `Display` gives 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Digest(blake3::Hash);
+pub struct Digest([u8; 32]);
 
 impl fmt::Display for Digest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
+        self.0.iter().try_for_each(|byte| write!(formatter, "{byte:02x}"))
     }
 }
 
@@ -25,12 +27,12 @@ impl fmt::Debug for Digest {
 impl Policy {
     /// A fingerprint for caches and pools: policies with equal digests decide alike.
     pub fn digest(&self) -> Digest {
-        let narrowings = hash_set(self.narrowings.iter().map(|layer| hash_layer(layer)).collect());
-        Digest(blake3::hash(format!("bailiwick policy 1 {} {narrowings}", hash_layer(&self.base)).as_bytes()))
+        let narrowings = self.narrowings.iter().map(|layer| format!("narrowing {}", hash_layer(layer)));
+        hash_set(narrowings.chain([format!("base {}", hash_layer(&self.base))]).collect())
     }
 }
 
-fn hash_layer(layer: &Compiled) -> String {
+fn hash_layer(layer: &Compiled) -> Digest {
     let limits = layer.source.document.limits.unwrap_or_default();
     let mut facts = vec![
         format!("root {}", layer.anchors.root),
@@ -58,12 +60,13 @@ fn hash_layer(layer: &Compiled) -> String {
     hash_set(facts)
 }
 
-fn hash_set(mut facts: Vec<String>) -> String {
+fn hash_set(mut facts: Vec<String>) -> Digest {
     facts.sort_unstable();
     facts.dedup();
-    let mut hasher = blake3::Hasher::new();
+    let mut hasher = Sha256::new();
     for fact in facts {
-        hasher.update(&(fact.len() as u64).to_le_bytes()).update(fact.as_bytes());
+        hasher.update((fact.len() as u64).to_le_bytes());
+        hasher.update(fact);
     }
-    hasher.finalize().to_string()
+    Digest(hasher.finalize().into())
 }

@@ -1,10 +1,60 @@
 //! Commands that ask a policy for verdicts.
 
-use crate::context::{Context, Outcome};
+mod decide;
+mod explain;
+mod hook;
+mod search;
+
+use bailiwick_policy::{Anchors, Policy};
+use camino::Utf8PathBuf;
+
+use crate::context::{Context, Failure, Outcome};
+use crate::workspace::load_policy;
 
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Answer requests such as {"shell": "git status"}: one JSON object a line in, one out
+    Decide(Files),
+    /// Show one verdict and the rule behind it; exits with 1 unless it is allow
+    Explain(explain::Arguments),
+    /// Answer Claude Code's PreToolUse hook
+    Hook(Files),
+}
 
-pub(crate) fn run(command: Command, _context: &Context) -> Outcome {
-    match command {}
+/// Where a policy comes from.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Files {
+    /// The policy, in YAML or JSON
+    #[arg(long, value_name = "FILE")]
+    policy: Utf8PathBuf,
+    /// A further layer, which can only restrict; repeatable
+    #[arg(long, value_name = "FILE")]
+    narrow: Vec<Utf8PathBuf>,
+    /// Where relative rules start [default: the current folder]
+    #[arg(long, value_name = "DIR")]
+    root: Option<Utf8PathBuf>,
+}
+
+impl Files {
+    fn load(&self, context: &Context) -> Result<Policy, Failure> {
+        let root = self.root.as_ref().map_or_else(|| context.directory.clone(), |root| context.path(root));
+        let anchors = context.home.iter().fold(Anchors::new(root), Anchors::with_home);
+        let base = Policy::new(load_policy(context, &self.policy)?, &anchors)?;
+        self.narrow.iter().try_fold(base, |policy, file| Ok(policy.narrow(load_policy(context, file)?)?))
+    }
+}
+
+pub(crate) fn run(command: Command, context: &Context) -> Outcome {
+    match command {
+        Command::Decide(files) => decide::run(files.load(context)?.on_disk()),
+        Command::Explain(arguments) => explain::run(arguments, context),
+        Command::Hook(files) => hook::run(&files, context),
+    }
+}
+
+impl Command {
+    /// The status for any failure, where it is not the usual one.
+    pub(crate) fn failure_status(&self) -> Option<u8> {
+        matches!(self, Self::Hook(_)).then_some(hook::BLOCK)
+    }
 }

@@ -110,7 +110,7 @@ fn the_digest_is_stable_and_sees_every_change() {
     let digest = |value| policy(value).digest();
     let one = digest(json!({"fs": {"read": ["a", "b"]}}));
     assert_eq!(one, digest(json!({"fs": {"read": ["b", "a"]}})));
-    assert_eq!(one.to_string(), "0afa308f15afce61d5a552803937c6426eed73659a36a648f084a151d2342d01");
+    assert_eq!(one.to_string(), "fd9f4cb1efde8c2b77538962384341de1d27f08215bf8c11b4018396c5da0082");
     let moved = policy(json!({"fs": {"read": ["a", "b"]}}))
         .with_anchors(&Anchors::new("/v").with_home("/h"))
         .unwrap();

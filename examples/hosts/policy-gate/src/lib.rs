@@ -1,1 +1,0 @@
-//! A tool that uses the policy engine alone.
