@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
 use rustix::io::Errno;
 
 /// Which file a name leads to.
@@ -182,6 +182,23 @@ pub(crate) fn status_in(folder: impl AsFd, name: &OsStr) -> Result<Statx, Errno>
         AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT,
         StatxFlags::BASIC_STATS,
     )
+}
+
+/// Calls `visit` with the name and kind of each entry of a folder that is open for reading.
+pub(crate) fn each_entry(
+    folder: OwnedFd,
+    mut visit: impl FnMut(&OsStr, FileType) -> Result<(), Errno>,
+) -> Result<(), Errno> {
+    let mut entries = Dir::new(folder)?;
+    while let Some(entry) = entries.read().transpose()? {
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        match entry.file_type() {
+            _ if name == "." || name == ".." => {}
+            FileType::Unknown => visit(name, Identity::of(&status_in(entries.fd()?, name)?).kind())?,
+            kind => visit(name, kind)?,
+        }
+    }
+    Ok(())
 }
 
 /// A path that leads to the very file that is open, for the calls that take no descriptor.

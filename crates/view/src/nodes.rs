@@ -54,6 +54,8 @@ pub(crate) struct Folder {
     /// The names that the kernel remembers as missing.
     pub(crate) missing: HashSet<OsString>,
     pub(crate) watch: Option<i32>,
+    /// Whether its file system tells `a` from `A`, once that is known.
+    pub(crate) heeds_case: Option<bool>,
     /// An approver let a listing of it begin.
     pub(crate) listing_approved: bool,
 }

@@ -58,7 +58,8 @@ impl Protected {
 
 /// How many of `names`, a path beneath a git folder, spell an entry that git trusts.
 fn trusted_depth(names: &[&OsStr]) -> Option<usize> {
-    let is_among = |list: &[&str], name: &OsStr| list.iter().any(|&listed| name == listed);
+    // On some file systems git would find `HOOKS` when it looks for `hooks`.
+    let is_among = |list: &[&str], name: &OsStr| list.iter().any(|&listed| name.eq_ignore_ascii_case(listed));
     let first = names.first()?;
     if !is_among(&NESTS, first) {
         return is_among(&TRUSTED_BY_GIT, first).then_some(1);

@@ -2,11 +2,10 @@
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bailiwick_policy::Access;
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, RenameFlags};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use rustix::process::umask;
 use zerocopy::IntoBytes;
@@ -129,6 +128,9 @@ impl Server {
         let old = Place { parent: call.node, folder: old_folder.as_fd(), name: old_name, path: &from };
         let new = Place { parent: new_parent, folder: new_folder.as_fd(), name: new_name, path: &to };
 
+        if disk::status_in(new.folder, new.name).is_ok() && !self.is_spelled_exactly(&new)? {
+            return Err(Errno::EXIST.into());
+        }
         let exchanges = flags.contains(RenameFlags::EXCHANGE);
         let mut escalations = Vec::new();
         self.judge_move(&old, &to, &mut escalations)?;
@@ -158,22 +160,12 @@ impl Server {
         let mut folders =
             Vec::from_iter((kind == FileType::Directory).then(|| (from.path.to_owned(), to.to_owned())));
         while let Some((from, to)) = folders.pop() {
-            let mut entries = Dir::new(self.disk.open(&from, OFlags::RDONLY | OFlags::DIRECTORY)?)?;
-            while let Some(entry) = entries.read().transpose()? {
-                let name = OsStr::from_bytes(entry.file_name().to_bytes());
-                if name == "." || name == ".." {
-                    continue;
-                }
-                let kind = match entry.file_type() {
-                    FileType::Unknown => Identity::of(&disk::status_in(entries.fd()?, name)?).kind(),
-                    kind => kind,
-                };
+            disk::each_entry(self.disk.open(&from, OFlags::RDONLY | OFlags::DIRECTORY)?, |name, kind| {
                 let (from, to) = (from.join(name), to.join(name));
                 self.enforce(self.gate.judge_carried(&from, &to, kind, escalations))?;
-                if kind == FileType::Directory {
-                    folders.push((from, to));
-                }
-            }
+                folders.extend((kind == FileType::Directory).then_some((from, to)));
+                Ok(())
+            })?;
         }
         Ok(())
     }

@@ -76,11 +76,11 @@ impl Server {
         self.watch(parent);
         let ((folder, found), path) = (self.find(parent, name)?, self.path(parent)?.join(name));
         let is_folder = found.as_ref().is_ok_and(|status| Identity::of(status).kind() == FileType::Directory);
+        let place = Place { parent, folder: folder.as_fd(), name, path: &path };
         match found {
+            Ok(_) if !self.is_spelled_exactly(&place)? => {}
             Ok(status) if self.gate.visibility(&path, is_folder) != Visibility::Absent => {
-                return reply(
-                    self.introduce(&Place { parent, folder: folder.as_fd(), name, path: &path }, status)?,
-                );
+                return reply(self.introduce(&place, status)?);
             }
             Ok(_) => drop(self.enforce(self.gate.judge(Access::Read, &path, &mut Vec::new()))),
             Err(Errno::NOENT) => {}
@@ -91,6 +91,27 @@ impl Server {
             return reply(abi::EntryOut { entry_seconds: WATCHED, ..Default::default() });
         }
         Err(Errno::NOENT.into())
+    }
+
+    /// Whether an entry that was found has this very name. Where case is ignored, `.ENV` finds `.env`, and no rule
+    /// would be consulted about the real name.
+    pub(super) fn is_spelled_exactly(&mut self, place: &Place<'_>) -> Result<bool, Errno> {
+        let (name, folder) = (place.name, self.nodes.folder_mut(place.parent)?);
+        let other =
+            [name.to_ascii_uppercase(), name.to_ascii_lowercase()].into_iter().find(|other| other != name);
+        if let (None, Some(other)) = (folder.heeds_case, &other) {
+            folder.heeds_case = Some(disk::status_in(place.folder, other).err() == Some(Errno::NOENT));
+        }
+        let has_no_case = other.is_none() && name.is_ascii();
+        if folder.heeds_case == Some(true) || has_no_case || folder.children.contains_key(name) {
+            return Ok(true);
+        }
+        let mut is_listed = false;
+        disk::each_entry(disk::open_beneath(place.folder, b".", OFlags::RDONLY)?, |entry, _| {
+            is_listed |= entry == name;
+            Ok(())
+        })?;
+        Ok(is_listed)
     }
 
     /// Describes an entry to the kernel, which takes a reference to its node.
