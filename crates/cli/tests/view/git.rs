@@ -1,0 +1,91 @@
+//! git in a work tree that holds denied files: tracked, ignored and untracked.
+
+use crate::fixture::{GUARDED, Project, as_each_user};
+
+const STATUS: &str = "git status --porcelain --untracked-files=all";
+
+fn repository(project: &Project) {
+    project.host(
+        "git init -qb main && git config user.name Test && git config user.email test@example.com
+        mkdir src tracked ignored && seq 100 >src/numbers && ln -s src/numbers link && echo /ignored/.env >.gitignore
+        echo SECRET | tee tracked/.env >ignored/.env
+        # git trusts the status of a file only when the index is newer.
+        touch -d yesterday tracked/.env
+        git add -A && git commit -qm start",
+    );
+}
+
+#[test]
+fn the_status_is_the_same_before_inside_and_after() {
+    as_each_user(|project| {
+        repository(project);
+        project.host("echo 101 >>src/numbers; echo new >src/new; rm link");
+        let before = project.host(STATUS);
+        assert_eq!(before, " D link\n M src/numbers\n?? src/new");
+        let inside = project.start_inside(GUARDED, STATUS).finish();
+        assert_eq!((inside.stdout.as_str(), inside.stderr.as_str()), (before.as_str(), ""));
+        assert_eq!(project.host(STATUS), before);
+    });
+}
+
+#[test]
+fn adding_committing_and_rebasing_work_and_leave_denied_files_alone() {
+    as_each_user(|project| {
+        repository(project);
+        project.host("echo SECRET >.env");
+        project.inside(
+            GUARDED,
+            "git switch -qc topic && echo topic >src/topic && sed -i 1d src/numbers && git add -A && git commit -qm topic
+            git switch -q main && echo 101 >>src/numbers && git add -A && git commit -qm main
+            git switch -q topic && git rebase -q main
+            echo 102 >>src/numbers && git stash -q && git gc -q && git stash pop -q && git commit -qam more",
+        );
+        assert_eq!(project.host("git fsck --no-dangling; git log --format=%s"), "more\ntopic\nmain\nstart");
+        assert_eq!(project.host("git ls-files '*.env'; cat tracked/.env"), "tracked/.env\nSECRET");
+        assert_eq!(project.host("cat src/numbers"), project.host("seq 2 102"));
+        assert_eq!(project.host(STATUS), "?? .env");
+    });
+}
+
+#[test]
+fn a_linked_worktree_can_be_the_root() {
+    as_each_user(|project| {
+        repository(project);
+        project.host("mkdir ../home/main && mv * .git* ../home/main && git -C ../home/main worktree add -qb linked \"$PWD\"");
+        project.host("touch -d yesterday tracked/.env; git status");
+        assert_eq!(project.inside(GUARDED, STATUS), "");
+        project.inside(GUARDED, "echo new >src/new && git add -A && git commit -qm linked");
+        assert_eq!(project.host("git -C ../home/main log -1 --format=%s linked"), "linked");
+        project.start_inside(GUARDED, "cat tracked/.env").finish().refused("it matches `.env`");
+    });
+}
+
+#[test]
+fn a_linked_worktree_can_be_added_and_removed_inside() {
+    as_each_user(|project| {
+        repository(project);
+        project.host("git rm -q tracked/.env && git commit -qm untrack");
+        project.inside(
+            GUARDED,
+            "git worktree add -q trees/kept && git worktree add -q trees/gone && git worktree remove trees/gone
+            cd trees/kept && echo new >new && git add -A && git commit -qm kept",
+        );
+        assert_eq!(project.host("git -C trees/kept log -1 --format=%s; ls .git/worktrees"), "kept\nkept");
+    });
+}
+
+#[test]
+fn its_config_stays_protected_after_the_host_has_replaced_it() {
+    as_each_user(|project| {
+        repository(project);
+        let script = "echo ready; read _; git config test.host; git config test.inside yes";
+        let configure = |policy, value: &str| {
+            let running = project.start_inside(policy, script).ready();
+            project.host(&format!("git config test.host {value}"));
+            running.finish()
+        };
+        assert_eq!(configure(GUARDED, "first").refused("names it exactly").stdout, "first");
+        let named = "{fs: {write: ['./**', './.git/config'], deny: ['.env']}, proc: {allow: true}}";
+        assert_eq!(configure(named, "second").succeeded(), "second");
+    });
+}

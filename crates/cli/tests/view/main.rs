@@ -1,0 +1,10 @@
+//! A tree under `deny: [".env"]`, through `bailiwick exec`. Root runs each test again as an ordinary user.
+#![cfg(target_os = "linux")]
+#![expect(clippy::unwrap_used, clippy::print_stdout, reason = "these are tests")]
+
+mod fixture;
+mod git;
+mod locks;
+mod ordinary_work;
+mod secrets;
+mod toolchains;
