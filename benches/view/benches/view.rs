@@ -29,8 +29,9 @@ fn main() {
         again.args(["--map-root-user", "--mount"]).args(env::args_os()).env(INSIDE, "1");
         return assert!(again.status().unwrap().success());
     }
-    scans("source tree", 20, |index| 20 + index * 7 % 260);
-    scans("tiny files", 100, |_| 1);
+    scans("10 KB files", 100, |index| 20 + index * 7 % 620);
+    scans("4 KB files", 20, |index| 20 + index * 7 % 240);
+    scans("one-line files", 100, |_| 1);
     writes();
     start();
 }
