@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use tempfile::TempDir;
 
@@ -32,14 +32,18 @@ pub(crate) struct Project {
 }
 
 /// Runs a test as the current user and, if that is root, as an ordinary one too.
-pub(crate) fn as_each_user(test: impl Fn(&Project)) {
-    test(&Project::new(false));
-    if rustix::process::geteuid().is_root() {
-        println!("as an ordinary user");
-        let project = Project::new(true);
-        assert_eq!(project.inside(OPEN, "id -u"), ORDINARY_USER.to_string());
-        test(&project);
-    }
+pub(crate) fn as_each_user(test: impl Fn(&Project) + Sync) {
+    thread::scope(|scope| {
+        if rustix::process::geteuid().is_root() {
+            let ordinary = || {
+                let project = Project::new(true);
+                assert_eq!(project.inside(OPEN, "id -u"), ORDINARY_USER.to_string());
+                test(&project);
+            };
+            thread::Builder::new().name("ordinary user".into()).spawn_scoped(scope, ordinary).unwrap();
+        }
+        test(&Project::new(false));
+    });
 }
 
 impl Project {
@@ -143,7 +147,7 @@ impl Running {
     pub(crate) fn finish(mut self) -> Finished {
         // A script that reads nothing may have ended.
         let _ = self.child.stdin.take().unwrap().write_all(b"\n");
-        let reader = std::thread::spawn(|| std::io::read_to_string(self.output).unwrap());
+        let reader = thread::spawn(|| std::io::read_to_string(self.output).unwrap());
         let output = self.child.wait_with_output().unwrap();
         Finished {
             script: self.script,

@@ -1,16 +1,22 @@
 //! Locks and databases, between the host and a sandbox and between two sandboxes.
 
+use std::thread;
+
 use crate::fixture::{GUARDED, Project, Running, as_each_user};
 
+type Start<'a> = &'a dyn Fn(&str) -> Running;
 type Side = fn(&Project, &str) -> Running;
 const HOST: Side = Project::start_host;
 const SANDBOX: Side = |project, script| project.start_inside(GUARDED, script);
 
-fn between_sides(test: impl Fn(&dyn Fn(&str) -> Running, &dyn Fn(&str) -> Running)) {
-    as_each_user(|project| {
+/// The pairs run at once, since SQLite tries a locked WAL database for ten seconds.
+fn between_sides(test: fn(Start<'_>, Start<'_>)) {
+    thread::scope(|scope| {
         for (one, other) in [(HOST, SANDBOX), (SANDBOX, HOST), (SANDBOX, SANDBOX)] {
-            project.host("rm -f *");
-            test(&|script| one(project, script), &|script| other(project, script));
+            let run = move |project: &Project| {
+                test(&|script| one(project, script), &|script| other(project, script))
+            };
+            scope.spawn(move || as_each_user(run));
         }
     });
 }
@@ -37,7 +43,7 @@ fn a_database_written_from_both_sides_loses_no_row() {
         let write = "echo ready; read _; (echo '.timeout 60000'; echo 'pragma synchronous = off;'
             yes 'insert into t values (randomblob(500));' | head -300) | sqlite3 -bail db";
         let writers = [one(write).ready(), other(write).ready()];
-        for writer in writers.map(|writer| std::thread::spawn(|| writer.finish())) {
+        for writer in writers.map(|writer| thread::spawn(|| writer.finish())) {
             writer.join().unwrap().succeeded();
         }
         assert_eq!(

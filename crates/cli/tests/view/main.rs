@@ -1,6 +1,6 @@
 //! A tree under `deny: [".env"]`, through `bailiwick exec`. Root runs each test again as an ordinary user.
 #![cfg(target_os = "linux")]
-#![expect(clippy::unwrap_used, clippy::print_stdout, reason = "these are tests")]
+#![expect(clippy::unwrap_used, reason = "these are tests")]
 
 mod fixture;
 mod git;

@@ -53,7 +53,7 @@ fn random_operations_give_the_same_results_as_on_a_plain_folder() {
                 format!("mkdir {folder}; cd {folder}; stat -fc %T .; python3 ../operations.py 12 1500");
             let log = project.inside(policy, &script);
             let (kind, log) = log.split_once('\n').unwrap();
-            let tree = "chmod -R u+rX .; find . -printf '%p %y %m %n %l\\n' -type f -exec cksum {} + | sort";
+            let tree = "chmod -R u+rX .; find . -printf '%p %y %m %n %l\\n' -type f -exec cksum {} + | sort | cat -v";
             (kind.starts_with("fuse"), log.to_owned(), project.host(&format!("cd {folder}; {tree}")))
         };
         let (plain, view) = (run(OPEN, "plain"), run(GUARDED, "view"));

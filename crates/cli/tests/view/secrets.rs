@@ -88,7 +88,7 @@ fn one_that_the_host_makes_after_the_start_is_refused_too() {
 #[test]
 fn a_folder_that_is_taken_out_of_the_view_leaves_it_behind() {
     as_each_user(|project| {
-        let script = "mv a /tmp/a || :; tar cf - . /tmp | grep -ac SECRET || :";
+        let script = "mv a /tmp/a || :; tar cf - . /tmp/a | grep -ac SECRET || :";
         project.host(FRESH_TREE);
         assert_eq!(project.inside(OPEN, script), "2");
         project.host(FRESH_TREE);

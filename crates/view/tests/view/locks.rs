@@ -5,14 +5,18 @@ use crate::fixture::{Host, Python, eventually, isolated};
 const BUSY: &str = "BlockingIOError";
 
 /// Runs `test` with two processes for each pair of sides. It is told whether they are on the same side.
-fn between_sides(test: impl Fn(Python, Python, bool)) {
-    for (first, second) in [(0, 1), (1, 0), (1, 1), (1, 2)] {
-        println!("sides {first} and {second}");
-        let host = Host::with(&["file"]);
-        let views = [(); 2].map(|()| host.denying(&[".env"]).warm());
-        let sides = [host.at(""), views[0].at(""), views[1].at("")];
-        test(Python::at(&sides[first]), Python::at(&sides[second]), first == second);
-    }
+/// The pairs run at once, since SQLite tries a locked WAL database for ten seconds.
+fn between_sides(test: fn(Python, Python, bool)) {
+    let pairs = [(0, 1), (1, 0), (1, 1), (1, 2)].map(|(first, second)| {
+        let run = move || {
+            let host = Host::with(&["file"]);
+            let views = [(); 2].map(|()| host.denying(&[".env"]).warm());
+            let sides = [host.at(""), views[0].at(""), views[1].at("")];
+            test(Python::at(&sides[first]), Python::at(&sides[second]), first == second);
+        };
+        std::thread::Builder::new().name(format!("sides {first} and {second}")).spawn(run).unwrap()
+    });
+    pairs.into_iter().for_each(|pair| pair.join().unwrap());
 }
 
 /// An expression that takes a lock of the kind `EX`, `SH` or `UN` on `f`.
