@@ -89,8 +89,7 @@ impl DeliverableSpec {
         Reader::run(file, text, |reader| {
             let start = reader.start.clone();
             let text = start.text();
-            let spec: Self =
-                serde_json::from_str(text).map_err(|error| report_json(reader, text, &error)).ok()?;
+            let spec: Self = serde_json::from_str(text).map_err(|error| report_json(reader, &error)).ok()?;
             let at = |value: &str| text.find(&format!("\"{value}\"")).unwrap_or(0);
             if let TargetSlot::Repos { repo_slug } = &spec.output_contract.target_slot {
                 reader.accept(0, names::segment(repo_slug));
@@ -115,10 +114,8 @@ impl DeliverableSpec {
     }
 }
 
-fn report_json(reader: &mut Reader, text: &str, error: &serde_json::Error) {
-    let line_start: usize =
-        text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-    let at = text.floor_char_boundary(line_start + error.column().saturating_sub(1));
+fn report_json(reader: &mut Reader, error: &serde_json::Error) {
+    let at = reader.start.offset_of(error.line(), error.column());
     let full = error.to_string();
     let message = full.split(" at line ").next().unwrap_or(&full);
     reader.error(

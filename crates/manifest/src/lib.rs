@@ -32,6 +32,7 @@
 //! | A manifest | [`Manifest::read`] |
 //! | `policy.yaml` | [`read_policy`] |
 //! | A deliverable spec | [`DeliverableSpec::read`] |
+//! | A template | [`check_template`] |
 //! | `AGENTS.md` | [`Defaults::read`] |
 //! | `agent.md`, `SKILL.md` | [`Agent::read`], [`Skill::read`] |
 //! | A tool, flow or eval | [`Tool::read`], [`Flow::read`], [`Eval::read`] |
@@ -50,6 +51,7 @@ mod policy;
 mod reader;
 mod reference;
 mod schema;
+mod template;
 mod yaml;
 
 pub use deliverable::{ContentKind, ContractFile, DeliverableSpec, OutputContract, TargetSlot};
@@ -61,3 +63,4 @@ pub use policy::{WrittenPolicy, read_policy};
 pub use reader::MAX_FILE_SIZE;
 pub use reference::{InvalidReference, Pin, Reference};
 pub use schema::Format;
+pub use template::check_template;

@@ -39,6 +39,13 @@ impl Origin {
         self.offset
     }
 
+    /// The offset of a position that another parser gave, where both count from 1.
+    pub(crate) fn offset_of(&self, line: usize, column: usize) -> usize {
+        let line_start: usize =
+            self.text().split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        self.text().floor_char_boundary(line_start + column.saturating_sub(1))
+    }
+
     pub(crate) fn text(&self) -> &str {
         &self.file.text
     }

@@ -281,12 +281,17 @@ impl Seed {
             Some(name) => {
                 let template =
                     ladder.find(Kind::Template, name.strip_suffix(".hbs").unwrap_or(name), &Pin::Any)?;
-                (template.file(), template.text()?.to_owned())
+                (template.file(), checked_text(template)?)
             }
             None => (format!("the content of {slot}/{path}"), content.clone().unwrap_or_default()),
         };
         Ok(Self { slot: *slot, path: path.into(), name, template, vars: vars.clone() })
     }
+}
+
+fn checked_text(template: &Resource) -> Result<String, Error> {
+    template.definition()?;
+    Ok(template.text()?.to_owned())
 }
 
 impl Deliverable {

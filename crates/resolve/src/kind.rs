@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bailiwick_manifest::{
     Agent, Defaults, DeliverableSpec, Eval, Flow, Manifest, Report, Skill, Tool, WrittenPolicy,
+    check_template,
 };
 use serde::Serialize;
 
@@ -138,6 +139,7 @@ impl Kind {
             Self::DeliverableSpec => shared(DeliverableSpec::read(file, text), Definition::DeliverableSpec),
             Self::AgentsMd => shared(Defaults::read(file, text), Definition::AgentsMd),
             Self::Policy => shared(WrittenPolicy::read(file, text), Definition::Policy),
+            Self::Template => check_template(file, text).map(|()| Definition::Opaque),
             _ => Report::new(Some(Definition::Opaque), Vec::new()),
         }
     }

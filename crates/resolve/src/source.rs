@@ -25,7 +25,7 @@ pub trait Source: std::fmt::Debug + Send + Sync {
     /// What a folder holds, in any order. One that does not exist holds nothing.
     fn list(&self, path: &str) -> io::Result<Vec<Entry>>;
 
-    /// A file's bytes. One that holds more than `limit` may be refused with [`ErrorKind::FileTooLarge`].
+    /// A file's bytes. Those past `limit` may be left out.
     fn read(&self, path: &str, limit: usize) -> io::Result<Vec<u8>>;
 
     /// The present state of a file, or of a folder's list of names.
@@ -116,12 +116,9 @@ impl Source for Folder {
         if !metadata.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let size = usize::try_from(metadata.len())
-            .ok()
-            .filter(|size| *size <= limit)
-            .ok_or(ErrorKind::FileTooLarge)?;
+        let size = usize::try_from(metadata.len()).unwrap_or(limit).min(limit);
         let mut bytes = Vec::with_capacity(size);
-        file.take(metadata.len()).read_to_end(&mut bytes)?;
+        file.take(size as u64).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 

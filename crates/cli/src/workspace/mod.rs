@@ -1,5 +1,4 @@
 //! Commands that read a workspace's files, and what the other commands need of a workspace.
-#![allow(dead_code, reason = "used by the other command groups as they land")]
 
 mod diagnostics;
 mod show;
@@ -14,7 +13,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
-pub(crate) use self::diagnostics::report;
+use self::diagnostics::report;
 use self::show::Shown;
 use crate::context::{Context, Failure, Outcome, folder_variable};
 

@@ -263,12 +263,16 @@ impl Step {
             (Some(last), _)
                 if line.indent > last.line.indent && (option.is_none() || last.key == "schema") =>
             {
-                lines::continue_with(&mut last.value, line.whole);
+                lines::continue_with(&mut last.value, &line.whole.replace('\t', "    "));
             }
             (_, Some((key, value))) => options.push(Written { line, key, value: value.to_owned() }),
             _ => {
-                if let Some((key, _)) = pair {
-                    report_unknown_option(reader, line.at, key);
+                match pair {
+                    Some((key, _)) => report_unknown_option(reader, line.at, key),
+                    None if line.text.contains('[') && !line.text.starts_with(['-', '[']) => {
+                        report_near_miss(reader, line)
+                    }
+                    None => {}
                 }
                 lines::continue_with(&mut self.instruction, line.text);
             }

@@ -1,6 +1,6 @@
 //! One file on the ladder.
 
-use std::io::ErrorKind;
+use std::io;
 use std::sync::{Arc, OnceLock};
 
 use bailiwick_manifest::{Diagnostic, Faults, Identity, MAX_FILE_SIZE, Origin, Pin, Report};
@@ -35,14 +35,16 @@ impl Resource {
         let (version, text, report) = Default::default();
         let mut resource =
             Self { place, kind, name: name.into(), path: path.into(), yields, stamp, version, text, report };
-        if kind == Kind::Manifest {
-            let Identity { slug, version } = resource.text().map(Identity::of).unwrap_or_default();
-            resource.name = slug.map_or(resource.name, Into::into);
-            resource.version = version.map(Box::new).into();
-        }
-        match stamp {
-            Some(_) => drop(resource.text()),
-            None => drop(resource.text.take()),
+        if kind == Kind::Manifest || stamp.is_some() {
+            let bytes = resource.bytes();
+            if kind == Kind::Manifest {
+                let Identity { slug, version } = bytes.as_deref().map(identity).unwrap_or_default();
+                resource.name = slug.map_or(resource.name, Into::into);
+                resource.version = version.map(Box::new).into();
+            }
+            if stamp.is_some() {
+                resource.text = resource.decode(bytes).into();
+            }
         }
         resource
     }
@@ -144,30 +146,28 @@ impl Resource {
         self.read().map_err(|fault| fault.clone().into())
     }
 
-    fn read(&self) -> Result<&str, &Diagnostic> {
-        let read = || {
-            let bytes = self.place.read(&self.path, MAX_FILE_SIZE).map_err(|error| match error.kind() {
-                ErrorKind::FileTooLarge => {
-                    self.origin().error("too-large", "the file is over 4 MiB", "split it up")
-                }
-                _ => self.origin().error(
-                    "unreadable",
-                    format!("cannot read the file: {error}"),
-                    "check its permissions, or its link",
-                ),
-            })?;
-            let text = String::from_utf8(bytes);
-            Ok(text
-                .map_err(|error| {
-                    self.origin().error(
-                        "encoding",
-                        format!("the file is not UTF-8: {error}"),
-                        "save it as UTF-8",
-                    )
-                })?
-                .into())
+    fn bytes(&self) -> io::Result<Vec<u8>> {
+        self.place.read(&self.path, MAX_FILE_SIZE + 1)
+    }
+
+    fn decode(&self, bytes: io::Result<Vec<u8>>) -> Result<Box<str>, Box<Diagnostic>> {
+        let (code, message, fix) = match bytes.map(|bytes| (bytes.len(), String::from_utf8(bytes))) {
+            Ok((size, _)) if size > MAX_FILE_SIZE => {
+                ("too-large", "the file is over 4 MiB".to_owned(), "split it up")
+            }
+            Ok((_, Ok(text))) => return Ok(text.into()),
+            Ok((_, Err(error))) => {
+                ("encoding", format!("the file is not UTF-8: {error}"), "save it as UTF-8")
+            }
+            Err(error) => {
+                ("unreadable", format!("cannot read the file: {error}"), "check its permissions, or its link")
+            }
         };
-        match self.text.get_or_init(read) {
+        Err(Box::new(self.origin().error(code, message, fix)))
+    }
+
+    fn read(&self) -> Result<&str, &Diagnostic> {
+        match self.text.get_or_init(|| self.decode(self.bytes())) {
             Ok(text) => Ok(text.strip_prefix('\u{feff}').unwrap_or(text)),
             Err(fault) => Err(fault),
         }
@@ -228,4 +228,12 @@ impl Resource {
 /// Whether a file of this name stands for its whole folder.
 fn is_marker(file: &str) -> bool {
     ["skill.md", "agent.md", "tool.md"].iter().any(|marker| file.eq_ignore_ascii_case(marker))
+}
+
+/// A manifest in another encoding must still claim its name, or a farther one would win in silence.
+fn identity(bytes: &[u8]) -> Identity {
+    let ascii = || {
+        bytes.iter().filter(|byte| matches!(byte, 1..=127)).map(|byte| char::from(*byte)).collect::<String>()
+    };
+    str::from_utf8(bytes).map_or_else(|_| Identity::of(&ascii()), Identity::of)
 }

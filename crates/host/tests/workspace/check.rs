@@ -1,0 +1,111 @@
+use std::fs;
+
+use bailiwick_host::workspace::init;
+use bailiwick_manifest::Severity;
+
+use crate::{Tree, example, open};
+
+const SEEDED: &str = "apiVersion: bailiwick/v1
+kind: WorkspaceManifest
+extends: primary-agent-base
+metadata: { slug: job, version: 1.0.0 }
+spec:
+  inputs: { name: { type: string, required: true } }
+  seedFiles:
+    - { slot: deliverables, path: a, template: reprot }
+    - { slot: deliverables, path: b, template: '${input.name}' }
+";
+
+#[test]
+fn a_new_workspace_checks_clean_and_nothing_is_overwritten() {
+    let tree = Tree::new(&[]);
+    let first = init(&tree.top).unwrap();
+    let checked = open(&tree.top).check(&[]).unwrap();
+    assert_eq!((checked.files.len(), checked.diagnostics), (8, vec![]));
+    open(&tree.top).compose("report").unwrap().bind(&Default::default()).unwrap();
+
+    fs::write(tree.top.join("AGENTS.md"), "Mine.").unwrap();
+    assert_eq!(init(&tree.top).unwrap().kept, first.created);
+    assert_eq!(fs::read_to_string(tree.top.join("AGENTS.md")).unwrap(), "Mine.");
+}
+
+#[test]
+fn the_examples_check_clean() {
+    for (name, files) in [("bakery", 19), ("shop-repo", 6)] {
+        let checked = open(&example(name)).check(&[]).unwrap();
+        assert_eq!((checked.files.len(), checked.diagnostics), (files, vec![]), "{name}");
+    }
+}
+
+#[test]
+fn an_account_is_checked_whole_with_the_nearest_name_for_each_broken_reference() {
+    let tree = Tree::new(&[
+        ("AGENTS.md", "---\nnotify: ops@a.example\n---"),
+        ("library/tools/sales.md", "---\nbase: https://a.example\n---"),
+        ("library/templates/report.hbs", "fine\n{{#if open}}"),
+        ("workspaces/a/AGENTS.md", "---\nnotify: me@a.example\n---"),
+        (
+            "workspaces/a/agents/writer/agent.md",
+            "---\ntools: [read, sale, search]\ndisallowedTools: bsah\n---",
+        ),
+        ("workspaces/a/agents/writer/tools/run.md", "---\nrun: gone.py\n---"),
+        ("workspaces/a/agents/editor.md", ""),
+        ("workspaces/a/flows/f.md", "1. [[writter]] - go\n2. [[flow:f]]"),
+        ("workspaces/b/.agents/policy.yaml", ""),
+        ("workspaces/b/evals/e.md", "---\nagent: writer\n---\n## a\ntask: b\nexpect:\n- file: c"),
+        ("workspaces/b/manifests/job.yaml", SEEDED),
+        ("workspaces/b/modules/m/skills/s.md", "---\nname: s\ndescription: d\n---"),
+        ("workspaces/b/modules/n/skills/s.md", "---\nname: s\ndescription: d\n---"),
+        ("workspaces/b/polcy.yaml", ""),
+    ]);
+    let expected = [
+        ("library/templates/report.hbs", 2, "syntax", ""),
+        ("workspaces/a/AGENTS.md", 2, "notify-dropped", "inherit"),
+        ("workspaces/a/agents/editor.md", 1, "ignored", "agents/editor/agent.md"),
+        ("workspaces/a/agents/writer/agent.md", 2, "not-found", "`sales`"),
+        ("workspaces/a/agents/writer/agent.md", 2, "no-effect", "remove"),
+        ("workspaces/a/agents/writer/agent.md", 3, "not-found", "`bash`"),
+        ("workspaces/a/agents/writer/tools/run.md", 2, "not-found", "path"),
+        ("workspaces/a/flows/f.md", 1, "not-found", "`writer`"),
+        ("workspaces/a/flows/f.md", 2, "flow-cycle", "loop"),
+        ("workspaces/b/.agents/policy.yaml", 1, "ignored", "move"),
+        ("workspaces/b/evals/e.md", 2, "not-found", "agents/"),
+        ("workspaces/b/manifests/job.yaml", 8, "not-found", "`report`"),
+        ("workspaces/b/modules/m/skills/s.md", 1, "ambiguous", "rename"),
+        ("workspaces/b/modules/n/skills/s.md", 1, "ambiguous", "rename"),
+        ("workspaces/b/polcy.yaml", 1, "ignored", "`policy.yaml`"),
+    ];
+    let found = open(&tree.top).check(&[]).unwrap().diagnostics;
+    assert_eq!(found.len(), expected.len(), "{found:#?}");
+    for (found, (file, line, code, fix)) in found.iter().zip(expected) {
+        assert!(
+            found.file == tree.top.join(file)
+                && found.line == line
+                && found.code == code
+                && found.fix.contains(fix),
+            "{found}"
+        );
+    }
+}
+
+#[test]
+fn a_file_by_itself_may_name_what_another_ladder_has() {
+    let tree =
+        Tree::new(&[("job.yaml", SEEDED), ("rules.json", r#"{"fs": {"raed": []}}"#), ("notes.txt", "")]);
+    let check = |name| open(&tree.top).check(&[tree.top.join(name)]).map(|checked| checked.diagnostics);
+    let summary = |name| check(name).unwrap().iter().map(|it| (it.severity, it.code)).collect::<Vec<_>>();
+    assert_eq!(summary("job.yaml"), [(Severity::Warning, "not-found")]);
+    assert_eq!(summary("rules.json"), [(Severity::Error, "unknown-key")]);
+    assert!(check("notes.txt").is_err() && check("absent.yaml").is_err());
+}
+
+#[test]
+fn a_grant_that_names_a_link_is_told_its_target() {
+    let tree = Tree::new(&[
+        ("w/agents/a/agent.md", "---\npolicy:\n  fs:\n    read:\n      - ./src\n      - ./data\n---"),
+        ("real/x", ""),
+    ]);
+    std::os::unix::fs::symlink(tree.top.join("real"), tree.top.join("w/data")).unwrap();
+    let found = open(&tree.top.join("w")).check(&[]).unwrap().diagnostics;
+    assert_eq!((found.len(), found[0].line, &found[0].fix), (1, 6, &format!("grant `{}/real`", tree.top)));
+}

@@ -1,0 +1,88 @@
+use bailiwick_manifest::{Assertion, Each, Eval, Flow, Target};
+use serde_json::json;
+
+use crate::codes;
+
+const FLOW: &str = "---
+trigger: schedule
+schedule: 0 9 * * 1-5
+---
+Prose, with a [link](x).
+
+```
+9. [[example]] - not a step
+```
+
+1. [[a]] — gather
+   the week's news
+   Note: be brief
+   retry: 2
+   on-fail: [[b]]
+2? [[b]] draft
+\teach: rows of data.csv
+\tschema:
+\t  type: object
+\t  required: [max]
+2!. [[flow:inner]] -- send
+   verify: contains: done
+   verify: test -s out
+   timeout: 2h
+";
+
+#[test]
+fn a_flow_is_read_line_by_line() {
+    let report = Flow::read("f", FLOW);
+    assert_eq!(report.diagnostics, []);
+    let [first, second, third] = &report.value.unwrap().steps[..] else { panic!() };
+    assert_eq!((first.instruction.as_str(), first.retry), ("gather\nthe week's news\nNote: be brief", 2));
+    assert_eq!((first.on_fail.as_ref().unwrap().as_str(), first.target.origin.position()), ("b", (11, 6)));
+    assert_eq!(
+        (second.number, second.optional, &second.each),
+        (2, true, &Some(Each::Rows("data.csv".into())))
+    );
+    assert_eq!(second.schema, Some(json!({ "type": "object", "required": ["max"] })));
+    assert_eq!(
+        (&*third.target, third.approve, third.instruction.as_str()),
+        (&Target::Flow("inner".into()), true, "send")
+    );
+    assert_eq!(third.verify, [Assertion::Contains("done".into()), Assertion::Run("test -s out".into())]);
+}
+
+#[test]
+fn what_is_nearly_a_step_or_an_option_is_reported() {
+    let cases = [
+        ("2) [[b]] - x", "near-step", true),
+        ("2. [b] - x", "near-step", true),
+        ("  2. [[b] - x", "near-step", true),
+        ("- [[b]] - x", "near-step", false),
+        ("2. b — x", "near-step", false),
+        ("retry: 2", "near-step", true),
+        ("  aprove: true", "unknown-key", true),
+        ("  retry: 6", "invalid-value", true),
+        ("  wait: soon", "invalid-value", true),
+        ("  max: 1\n  max: 2", "duplicate-key", true),
+    ];
+    for (line, code, is_error) in cases {
+        let report = Flow::read("f", &format!("1. [[a]] - go\n{line}\n"));
+        assert_eq!((codes(&report), report.value.is_none()), (vec![code], is_error), "{line}");
+    }
+    assert_eq!(codes(&Flow::read("f", &FLOW.replace("0 9 *", "0 25 *"))), ["invalid-value"]);
+    assert_eq!(codes(&Flow::read("f", &FLOW.replace("0 9 * * 1-5", "'@daily'"))), [""; 0]);
+    assert_eq!(codes(&Flow::read("f", "Only prose.")), ["no-steps"]);
+}
+
+#[test]
+fn an_eval_is_read_line_by_line() {
+    let text = "---\nagent: [[a]]\n---\n## Notes\nProse.\n## One\ntask: Say: hi\n  and more\nexpect:\n  - contains: a: #b\n  - judge: It is\n      polite\n";
+    let eval = Eval::read("e", text).into_result().unwrap();
+    assert_eq!((eval.cases.len(), eval.cases[0].task.as_str()), (1, "Say: hi\nand more"));
+    assert_eq!(
+        eval.cases[0].expect,
+        [Assertion::Contains("a: #b".into()), Assertion::Judge("It is\npolite".into())]
+    );
+    assert_eq!(codes(&Eval::read("e", &text.replace("judge:", "jugde:"))), ["unknown-key"]);
+    assert_eq!(
+        codes(&Eval::read("e", &text.replace("agent:", "name:").replace("[[a]]", "a"))),
+        ["missing-key"]
+    );
+}
