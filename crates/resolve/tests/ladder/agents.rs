@@ -19,7 +19,7 @@ fn policy(tree: &Tree) -> Policy {
 fn access(tree: &Tree, paths: &[&str]) -> String {
     let disk = policy(tree).on_disk();
     let one = |path: &&str| match [Request::Write, Request::Read]
-        .map(|ask| disk.decide(&ask(tree.path(path).into())).is_allowed())
+        .map(|ask| disk.decide(&ask(tree.path(path))).is_allowed())
     {
         [true, _] => 'w',
         [_, true] => 'r',
