@@ -10,7 +10,8 @@ use bailiwick_resolve::Bound;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::cache::{self, Cache, Pruned};
-use crate::error::{During, Result};
+use crate::error::Result;
+use crate::path::real_path;
 use crate::{Applied, ApplyOptions, Harvest, MountPlan, Pinned, Preview, Progress, Source};
 use crate::{apply, harvest, pin};
 
@@ -124,16 +125,5 @@ impl Mounter {
 impl fmt::Debug for Mounter {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Mounter").field("cache", &self.cache).finish_non_exhaustive()
-    }
-}
-
-/// The absolute path without links, though its last names need not exist yet.
-fn real_path(path: &Utf8Path) -> Result<Utf8PathBuf> {
-    let path = camino::absolute_utf8(path).during("find", path)?;
-    match (path.canonicalize_utf8(), path.parent(), path.file_name()) {
-        (Err(error), Some(parent), Some(name)) if error.kind() == std::io::ErrorKind::NotFound => {
-            Ok(real_path(parent)?.join(name))
-        }
-        (real, ..) => real.during("find", &path),
     }
 }

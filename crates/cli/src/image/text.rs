@@ -105,10 +105,23 @@ fn change(change: &Change) -> String {
     };
     match change.kind {
         ChangeKind::Add => format!("  + {path}{size}"),
-        ChangeKind::Update => format!("  ~ {path}"),
+        ChangeKind::Update => format!("  ~ {path}{}", change.diff.as_deref().map(hunks).unwrap_or_default()),
         ChangeKind::Remove => format!("  - {path}{size}"),
         ChangeKind::Keep => format!("  = {path}  (the agent's version stays)"),
     }
+}
+
+/// A diff's lines, indented. The agent may have written them, so they cannot steer the terminal.
+fn hunks(diff: &str) -> String {
+    let lines = diff.lines().skip(1).filter_map(|line| line.split_at_checked(1));
+    let line = |(sign, text): (&str, &str)| match sign {
+        "@" => "\n        ...".to_owned(),
+        _ => format!(
+            "\n      {sign} {}",
+            text.replace(|letter: char| letter.is_control() && letter != '\t', "")
+        ),
+    };
+    lines.filter(|&(sign, _)| sign != "\\").map(line).collect()
 }
 
 fn amount(files: u64, bytes: u64) -> String {

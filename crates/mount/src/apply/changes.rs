@@ -3,14 +3,17 @@
 use std::path::Path;
 
 use serde::Serialize;
+use similar::TextDiff;
 
 use super::survey::Survey;
 use crate::path::shown;
 use crate::plan::MountPlan;
-use crate::tree::{Difference, Node};
+use crate::tree::{Difference, Dir, Node, Origin};
 
 /// A folder that comes or goes with more files than this is one change.
 const MAX_LISTED: u64 = 25;
+/// The largest file whose lines are compared.
+const MAX_COMPARED: u64 = 64 << 10;
 
 /// A difference between an image and its plan.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -24,6 +27,9 @@ pub struct Change {
     pub files: u64,
     /// Their size.
     pub bytes: u64,
+    /// In a preview, the hunks of a unified diff for a small text file that is replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
 }
 
 /// What happens at a path.
@@ -48,6 +54,7 @@ impl Change {
             path: shown(path) + slash,
             files: node.map_or(0, Node::files),
             bytes: node.map_or(0, Node::bytes),
+            diff: None,
         }
     }
 }
@@ -77,6 +84,28 @@ fn expand(kind: ChangeKind, path: &Path, node: &Node, plan: &MountPlan, changes:
     }
     for (name, child) in node.entries() {
         expand(kind, &path.join(name), child, plan, changes);
+    }
+}
+
+/// Compares the lines of the first few files that are replaced.
+pub(super) fn add_diffs(changes: &mut [Change], survey: &Survey, image: &Dir) {
+    let diff = |path: &Path| {
+        let is_small = |node: &Node| node.is_file() && node.bytes() <= MAX_COMPARED;
+        survey.actual.get(path).filter(|node| is_small(node))?;
+        let old = image.descend(path.parent()?).ok()?.read(path.file_name()?).ok()?;
+        let new = match survey.target.extract(path).filter(is_small)?.origin.as_deref()? {
+            Origin::Bytes(bytes) => bytes.clone(),
+            Origin::Disk(source) => std::fs::read(source).ok()?,
+            Origin::Made => return None,
+        };
+        let [old, new] =
+            [old, new].map(|bytes| String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')));
+        Some(TextDiff::from_lines(&old?, &new?).unified_diff().context_radius(2).to_string())
+    };
+    for change in
+        changes.iter_mut().filter(|change| change.kind == ChangeKind::Update).take(MAX_LISTED as usize)
+    {
+        change.diff = diff(Path::new(&change.path)).filter(|hunks| !hunks.is_empty());
     }
 }
 

@@ -111,7 +111,7 @@ impl Mover<'_> {
     }
 
     fn holds_new_work(&self, parent: &Dir, name: &OsStr) -> Result<bool> {
-        let found = Scan::new(Hashing::Familiar, &|_| {}).entry(parent, name, None, 0)?;
+        let found = Scan::new(Hashing::Familiar, &|_| {}).trusting().entry(parent, name, None, 0)?;
         let mut files = found.iter().flat_map(|found| found.leaves(Path::new("")));
         Ok(files.any(|(_, file)| file.stamp.changed >= self.surveyed))
     }

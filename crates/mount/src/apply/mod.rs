@@ -81,8 +81,13 @@ pub(crate) fn preview(
     options: &ApplyOptions,
 ) -> Result<Preview> {
     check(plan, folder)?;
-    let survey = Survey::take(cache, plan, site::inspect(folder)?.as_ref(), options)?;
-    Ok(summarise(&survey, plan, &differences(&survey.actual, &survey.target)))
+    let image = site::inspect(folder)?;
+    let survey = Survey::take(cache, plan, image.as_ref(), options)?;
+    let mut preview = summarise(&survey, plan, &differences(&survey.actual, &survey.target));
+    if let Some(image) = image {
+        changes::add_diffs(&mut preview.changes, &survey, &image.root);
+    }
+    Ok(preview)
 }
 
 pub(crate) fn apply(

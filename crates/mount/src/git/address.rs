@@ -6,6 +6,7 @@ use bailiwick_resolve::Repo;
 use camino::Utf8Path;
 
 use crate::error::{Error, Result};
+use crate::path::real_path;
 
 /// Where a repository is. It has no `Debug`, as it may hold a password.
 #[derive(Clone)]
@@ -48,16 +49,16 @@ impl Address {
         let path = start.map_or_else(|| written.into(), |start| start.join(written));
         let is_short =
             written.split('/').count() > 1 && written.split('/').all(|name| !matches!(name, "" | "." | ".."));
-        match (base, path.is_absolute().then(|| path.canonicalize_utf8().ok()).flatten()) {
-            (Some(base), _) if is_short => {
+        match base {
+            Some(base) if is_short => {
                 let separator = if base.ends_with(['/', ':']) { "" } else { "/" };
                 Ok(Self::new(&format!("{base}{separator}{written}")))
             }
-            (_, Some(real)) => Ok(Self { url: real.into_string(), credentials: None }),
-            (None, None) if is_short => Err(address.fault(format_args!(
+            None if is_short && !(path.is_absolute() && path.exists()) => Err(address.fault(format_args!(
                 "there is no folder {path}, and no base is set for owner/repo (--repo-base)"
             ))),
-            (_, None) => Err(address.fault(format_args!("there is no folder {path}"))),
+            _ if path.is_absolute() => Ok(Self { url: real_path(&path)?.into_string(), credentials: None }),
+            _ => Err(address.fault("it is a relative path, and the host gives no folder to start from")),
         }
     }
 

@@ -24,7 +24,7 @@ pub(super) fn restamp(index: &mut [u8], id_length: usize, copy: &Node, owner: &S
         let name_length = rest.get(name_start..)?.iter().position(|&byte| byte == 0)?;
         let (entry, next) = rest.split_at_mut_checked((name_start + name_length + 1).next_multiple_of(8))?;
         let file = copy.get(OsStr::from_bytes(entry.get(name_start..name_start + name_length)?));
-        let stamp = file.filter(|file| file.is_file()).map_or(Stamp::NONE, |file| file.stamp);
+        let stamp = file.filter(|file| !file.is_folder()).map_or(Stamp::NONE, |file| file.stamp);
         for (slot, value) in entry.chunks_exact_mut(4).zip(fields(stamp, owner)) {
             if let Some(value) = value {
                 slot.copy_from_slice(&value.to_be_bytes());

@@ -102,6 +102,10 @@ impl<'a> Mirror<'a> {
     }
 
     fn list_remote(&self, wanted: &str) -> Result<String> {
+        let path = Utf8Path::new(&self.address.url);
+        if path.is_absolute() && !path.exists() && !path.as_std_path().with_added_extension("git").exists() {
+            return Err(self.address.fault("there is no such folder"));
+        }
         let list = ["ls-remote", "--symref", "--", &self.address.url, "HEAD", "refs/heads/*", "refs/tags/*"];
         self.git()?.args(list).args(wanted.starts_with("refs/").then_some(wanted)).text()
     }

@@ -3,7 +3,7 @@
 use std::io;
 
 use camino::Utf8Path;
-use handlebars::template::{Template, TemplateElement};
+use handlebars::template::{Parameter, Template, TemplateElement};
 use handlebars::{Handlebars, RenderError, RenderErrorReason, handlebars_helper};
 use serde_json::Value;
 
@@ -18,7 +18,11 @@ pub(super) fn render(name: &str, template: &str, data: &Value, path: &str) -> Re
     let template = Template::compile(template.trim_start_matches('\u{feff}')).map_err(|error| {
         fail(format!("{}{}", position(error.pos()), error.reason().to_string().trim_end()))
     })?;
-    check_structure(&template, 0).map_err(|reason| fail(reason.to_owned()))?;
+    template
+        .elements
+        .iter()
+        .try_for_each(|element| check_structure(element, 0))
+        .map_err(|reason| fail(reason.to_owned()))?;
     let mut engine = engine_for(path);
     engine.register_template("seed", template);
     let mut output = Capped(Vec::new());
@@ -46,21 +50,22 @@ fn json_escape(text: &str) -> String {
 }
 
 /// Rendering recurses, so what could exhaust the stack is refused first.
-fn check_structure(template: &Template, depth: usize) -> Result<(), &'static str> {
-    if depth > MAX_NESTING {
-        return Err("its blocks nest more than 32 deep");
-    }
-    template.elements.iter().try_for_each(|element| match element {
-        TemplateElement::PartialExpression(_) | TemplateElement::PartialBlock(_) => {
-            Err("partials are not supported")
+fn check_structure(element: &TemplateElement, depth: usize) -> Result<(), &'static str> {
+    use TemplateElement::{Expression, HelperBlock, HtmlExpression, PartialBlock, PartialExpression};
+    match element {
+        _ if depth > MAX_NESTING => Err("its blocks and calls nest more than 32 deep"),
+        PartialExpression(_) | PartialBlock(_) => Err("partials are not supported"),
+        Expression(call) | HtmlExpression(call) | HelperBlock(call) => {
+            let arguments =
+                call.params.iter().chain(call.hash.values()).filter_map(|argument| match argument {
+                    Parameter::Subexpression(inner) => Some(inner.as_element()),
+                    _ => None,
+                });
+            let bodies = call.template.iter().chain(&call.inverse).flat_map(|body| &body.elements);
+            arguments.chain(bodies).try_for_each(|inner| check_structure(inner, depth + 1))
         }
-        TemplateElement::HelperBlock(block) => block
-            .template
-            .iter()
-            .chain(&block.inverse)
-            .try_for_each(|inner| check_structure(inner, depth + 1)),
         _ => Ok(()),
-    })
+    }
 }
 
 fn describe(error: &RenderError) -> String {

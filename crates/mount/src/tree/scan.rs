@@ -95,7 +95,9 @@ impl<'a> Scan<'a> {
             FileType::Directory if depth == MAX_DEPTH => Ok(Node::new(Kind::Other(Oddity::TooDeep))),
             FileType::Directory => dir.child(name).and_then(|dir| self.list(&dir, &stat, earlier, depth + 1)),
             FileType::RegularFile => self.file(dir, name, &stat, earlier),
-            FileType::Symlink => dir.read_link(name).map(|target| Node::new(Kind::Link(target))),
+            FileType::Symlink => {
+                dir.read_link(name).map(|target| self.stamped(Kind::Link(target), Stamp::of(&stat)))
+            }
             _ => Ok(Node::new(Kind::Other(Oddity::Special))),
         };
         match read.as_ref().map_err(|error| error.io_kind()) {

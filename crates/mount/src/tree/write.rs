@@ -40,7 +40,11 @@ impl Writer<'_> {
                 let source = source.map(|(parent, name)| parent.child(name)).transpose()?;
                 self.folder(node, source.as_ref(), &into.make_child(name)?)
             }
-            (Kind::Link(target), ..) => into.create_link(name, target).map(|()| Node::new(node.kind.clone())),
+            (Kind::Link(target), ..) => {
+                into.create_link(name, target)?;
+                let stamp = into.stat(name)?.as_ref().map_or(Stamp::NONE, Stamp::of);
+                Ok(Node { stamp, ..Node::new(node.kind.clone()) })
+            }
             (&Kind::File { digest, executable, .. }, Some(source), _) => {
                 let copy = into.create_file(name, executable)?;
                 self.copy(node, digest, source, &copy, (into, name))?;

@@ -1,0 +1,88 @@
+//! One image, one session's work.
+
+use bailiwick_mount::{ApplyOptions, Outcome};
+
+use crate::world::{World, fails};
+
+const WORK: &str = "cd image; echo secret | tee deliverables/out.md deliverables/draft/notes.md .memory/notes beside repos/loose
+    mkdir deliverables/secret; chmod 500 deliverables/draft
+    cd repos/app; echo secret > a.txt; git commit -qam secret; git branch secret; mkdir build; echo secret > build/ignored
+    git config secret.key secret; echo secret > .git/hooks/pre-commit; echo secret > src/b.txt; git add -A; chmod 400 .gitignore";
+
+#[test]
+fn a_second_session_sees_nothing_of_the_first() {
+    let world = World::full();
+    world.apply_for("first").unwrap();
+    world.sh(WORK);
+    world.harvest("out").unwrap();
+    let warm = world.stamps("image/references");
+    assert_eq!(world.apply_for("second").unwrap().outcome, Outcome::Applied);
+
+    world
+        .apply_to("fresh", &ApplyOptions { session: Some("second".into()), ..ApplyOptions::default() })
+        .unwrap();
+    assert_eq!(world.content("image"), world.content("fresh"));
+    assert_eq!(world.sh("grep -rl secret image || true; git -C image/repos/app status --porcelain"), "");
+    assert_eq!(world.stamps("image/references"), warm);
+    assert_eq!(world.harvest("second-out").unwrap().files.len(), 1, "only the seed");
+}
+
+#[test]
+fn unharvested_work_stops_another_session() {
+    for (work, named) in [
+        ("echo x > deliverables/out.md", "deliverables/out.md"),
+        ("printf SEED > deliverables/draft/notes.md", "deliverables/draft/notes.md"),
+        ("echo x > .memory/notes", ".memory/notes"),
+        ("rm repos/app/a.txt", "repos/app/a.txt"),
+        ("git -C repos/app commit -qm empty --allow-empty", "repos/app/.git"),
+    ] {
+        let world = World::full();
+        world.apply_for("first").unwrap();
+        world.sh(&format!("cd image; {work}"));
+        let before = world.content("image");
+        fails(world.apply_for("second"), &["\"first\"", "not been harvested", named]);
+        assert_eq!(world.apply_for("first").unwrap().outcome, Outcome::Unchanged);
+        assert_eq!(world.apply().image.session(), Some("first"));
+        assert_eq!(world.content("image"), before);
+
+        let discard =
+            ApplyOptions { session: Some("second".into()), discard: true, ..ApplyOptions::default() };
+        assert_eq!(world.apply_to("image", &discard).unwrap().outcome, Outcome::Applied);
+        world.apply_for("third").unwrap();
+    }
+}
+
+#[test]
+fn work_after_a_harvest_is_unharvested() {
+    let world = World::full();
+    world.apply_for("first").unwrap();
+    world.write("image/deliverables/out.md", "one");
+    world.harvest("out").unwrap();
+    world.write("image/deliverables/out.md", "two");
+    fails(world.apply_for("second"), &["deliverables/out.md"]);
+    world.harvest("out").unwrap();
+    world.apply_for("second").unwrap();
+    assert_eq!(world.read("out/deliverables/out.md"), "two");
+}
+
+#[test]
+fn looking_at_a_repository_is_not_work() {
+    let world = World::full();
+    assert_eq!(world.apply().image.session(), None);
+    assert_eq!(world.apply_for("first").unwrap().outcome, Outcome::Unchanged);
+    world.sh("cd image/repos/app; touch a.txt; git status; git log; git diff");
+    world.apply_for("second").unwrap();
+}
+
+#[test]
+fn an_occupied_image_is_updated_but_never_reset() {
+    let world = World::full();
+    let image = world.apply_for("first").unwrap().image;
+    let occupancy = image.occupy().unwrap();
+    world.write("project/knowledge/docs/guide.md", "newer");
+    assert_eq!(world.apply_for("first").unwrap().outcome, Outcome::Applied);
+    fails(world.apply_for("second"), &["still running"]);
+    drop(occupancy);
+    world.apply_for("second").unwrap();
+    fails(image.occupy(), &["another session"]);
+}
