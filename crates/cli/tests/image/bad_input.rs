@@ -21,7 +21,7 @@ fn bad_input_names_its_cause_and_leaves_the_target_alone() {
             "",
             "`nope`",
         ),
-        (with(""), cycle, "", "other@1.0.0"),
+        (with(""), cycle, "", "job -> other -> job"),
         (with(""), "", "--upload absent.pdf", "absent.pdf"),
         (repository("./nowhere"), "", "", "nowhere"),
         (repository("acme/app"), "", "", "--repo-base"),

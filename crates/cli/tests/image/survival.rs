@@ -29,11 +29,14 @@ fn at_every_step(project: &Project, prepare: &str, options: &str, fault: &str, c
     let new = state();
     assert_ne!(old, new);
     let mut steps = 0;
-    for call in calls {
+    // Calls are counted for each thread apart, so the main thread and the one worker each get a pass.
+    let in_worker = calls.iter().filter(|call| !["/^rename", "unlinkat"].contains(call));
+    for (threads, call) in
+        calls.iter().map(|call| ("", call)).chain(in_worker.map(|call| ("-f -b execve", call)))
+    {
         for nth in 1.. {
-            // Calls are counted for each thread, so one worker leaves none out.
             let trace = format!(
-                "RAYON_NUM_THREADS=1 strace -f -b execve -o trace -e trace={call} -e inject={call}:{fault}:when={nth}"
+                "RAYON_NUM_THREADS=1 strace {threads} -o trace -e trace={call} -e inject={call}:{fault}:when={nth}"
             );
             project.sh(&restart);
             project.run(&format!("{trace} {apply}"));
@@ -54,6 +57,7 @@ fn at_every_step(project: &Project, prepare: &str, options: &str, fault: &str, c
             assert_eq!(state(), new, "after {call} {nth}");
         }
     }
+    println!("{steps} steps of {fault}");
     steps
 }
 
