@@ -4,6 +4,8 @@
 
 mod bad_input;
 mod commands;
+#[cfg(target_os = "linux")]
+mod confined;
 mod credentials;
 mod project;
 #[cfg(target_os = "linux")]

@@ -1,6 +1,7 @@
 //! Writing all that an apply needs under `staging/`, and the journal that will move it into place.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 use serde_json::json;
@@ -19,7 +20,7 @@ use crate::tree::{Difference, Dir, Node, Scan, Stamp, Writer, store, wait_for_ti
 pub(super) struct Stage<'a> {
     survey: &'a Survey,
     staging: Dir,
-    writer: Writer<'a>,
+    progress: Reporter<'a>,
     moves: Vec<Move>,
     /// The image as it will be, with stamps.
     result: Node,
@@ -29,13 +30,7 @@ impl<'a> Stage<'a> {
     pub(super) fn begin(image: &Locked, survey: &'a Survey, progress: Reporter<'a>) -> Result<Self> {
         image.home.remove(STAGING)?;
         let staging = image.home.make_child(STAGING)?;
-        Ok(Self {
-            survey,
-            staging,
-            writer: Writer { progress },
-            moves: Vec::new(),
-            result: survey.actual.clone(),
-        })
+        Ok(Self { survey, staging, progress, moves: Vec::new(), result: survey.actual.clone() })
     }
 
     /// Stages the files that differ, and an index for each repository that is made or mended. This comes first.
@@ -45,10 +40,14 @@ impl<'a> Stage<'a> {
         let differences: Vec<_> =
             differences.iter().filter(|difference| !indexes.contains(&difference.path)).collect();
         let bytes = differences.iter().filter_map(|difference| difference.after).map(Node::bytes).sum();
-        (self.writer.progress)(Progress::Writing { bytes });
+        (self.progress)(Progress::Writing { bytes });
 
+        // Git reads a file again unless it is older than the index, which it goes by to the second.
+        let earlier = SystemTime::now().checked_sub(Duration::from_secs(2));
         let written = differences.par_iter().enumerate().map(|(number, difference)| {
-            let write = |node| self.writer.write(&node, &self.staging, number.to_string().as_ref());
+            let is_clone = checkouts.keys().any(|path| path.overlaps(&difference.path));
+            let writer = Writer::new(self.progress).dating(earlier.filter(|_| is_clone));
+            let write = |node| writer.write(&node, &self.staging, number.to_string().as_ref());
             Ok((difference.path.clone(), target.extract(&difference.path).map(write).transpose()?))
         });
         self.result = self.result.edited(written.collect::<Result<Vec<_>>>()?);
@@ -58,7 +57,7 @@ impl<'a> Stage<'a> {
             is_guarded: !options.discard
                 && !old.as_ref().is_some_and(|old| old.terms.is_read_only(&difference.path)),
         }));
-        // An edit from now on must change a stamp, and git only trusts files that are older than the index.
+        // An edit from now on must change a stamp.
         wait_for_tick(&self.staging)?;
         for ((path, checkout), index) in checkouts.iter().zip(indexes) {
             let copy = self.result.get(path).cloned().unwrap_or_else(Node::empty_folder);
@@ -70,7 +69,7 @@ impl<'a> Stage<'a> {
 
     fn put(&mut self, path: &Path, node: &Node) -> Result<Node> {
         let written =
-            Writer { progress: &|_| {} }.write(node, &self.staging, self.moves.len().to_string().as_ref())?;
+            Writer::new(&|_| {}).write(node, &self.staging, self.moves.len().to_string().as_ref())?;
         self.moves.push(Move { path: path.into(), is_staged: true, is_guarded: false });
         Ok(written)
     }

@@ -53,7 +53,7 @@ impl<'a> Patcher<'a> {
     /// Copies the clone's files that `keep` accepts into a new folder of the scratch folder.
     fn copy(&self, name: &str, keep: &mut impl FnMut(&Path, &Node) -> bool) -> Result<Dir> {
         let folder = self.scratch.make_child(name)?;
-        Writer { progress: &|_| {} }.folder(&self.clone.1.filtered(keep), Some(&self.clone.0), &folder)?;
+        Writer::new(&|_| {}).folder(&self.clone.1.filtered(keep), Some(&self.clone.0), &folder)?;
         Ok(folder)
     }
 

@@ -185,7 +185,7 @@ impl Collector<'_> {
             self.left_out.extend(objection.iter().flatten().map(|reason| LeftOut::new(path, reason)));
             objection == Some(None)
         });
-        Writer { progress: self.cache.progress }.folder(&tree, Some(self.root), into).map(drop)
+        Writer::new(self.cache.progress).folder(&tree, Some(self.root), into).map(drop)
     }
 
     /// Why something that is not a folder may not be copied.

@@ -4,6 +4,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 
@@ -16,10 +17,20 @@ use crate::progress::{Progress, Reporter};
 const CHUNK: u64 = 64 << 20;
 
 pub(crate) struct Writer<'a> {
-    pub(crate) progress: Reporter<'a>,
+    progress: Reporter<'a>,
+    /// The time of modification for each file, in place of the present.
+    modified: Option<SystemTime>,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    pub(crate) fn new(progress: Reporter<'a>) -> Self {
+        Self { progress, modified: None }
+    }
+
+    pub(crate) fn dating(self, modified: Option<SystemTime>) -> Self {
+        Self { modified, ..self }
+    }
+
     /// Creates `name` in `into` from the node's origin, and returns the node with the stamps of the copy.
     pub(crate) fn write(&self, node: &Node, into: &Dir, name: &OsStr) -> Result<Node> {
         self.entry(node, None, into, name)
@@ -48,13 +59,13 @@ impl Writer<'_> {
             (&Kind::File { digest, executable, .. }, Some(source), _) => {
                 let copy = into.create_file(name, executable)?;
                 self.copy(node, digest, source, &copy, (into, name))?;
-                written(node, &copy, into)
+                self.finish(node, &copy, into)
             }
             (&Kind::File { executable, size, .. }, _, Some(Origin::Bytes(content))) => {
                 let mut file = into.create_file(name, executable)?;
                 file.write_all(content).during("write", into.path().join(name))?;
                 (self.progress)(Progress::Wrote { bytes: size });
-                written(node, &file, into)
+                self.finish(node, &file, into)
             }
             _ => Err(Error::SourceChanged { path: into.path().join(name) }),
         }
@@ -96,11 +107,12 @@ impl Writer<'_> {
         }
         Err(Error::SourceChanged { path: from.0.path().join(from.1) })
     }
-}
 
-fn written(node: &Node, file: &File, into: &Dir) -> Result<Node> {
-    let stat = rustix::fs::fstat(file).during("write in", into.path())?;
-    Ok(Node { stamp: Stamp::of(&stat), ..Node::new(node.kind.clone()) })
+    fn finish(&self, node: &Node, file: &File, into: &Dir) -> Result<Node> {
+        self.modified.map(|time| file.set_modified(time)).transpose().during("write in", into.path())?;
+        let stat = rustix::fs::fstat(file).during("write in", into.path())?;
+        Ok(Node { stamp: Stamp::of(&stat), ..Node::new(node.kind.clone()) })
+    }
 }
 
 /// Copies up to `limit` bytes. The kernel makes this a reflink where the filesystem has them.
