@@ -43,7 +43,9 @@ fn from_folder(bench: &Bench, title: &str) {
     Race::new(title)
         .rounds(5)
         .self_timed("Bailiwick", || {
-            bench.first(FOLDER_IN_IMAGE, |into| drop(bench.apply("folder", into, &cache())))
+            bench.first(FOLDER_IN_IMAGE, |into| {
+                assert_eq!(bench.apply("folder", into, &cache()), Outcome::Applied)
+            })
         })
         .self_timed("`cp -a`", || bench.first(".", |into| bench.run(&["cp", "-a", SOURCE, into])))
         .run();
@@ -99,7 +101,9 @@ fn from_git(bench: &Bench, title: &str) {
         .rounds(5)
         .self_timed("Bailiwick", || {
             advance();
-            bench.first(CLONE_IN_IMAGE, |into| drop(bench.apply("clone", into, "cache")))
+            bench.first(CLONE_IN_IMAGE, |into| {
+                assert_eq!(bench.apply("clone", into, "cache"), Outcome::Applied)
+            })
         })
         .self_timed("`git clone --local`", || {
             bench.first(".", |into| bench.run(&["git", "clone", "-q", "--local", "corpus.git", into]))

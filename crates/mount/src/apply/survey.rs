@@ -59,7 +59,7 @@ impl Survey {
     ) -> Result<Self> {
         let started = now();
         let old = image.map(Locked::record).transpose()?.flatten();
-        let new = Record::new(plan, options.session.clone().or_else(|| old.as_ref()?.session.clone()));
+        let new = Record::new(plan, options.session.as_ref(), old.as_ref());
         let found = match (image, old.clone()) {
             (Some(image), Some(record)) => Found::scan(cache, image, record, &new)?,
             _ => Found::nothing(&new),
@@ -192,7 +192,12 @@ fn lay_over(planned: &Node, work: &[&Difference<'_>]) -> Node {
             (None, None) => return None,
             // New seeds still arrive in a folder that the agent happened to make first.
             (Some(after), Some(planned)) => Some(after.over(&planned)),
-            (after, _) => after.cloned(),
+            (Some(after), None) => Some(after.clone()),
+            // Deleting a folder deletes the seeds that it had, and not those that it gets later.
+            (None, Some(planned)) => {
+                let is_new = |path: &Path| change.before.is_some_and(|deleted| deleted.get(path).is_none());
+                Some(planned.filtered(&mut |path, _| is_new(path))).filter(|rest| rest.files() > 0)
+            }
         };
         Some((change.path.clone(), node))
     }))

@@ -42,6 +42,8 @@ pub struct Harvest {
     pub key: Digest,
     /// The session whose work this is.
     pub session: Option<String>,
+    /// When that session got the image, in microseconds since 1970.
+    pub began: i64,
     /// Every file of the harvest but the listing, by path.
     pub files: Vec<HarvestedFile>,
     /// One for each writable repository that changed.
@@ -93,7 +95,7 @@ struct Collector<'a> {
 
 pub(crate) fn harvest(cache: &Cache<'_>, folder: &Utf8Path, out: &Utf8Path) -> Result<Harvest> {
     let (image, record) = Locked::finished(folder, Lock::Exclusive)?;
-    let output = Output::open(out, folder, record.session.as_deref())?;
+    let output = Output::open(out, folder, record.began)?;
     let placed = image.placed();
     let actual = scan(cache, &image, &record, &placed)?;
     let work = Work::find(&record, &placed, &actual);
@@ -147,6 +149,7 @@ impl Collector<'_> {
             image: folder.to_owned(),
             key: record.key,
             session: record.session.clone(),
+            began: record.began,
             files: self.list()?,
             patches,
             misses: spec

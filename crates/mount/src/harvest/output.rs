@@ -20,7 +20,7 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn open(out: &Utf8Path, image: &Utf8Path, session: Option<&str>) -> Result<Self> {
+    pub(super) fn open(out: &Utf8Path, image: &Utf8Path, began: i64) -> Result<Self> {
         let refuse = |reason| Err(Error::BadOutput { folder: out.to_owned(), reason });
         if out.starts_with(image) {
             return refuse("it is inside the image");
@@ -33,9 +33,7 @@ impl Output {
             if_found(folder.read(LISTING))?.and_then(|bytes| serde_json::from_slice::<Harvest>(&bytes).ok());
         let outdated = match earlier {
             _ if is_empty => Vec::new(),
-            Some(earlier) if earlier.image == image && earlier.session.as_deref() == session => {
-                earlier.top_names()
-            }
+            Some(earlier) if earlier.image == image && earlier.began == began => earlier.top_names(),
             Some(_) => {
                 return refuse("it holds the harvest of another image or session; choose a new folder");
             }

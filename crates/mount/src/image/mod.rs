@@ -90,7 +90,7 @@ impl Image {
     /// Keeps any apply from resetting or discarding the image's work. Hold it while a process runs there.
     pub fn occupy(&self) -> Result<Occupancy> {
         let (locked, record) = Locked::finished(&self.folder, Lock::Shared)?;
-        if record.session != self.record.session {
+        if record.began != self.record.began {
             return Err(Error::Replaced { folder: self.folder.clone() });
         }
         let (file, _) = locked.home.open_file(OCCUPIED)?;

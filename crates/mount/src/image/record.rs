@@ -23,7 +23,7 @@ use crate::error::{During, Error, Result, if_found};
 use crate::git::Repository;
 use crate::path::{ImagePath, RECORD_FOLDER};
 use crate::plan::{MountPlan, Terms};
-use crate::tree::{Dir, Node, store};
+use crate::tree::{Dir, Node, now, store};
 
 pub(crate) const RECORD: &str = "record.json";
 pub(crate) const PLAN: &str = "plan.json";
@@ -39,6 +39,8 @@ pub(crate) struct Record {
     format: u32,
     pub(crate) key: Digest,
     pub(crate) session: Option<String>,
+    /// When the session got the image, in microseconds since 1970. It tells apart two that have one name, or none.
+    pub(crate) began: i64,
     pub(crate) terms: Terms,
     pub(crate) repositories: BTreeMap<ImagePath, Repository>,
     /// For each writable folder and each repository, a digest of what the plan puts there.
@@ -46,11 +48,15 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(crate) fn new(plan: &MountPlan, session: Option<String>) -> Self {
+    /// The record that follows `old`. Naming no session resumes the old one.
+    pub(crate) fn new(plan: &MountPlan, session: Option<&String>, old: Option<&Self>) -> Self {
+        let resumed = old.filter(|old| session.is_none() || old.session.as_ref() == session);
+        let (session, began) =
+            resumed.map_or_else(|| (session.cloned(), now() / 1000), |old| (old.session.clone(), old.began));
         let (terms, repositories) = (plan.terms().clone(), plan.repositories());
         let paths = terms.writable.iter().chain(repositories.keys());
         let contents = paths.map(|path| (path.clone(), plan.digest_beneath(path))).collect();
-        Self { format: FORMAT, key: plan.key(), session, terms, repositories, contents }
+        Self { format: FORMAT, key: plan.key(), session, began, terms, repositories, contents }
     }
 
     /// Whether both records put the same in this writable folder or repository.

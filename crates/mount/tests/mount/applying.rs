@@ -119,16 +119,25 @@ fn a_changed_seed_replaces_only_an_untouched_file() {
             .collect();
         format!("mounts: {{deliverables: true}}\nseedFiles: [{}]", seeds.join(", "))
     };
-    let world =
-        World::with(&spec("one", &["edited", "untouched", "deleted", "dropped", "dropped-but-edited"]));
+    let world = World::with(&spec(
+        "one",
+        &["edited", "untouched", "deleted", "dropped", "dropped-but-edited", "gone/old"],
+    ));
     world.apply();
-    world.sh("cd image/deliverables; printf own | tee edited dropped-but-edited taken; rm deleted; mkdir sub; printf own > sub/own");
-    world.manifest(&spec("two", &["edited", "untouched", "deleted", "taken", "sub/seed"]));
+    world.sh("cd image/deliverables; printf own | tee edited dropped-but-edited taken; rm -r deleted gone; mkdir sub; printf own > sub/own");
+    world.manifest(&spec(
+        "two",
+        &["edited", "untouched", "deleted", "taken", "sub/seed", "gone/old", "gone/new"],
+    ));
     let applied = world.apply();
     let read = |name| world.read(&format!("image/deliverables/{name}"));
     assert_eq!(["edited", "dropped-but-edited", "taken", "sub/own"].map(read), ["own"; 4]);
-    assert_eq!(["untouched", "sub/seed"].map(read), ["two"; 2]);
-    assert!(!world.has("image/deliverables/deleted") && !world.has("image/deliverables/dropped"));
+    assert_eq!(["untouched", "sub/seed", "gone/new"].map(read), ["two"; 3]);
+    assert!(
+        ["deleted", "dropped", "gone/old"]
+            .iter()
+            .all(|name| !world.has(&format!("image/deliverables/{name}")))
+    );
     assert!(
         applied
             .changes

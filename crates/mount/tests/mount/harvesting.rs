@@ -160,8 +160,10 @@ fn a_harvest_overwrites_only_its_own_earlier_self() {
     world.harvest("out").unwrap();
     assert_eq!(world.sh("ls -A out"), "deliverables\nharvest.json\nmine");
 
-    world.apply_for("second").unwrap();
-    fails(world.harvest("out"), &["another image or session"]);
+    for session in ["second", "first"] {
+        world.apply_for(session).unwrap();
+        fails(world.harvest("out"), &["another image or session"]);
+    }
     fails(world.harvest("project"), &["not empty"]);
     fails(world.harvest("image/deliverables/out"), &["inside the image"]);
     fails(world.mounter.harvest(world.root.join("project"), world.root.join("new")), &["not an image"]);
