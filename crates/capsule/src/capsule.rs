@@ -1,0 +1,227 @@
+//! The gate, and the way from it to a guest.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bailiwick_policy::{Block, Decision, Digest, Document, Layer, LoadError, Policy, Request, Verdict};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::builder::Settings;
+use crate::event::Reporter;
+use crate::pool::{Pool, Supervisors};
+use crate::process::{Answerer, Order, Process};
+use crate::wire::{self, ToGuest};
+use crate::{BoxError, Builder, Call, CallError, CallId, DuplicateTool, ErrorKind, Event, Kit, Tool, lock};
+
+/// Stands in for a timeout too long to add to the clock.
+const FOREVER: Duration = Duration::from_secs(1 << 30);
+
+/// Calls tools under a policy. Clones and narrowings share the guests, which end when the last is dropped.
+#[derive(Clone)]
+pub struct Capsule {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) scope: Arc<Scope>,
+    timeout: Option<Duration>,
+}
+
+pub(crate) struct Shared {
+    pub(crate) settings: Settings,
+    pub(crate) reporter: Arc<Reporter>,
+    pub(crate) supervisors: Supervisors,
+    routes: Mutex<BTreeMap<String, Arc<Route>>>,
+    last_call: AtomicU64,
+}
+
+struct Route {
+    tool: Tool,
+    pool: Arc<Pool>,
+}
+
+/// A policy, and how it came from the base.
+pub(crate) struct Scope {
+    pub(crate) policy: Policy,
+    pub(crate) narrowings: Vec<Layer>,
+    pub(crate) digest: Digest,
+    pub(crate) wall: Option<Duration>,
+}
+
+impl Scope {
+    fn new(policy: Policy, narrowings: Vec<Layer>) -> Arc<Self> {
+        Arc::new(Self { digest: policy.digest(), wall: policy.limits().wall, policy, narrowings })
+    }
+}
+
+impl Capsule {
+    /// Starts to set a capsule up. A launcher that confines should be given the same policy.
+    pub fn builder(policy: Policy) -> Builder {
+        Builder::new(policy)
+    }
+
+    pub(crate) fn new(policy: Policy, settings: Settings, reporter: Arc<Reporter>) -> Self {
+        let (supervisors, routes, last_call) = Default::default();
+        let shared = Shared { settings, reporter, supervisors, routes, last_call };
+        Self { shared: Arc::new(shared), scope: Scope::new(policy, Vec::new()), timeout: None }
+    }
+
+    /// The policy that calls are held to.
+    pub fn policy(&self) -> &Policy {
+        &self.scope.policy
+    }
+
+    /// The tools that the policy does not deny, by name.
+    pub fn tools(&self) -> Vec<Tool> {
+        let routes = lock(&self.shared.routes);
+        let offered = routes.iter().filter(|(name, _)| self.policy().tool(name).decision() != Decision::Deny);
+        offered.map(|(_, route)| route.tool.clone()).collect()
+    }
+
+    /// The same tools under a narrower policy. Its calls run in guests that are confined to that policy, and
+    /// that serve no other.
+    pub fn narrow(&self, layer: Layer) -> Result<Self, LoadError> {
+        let policy = self.policy().narrow(layer.clone())?;
+        let narrowings = self.scope.narrowings.iter().cloned().chain([layer]).collect();
+        Ok(Self { scope: Scope::new(policy, narrowings), ..self.clone() })
+    }
+
+    /// The same capsule, giving each call this long whatever its tool says. `limits.wall` still caps it.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self.clone() }
+    }
+
+    /// Replaces all tools, for every clone and narrowing. Calls in flight finish on the old guests. A clone of a
+    /// kit that is already in use keeps its guests.
+    pub fn reload(&self, kits: impl IntoIterator<Item = Kit>) -> Result<(), DuplicateTool> {
+        let in_use: Vec<_> = lock(&self.shared.routes).values().map(|route| route.pool.clone()).collect();
+        let mut routes = BTreeMap::new();
+        for Kit { launcher, tools } in kits {
+            let kept = in_use.iter().find(|pool| pool.is_of(&launcher)).cloned();
+            let pool = kept.unwrap_or_else(|| Arc::new(Pool::new(launcher)));
+            for tool in tools {
+                if let Some(other) =
+                    routes.insert(tool.name().to_owned(), Arc::new(Route { tool, pool: pool.clone() }))
+                {
+                    return Err(DuplicateTool(other.tool.name().to_owned()));
+                }
+            }
+        }
+        // The old pools retire their guests as they drop, which must not happen under the lock.
+        std::mem::swap(&mut *lock(&self.shared.routes), &mut routes);
+        Ok(())
+    }
+
+    /// Calls a tool and waits for its result. The items of a stream come as an array.
+    pub fn call(&self, tool: &str, input: &Value) -> Result<Value, CallError> {
+        self.start(tool, input)?.wait()
+    }
+
+    /// Passes the gate and sends a call, without waiting for its result. This blocks while an approver is asked
+    /// or a guest is started.
+    pub fn start(&self, tool: &str, input: &Value) -> Result<Call, CallError> {
+        let call = CallId(self.shared.last_call.fetch_add(1, Ordering::Relaxed) + 1);
+        let (reporter, begun) = (&self.shared.reporter, Instant::now());
+        let redactor = &reporter.redactor;
+        reporter.emit(|| Event::Called {
+            call,
+            tool: redactor.text(tool),
+            input: redactor.value(input.clone()),
+        });
+        let process = self.dispatch(call, tool, input).inspect_err(|error| {
+            reporter.emit(|| Event::Finished { call, elapsed: begun.elapsed(), error: Some(error.clone()) });
+        })?;
+        Ok(Call::new(call, process, self.shared.clone()))
+    }
+
+    fn dispatch(&self, call: CallId, name: &str, input: &Value) -> Result<Arc<Process>, CallError> {
+        let route = self.admit(call, name, input)?;
+        let frame = wire::encode(&ToGuest::Call {
+            id: call.0,
+            tool: name.into(),
+            input: std::borrow::Cow::Borrowed(input),
+        })
+        .map_err(|error| self.error(ErrorKind::InvalidInput, format!("bad input for `{name}`: {error}")))?;
+        let timeout = self.timeout.or(route.tool.timeout).unwrap_or(self.shared.settings.timeout);
+        let timeout = timeout.min(self.scope.wall.unwrap_or(FOREVER)).min(FOREVER);
+        route.pool.send(self, Order { call, frame, started: Instant::now(), timeout })
+    }
+
+    /// A person is asked last, so never about a call that could not run.
+    fn admit(&self, call: CallId, name: &str, input: &Value) -> Result<Arc<Route>, CallError> {
+        let verdict = self.policy().tool(name);
+        if verdict.decision() == Decision::Deny {
+            self.settle(call, name, input, &verdict)?;
+        }
+        let route = lock(&self.shared.routes).get(name).cloned();
+        let route = route
+            .ok_or_else(|| self.error(ErrorKind::UnknownTool, format!("there is no tool named `{name}`")))?;
+        route.tool.check(input).map_err(|error| self.error(error.kind(), error.to_string()))?;
+        match &self.shared.settings.escalation {
+            _ if !verdict.is_allowed() => self.settle(call, name, input, &verdict)?,
+            Some((layer, test)) if test(name, input) => {
+                let tools = Some(Block { escalate: ["*"].into_iter().collect(), ..Block::default() });
+                let asking =
+                    self.policy().narrow(Layer::new(layer, Document { tools, ..Document::default() }));
+                let asking = asking.map_err(|error| self.error(ErrorKind::Refused, error.to_string()))?;
+                self.settle(call, name, input, &asking.tool(name))?;
+            }
+            _ => {}
+        }
+        Ok(route)
+    }
+
+    fn settle(
+        &self,
+        call: CallId,
+        name: &str,
+        input: &Value,
+        verdict: &Verdict<'_>,
+    ) -> Result<(), CallError> {
+        let Shared { settings, reporter, .. } = &*self.shared;
+        let detail = || reporter.redactor.text(input.to_string());
+        settings.approvals.settle_with(&Request::Tool(name.to_owned()), verdict, detail).map_err(|refusal| {
+            let refusal = reporter.redactor.refusal(refusal);
+            reporter.refused(Some(call), &refusal);
+            CallError::refused(ErrorKind::Refused, refusal, None)
+        })
+    }
+
+    pub(crate) fn error(&self, kind: ErrorKind, message: String) -> CallError {
+        CallError::new(kind, self.shared.reporter.redactor.text(message))
+    }
+
+    /// Serves a guest's calls back to the host under this capsule's policy, without keeping the capsule alive.
+    pub(crate) fn answerer(&self) -> Answerer {
+        let (shared, scope) = (Arc::downgrade(&self.shared), self.scope.clone());
+        Arc::new(move |method, input, time_left| {
+            let shared = shared.upgrade().ok_or("the host has closed the capsule")?;
+            Self { shared, scope: scope.clone(), timeout: Some(time_left) }.answer(method, input)
+        })
+    }
+
+    fn answer(&self, method: &str, input: Value) -> Result<Value, BoxError> {
+        #[derive(Deserialize)]
+        struct Nested {
+            name: String,
+            input: Value,
+        }
+        if method == "tool" {
+            let Nested { name, input } = serde_json::from_value(input)?;
+            return Ok(self.call(&name, &input)?);
+        }
+        self.shared
+            .settings
+            .methods
+            .get(method)
+            .ok_or_else(|| format!("the host has no method `{method}`"))?(input, self)
+    }
+}
+
+impl fmt::Debug for Capsule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Capsule").field("policy", self.policy()).finish_non_exhaustive()
+    }
+}

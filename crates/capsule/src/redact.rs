@@ -1,0 +1,113 @@
+//! Keeping secret values out of text.
+
+use std::fmt;
+
+use bailiwick_policy::{Refusal, Request};
+use serde_json::Value;
+
+const MASK: &str = "[redacted]";
+/// Masking anything shorter would shred ordinary text, and so give the value away.
+const SHORTEST: usize = 4;
+
+/// Replaces secret values in text with `[redacted]`. Values of under four bytes are left alone.
+#[derive(Clone, Default)]
+pub struct Redactor {
+    /// Longest first, so that one secret inside another leaves nothing of the longer.
+    secrets: Vec<String>,
+}
+
+impl Redactor {
+    /// Adds a secret: as it is, and as it would stand in a JSON string.
+    pub fn add(&mut self, secret: &str) {
+        let secret = secret.trim();
+        if secret.len() >= SHORTEST {
+            let quoted = Value::from(secret).to_string();
+            let escaped = quoted.get(1..quoted.len() - 1).filter(|escaped| *escaped != secret);
+            self.secrets.extend(escaped.into_iter().chain([secret]).map(str::to_owned));
+            self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        }
+    }
+
+    /// The text without the secrets.
+    pub fn text(&self, text: impl Into<String>) -> String {
+        let mask = |text: String, secret: &String| {
+            if text.contains(secret) { text.replace(secret, MASK) } else { text }
+        };
+        self.secrets.iter().fold(text.into(), mask)
+    }
+
+    /// The value without the secrets, in its strings and its keys.
+    pub fn value(&self, value: Value) -> Value {
+        match value {
+            _ if self.secrets.is_empty() => value,
+            Value::String(text) => self.text(text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.value(item)).collect(),
+            Value::Object(map) => {
+                map.into_iter().map(|(key, item)| (self.text(key), self.value(item))).collect()
+            }
+            scalar => scalar,
+        }
+    }
+
+    pub(crate) fn refusal(&self, mut refusal: Refusal) -> Refusal {
+        refusal.request = match refusal.request {
+            Request::Read(path) => Request::Read(self.text(path).into()),
+            Request::Write(path) => Request::Write(self.text(path).into()),
+            Request::Connect(endpoint) => Request::Connect(self.text(endpoint)),
+            Request::Shell(line) => Request::Shell(self.text(line)),
+            Request::Argv(words) => Request::Argv(words.into_iter().map(|word| self.text(word)).collect()),
+            Request::Tool(name) => Request::Tool(self.text(name)),
+        };
+        refusal.ruling.reason = self.text(refusal.ruling.reason);
+        refusal.ruling.suggestion = refusal.ruling.suggestion.map(|rule| self.text(rule));
+        refusal
+    }
+
+    /// Takes the redacted text from `pending`, leaving an end that more bytes could make into a character or a
+    /// secret.
+    pub(crate) fn drain(&self, pending: &mut Vec<u8>) -> String {
+        let ragged = pending.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let mut cut = pending.len() - ragged;
+        while let Some(start) = self.secret_across(pending, cut) {
+            cut = start;
+        }
+        let text = self.text(String::from_utf8_lossy(pending.get(..cut).unwrap_or_default()));
+        pending.drain(..cut);
+        text
+    }
+
+    /// Where a secret that does or may span `cut` starts.
+    fn secret_across(&self, bytes: &[u8], cut: usize) -> Option<usize> {
+        self.secrets.iter().find_map(|secret| {
+            let starts_at =
+                |start: &usize| bytes.iter().skip(*start).zip(secret.as_bytes()).all(|(a, b)| a == b);
+            (cut.saturating_sub(secret.len() - 1)..cut).find(starts_at)
+        })
+    }
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neither_a_secret_nor_a_character_is_cut_between_reads() {
+        let mut redactor = Redactor::default();
+        redactor.add("s3cr3ts");
+        let printed = "🦀 s3cr3ts, s3cr and é s3cr3ts!\n";
+        for size in 1..printed.len() {
+            let (mut pending, mut seen) = (Vec::new(), String::new());
+            for piece in printed.as_bytes().chunks(size) {
+                pending.extend(piece);
+                seen += &redactor.drain(&mut pending);
+            }
+            assert_eq!(seen, "🦀 [redacted], s3cr and é [redacted]!\n", "in reads of {size}");
+        }
+    }
+}
