@@ -51,7 +51,7 @@ impl Locker<'_> {
 
 struct Holder {
     file: OwnedFd,
-    /// The handle through which the owner first locked.
+    /// The handle through which the owner last locked.
     handle: u64,
 }
 
@@ -73,6 +73,7 @@ impl Locks {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(Holder { file: locker.reopen()?, handle: locker.handle }),
         };
+        holder.handle = locker.handle;
         if locker.counts_wal_users(lock) && lock.kind != libc::F_UNLCK && locked.wal_claim.is_none() {
             let claim = locker.reopen()?;
             RangeLock { kind: libc::F_WRLCK, ..lock }.set(claim.as_fd())?;

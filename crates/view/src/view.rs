@@ -29,7 +29,7 @@ pub fn mount_options(device: RawFd, uid: u32, gid: u32) -> String {
 #[must_use = "a view stops when it is dropped"]
 pub struct View {
     inbox: Inbox,
-    threads: [Option<JoinHandle<()>>; 2],
+    threads: Vec<JoinHandle<()>>,
 }
 
 impl View {
@@ -51,11 +51,9 @@ impl View {
 impl Drop for View {
     fn drop(&mut self) {
         self.inbox.post(Message::Stop);
-        for thread in self.threads.iter_mut().filter_map(Option::take) {
-            // The last reference to a view may be dropped by its own refusal sink.
-            if thread.thread().id() != thread::current().id() {
-                let _ = thread.join();
-            }
+        // The sink for refusals may be what drops the view, and the server waits for the sink.
+        if self.threads.iter().all(|thread| thread.thread().id() != thread::current().id()) {
+            self.threads.drain(..).for_each(|thread| drop(thread.join()));
         }
     }
 }
@@ -136,7 +134,7 @@ impl Builder {
         let server_thread =
             sys::spawn_apart("view:server", [device.as_fd(), root.as_fd(), inbox.bell()], serve)
                 .map_err(explain)?;
-        let view = View { inbox, threads: [Some(server_thread), Some(liaison_thread)] };
+        let view = View { inbox, threads: vec![server_thread, liaison_thread] };
         started.recv().map_or(Ok(view), |error| Err(explain(error)))
     }
 }

@@ -84,6 +84,26 @@ isolated! {
         });
     }
 
+    fn an_edit_through_one_hard_link_shows_through_the_other() {
+        let host = Host::with(&["a"]);
+        let view = host.denying(&[]).warm();
+        fs::hard_link(view.at("a"), view.at("b")).unwrap();
+        let [a, b] = ["a", "b"].map(|name| File::options().read(true).write(true).open(view.at(name)).unwrap());
+        let mut byte = [0];
+        b.read_exact_at(&mut byte, 0).unwrap();
+        // The edit must get another modification time, even from a coarse clock.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        a.write_all_at(b"x", 0).unwrap();
+        b.set_permissions(Permissions::from_mode(0o600)).unwrap();
+        b.read_exact_at(&mut byte, 0).unwrap();
+        assert_eq!(&byte, b"x");
+
+        fs::remove_file(view.at("a")).unwrap();
+        assert_eq!(b.metadata().unwrap().len(), 1);
+        a.set_len(9).unwrap();
+        assert_eq!(b.metadata().unwrap().len(), 9);
+    }
+
     fn appends_from_both_sides_are_all_kept() {
         let host = Host::with(&["log"]);
         let view = host.denying(&[]).warm();

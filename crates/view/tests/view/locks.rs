@@ -78,6 +78,17 @@ isolated! {
         });
     }
 
+    fn a_lock_outlives_a_descriptor_that_was_closed_before_it_was_taken() {
+        let host = Host::with(&["file"]);
+        let view = host.denying(&[]);
+        let mut inside = Python::at(&view.at(""));
+        inside.run("old := open('file'), lockf(old, LOCK_SH), pipe := os.pipe()");
+        // A child keeps the old descriptor open until the parent has locked through a new one.
+        inside.run("os.fork() or (os.read(pipe[0], 1), os._exit(0)), old.close()");
+        inside.run("f := open('file', 'r+'), lockf(f, LOCK_EX), os.write(pipe[1], b'x'), os.wait(), os.statvfs('.')");
+        assert_eq!(Python::at(&host.at("")).eval("lockf(open('file', 'r+'), LOCK_EX | LOCK_NB)"), BUSY);
+    }
+
     fn a_process_that_waits_for_a_lock_can_be_killed() {
         let host = Host::with(&["file"]);
         let view = host.denying(&[]);

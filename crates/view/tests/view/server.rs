@@ -5,6 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown, symlink};
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, XattrFlags};
 
@@ -73,6 +74,16 @@ isolated! {
         assert_eq!((make(host.at("device")), make(view.at("other"))), (Ok(()), Err(rustix::io::Errno::PERM)));
         let set = |name| rustix::fs::setxattr(view.at("file"), name, b"1", XattrFlags::empty());
         assert_eq!((set("user.a"), set("security.a")), (Ok(()), Err(rustix::io::Errno::OPNOTSUPP)));
+    }
+
+    fn the_sink_for_refusals_may_drop_the_view() {
+        let (host, slot) = (Host::with(&["x", ".env"]), Arc::new(Mutex::new(None)));
+        let held = Arc::clone(&slot);
+        let rules = serde_json::json!({"write": ["./**"], "deny": [".env"]});
+        let mut view = host.view(rules, |builder| builder.on_refusal(move |_| *held.lock().unwrap() = None));
+        *slot.lock().unwrap() = view.view.take();
+        assert_eq!([errno(view.read("x")), errno(view.read(".env"))], [0, libc::EACCES]);
+        eventually(|| errno(view.read("x")) == libc::ENOTCONN);
     }
 
     fn names_need_not_be_text() {
