@@ -26,6 +26,14 @@ pub(crate) fn variable(text: &str) -> Result<(), Problem> {
     )
 }
 
+pub(crate) fn variable_value(text: &str) -> Result<(), Problem> {
+    if text.contains('\0') {
+        Err(Problem::invalid("a variable cannot hold NUL", "remove it"))
+    } else {
+        Ok(())
+    }
+}
+
 /// A name that an expression can hold.
 pub(crate) fn identifier(text: &str) -> Result<(), Problem> {
     let is_plain =

@@ -24,10 +24,14 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// The start of a file. A byte order mark is no part of the text, and CRLF is LF.
+    /// The start of a file. A byte order mark is no part of the text, and every line ends in LF.
     pub fn start(file: &str, text: &str) -> Self {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let text = if text.contains('\r') { text.replace("\r\n", "\n") } else { text.to_owned() };
+        let text = if text.contains('\r') {
+            text.replace("\r\n", "\n").replace('\r', "\n")
+        } else {
+            text.to_owned()
+        };
         Self { file: Arc::new(File { name: file.to_owned(), text, line_starts: OnceLock::new() }), offset: 0 }
     }
 

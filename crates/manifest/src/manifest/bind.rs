@@ -1,11 +1,12 @@
 //! From a merged manifest and a caller's inputs to typed values.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bailiwick_policy::Document;
-use indexmap::IndexMap;
 use serde_json::{Value, json};
 
+use super::OrderedMap;
 use super::entry::{Entry, Part, Section, repeated};
 use super::fields::{AgentSpec, Credential, EnvVar, Mode, OutputSurface, SeedFile, Slot, ToolSelection};
 use super::inputs::{Input, InputType, Inputs};
@@ -123,6 +124,10 @@ impl Merged {
         let scope = Scope { declared: &declared, values: &inputs };
         let mut builder = Builder::default();
         for (layer, entry) in self.entries().filter(|(_, entry)| entry.section != Section::Inputs) {
+            if let Some(part) = entry.settled() {
+                builder.add(layer, entry.origin.clone(), part.clone());
+                continue;
+            }
             let mut reader = Reader::new(entry.origin.clone());
             if let Some(mut part) = entry.bind(&mut reader, &scope) {
                 if let Part::Mount(slot, Some(mount)) = &mut part {
@@ -162,15 +167,15 @@ fn take_conventional_source(reader: &mut Reader, slot: Slot, mount: &mut Mount, 
     }
 }
 
-/// Entries by the names that they have once inputs are in place, each with the index of its manifest.
-type Named<T> = IndexMap<String, (usize, Located<T>)>;
+/// Entries, each with the index of its manifest.
+type Layered<T> = Vec<(usize, Located<T>)>;
 
 #[derive(Default)]
 struct Builder {
     spec: Spec,
-    seeds: Named<SeedFile>,
-    env: Named<EnvVar>,
-    skills: Named<Reference>,
+    seeds: Layered<SeedFile>,
+    env: Layered<EnvVar>,
+    skills: Layered<Reference>,
     permissions: Option<Located<Permissions>>,
     persistence: Vec<Located<String>>,
     faults: Vec<Diagnostic>,
@@ -178,31 +183,14 @@ struct Builder {
 
 impl Builder {
     fn add(&mut self, layer: usize, origin: Origin, part: Part) {
-        let Self { spec, seeds, env, skills, permissions, persistence, faults } = self;
+        let Self { spec, seeds, env, skills, permissions, persistence, .. } = self;
         match part {
             Part::Input(_) | Part::Mount(_, None) => {}
             Part::Mount(slot, Some(mount)) => drop(spec.mounts.insert(slot, origin.holding(mount))),
             Part::Agent(agent) => spec.agent = Some(origin.holding(agent)),
-            Part::Seed(seed) => {
-                let name = format!("{}/{}", seed.slot, seed.path);
-                faults.extend(place(seeds, Section::SeedFiles, name, layer, origin.holding(seed)));
-            }
-            Part::Env(variable) => {
-                faults.extend(place(
-                    env,
-                    Section::Env,
-                    variable.name.clone(),
-                    layer,
-                    origin.holding(variable),
-                ));
-            }
-            Part::Skill(skill) => faults.extend(place(
-                skills,
-                Section::Skills,
-                skill.name.clone(),
-                layer,
-                origin.holding(skill),
-            )),
+            Part::Seed(seed) => seeds.push((layer, origin.holding(seed))),
+            Part::Env(variable) => env.push((layer, origin.holding(variable))),
+            Part::Skill(skill) => skills.push((layer, origin.holding(skill))),
             Part::Credential(credential) => spec.credentials.push(origin.holding(credential)),
             Part::Permissions(child) => {
                 let base = permissions.take().map(|base| base.value).unwrap_or_default();
@@ -219,7 +207,7 @@ impl Builder {
 
     fn finish(mut self, inputs: Inputs) -> (Spec, Vec<Diagnostic>) {
         let mounts = &self.spec.mounts;
-        for (_, seed) in self.seeds.values().filter(|(_, seed)| !mounts.contains_key(&seed.slot)) {
+        for (_, seed) in self.seeds.iter().filter(|(_, seed)| !mounts.contains_key(&seed.slot)) {
             let message = format!("`{}` is seeded into `{}`, which is not mounted", seed.path, seed.slot);
             self.faults.push(seed.origin.error(
                 "unmounted-slot",
@@ -243,9 +231,14 @@ impl Builder {
             self.persistence.into_iter().map(|path| path.value).collect();
         let spec = Spec {
             inputs,
-            seed_files: self.seeds.into_values().map(|(_, seed)| seed).collect(),
-            env: self.env.into_values().map(|(_, variable)| variable).collect(),
-            skills: self.skills.into_values().map(|(_, skill)| skill).collect(),
+            seed_files: distinct(
+                self.seeds,
+                Section::SeedFiles,
+                |seed| format!("{}/{}", seed.slot, seed.path).into(),
+                &mut self.faults,
+            ),
+            env: distinct(self.env, Section::Env, |variable| (&variable.name).into(), &mut self.faults),
+            skills: distinct(self.skills, Section::Skills, |skill| (&skill.name).into(), &mut self.faults),
             persistence: persistence.into_iter().collect(),
             permissions: self.permissions.map(|sum| sum.origin.holding(sum.value.to_narrowing())),
             ..self.spec
@@ -255,19 +248,24 @@ impl Builder {
 }
 
 /// Inputs can make two names equal. The nearer manifest then wins as usual; within one manifest it is a fault.
-fn place<T>(
-    named: &mut Named<T>,
+fn distinct<T>(
+    entries: Layered<T>,
     section: Section,
-    name: String,
-    layer: usize,
-    value: Located<T>,
-) -> Option<Diagnostic> {
-    match named.get(&name) {
-        Some((other, _)) if *other == layer => {
-            return Some(value.origin.diagnose(Severity::Error, repeated(section, &name)));
+    name: fn(&T) -> Cow<'_, str>,
+    faults: &mut Vec<Diagnostic>,
+) -> Vec<Located<T>> {
+    let mut winners = OrderedMap::with_capacity_and_hasher(entries.len(), Default::default());
+    let mut is_kept = vec![true; entries.len()];
+    for (index, (layer, entry)) in entries.iter().enumerate() {
+        let winner = winners.entry(name(entry)).or_insert((*layer, index));
+        if winner.1 == index {
+            continue;
         }
-        Some((other, _)) if *other > layer => {}
-        _ => drop(named.insert(name, (layer, value))),
+        if winner.0 == *layer {
+            faults.push(entry.origin.diagnose(Severity::Error, repeated(section, &name(entry))));
+        }
+        let loser = if winner.0 < *layer { std::mem::replace(winner, (*layer, index)).1 } else { index };
+        is_kept.get_mut(loser).into_iter().for_each(|kept| *kept = false);
     }
-    None
+    entries.into_iter().zip(is_kept).filter_map(|((_, entry), is_kept)| is_kept.then_some(entry)).collect()
 }

@@ -1,10 +1,12 @@
 //! The pieces that a `spec` is cut into: what a child replaces or adds to, one at a time.
 
 use bailiwick_policy::Document;
+use foldhash::{HashSet, HashSetExt};
 
 use super::expression::{self, Piece};
 use super::fields::{
-    AgentSpec, Credential, EnvEntry, EnvVar, OutputSurface, SeedFile, SkillEntry, Slot, ToolSelection,
+    AgentSpec, Credential, EnvEntry, EnvPart, EnvVar, OutputSurface, SeedFile, SkillEntry, Slot,
+    ToolSelection,
 };
 use super::inputs::Input;
 use super::mounts::{self, Mount};
@@ -149,7 +151,7 @@ impl Entry {
                 _ => entries.push(Self::new(reader, section, String::new(), at, node)),
             }
         }
-        let mut seen = std::collections::HashSet::with_capacity(entries.len());
+        let mut seen = HashSet::with_capacity(entries.len());
         for entry in entries
             .iter()
             .filter(|entry| !entry.name.is_empty() && !seen.insert((entry.section, &entry.name)))
@@ -205,6 +207,11 @@ impl Entry {
         });
     }
 
+    /// The typed value, if binding has nothing to add to it.
+    pub(crate) fn settled(&self) -> Option<&Part> {
+        self.fixed.as_ref().filter(|_| !matches!(self.section, Section::SeedFiles | Section::Mounts))
+    }
+
     /// The typed value, with inputs in place of expressions.
     pub(crate) fn bind(&self, reader: &mut Reader, scope: &Scope<'_>) -> Option<Part> {
         // These two are not plain text afterwards, so they are taken from what was written.
@@ -213,7 +220,8 @@ impl Entry {
             Section::SeedFiles => "content",
             _ => "",
         };
-        let written = self.node.get(kept).and_then(|node| Some((node.at, node.as_str()?)));
+        let written =
+            self.node.get(kept).filter(|_| !kept.is_empty()).and_then(|node| Some((node.at, node.as_str()?)));
         let mut part = match &self.fixed {
             Some(part) => part.clone(),
             None => {
@@ -235,7 +243,7 @@ impl Entry {
 
     /// A URL is the author's if it stands where it was written, unchanged.
     fn mark_repos_from_inputs(&self, mount: &mut Mount) {
-        let mut written = std::collections::HashSet::new();
+        let mut written = HashSet::new();
         let sources = ["work", "externalProjects"].into_iter().filter_map(|key| self.node.get(key));
         for repo in sources.flat_map(|source| source.get("repos").unwrap_or(source).one_or_many()) {
             written.extend(repo.get("url").unwrap_or(repo).as_str().filter(|url| !url.contains("${")));
@@ -261,9 +269,10 @@ impl Entry {
             Section::Agent => Part::Agent(agent(reader, node)?),
             Section::SeedFiles => Part::Seed(seed(reader, node)?),
             Section::Env => {
-                let EnvEntry { name, .. } = reader.decode(node)?;
+                let EnvEntry { name, value } = reader.decode(node)?;
+                reader.accept(node.at_key("value"), names::variable_value(&value));
                 reader.accept(node.at_key("name"), names::variable(&name));
-                Part::Env(EnvVar { name, value: Vec::new() })
+                Part::Env(EnvVar { name, value: vec![EnvPart::Text(value)] })
             }
             Section::Skills => Part::Skill(skill(reader, node)?),
             Section::Credentials => {

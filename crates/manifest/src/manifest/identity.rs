@@ -34,15 +34,14 @@ impl Identity {
 
 /// The two usual ways to write the block, as long as nothing before the two values can span lines unindented.
 fn plainly_written(text: &str) -> Option<Identity> {
-    let is_plain = |line: &str| !line.contains(['"', '\'', '{', '[']) || line.trim_start().starts_with('#');
-    let is_closed =
-        |line: &str| line.matches('"').count().is_multiple_of(2) && !line.contains(['\'', '{', '[', '\\']);
     let mut lines = text.lines();
-    let heading = lines.find(|line| line.starts_with("metadata:") || !(is_plain(line) || is_closed(line)))?;
+    let heading = lines.find(|line| line.starts_with("metadata:") || !is_closed(line))?;
     let inline = heading.strip_prefix("metadata:")?.trim();
     if let Some(fields) = inline.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
         let value = |key| fields.split(',').find_map(|field| value_of(field.trim_start(), key));
-        return Identity::new(value("slug"), value("version")).complete().filter(|_| is_plain(fields));
+        return Identity::new(value("slug"), value("version"))
+            .complete()
+            .filter(|_| !fields.contains(['{', '[']) && fields.split(',').all(is_closed));
     }
     let (mut slug, mut version, mut indent) = (None, None, None);
     for line in lines.filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#')) {
@@ -55,11 +54,31 @@ fn plainly_written(text: &str) -> Option<Identity> {
         if slug.is_some() && version.is_some() {
             return Identity::new(slug, version).complete().filter(|_| depth > 0);
         }
-        if depth == 0 || !(is_plain(line) || is_closed(line)) {
+        if depth == 0 || !is_closed(line) {
             break;
         }
     }
     None
+}
+
+/// Whether a line leaves no quote or bracket open, so that the next line's indentation means what it seems to.
+fn is_closed(line: &str) -> bool {
+    let line = line.trim().trim_start_matches(['-', ' ']);
+    let value = line
+        .split_once(": ")
+        .filter(|_| line.starts_with(char::is_alphanumeric))
+        .map_or(line, |(_, value)| value.trim());
+    let count = |letters: &[char]| value.matches(letters).count();
+    match value.chars().next() {
+        Some(quote @ ('"' | '\'')) => count(&[quote]) == 2 && value.ends_with(quote) && !value.contains('\\'),
+        Some('[' | '{') => {
+            count(&['[', '{']) == count(&[']', '}'])
+                && count(&['\'', '\\', '#']) == 0
+                && count(&['"']).is_multiple_of(2)
+        }
+        Some('&' | '!') => false,
+        _ => true,
+    }
 }
 
 fn value_of<'t>(field: &'t str, key: &str) -> Option<&'t str> {

@@ -1,9 +1,8 @@
 //! A manifest laid over its bases.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use foldhash::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::entry::{Entry, Part, Section};
@@ -11,7 +10,7 @@ use super::expression::{Piece, Use};
 use super::inputs::Input;
 use super::permissions::Permissions;
 use super::substitute::fallback_value;
-use super::{API_VERSIONS, KIND, Manifest};
+use super::{API_VERSIONS, KIND, Manifest, OrderedMap};
 use crate::diagnostic::{Diagnostic, Faults, Problem, nearest};
 use crate::origin::Setting;
 use crate::reader::Reader;
@@ -34,7 +33,10 @@ impl Merged {
     /// If an expression uses an input or a credential that none of them declares.
     pub fn new(manifest: Arc<Manifest>, bases: Vec<Arc<Manifest>>) -> Result<Self, Faults> {
         let mut merged = Self { manifest, bases, chosen: Vec::new() };
-        let mut chosen = IndexMap::with_capacity(merged.layers().map(|layer| layer.entries.len()).sum());
+        let mut chosen = OrderedMap::with_capacity_and_hasher(
+            merged.layers().map(|layer| layer.entries.len()).sum(),
+            Default::default(),
+        );
         for (layer, manifest) in merged.layers().enumerate() {
             for (index, Entry { section, name, .. }) in manifest.entries.iter().enumerate() {
                 chosen.insert((*section, name, section.adds_up().then_some(layer)), (layer, index));
@@ -70,7 +72,7 @@ impl Merged {
 
     /// Every value that counts, where it was written, and what it replaced.
     pub fn settings(&self) -> Vec<Setting> {
-        let mut settings = IndexMap::new();
+        let mut settings = OrderedMap::default();
         for (layer, manifest) in self.layers().enumerate() {
             for Entry { section, name, origin, node, .. } in &manifest.entries {
                 let key = format!("spec.{}{}{name}", section.key(), if name.is_empty() { "" } else { "." });
@@ -141,7 +143,7 @@ pub(super) fn check_mentions(entries: &[&Entry]) -> Vec<Diagnostic> {
         return Vec::new();
     }
     let of = |section| entries.iter().filter(move |entry| entry.section == section);
-    let inputs: IndexMap<_, _> =
+    let inputs: OrderedMap<_, _> =
         of(Section::Inputs).map(|entry| (entry.name.as_str(), declared_input(entry))).collect();
     let credentials: HashSet<_> = of(Section::Credentials).map(|entry| entry.name.as_str()).collect();
     let mut faults = Vec::new();

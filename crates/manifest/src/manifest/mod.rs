@@ -33,6 +33,8 @@ use crate::reader::Reader;
 use crate::reference::Reference;
 use crate::yaml::{Node, Value};
 
+type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
 const API_VERSIONS: [&str; 2] = ["bailiwick/v1", "xema.dev/workspace/v1"];
 const KIND: &str = "WorkspaceManifest";
 

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 
 use bailiwick_policy::{escape_path, escape_word};
-use indexmap::IndexMap;
 use serde_json::{Map, Value as Json};
 
+use super::OrderedMap;
 use super::expression::{self, Piece, Use};
 use super::fields::{EnvPart, SeedFile};
 use super::inputs::{Input, InputType, Inputs};
 use crate::diagnostic::Problem;
+use crate::names;
 use crate::reader::Reader;
 use crate::yaml::{self, Entry, Node, Value};
 
@@ -49,7 +50,7 @@ impl Context {
 
 /// The inputs that expressions can see.
 pub(crate) struct Scope<'a> {
-    pub(crate) declared: &'a IndexMap<&'a str, &'a Input>,
+    pub(crate) declared: &'a OrderedMap<&'a str, &'a Input>,
     pub(crate) values: &'a Inputs,
 }
 
@@ -138,10 +139,8 @@ impl Scope<'_> {
                     continue;
                 }
             };
+            names::variable_value(&text)?;
             match parts.last_mut() {
-                _ if text.contains('\0') => {
-                    return Err(Problem::invalid("a variable cannot hold NUL", "remove it"));
-                }
                 Some(EnvPart::Text(last)) => last.push_str(&text),
                 _ => parts.push(EnvPart::Text(text)),
             }

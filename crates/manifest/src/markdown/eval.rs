@@ -115,8 +115,9 @@ impl Eval {
 fn cases(reader: &mut Reader, from: usize) -> Vec<Case> {
     let start = reader.start.clone();
     let lines: Vec<_> = lines::body(start.text(), from).filter(|line| line.place != Place::Comment).collect();
-    let heading =
-        |line: &Line<'_>| line.place == Place::Prose && line.indent == 0 && line.text.starts_with("## ");
+    let heading = |line: &Line<'_>| {
+        line.place == Place::Prose && line.indent == 0 && line.text.split_whitespace().next() == Some("##")
+    };
     let sections = lines.chunk_by(|_, next| !heading(next)).filter_map(<[_]>::split_first);
     let cases: Vec<_> = sections
         .filter(|(first, _)| heading(first))

@@ -212,9 +212,15 @@ fn is_near(key: &str, meant: &str) -> bool {
 /// The range of the YAML, and where the body starts.
 fn split(text: &str) -> Result<(Range<usize>, usize), Problem> {
     let mut lines = super::lines::with_offsets(text, 0).skip_while(|(_, line)| line.trim().is_empty());
-    let Some((at, opening)) = lines.next().filter(|(_, line)| line.trim() == "---") else {
-        return Ok((0..0, 0));
-    };
+    let (at, opening) = lines.next().unwrap_or_default();
+    if opening.trim() != "---" {
+        // Taking a mistyped opening for prose would drop every restriction under it.
+        let is_near_miss = opening.trim().starts_with(['-', '–', '—'])
+            && !opening.trim().starts_with("- ")
+            && lines.next().is_some_and(|(_, next)| super::lines::key_and_value(next).is_some());
+        let problem = Problem::new("syntax", "this line does not open frontmatter", "write only `---` on it");
+        return if is_near_miss { Err(problem) } else { Ok((0..0, 0)) };
+    }
     let unclosed = || {
         Problem::new("syntax", "the frontmatter is never closed", "end it with a line that holds only `---`")
     };

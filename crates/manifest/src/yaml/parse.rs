@@ -74,6 +74,10 @@ fn explain(text: &str, error: &serde_yaml::Error, refusal: Option<Problem>) -> F
             return too_large();
         } else if message.contains("more than one document") {
             "keep one document in a file: remove the `---` line between them"
+        } else if text.contains(":\u{a0}") || line.contains('\u{a0}') {
+            "replace the no-break spaces with ordinary ones"
+        } else if after.starts_with('`') {
+            "remove the code fence, or put a value that starts with a backtick in quotes"
         } else if after.starts_with('\t') || line.contains('\t') {
             "indent with spaces, not tabs"
         } else if line.contains("${") || line.ends_with('$') {

@@ -233,3 +233,12 @@ fn a_rehearsal_finds_an_input_of_the_wrong_type_without_a_caller() {
     };
     assert_eq!((faults("number"), faults("string")[0].code), (vec![], "wrong-type"));
 }
+
+#[test]
+fn names_that_inputs_make_equal_follow_the_same_rules() {
+    let (fixed, chosen) = ("{ name: A, value: fixed }", "{ name: '${input.n}', value: chosen }");
+    let spec = |entries: &str| format!("inputs: {{ n: {{ type: string, default: A }} }}\nenv: [{entries}]");
+    let env = bind(&[&spec(fixed), &spec(chosen)], json!({})).unwrap().env;
+    assert_eq!(json!(env), json!([{ "name": "A", "value": [{ "text": "chosen" }] }]));
+    assert_eq!(first_code(bind(&[&spec(&format!("{fixed}, {chosen}"))], json!({}))), "duplicate-entry");
+}

@@ -18,6 +18,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let variants = [
         format!("\u{feff}{clean}"),
         clean.replace('\n', "\r\n"),
+        clean.replace('\n', "\r"),
         clean.trim_end().into(),
         clean.replace("---", "--- "),
         format!("\n{clean}"),
@@ -47,6 +48,7 @@ fn a_typo_never_widens() {
     assert_eq!(codes(&Defaults::read("a", &front("policy: {}"))), ["misspelt-restriction"]);
     for broken in [
         "---\nnetwork: none\n\nProse.",
+        "----\nnetwork: none\n---",
         &front("tools: [read"),
         &front("network: nnoe"),
         &front("permissionMode: pln"),

@@ -93,6 +93,8 @@ fn identity_agrees_with_the_parser_however_it_is_written() {
     let blocks = [
         "metadata:\n  slug: job\n  version: 1.2.0\n",
         "metadata: # who\n    version: \"1.2.0\" # new\n\n    slug: 'job'\n",
+        "metadata: { title: \"a, slug: other\", slug: \"job\", version: 1.2.0 }\n",
+        "metadata:\n  title: The team's [own\n  slug: job\n  version: 1.2.0\n",
         "metadata: { version: 1.2.0, slug: job }\n",
         "metadata: { display: { slug: other }, slug: job, version: 1.2.0 }\n",
         "metadata:\n  display:\n    slug: other\n  slug: job\n  version: 1.2.0\n",
