@@ -146,7 +146,7 @@ impl Sandbox {
     }
 
     /// Protects the hooks and settings of the repository in this work tree. That is already so for one at the
-    /// root, at a write grant or directly under one, and for their submodules.
+    /// root or among the 512 names nearest the top of a write grant, and for their submodules.
     pub fn repository(mut self, work_tree: impl AsRef<Path>) -> Self {
         self.repositories.push(self.absolute(work_tree));
         self
@@ -159,7 +159,8 @@ impl Sandbox {
         self
     }
 
-    /// Keeps the home in this existing folder, instead of a private one that is thrown away.
+    /// Keeps the home in this existing folder, instead of a private one that is thrown away. It may not hold the
+    /// policy's root or a protected file.
     pub fn home(self, folder: impl AsRef<Path>) -> Self {
         Self { home: Some(self.absolute(folder)), ..self }
     }

@@ -22,7 +22,8 @@ pub(crate) fn succeeds(command: &mut Command) -> bool {
 
 /// bubblewrap with the fewest mounts that run a program: `src` readable and `data` writable.
 pub(crate) fn bubblewrap(root: &Path, words: &[&str]) -> bool {
-    let mut bwrap = Command::new("bwrap");
+    // By its full path, or the standard library would start it with a fork, which copies the heap.
+    let mut bwrap = Command::new("/usr/bin/bwrap");
     bwrap.args([
         "--unshare-all",
         "--die-with-parent",

@@ -83,7 +83,7 @@ pub(super) fn start(script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result
     // Clear of the standard streams, which a host may have closed and the new process replaces.
     let program = rustix::io::fcntl_dupfd_cloexec(program, 3)?;
     let mut keeper = process::Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
-    Ok((keeper.arg0("bailiwick-init").env_clear().stdin(theirs).spawn()?, Remote(ours)))
+    Ok((keeper.arg0("sandbox-init").env_clear().stdin(theirs).spawn()?, Remote(ours)))
 }
 
 /// A sealed file in memory. Kernels before 6.3 know neither of the flags about execution.

@@ -94,6 +94,7 @@ impl Plan {
             sandbox.shown = Some((real("a folder to show", &folder)?, inside));
         }
         sandbox.policy = sandbox.policy.on_disk().policy().clone();
+        check_home(&sandbox)?;
 
         let network = match (means.namespaces, sandbox.policy.grants_network()) {
             (true, _) => Network::Gateway,
@@ -164,6 +165,24 @@ fn scratch_parent(sandbox: &Sandbox) -> PathBuf {
     let named = sandbox.host_variables.0.get(std::ffi::OsStr::new("TMPDIR")).map(Path::new);
     let mut candidates = named.filter(|folder| folder.is_absolute()).into_iter().chain([Path::new("/tmp")]);
     candidates.find_map(|folder| folder.canonicalize().ok()).unwrap_or_else(|| "/tmp".into())
+}
+
+/// A kept home is wholly writable, so it would be a way around the rules on anything that it holds.
+fn check_home(sandbox: &Sandbox) -> Result<(), Error> {
+    let Some(home) = &sandbox.home else { return Ok(()) };
+    let mut ruled = sandbox
+        .protected
+        .iter()
+        .filter_map(|path| path.canonicalize().ok())
+        .chain([sandbox.policy.root().into()]);
+    match ruled.find(|path| path.starts_with(home)) {
+        Some(path) => Err(Error::Invalid(format!(
+            "cannot keep the home in {}, which holds {}",
+            home.display(),
+            path.display()
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// The kernel would cut text short at a NUL, and read a name only up to its first `=`.

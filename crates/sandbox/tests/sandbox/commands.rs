@@ -88,6 +88,15 @@ fn a_name_means_the_program_that_path_finds() {
 }
 
 #[test]
+fn a_path_cannot_climb_out_of_a_granted_folder() {
+    let project = Project::new().with("scripts/good", "#!/bin/sh").with("other", "#!/bin/sh");
+    for sandbox in both(&project, json!({"allow": "./scripts/*"})) {
+        sandbox.sh("./scripts/good; cd scripts; ./good; ../scripts/good").ok();
+        sandbox.sh("./scripts/../other").refused("./other");
+    }
+}
+
+#[test]
 fn what_a_granted_program_starts_faces_only_the_restrictions() {
     let project = Project::new().with("build", "#!/bin/sh\n(setsid sh -c \"sleep 0.1; $1\" &) | cat");
     for sandbox in both(&project, json!({"allow": "./build *", "deny": "id -g"})) {

@@ -89,6 +89,8 @@ fn a_kept_home_lasts() {
     let project = project();
     let sandbox = project.sandbox(json!({})).home(&project.outside);
     sandbox.sh("echo kept > ~/note").ok();
+    let around_the_rules = sandbox.clone().home("..").gaps().unwrap_err();
+    assert!(around_the_rules.to_string().starts_with("cannot keep the home in"), "{around_the_rules}");
     assert_eq!(sandbox.without(Mechanism::Namespaces).sh("cat ~/note").ok(), "kept\n");
 }
 
@@ -137,6 +139,18 @@ fn the_folders_on_path_are_there_but_never_a_whole_home() {
     let sandbox = project.sandbox(json!({})).host_environment([("PATH", path)]);
     assert_eq!(sandbox.sh("hello").ok(), "hello\n");
     sandbox.sh("cat ../home/.token").fails_with(MISSING);
+}
+
+#[test]
+fn a_shim_on_path_finds_its_interpreter() {
+    let project = project()
+        .with("../home/.env-manager/shims/run", "#!/bin/sh\nexec $(dirname $0)/../versions/1/run")
+        .with("../home/.env-manager/versions/1/run", "#!/bin/sh\necho ran")
+        .with("../home/.env-manager/token", "t");
+    let path = format!("{}/.env-manager/shims:/usr/bin:/bin", project.home.display());
+    let sandbox = project.sandbox(json!({})).host_environment([("PATH", path)]);
+    assert_eq!(sandbox.sh("run").ok(), "ran\n");
+    sandbox.sh("cat ../home/.env-manager/token").fails_with(MISSING);
 }
 
 #[test]

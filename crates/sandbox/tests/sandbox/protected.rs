@@ -48,7 +48,7 @@ fn without_views_an_accepted_gap_still_holds_what_a_mount_can() {
 #[test]
 fn a_repository_under_a_grant_cannot_be_swapped_for_another() {
     let project = repository("repos/app").with("repos/plain/file", "");
-    let sandbox = project.sandbox(json!({"fs": {"write": "./repos/**"}}));
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
     if sandbox.has_views_or(GapKind::ProtectedFiles) {
         sandbox.sh("mv repos/plain repos/moved").ok();
         sandbox.sh("mv repos/app repos/aside").fails_with("busy");

@@ -1,8 +1,10 @@
 //! The exec gate: judges each program that is started inside, on its real arguments.
 
 mod exec;
+mod finder;
 mod mark;
 
+use std::iter::once_with;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -10,7 +12,8 @@ use std::thread;
 use bailiwick_policy::{Access, Coverage, Decision, Refusal, Request, Verdict};
 use rustix::io::Errno;
 
-use self::exec::{Exec, Finder, base_name};
+use self::exec::{Exec, base_name, climbs};
+use self::finder::{Finder, Places};
 use self::mark::Mark;
 pub(super) use self::mark::clear_mark;
 use super::notification::{Answer, Notification, errno_of};
@@ -20,8 +23,11 @@ use crate::Command;
 #[derive(Debug)]
 pub(super) struct Gate {
     plan: Arc<Plan>,
+    places: Places,
     /// The `PATH` that the command started with. What it sets later does not change what a name in a rule means.
     path: Vec<PathBuf>,
+    /// The policy's root, as seen inside.
+    root: PathBuf,
     tool_folders: Vec<PathBuf>,
     launch: Mutex<Launch>,
     last_refused: Mutex<Option<Refused>>,
@@ -59,7 +65,9 @@ impl Gate {
             |folder: &PathBuf| plan.sandbox.policy.beneath(Access::Write, folder) == Coverage::Denied;
         let real = |folder| plan.sandbox.absolute(folder).canonicalize().ok().filter(is_fixed);
         Self {
+            places: Places::new(&plan),
             path: plan.variables.path(),
+            root: plan.layout.inside(plan.sandbox.policy.root().as_ref()),
             tool_folders: command
                 .tool_folders
                 .iter()
@@ -78,8 +86,8 @@ impl Gate {
     }
 
     pub(super) fn serve(self: &Arc<Self>, notification: Notification) {
-        let finder = Finder { plan: &self.plan, notification: &notification };
-        let read = Exec::read(&notification, &finder)
+        let finder = self.finder(&notification);
+        let read = Exec::read(&finder)
             .and_then(|exec| Ok((exec, Mark::read(&notification).map_err(|error| errno_of(&error))?)));
         let (exec, mark) = match read {
             Ok(read) => read,
@@ -96,11 +104,14 @@ impl Gate {
         // If no thread can be had, dropping the notification refuses it.
         let gate = self.clone();
         let _ = thread::Builder::new().name("sandbox:ask".to_owned()).spawn(move || {
-            let judgement =
-                gate.judge(&exec, mark, &Finder { plan: &gate.plan, notification: &notification });
+            let judgement = gate.judge(&exec, mark, &gate.finder(&notification));
             let answer = gate.settle(&notification, exec, mark, judgement);
             notification.answer(answer);
         });
+    }
+
+    fn finder<'a>(&'a self, notification: &'a Notification) -> Finder<'a> {
+        Finder { places: &self.places, notification }
     }
 
     fn is_the_tool_starting(&self, finder: &Finder<'_>) -> bool {
@@ -145,28 +156,35 @@ impl Gate {
             if verdict.is_allowed() {
                 return Some((line, verdict));
             }
-            best = best.filter(|(_, kept)| kept.decision() <= verdict.decision()).or(Some((line, verdict)));
+            best = best.filter(|(_, kept)| kept.decision() < verdict.decision()).or(Some((line, verdict)));
         }
         best
     }
 
-    /// The ways in which a grant may name the program. A bare name means the program that `PATH` finds.
-    fn spellings(&self, exec: &Exec, finder: &Finder<'_>) -> Vec<String> {
-        let is_on_path = |name: &str| {
-            let found = self.path.iter().find_map(|folder| finder.program_at(&folder.join(name)).ok());
-            found.is_some_and(|found| found == exec.real)
+    /// The ways in which a grant may name the program: the cheapest to find first, and the plainest last. A bare
+    /// name means the program that `PATH` finds.
+    fn spellings(&self, exec: &Exec, finder: &Finder<'_>) -> impl Iterator<Item = String> {
+        let on_path = |name: String| {
+            let found = self.path.iter().find_map(|folder| finder.program_at(&folder.join(&name)).ok());
+            found.is_some_and(|found| found == exec.real).then_some(name)
         };
         let name = base_name(&exec.absolute);
         // A program with many names, such as BusyBox, is whichever it is told that it is.
-        if exec.own_name != name && is_on_path(&exec.own_name) {
-            return vec![exec.own_name.clone()];
-        }
-        let root = self.plan.layout.inside(self.plan.sandbox.policy.root().as_ref());
-        let from_root = exec.absolute.strip_prefix(root).ok().map(|rest| Path::new(".").join(rest));
-        let as_written = Some(exec.written.clone()).filter(|path| path.components().count() > 1);
-        let paths = as_written.into_iter().chain(from_root).chain([exec.absolute.clone()]);
-        let bare = is_on_path(&name).then_some(name);
-        bare.into_iter().chain(paths.map(|path| path.to_string_lossy().into_owned())).collect()
+        let assumed = (exec.own_name != name).then(|| exec.own_name.clone()).and_then(on_path);
+        let is_itself = assumed.is_none();
+
+        let from_root = || exec.absolute.strip_prefix(&self.root).ok().map(|rest| Path::new(".").join(rest));
+        let as_written = || {
+            Some(exec.written.clone())
+                .filter(|path| path.is_relative() && path.components().count() > 1 && !climbs(path))
+        };
+        let paths = [exec.absolute.clone()]
+            .into_iter()
+            .chain(once_with(as_written).chain(once_with(from_root)).flatten());
+        let own = paths
+            .map(|path| path.to_string_lossy().into_owned())
+            .chain(once_with(move || on_path(name)).flatten());
+        assumed.into_iter().chain(own.take_while(move |_| is_itself))
     }
 
     /// Blocks while a person is asked.
@@ -192,7 +210,7 @@ impl Gate {
                 return Answer::Fail(Errno::ACCESS);
             }
             // Another thread has had all the time that the person took to change what was approved.
-            if Exec::read(notification, &Finder { plan: &self.plan, notification }) != Ok(exec) {
+            if Exec::read(&self.finder(notification)) != Ok(exec) {
                 return Answer::Fail(Errno::ACCESS);
             }
         }

@@ -7,15 +7,15 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use bailiwick_policy::{Access, Document, FsBlock, Grant, Layer, Policy, escape_path};
+use bailiwick_policy::{Access, Coverage, Document, FsBlock, Grant, Layer, Policy, escape_path};
 pub(in crate::platform) use bailiwick_view::Protected;
 
 use super::system::anchors;
 use super::{Bind, Content, Planner, Trail};
 use crate::{Error, GapKind};
 
-/// How many names directly under a write grant are checked for being a repository.
-const MOST_NEIGHBOURS: usize = 1024;
+/// How many names beneath a write grant are looked at, nearest first, to find repositories.
+const MOST_NAMES: usize = 512;
 
 /// What a git folder must keep, where no view can keep all its kin.
 const GIT_PROGRAMS: [&str; 2] = ["hooks", "config"];
@@ -51,18 +51,15 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// The repositories at the root, at a write grant or directly under one, and their submodules.
+    /// The repositories at the root, at a write grant or near its top, and their submodules.
     fn work_trees(&self) -> BTreeSet<PathBuf> {
         let mut candidates = vec![self.root.to_owned(), self.sandbox.start.clone()];
         candidates.extend(self.sandbox.repositories.iter().map(|path| Trail::follow(path).end));
         for region in self.policy.regions() {
             let path = PathBuf::from(region.path);
-            if region.write != bailiwick_policy::Coverage::Denied && self.shows(&path) {
-                let entries = fs::read_dir(&path).into_iter().flatten().flatten().take(MOST_NEIGHBOURS);
-                let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-                candidates.extend(folders.map(|entry| entry.path()));
+            if region.write != Coverage::Denied && self.shows(&path) {
+                candidates.extend(nearest_folders(&path));
                 candidates.extend(path.parent().filter(|_| path.ends_with(".git")).map(Path::to_owned));
-                candidates.push(path);
             }
         }
         let mut found = BTreeSet::new();
@@ -165,6 +162,22 @@ impl Planner<'_> {
             }
         }
     }
+}
+
+/// `top` and the folders nearest beneath it. The search is bounded, so that a start costs the same in any tree.
+fn nearest_folders(top: &Path) -> Vec<PathBuf> {
+    let (mut folders, mut listed, mut room) = (vec![top.to_owned()], 0, MOST_NAMES);
+    while let Some(folder) = folders.get(listed).filter(|_| room > 0) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(room) {
+            room -= 1;
+            let is_generated = [".git", "node_modules"].iter().any(|name| entry.file_name() == *name);
+            if !is_generated && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(entry.path());
+            }
+        }
+        listed += 1;
+    }
+    folders
 }
 
 /// The git folder that a `.git` file leads to: the main repository's for a linked worktree, its own for a

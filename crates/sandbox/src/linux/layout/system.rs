@@ -95,7 +95,7 @@ impl Planner<'_> {
         for path in fixed.chain(children(Path::new("/etc")).filter(|path| is_setting(path))) {
             self.add_system_path(&Trail::follow(&path), restrictions.as_ref());
         }
-        for folder in self.sandbox.host_variables.path() {
+        for folder in self.sandbox.host_variables.path().into_iter().flat_map(with_what_it_leads_to) {
             let trail = Trail::follow(&folder);
             if self.is_program_folder(&trail) {
                 self.add_system_path(&trail, restrictions.as_ref());
@@ -218,6 +218,17 @@ impl Planner<'_> {
             }
         }
     }
+}
+
+/// A folder of `PATH`, and the folders beside it without which its programs are mere stubs: the interpreters
+/// behind the shims of pyenv and its kin, and the packages that npm links to.
+fn with_what_it_leads_to(folder: PathBuf) -> Vec<PathBuf> {
+    let beside: &[&str] = match folder.file_name().and_then(|name| name.to_str()) {
+        Some("shims") if folder.with_file_name("versions").is_dir() => &["libexec", "version", "versions"],
+        Some("bin") => &["lib/node_modules"],
+        _ => &[],
+    };
+    beside.iter().map(|name| folder.with_file_name(name)).chain([folder.clone()]).collect()
 }
 
 fn is_setting(path: &Path) -> bool {

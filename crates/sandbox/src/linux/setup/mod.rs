@@ -81,6 +81,7 @@ fn write(script: &mut Script, plan: &Plan, command: &Command, descriptors: &BTre
 /// caller's terminal as its own.
 fn detach_keeper(script: &mut Script, descriptors: &BTreeMap<u8, OwnedFd>) {
     script.doing(Section::Keeper, "detach from the host");
+    call!(script, SYS_prctl(libc::PR_SET_NAME, "sandbox-init"));
     call!(script, SYS_setsid(0));
     for (received, &number) in (2_i32..).zip(descriptors.keys()) {
         call!(script, SYS_dup3(received, Slot::parked(number), O_CLOEXEC));
