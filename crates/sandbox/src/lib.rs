@@ -36,6 +36,7 @@ mod gap;
 mod proxy;
 mod sandbox;
 mod support;
+mod upstream;
 
 #[cfg_attr(confines, path = "linux/mod.rs")]
 #[cfg_attr(not(confines), path = "unconfined.rs")]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::{IpAddr, TcpStream, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -227,6 +227,12 @@ impl Sandbox {
     /// Starts a command, and returns once its program is running.
     pub fn spawn(&self, command: Command) -> Result<Child, Error> {
         platform::spawn(self, command)
+    }
+
+    /// Connects from the host on the policy's behalf, just as the gateway does for a command: with the approver,
+    /// the listener, the resolver and the proxy. A refusal is a `PermissionDenied` error that holds the [`Refusal`].
+    pub fn connect(&self, host: &str, port: u16) -> io::Result<TcpStream> {
+        crate::upstream::dial(self, &host.trim_matches(['[', ']']).to_lowercase(), port)
     }
 
     pub(crate) fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {

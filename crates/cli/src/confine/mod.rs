@@ -1,6 +1,6 @@
 //! Commands that run a program under a policy.
 
-mod console;
+pub(crate) mod console;
 mod doctor;
 mod options;
 mod refusals;
@@ -8,7 +8,7 @@ mod run;
 
 use std::ffi::OsString;
 
-use self::options::Options;
+pub(crate) use self::options::Options;
 use crate::context::{Context, Outcome};
 
 #[derive(Debug, clap::Subcommand)]

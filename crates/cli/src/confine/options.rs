@@ -17,19 +17,19 @@ use crate::context::{Context, Failure, note};
 pub(crate) struct Options {
     /// The policy, as YAML or JSON. With --image, the base where the manifest has none, else a narrowing
     #[arg(long, value_name = "FILE", group = "source")]
-    policy: Option<Utf8PathBuf>,
+    pub(crate) policy: Option<Utf8PathBuf>,
     /// Run in this image, seen at /workspace, with its environment and its policy
     #[arg(long, value_name = "DIR", group = "source")]
-    image: Option<Utf8PathBuf>,
+    pub(crate) image: Option<Utf8PathBuf>,
     /// Run in this agent's view of the workspace
     #[arg(long, value_name = "NAME", group = "source", conflicts_with_all = ["policy", "image"])]
-    agent: Option<String>,
+    pub(crate) agent: Option<String>,
     /// A further policy, which can only take away; repeatable
     #[arg(long, value_name = "FILE")]
-    narrow: Vec<Utf8PathBuf>,
+    pub(crate) narrow: Vec<Utf8PathBuf>,
     /// Where relative rules and the command start [default: the current folder]
     #[arg(long, value_name = "DIR", conflicts_with_all = ["image", "agent"])]
-    root: Option<Utf8PathBuf>,
+    pub(crate) root: Option<Utf8PathBuf>,
     /// Keep the command's home in this folder [default: a private one, thrown away]
     #[arg(long, value_name = "DIR")]
     home: Option<Utf8PathBuf>,
@@ -46,7 +46,12 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn sandbox(&self, context: &Context) -> Result<Sandbox, Failure> {
-        let mut sandbox = self.place(context)?.host_environment(env::vars_os());
+        self.equip(self.place(context)?, context)
+    }
+
+    /// Adds this process's environment, and all the options but those that choose the policy.
+    pub(crate) fn equip(&self, sandbox: Sandbox, context: &Context) -> Result<Sandbox, Failure> {
+        let mut sandbox = sandbox.host_environment(env::vars_os());
         if let Some(home) = self.home.as_ref().map(|home| context.path(home)) {
             std::fs::create_dir_all(&home)
                 .map_err(|error| Failure::new(format!("cannot make {home}: {error}")))?;

@@ -261,6 +261,17 @@ fn an_escalated_host_is_not_looked_up_before_it_is_approved() {
 }
 
 #[test]
+fn the_host_can_connect_under_the_same_rules() {
+    let (project, (port, _)) = (Project::new(), web("127.0.0.1"));
+    let (sandbox, _) = online(&project, json!({"allow": ["api.test", "*.api.test"]}));
+    assert_eq!(sandbox.connect("api.test", port).unwrap().peer_addr().unwrap().port(), port);
+    for host in ["other.test", "a.api.test", "api.test:1 HTTP/1.1\r\n"] {
+        let error = sandbox.connect(host, port).unwrap_err();
+        assert!(error.downcast::<bailiwick_policy::Refusal>().is_ok(), "{host}");
+    }
+}
+
+#[test]
 fn the_hosts_proxy_carries_what_is_granted() {
     let (project, (port, _), tunnels) = (Project::new(), web("127.0.0.1"), Log::default());
     let heard = tunnels.clone();

@@ -1,6 +1,6 @@
 //! What stands between the person and a confined command: signals, the terminal, and questions.
 
-mod prompt;
+pub(crate) mod prompt;
 mod terminal;
 
 use std::sync::{Arc, mpsc};

@@ -21,7 +21,7 @@ struct Prompt {
 }
 
 /// With no terminal, or in its background, there is no one to ask.
-pub(super) fn approvals(relay: Option<Arc<Terminal>>) -> Approvals {
+pub(crate) fn approvals(relay: Option<Arc<Terminal>>) -> Approvals {
     let is_ours =
         |screen: &File| termios::tcgetpgrp(screen).is_ok_and(|group| group == rustix::process::getpgrp());
     let controlling = File::options().read(true).write(true).open("/dev/tty").ok().filter(is_ours);
@@ -50,12 +50,11 @@ fn converse(screen: &mut File, question: &Question, deadline: Instant) -> io::Re
     // What was typed before the question is no answer to it.
     termios::tcflush(&*screen, QueueSelector::IFlush)?;
     // The first codes undo any colours and character set that the command has left.
-    write!(
-        screen,
-        "\x1b[0m\x1b(B\x0f\nbailiwick: the command wants to {}\n  {}\nAllow it? [y] once, [a] always in this run, [N] no: ",
-        printable(&question.request.to_string()),
-        printable(&question.ruling.reason),
-    )?;
+    writeln!(screen, "\x1b[0m\x1b(B\x0f\nbailiwick: asked to {}", printable(&question.request.to_string()))?;
+    for line in question.detail.iter().chain([&question.ruling.reason]) {
+        writeln!(screen, "  {}", printable(line))?;
+    }
+    write!(screen, "Allow it? [y] once, [a] always in this run, [N] no: ")?;
     let mut line = [0; 256];
     let length = if is_readable(&*screen, Some(remaining))? { screen.read(&mut line)? } else { 0 };
     if length == 0 {

@@ -14,7 +14,7 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, Termios};
 
 #[derive(Debug)]
-pub(super) struct Terminal {
+pub(crate) struct Terminal {
     master: File,
     /// The real terminal's settings, as they were found.
     original: Termios,

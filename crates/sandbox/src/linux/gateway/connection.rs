@@ -7,9 +7,9 @@ use std::{fmt, io, thread};
 
 use bailiwick_policy::Request;
 
-use super::{inspect, upstream};
-use crate::Sandbox;
+use super::inspect;
 use crate::platform::plan::Plan;
+use crate::{Sandbox, upstream};
 
 /// Each takes two of the host's threads and descriptors.
 const MOST_CONNECTIONS: usize = 400;
@@ -39,8 +39,7 @@ impl Destination {
 
 impl fmt::Display for Destination {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (open, close) = if self.host.contains(':') { ("[", "]") } else { ("", "") };
-        write!(formatter, "{open}{}{close}:{}", self.host, self.port())
+        formatter.write_str(&upstream::endpoint(&self.host, self.port()))
     }
 }
 
@@ -86,7 +85,7 @@ impl Drop for Connections {
 
 impl Connection {
     fn carry(&self, sandbox: &Sandbox, destination: &Destination) -> io::Result<()> {
-        let dialled = upstream::dial(sandbox, destination)?;
+        let dialled = upstream::dial(sandbox, &destination.host, destination.port())?;
         let (inside, outside) = (&self.inside, self.outside.get_or_init(|| dialled));
         inside.set_nodelay(true)?;
         outside.set_nodelay(true)?;

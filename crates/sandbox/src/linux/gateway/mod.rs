@@ -10,7 +10,6 @@
 mod connection;
 mod inspect;
 mod names;
-mod upstream;
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, TcpListener, UdpSocket};

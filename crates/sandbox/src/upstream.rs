@@ -4,11 +4,10 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
-use bailiwick_policy::{Decision, Request};
+use bailiwick_policy::{Decision, Refusal, Request};
 use base64::Engine;
 use percent_encoding::percent_decode_str;
 
-use super::connection::Destination;
 use crate::{Proxy, Sandbox};
 
 /// How long an address has to answer when it is the last, and when there is another to try.
@@ -17,19 +16,24 @@ const SHORT_PATIENCE: Duration = Duration::from_secs(3);
 
 const MOST_REPLY_BYTES: usize = 16 * 1024;
 
-pub(super) fn dial(sandbox: &Sandbox, destination: &Destination) -> io::Result<TcpStream> {
-    let endpoint = destination.to_string();
+/// `host:port`, with an IPv6 address in brackets.
+pub(crate) fn endpoint(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+pub(crate) fn dial(sandbox: &Sandbox, host: &str, port: u16) -> io::Result<TcpStream> {
+    let endpoint = endpoint(host, port);
     let request = Request::Connect(endpoint.clone());
     let by_name = sandbox.policy.connect(&endpoint);
-    sandbox.referee.settle(&request, &by_name).map_err(io::Error::other)?;
+    sandbox.referee.settle(&request, &by_name).map_err(refused)?;
 
-    let proxy = sandbox.proxy.as_ref().filter(|proxy| proxy.carries(&destination.host, destination.port()));
-    let found = match (resolve(sandbox, &destination.host), proxy) {
+    let proxy = sandbox.proxy.as_ref().filter(|proxy| proxy.carries(host, port));
+    let found = match (resolve(sandbox, host), proxy) {
         // Behind a proxy, often only the proxy can look names up.
         (Err(_), Some(proxy)) => return tunnel(proxy, &endpoint),
         (found, _) => found?,
     };
-    let verdict_on = |address| sandbox.policy.dial(&destination.host, address, destination.port());
+    let verdict_on = |address| sandbox.policy.dial(host, address, port);
     // An approval of the name covers an address to which no other rule objects.
     let passes = |address: &IpAddr| {
         let verdict = verdict_on(*address);
@@ -46,15 +50,18 @@ pub(super) fn dial(sandbox: &Sandbox, destination: &Destination) -> io::Result<T
             .min_by_key(|address| verdict_on(*address).decision()),
     };
     if let Some(address) = doubtful {
-        sandbox.referee.settle(&request, &verdict_on(address)).map_err(io::Error::other)?;
+        sandbox.referee.settle(&request, &verdict_on(address)).map_err(refused)?;
         passed.push(address);
     }
     match proxy {
         Some(proxy) => tunnel(proxy, &endpoint),
-        None => {
-            connect(passed.into_iter().map(|address| SocketAddr::new(address, destination.port())).collect())
-        }
+        None => connect(passed.into_iter().map(|address| SocketAddr::new(address, port)).collect()),
     }
+}
+
+#[expect(clippy::boxed_local, reason = "it is for `map_err`")]
+fn refused(refusal: Box<Refusal>) -> io::Error {
+    io::Error::new(ErrorKind::PermissionDenied, *refusal)
 }
 
 fn resolve(sandbox: &Sandbox, host: &str) -> io::Result<Vec<IpAddr>> {
