@@ -196,10 +196,10 @@ impl Gate {
         judgement: Judgement<'_>,
     ) -> Answer {
         if let Some((line, verdict)) = judgement.objection {
-            // A shell that is refused tries the same program in the next folder of its `PATH`.
+            // A shell that is refused tries the same name in the next folder of its `PATH`.
             let is_retry = |last: &Refused| {
                 last.pid == notification.pid
-                    && last.exec.real == exec.real
+                    && last.exec.absolute.file_name() == exec.absolute.file_name()
                     && last.exec.arguments == exec.arguments
             };
             if lock(&self.last_refused).as_ref().is_some_and(is_retry) {
