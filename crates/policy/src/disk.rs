@@ -108,7 +108,10 @@ impl OnDisk {
             let target = real_or_same(&path);
             let access = if rule.key().list == "write" { Access::Write } else { Access::Read };
             let is_lost = target != path
-                && layer.paths.judge(access, b"/", bytes(&target)).decision == crate::Decision::Deny;
+                && layer
+                    .paths
+                    .judge(access, b"/", bytes(&target))
+                    .is_some_and(|outcome| outcome.decision == crate::Decision::Deny);
             let message = format!(
                 "`{}` leads through a link to {target}, and only a real path can be granted",
                 rule.text()

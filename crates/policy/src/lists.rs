@@ -59,9 +59,6 @@ pub(crate) enum List {
 }
 
 impl List {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Grant, Self::WriteGrant, Self::Deny, Self::DenyWrite, Self::Escalate, Self::EscalateWrite];
-
     pub(crate) fn is_grant(self) -> bool {
         matches!(self, Self::Grant | Self::WriteGrant)
     }
@@ -92,6 +89,14 @@ impl List {
 pub(crate) struct Slot(u8);
 
 impl Slot {
+    /// Takes the lowest slot out of a set of them.
+    #[inline]
+    pub(crate) fn take_first(slots: &mut u16) -> Option<Self> {
+        let first = (*slots != 0).then(|| Self(slots.trailing_zeros() as u8))?;
+        *slots &= slots.wrapping_sub(1);
+        Some(first)
+    }
+
     pub(crate) const fn bit(self) -> u16 {
         1 << self.0
     }

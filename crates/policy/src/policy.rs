@@ -186,12 +186,20 @@ impl Policy {
     }
 
     pub(crate) fn path_from<'a>(&'a self, access: Access, cwd: &'a [u8], path: Cow<'a, [u8]>) -> Verdict<'a> {
-        match self.place(cwd, path) {
-            Ok((base, path)) => {
-                let (layer, outcome) = self.strictest(|layer| layer.paths.judge(access, base, &path));
-                Verdict::new(layer, outcome, Subject::Path { access, base, path })
-            }
-            Err(cause) => self.malformed(cause),
+        let (base, path) = match self.place(cwd, path) {
+            Ok(placed) => placed,
+            Err(cause) => return self.malformed(cause),
+        };
+        let mut has_nul = false;
+        let (layer, outcome) = self.strictest(|layer| {
+            let outcome = layer.paths.judge(access, base, &path);
+            has_nul = outcome.is_none();
+            outcome.unwrap_or(Outcome { decision: Decision::Deny, rule: None })
+        });
+        if has_nul {
+            self.malformed("the path holds a NUL")
+        } else {
+            Verdict::new(layer, outcome, Subject::Path { access, base, path })
         }
     }
 
@@ -202,8 +210,8 @@ impl Policy {
         cwd: &'a [u8],
         path: Cow<'a, [u8]>,
     ) -> Result<(&'a [u8], Cow<'a, [u8]>), &'static str> {
-        if path.is_empty() || path.len() + cwd.len() > MAX_REQUEST || crate::paths::has_nul(&path) {
-            return Err("the path is empty, holds a NUL or is over 256 KiB");
+        if path.is_empty() || path.len() + cwd.len() > MAX_REQUEST {
+            return Err("the path is empty or over 256 KiB");
         }
         // A caller that expands `~` must not reach home under a grant of the root.
         if let [b'~'] | [b'~', b'/', ..] = &*path {

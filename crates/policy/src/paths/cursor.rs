@@ -3,17 +3,24 @@
 use smallvec::SmallVec;
 
 use super::bounds::Outlook;
-use super::index::{ANY_DEPTH, Ending, Index, NodeId, TOP};
-use crate::lists::{Hits, List};
+use super::index::{ANY_DEPTH, Ending, Index, NodeId, Place, Sieve, TOP};
+use super::scan::Name;
+use crate::lists::{Hits, List, Slot};
 
-type Nodes = SmallVec<[NodeId; 16]>;
+type Nodes = SmallVec<[NodeId; 12]>;
 
 #[derive(Debug)]
 pub(super) struct Cursor {
-    /// The nodes that the last segment reached.
+    /// The node that the names so far spell literally.
+    literal: Option<Place>,
+    /// Lets through each name that could match a wildcard edge here, or that needs a closer look anyway.
+    sieve: Sieve,
+    /// The nodes that the last name reached, but for a literal one with only literal edges.
     active: Nodes,
     /// The `**` nodes reached so far.
     deep: Nodes,
+    /// The part of `sieve` that comes from them.
+    deep_sieve: Sieve,
     /// What holds for this path and all beneath it.
     hits: Hits,
     /// Restrictions that matched, but that an exception has lifted at every level since. An exception has to
@@ -25,57 +32,95 @@ pub(super) struct Cursor {
     lifted: u16,
 }
 
+/// The usual lengths need no call to `memcpy`.
+#[inline(always)]
+fn copy(nodes: &Nodes) -> Nodes {
+    match *nodes.as_slice() {
+        [] => Nodes::new(),
+        [only] => Nodes::from_buf_and_len([only; 12], 1),
+        _ => Nodes::from_slice(nodes),
+    }
+}
+
 impl Clone for Cursor {
     #[inline]
     fn clone(&self) -> Self {
-        Self { active: Nodes::from_slice(&self.active), deep: Nodes::from_slice(&self.deep), ..*self }
+        Self { active: copy(&self.active), deep: copy(&self.deep), ..*self }
     }
 }
 
 impl Cursor {
     /// At `/`, without the any-depth patterns.
     pub(super) fn top(index: &Index) -> Self {
-        let (active, deep) = (Nodes::from_slice(&[TOP]), Nodes::new());
-        let mut cursor =
-            Self { active, deep, hits: Hits::NONE, suspended: Hits::NONE, waiting: 0, lifted: 0 };
+        let mut cursor = Self {
+            literal: index.place(TOP),
+            sieve: Sieve::default(),
+            active: Nodes::from_slice(&[TOP]),
+            deep: Nodes::new(),
+            deep_sieve: Sieve::default(),
+            hits: Hits::NONE,
+            suspended: Hits::NONE,
+            waiting: 0,
+            lifted: 0,
+        };
         cursor.arrive(index);
         cursor
     }
 
     /// Lets the any-depth patterns match from here down.
     pub(super) fn with_any_depth(mut self, index: &Index) -> Self {
-        if index.node(ANY_DEPTH).is_some_and(|node| node.ahead_by_name | node.ahead_by_wildcard != 0) {
-            self.deep.push(ANY_DEPTH);
-        }
+        self.deep.push(ANY_DEPTH);
+        let sieve = index.node(ANY_DEPTH).map(|node| node.sieve).unwrap_or_default();
+        (self.sieve, self.deep_sieve) = (self.sieve.or(sieve), self.deep_sieve.or(sieve));
         self
     }
 
-    #[inline]
-    pub(super) fn step(&mut self, index: &Index, name: &[u8]) {
-        let stale = self.active.len();
-        for at in 0..stale + self.deep.len() {
-            let id = if at < stale { self.active.get(at) } else { self.deep.get(at - stale) };
-            if let Some((id, node)) = id.and_then(|&id| Some((id, index.node(id)?))) {
-                index.children(id, node, name, |child| self.active.push(child));
+    /// Most names only follow a literal edge, or nothing at all, and this is all that they cost.
+    #[inline(always)]
+    pub(super) fn step(&mut self, index: &Index, name: &Name<'_>) {
+        let child = self.literal.and_then(|literal| index.named_child(literal, name));
+        self.literal = child.map(|(child, _)| child);
+        let landmark = child.filter(|&(_, is_landmark)| is_landmark).map(|(child, _)| child.id);
+        if self.sieve.passes(name) | index.may_float(name) {
+            self.advance(index, name);
+        } else {
+            self.active.clear();
+            self.sieve = self.deep_sieve;
+            if landmark.is_none() {
+                return;
             }
         }
-        let fresh = self.active.len() - stale;
-        for at in 0..fresh {
-            self.active.swap(at, at + stale);
-        }
-        self.active.truncate(fresh);
-        if fresh != 0 || self.waiting != 0 {
-            self.arrive(index);
-        }
+        landmark.into_iter().for_each(|id| self.active.push(id));
+        self.arrive(index);
     }
 
-    #[inline]
+    /// Follows the wildcard edges, and the literal ones of the nodes that float.
+    #[inline(never)]
+    fn advance(&mut self, index: &Index, name: &Name<'_>) {
+        let mut reached = Nodes::new();
+        for &id in self.active.iter().chain(&self.deep) {
+            let Some((node, place)) = index.node(id).zip(index.place(id)) else { continue };
+            if node.floats
+                && node.ahead_by_name != 0
+                && let Some((child, _)) = index.named_child(place, name)
+            {
+                reached.push(child.id);
+            }
+            index.wild_children(node, name, |child| reached.push(child));
+        }
+        self.active = reached;
+    }
+
+    #[inline(never)]
     fn arrive(&mut self, index: &Index) {
-        let mut lifted_here = 0;
+        let (mut lifted_here, mut sieve) = (0, Sieve::default());
         for node in self.active.iter().filter_map(|&id| index.node(id)) {
             if let Some(deep) = node.deep.filter(|deep| !self.deep.contains(deep)) {
                 self.deep.push(deep);
+                self.deep_sieve =
+                    self.deep_sieve.or(index.node(deep).map(|node| node.sieve).unwrap_or_default());
             }
+            sieve = sieve.or(node.sieve);
             for &Ending { mark, beneath } in &node.endings {
                 let slot = mark.list.rules().bit();
                 match (mark.list.is_grant(), mark.exception) {
@@ -90,13 +135,12 @@ impl Cursor {
                 }
             }
         }
-        let due = self.waiting & !(self.lifted | lifted_here);
-        if due != 0 {
-            for slot in List::ALL.map(List::rules).into_iter().filter(|slot| due & slot.bit() != 0) {
-                self.suspended.first(slot).into_iter().for_each(|rule| self.hits.record(slot, rule));
-            }
-            self.waiting &= !due;
+        let mut due = self.waiting & !(self.lifted | lifted_here);
+        self.waiting &= !due;
+        while let Some(slot) = Slot::take_first(&mut due) {
+            self.suspended.first(slot).into_iter().for_each(|rule| self.hits.record(slot, rule));
         }
+        self.sieve = if self.waiting == 0 { sieve.or(self.deep_sieve) } else { Sieve::ALL };
     }
 
     /// The grants that end here and do not reach beneath.
@@ -116,7 +160,8 @@ impl Cursor {
     /// What holds for all beneath, and the slots that may match only some of it. Unless `past_landmarks`, the
     /// patterns that name a deeper path literally are left out.
     pub(super) fn outlook(&self, index: &Index, past_landmarks: bool) -> Outlook {
-        let nodes = self.active.iter().chain(&self.deep).filter_map(|&id| index.node(id));
+        let literal = self.literal.map(|literal| literal.id);
+        let nodes = self.active.iter().chain(&self.deep).chain(&literal).filter_map(|&id| index.node(id));
         let ahead = nodes.fold(self.waiting, |slots, node| {
             slots
                 | node.ahead_by_wildcard

@@ -3,16 +3,15 @@
 //! A path is read once, whatever the number of rules. Literal edges are in one hash table; wildcard edges are
 //! found by their literal start and end; a `**` is a node that stays active once it is reached.
 
-use std::hash::{BuildHasher, Hasher};
-
 use camino::Utf8PathBuf;
-use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::pattern::{NameTest, Pattern, Segment, Start};
+use super::scan::{Name, mix};
 use crate::affix::{AffixIndex, SetId};
 use crate::lists::Mark;
+use crate::wildcard::Wildcard;
 
 pub(super) type NodeId = u32;
 
@@ -28,11 +27,51 @@ pub(super) struct Ending {
     pub(super) beneath: bool,
 }
 
+/// Rules out most names for a node's wildcard edges at once: each edge sets a bit for its start or for its end.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Sieve {
+    starts: u64,
+    ends: u64,
+}
+
+impl Sieve {
+    pub(super) const ALL: Self = Self { starts: u64::MAX, ends: 0 };
+
+    fn of(wildcard: &Wildcard) -> Self {
+        let start: Vec<_> = wildcard.prefix().take(2).collect();
+        let mut end: Vec<_> = wildcard.reversed_suffix().take(3).collect();
+        end.reverse();
+        match (start.len(), end.len()) {
+            (_, 3) => Self { starts: 0, ends: Name::new(&end).end_bit() },
+            (2, _) => Self { starts: Name::new(&start).start_bit(), ends: 0 },
+            _ => Self::ALL,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn or(self, other: Self) -> Self {
+        Self { starts: self.starts | other.starts, ends: self.ends | other.ends }
+    }
+
+    #[inline(always)]
+    pub(super) fn passes(self, name: &Name<'_>) -> bool {
+        self.starts & name.start_bit() | self.ends & name.end_bit() != 0
+    }
+}
+
+/// A node, with what its literal edges are hashed by. That follows from the names that lead to it, so the
+/// lookups for a path's names do not have to wait for one another.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Place {
+    pub(super) id: NodeId,
+    seed: u64,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Node {
-    /// A bit for each literal child, which spares most failing lookups.
-    name_bits: u64,
+    seed: u64,
     wild: Option<SetId>,
+    pub(super) sieve: Sieve,
     pub(super) deep: Option<NodeId>,
     pub(super) endings: SmallVec<[Ending; 1]>,
     /// The slots of the patterns that go on by a literal edge.
@@ -43,11 +82,22 @@ pub(super) struct Node {
     pub(super) floats: bool,
 }
 
+impl Node {
+    fn is_landmark(&self) -> bool {
+        !self.endings.is_empty() || self.ahead_by_wildcard != 0
+    }
+}
+
 #[derive(Debug)]
 struct NameEdge {
+    words: [u64; 2],
     parent: NodeId,
     child: NodeId,
-    name: SmallVec<[u8; 16]>,
+    /// Where the name is in [`Index::spellings`].
+    start: u32,
+    length: u16,
+    /// Whether the child has anything but literal edges.
+    is_landmark: bool,
 }
 
 #[derive(Debug)]
@@ -63,7 +113,9 @@ pub(super) struct Index {
     nodes: Vec<Node>,
     names: HashTable<NameEdge>,
     wilds: AffixIndex<WildEdge>,
-    hasher: RandomState,
+    spellings: Vec<u8>,
+    /// A bit for the name of each literal edge from a node that floats. Its length is a power of two.
+    floating_names: Vec<u64>,
     /// The folder that the last pattern started at, which is nearly always the next one's too.
     last_start: (String, NodeId, u16),
 }
@@ -71,10 +123,11 @@ pub(super) struct Index {
 impl Index {
     pub(super) fn new() -> Self {
         Self {
-            nodes: vec![Node::default(), Node { floats: true, ..Node::default() }],
+            nodes: vec![Node::default(), Node { floats: true, seed: 1, ..Node::default() }],
             names: HashTable::new(),
             wilds: AffixIndex::new(),
-            hasher: RandomState::default(),
+            spellings: Vec::new(),
+            floating_names: Vec::new(),
             last_start: (String::new(), TOP, 0),
         }
     }
@@ -84,29 +137,67 @@ impl Index {
         self.nodes.get(id as usize)
     }
 
-    /// Visits each child of `parent` whose edge matches `name`.
     #[inline]
-    pub(super) fn children(&self, id: NodeId, parent: &Node, name: &[u8], mut visit: impl FnMut(NodeId)) {
-        if parent.name_bits & name_bit(name) != 0
-            && let Some(child) = self.named_child(id, name)
-        {
-            visit(child);
-        }
-        if let Some(set) = parent.wild {
-            self.wilds.visit(set, name, |edge| {
-                if edge.affixes_suffice || edge.test.matches(name) {
+    pub(super) fn place(&self, id: NodeId) -> Option<Place> {
+        self.node(id).map(|node| Place { id, seed: node.seed })
+    }
+
+    /// Visits each child of `parent` whose wildcard matches `name`.
+    #[inline]
+    pub(super) fn wild_children(&self, parent: &Node, name: &Name<'_>, mut visit: impl FnMut(NodeId)) {
+        if let Some(set) = parent.wild.filter(|_| parent.sieve.passes(name)) {
+            self.wilds.visit(set, name.bytes, |edge| {
+                if edge.affixes_suffice || edge.test.matches(name.bytes) {
                     visit(edge.child);
                 }
             });
         }
     }
 
-    #[inline]
-    fn named_child(&self, parent: NodeId, name: &[u8]) -> Option<NodeId> {
-        let edge = self
-            .names
-            .find(hash(&self.hasher, parent, name), |edge| edge.parent == parent && *edge.name == *name);
-        edge.map(|edge| edge.child)
+    /// The child of that very name, and whether it has anything but literal edges.
+    #[inline(always)]
+    pub(super) fn named_child(&self, parent: Place, name: &Name<'_>) -> Option<(Place, bool)> {
+        let seed = child_seed(parent.seed, name);
+        let edge = self.names.find(seed, |edge| {
+            let is_alike = (edge.parent == parent.id)
+                & (edge.words == name.words)
+                & (usize::from(edge.length) == name.bytes.len());
+            is_alike && (name.bytes.len() <= 16 || self.spelling(edge) == name.bytes)
+        })?;
+        Some((Place { id: edge.child, seed }, edge.is_landmark))
+    }
+
+    /// Whether any node that floats might have a literal edge of this name.
+    #[inline(always)]
+    pub(super) fn may_float(&self, name: &Name<'_>) -> bool {
+        let (word, bit) = self.floating_bit(name);
+        self.floating_names.get(word).is_some_and(|bits| bits & bit != 0)
+    }
+
+    #[inline(always)]
+    fn floating_bit(&self, name: &Name<'_>) -> (usize, u64) {
+        ((name.hash >> 6) as usize & self.floating_names.len().wrapping_sub(1), 1 << (name.hash & 63))
+    }
+
+    fn spelling(&self, edge: &NameEdge) -> &[u8] {
+        self.spellings
+            .get(edge.start as usize..edge.start as usize + usize::from(edge.length))
+            .unwrap_or_default()
+    }
+
+    /// Fills in the shortcuts, once every pattern is in.
+    pub(super) fn seal(&mut self) {
+        for edge in &mut self.names {
+            edge.is_landmark = self.nodes.get(edge.child as usize).is_some_and(Node::is_landmark);
+        }
+        let floating =
+            || self.names.iter().filter(|edge| self.node(edge.parent).is_some_and(|parent| parent.floats));
+        let names: Vec<_> = floating().map(|edge| self.spelling(edge).to_vec()).collect();
+        self.floating_names = vec![0; (names.len() * 2).next_power_of_two()];
+        for name in names {
+            let (word, bit) = self.floating_bit(&Name::new(&name));
+            self.floating_names.get_mut(word).into_iter().for_each(|bits| *bits |= bit);
+        }
     }
 
     pub(super) fn insert(&mut self, pattern: Pattern<'_>, mark: Mark) -> Option<()> {
@@ -142,27 +233,34 @@ impl Index {
         Some(self.last_start.1)
     }
 
-    fn push_node(&mut self, floats: bool) -> Option<NodeId> {
-        self.nodes.push(Node { floats, ..Node::default() });
+    fn push_node(&mut self, floats: bool, seed: Option<u64>) -> Option<NodeId> {
+        self.nodes.push(Node { floats, seed: seed.unwrap_or(self.nodes.len() as u64), ..Node::default() });
         NodeId::try_from(self.nodes.len() - 1).ok()
     }
 
     fn insert_name(&mut self, parent: NodeId, name: &[u8], slot: u16) -> Option<NodeId> {
         let node = self.nodes.get_mut(parent as usize)?;
         node.ahead_by_name |= slot;
-        node.name_bits |= name_bit(name);
-        let floats = node.floats;
-        self.named_child(parent, name).or_else(|| {
-            let edge = NameEdge { parent, child: self.push_node(floats)?, name: SmallVec::from_slice(name) };
-            let hash_edge = |edge: &NameEdge| hash(&self.hasher, edge.parent, &edge.name);
-            Some(self.names.insert_unique(hash_edge(&edge), edge, hash_edge).get().child)
-        })
+        let (floats, seed, name) = (node.floats, node.seed, Name::new(name));
+        if let Some((child, _)) = self.named_child(Place { id: parent, seed }, &name) {
+            return Some(child.id);
+        }
+        let (start, length) = (self.spellings.len().try_into().ok()?, name.bytes.len().try_into().ok()?);
+        self.spellings.extend_from_slice(name.bytes);
+        let seed = child_seed(seed, &name);
+        let child = self.push_node(floats, Some(seed))?;
+        let edge = NameEdge { words: name.words, parent, child, start, length, is_landmark: false };
+        self.names.insert_unique(seed, edge, |edge| {
+            self.nodes.get(edge.child as usize).map_or(0, |child| child.seed)
+        });
+        Some(child)
     }
 
     fn insert_wild(&mut self, parent: NodeId, test: NameTest, slot: u16) -> Option<NodeId> {
         let child = NodeId::try_from(self.nodes.len()).ok()?;
         let node = self.nodes.get_mut(parent as usize)?;
         node.ahead_by_wildcard |= slot;
+        node.sieve = node.sieve.or(Sieve::of(test.outline()));
         let set = *node.wild.get_or_insert_with(|| self.wilds.new_set());
         let edges = self.wilds.entries(set, test.outline().prefix(), test.outline().reversed_suffix())?;
         // The search for an equal edge is bounded, to keep compiling linear. A missed one only costs a node.
@@ -177,11 +275,11 @@ impl Index {
             affixes_suffice: test.class.is_none() && test.written.has_one_star(),
             test,
         });
-        self.push_node(true)
+        self.push_node(true, None)
     }
 
     fn insert_deep(&mut self, parent: NodeId, slot: u16) -> Option<NodeId> {
-        let deep = self.node(parent)?.deep.or_else(|| self.push_node(true))?;
+        let deep = self.node(parent)?.deep.or_else(|| self.push_node(true, None))?;
         let node = self.nodes.get_mut(parent as usize)?;
         node.ahead_by_wildcard |= slot;
         node.deep = Some(deep);
@@ -191,28 +289,23 @@ impl Index {
     /// Each path at which some pattern ends or meets its first wildcard.
     pub(super) fn landmarks(&self) -> Vec<Utf8PathBuf> {
         let edges: foldhash::HashMap<_, _> = self.names.iter().map(|edge| (edge.child, edge)).collect();
-        let is_landmark =
-            |node: &Node| !node.floats && (!node.endings.is_empty() || node.ahead_by_wildcard != 0);
+
         let path = |id: NodeId| {
             let upwards: Vec<_> =
                 std::iter::successors(edges.get(&id), |edge| edges.get(&edge.parent)).collect();
-            let names = upwards.iter().rev().map(|edge| String::from_utf8_lossy(&edge.name).into_owned());
+            let names =
+                upwards.iter().rev().map(|edge| String::from_utf8_lossy(self.spelling(edge)).into_owned());
             std::iter::once("/".to_owned()).chain(names).collect()
         };
-        (0..).zip(&self.nodes).filter(|(_, node)| is_landmark(node)).map(|(id, _)| path(id)).collect()
+        (0..)
+            .zip(&self.nodes)
+            .filter(|(_, node)| !node.floats && node.is_landmark())
+            .map(|(id, _)| path(id))
+            .collect()
     }
 }
 
-#[inline]
-fn name_bit(name: &[u8]) -> u64 {
-    let (first, last) = (name.first().copied().unwrap_or(0), name.last().copied().unwrap_or(0));
-    1 << (name.len().wrapping_mul(7).wrapping_add(usize::from(first) * 3 + usize::from(last)) & 63)
-}
-
-#[inline]
-fn hash(state: &RandomState, parent: NodeId, name: &[u8]) -> u64 {
-    let mut hasher = state.build_hasher();
-    hasher.write_u32(parent);
-    hasher.write(name);
-    hasher.finish()
+#[inline(always)]
+fn child_seed(parent: u64, name: &Name<'_>) -> u64 {
+    mix(parent ^ name.hash, 0xa409_3822_299f_31d1)
 }

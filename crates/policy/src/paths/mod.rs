@@ -4,6 +4,7 @@ mod bounds;
 mod cursor;
 mod index;
 pub(crate) mod pattern;
+mod scan;
 mod spelling;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,8 @@ use self::cursor::Cursor;
 use self::index::Index;
 pub use self::pattern::escape_path;
 use self::pattern::{Pattern, Start};
-pub(crate) use self::spelling::{absolute, has_nul, normalise, segments, tidy};
+use self::scan::Name;
+pub(crate) use self::spelling::{absolute, normalise, segments, tidy};
 use crate::lists::{Breadth, Catalogue, Hits, List, Mark, Outcome, Terms};
 use crate::{Access, Anchors, Decision, FsBlock};
 
@@ -66,8 +68,9 @@ impl PathRules {
         catalogue.list("fs", List::EscalateWrite, &block.escalate.write, add);
 
         let root = anchors.root.as_str().trim_end_matches('/').to_owned();
+        index.seal();
         let mut at_root = Cursor::top(&index);
-        segments(root.as_bytes()).for_each(|name| at_root.step(&index, name));
+        segments(root.as_bytes()).for_each(|name| at_root.step(&index, &Name::new(name)));
         let mut write = Terms::new(write, block.otherwise, &block.escalate.any);
         write.escalates |= !block.escalate.write.is_empty();
         let read = Terms::new(read, block.otherwise, &block.escalate.any);
@@ -83,27 +86,32 @@ impl PathRules {
         }
     }
 
-    /// Judges `path`, which starts at the absolute folder `base` unless it is absolute itself.
-    #[inline]
-    pub(crate) fn judge(&self, access: Access, base: &[u8], path: &[u8]) -> Outcome {
+    /// Judges `path`, which starts at the absolute folder `base` unless it is absolute itself. There is no outcome
+    /// for one that holds a NUL.
+    pub(crate) fn judge(&self, access: Access, base: &[u8], path: &[u8]) -> Option<Outcome> {
         let mut cursor = self.at_root.clone();
         if self.walk_plainly(&mut cursor, base, path).is_some() {
-            return self.outcome(access, cursor.finish(&self.index));
+            return Some(self.outcome(access, cursor.finish(&self.index)));
         }
-        self.outcome(access, &self.hits(base, path))
+        (!path.contains(&0) && !base.contains(&0)).then(|| self.outcome(access, &self.hits(base, path)))
     }
 
     /// The usual case: a path spelt as beneath the root, with no `..`.
-    #[inline]
+    #[inline(always)]
     fn walk_plainly(&self, cursor: &mut Cursor, base: &[u8], path: &[u8]) -> Option<()> {
-        let mut walk = |part: &[u8]| {
-            segments(part).try_for_each(|name| (name != b"..").then(|| cursor.step(&self.index, name)))
+        let parts = if path.starts_with(b"/") {
+            [&[], self.below_root(path)?]
+        } else {
+            [self.below_root(base)?, path]
         };
-        if path.starts_with(b"/") {
-            return walk(self.below_root(path)?);
+        for part in parts.into_iter().filter(|part| !part.is_empty()) {
+            scan::plain_names(
+                part,
+                #[inline(always)]
+                |name| cursor.step(&self.index, name),
+            )?;
         }
-        walk(self.below_root(base)?)?;
-        walk(path)
+        Some(())
     }
 
     #[inline]
@@ -122,7 +130,7 @@ impl PathRules {
             (false, true) => (Cursor::top(&self.index).with_any_depth(&self.index), names.iter()),
             (false, false) => (Cursor::top(&self.index), names.iter()),
         };
-        rest.for_each(|name| cursor.step(&self.index, name));
+        rest.for_each(|name| cursor.step(&self.index, &Name::new(name)));
         (cursor, is_under_root)
     }
 

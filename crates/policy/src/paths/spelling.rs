@@ -9,11 +9,6 @@ pub(crate) fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|name| !matches!(name, [] | [b'.']))
 }
 
-#[inline]
-pub(crate) fn has_nul(path: &[u8]) -> bool {
-    path.contains(&0)
-}
-
 /// The names from `/` down to `path`, which starts at `base` unless it is absolute.
 pub(crate) fn normalise<'a>(base: &'a [u8], path: &'a [u8]) -> SmallVec<[&'a [u8]; 64]> {
     let base = if path.starts_with(b"/") { &[] } else { base };
