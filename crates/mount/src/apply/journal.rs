@@ -50,7 +50,7 @@ impl Journal {
     /// Makes the moves that are left, and returns where any work that was in their way has gone.
     pub(super) fn complete(&self, image: &Locked) -> Result<Vec<PathBuf>> {
         let staging = image.home.child(STAGING)?;
-        let mut mover = Mover { image, staging, surveyed: self.surveyed, rescued: Vec::new() };
+        let mut mover = Mover { image, staging, surveyed: self.surveyed, rescued: Vec::new(), last: None };
         for (number, step) in self.moves.iter().enumerate() {
             mover.make(&number.to_string(), step)?;
         }
@@ -71,6 +71,8 @@ struct Mover<'a> {
     staging: Dir,
     surveyed: i64,
     rescued: Vec<PathBuf>,
+    /// The folder of the last move, which is usually that of the next.
+    last: Option<(PathBuf, Dir)>,
 }
 
 impl Mover<'_> {
@@ -84,6 +86,20 @@ impl Mover<'_> {
         if !is_due {
             return Ok(());
         }
+        let parent = match self.last.take() {
+            Some((last, parent)) if last == way => parent,
+            _ => self.make_way(way, number)?,
+        };
+        self.displace(&parent, name, number, step.is_guarded)?;
+        if step.is_staged {
+            self.staging.rename(number, &parent, name)?;
+        }
+        self.last = Some((way.to_owned(), parent));
+        Ok(())
+    }
+
+    /// Opens a folder of the image, and puts it back if something else has taken its place.
+    fn make_way(&mut self, way: &Path, number: &str) -> Result<Dir> {
         let mut parent = self.image.root.child(".")?;
         for name in way {
             if !parent.stat(name)?.is_some_and(|stat| file_type(&stat).is_dir()) {
@@ -92,8 +108,7 @@ impl Mover<'_> {
             }
             parent = parent.unlock_child(name)?;
         }
-        self.displace(&parent, name, number, step.is_guarded)?;
-        if step.is_staged { self.staging.rename(number, &parent, name) } else { Ok(()) }
+        Ok(parent)
     }
 
     fn displace(&mut self, parent: &Dir, name: &OsStr, number: &str, is_guarded: bool) -> Result<()> {

@@ -22,7 +22,7 @@ use crate::image::Image;
 use crate::image::record::{Locked, OCCUPIED, STAGING};
 use crate::path::CONTEXT_FILE;
 use crate::plan::{Content, MountPlan};
-use crate::tree::{Difference, differences};
+use crate::tree::Difference;
 
 /// Whom an image is applied for. None of this is part of the key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -83,7 +83,7 @@ pub(crate) fn preview(
     check(plan, folder)?;
     let image = site::inspect(folder)?;
     let survey = Survey::take(cache, plan, image.as_ref(), options)?;
-    let mut preview = summarise(&survey, plan, &differences(&survey.actual, &survey.target));
+    let mut preview = summarise(&survey, plan, &survey.differences());
     if let Some(image) = image {
         changes::add_diffs(&mut preview.changes, &survey, &image.root);
     }
@@ -121,7 +121,7 @@ fn build(cache: &Cache<'_>, plan: &MountPlan, site: &Site<'_>, options: &ApplyOp
     let mut rescued = interrupted.as_ref().map_or(Ok(Vec::new()), |journal| journal.complete(image))?;
 
     let survey = Survey::take(cache, plan, Some(image), options)?;
-    let differences = differences(&survey.actual, &survey.target);
+    let differences = survey.differences();
     let Preview { outcome, changes, .. } = summarise(&survey, plan, &differences);
     ensure_unoccupied(site, survey.evicts)?;
 

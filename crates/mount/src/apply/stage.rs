@@ -22,7 +22,7 @@ pub(super) struct Stage<'a> {
     staging: Dir,
     progress: Reporter<'a>,
     moves: Vec<Move>,
-    /// The image as it will be, with stamps.
+    /// The image as it will be, with stamps, until the record is staged.
     result: Node,
 }
 
@@ -86,6 +86,7 @@ impl<'a> Stage<'a> {
             let indexes = indexes.map(|index| (index.clone(), self.result.get(index).cloned()));
             planned.edited(indexes).stamped_like(Some(&self.result))
         });
+        self.result = Node::empty_folder();
         let files = [
             (PLACED, placed.as_ref().map(store::encode)),
             (
@@ -110,11 +111,11 @@ impl<'a> Stage<'a> {
 pub(super) fn restamp(image: &Locked, placed: &Node, journal: &Journal) -> Result<()> {
     let moved =
         journal.moves.iter().filter_map(|step| Some((PathBuf::from(&step.path), placed.get(&step.path)?)));
-    let moved: Vec<_> = moved.filter(|(_, node)| node.is_file()).collect();
-    if moved.iter().map(|(_, node)| Scan::effort_for(node)).sum::<u64>() <= Scan::WORTH_REMEMBERING / 4 {
+    let moved = moved.filter(|(_, node)| node.is_file());
+    if moved.clone().map(|(_, node)| Scan::effort_for(node)).sum::<u64>() <= Scan::WORTH_REMEMBERING / 4 {
         return Ok(());
     }
-    let restamped = moved.into_iter().filter_map(|(path, node)| {
+    let restamped = moved.filter_map(|(path, node)| {
         let stamp = Stamp::of(&image.root.stat_beneath(&path)?);
         let is_only_moved = Stamp { changed: node.stamp.changed, ..stamp } == node.stamp;
         is_only_moved.then(|| (path, Some(Node { stamp, ..node.clone() })))

@@ -14,10 +14,12 @@ use crate::image::record::{Locked, Record};
 use crate::image::work::Work;
 use crate::path::{ImagePath, shown};
 use crate::plan::{Content, MountPlan, assemble};
-use crate::tree::{Difference, Hashing, Kind, Node, Oddity, Scan, now};
+use crate::tree::{Difference, Hashing, Kind, Node, Oddity, Scan, coarse_differences, now};
 
 /// How many paths an error names before it only counts them.
 const MAX_NAMED: usize = 40;
+/// Below this, moving files one by one costs little and makes a clearer list of changes.
+const MANY_FILES: u64 = 16;
 
 type Checkouts = BTreeMap<ImagePath, Checkout>;
 
@@ -87,6 +89,18 @@ impl Survey {
             planned,
             checkouts,
             started,
+        })
+    }
+
+    /// What must be written or removed. A read-only folder that keeps none of its many files is swapped whole.
+    pub(super) fn differences(&self) -> Vec<Difference<'_>> {
+        // A slot's own folder stays, as a running sandbox may have it mounted.
+        let is_inside = |record: &Record, path: &Path| {
+            path.parent().is_some_and(|above| record.terms.is_read_only(above))
+        };
+        coarse_differences(&self.actual, &self.target, &|path, folder| {
+            folder.files() >= MANY_FILES
+                && self.old.iter().chain([&self.new]).all(|record| is_inside(record, path))
         })
     }
 }

@@ -4,6 +4,7 @@
 //! digest of all that is beneath it and is shared by reference, so comparing two trees, or changing one file
 //! in one, costs what differs and not what they hold.
 
+mod compare;
 mod dir;
 mod links;
 mod scan;
@@ -17,6 +18,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use self::compare::pairs;
+pub(crate) use self::compare::{Difference, coarse_differences, differences};
 pub(crate) use self::dir::{Dir, file_type};
 pub(crate) use self::links::stays_inside;
 pub(crate) use self::scan::{Hashing, Scan};
@@ -286,45 +289,4 @@ fn edit(node: Option<&Node>, mut edits: &mut [(std::path::Iter<'_>, Option<&Node
     }
     entries.extend(old.cloned());
     Some(folder.with_entries(entries))
-}
-
-type Pair<'a> = (&'a OsStr, Option<&'a Node>, Option<&'a Node>);
-
-/// The entries of two folders, side by side.
-fn pairs<'a>(left: Option<&'a Node>, right: Option<&'a Node>) -> Vec<Pair<'a>> {
-    let [mut left, mut right] =
-        [left, right].map(|side| side.map_or(&[][..], Node::entries).iter().peekable());
-    let next = || {
-        let name = [left.peek(), right.peek()].into_iter().flatten().map(|&(name, _)| name).min()?;
-        let [left, right] = [&mut left, &mut right]
-            .map(|side| side.next_if(|(other, _)| other == name).map(|(_, node)| node));
-        Some((name.as_os_str(), left, right))
-    };
-    std::iter::from_fn(next).collect()
-}
-
-/// A place where two trees differ, and are not both folders.
-#[derive(Clone, Debug)]
-pub(crate) struct Difference<'a> {
-    pub(crate) path: PathBuf,
-    pub(crate) before: Option<&'a Node>,
-    pub(crate) after: Option<&'a Node>,
-}
-
-/// Every place where two folders differ, in the order of their paths.
-pub(crate) fn differences<'a>(before: &'a Node, after: &'a Node) -> Vec<Difference<'a>> {
-    fn compare<'a>(path: &Path, before: &'a Node, after: &'a Node, found: &mut Vec<Difference<'a>>) {
-        for (name, before, after) in pairs(Some(before), Some(after)) {
-            match (before, after) {
-                (Some(before), Some(after)) if before.same(after) => {}
-                (Some(before), Some(after)) if before.is_folder() && after.is_folder() => {
-                    compare(&path.join(name), before, after, found);
-                }
-                _ => found.push(Difference { path: path.join(name), before, after }),
-            }
-        }
-    }
-    let mut found = Vec::new();
-    compare(Path::new(""), before, after, &mut found);
-    found
 }

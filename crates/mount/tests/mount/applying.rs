@@ -244,3 +244,20 @@ fn progress_adds_up_to_what_was_announced() {
     world.apply();
     assert_eq!(*left.lock().unwrap(), Some(0));
 }
+
+#[test]
+fn a_read_only_folder_that_keeps_no_file_is_swapped_whole() {
+    let world = World::with("mounts: {references: {kbSpaces: [docs]}}");
+    let fill = |folder: &str, text| {
+        (0..20).for_each(|name| world.write(&format!("project/knowledge/docs/{folder}/{name}"), text))
+    };
+    ["all", "most"].into_iter().for_each(|folder| fill(folder, "old"));
+    world.write("project/knowledge/docs/most/same", "same");
+    world.apply();
+    let before = world.stamps("image/references/kb/docs");
+    ["all", "most"].into_iter().for_each(|folder| fill(folder, "new"));
+    let changes = world.apply().changes;
+    assert_eq!((changes[0].path.as_str(), changes.len()), ("references/kb/docs/all/", 21));
+    assert_eq!(world.stamps("image/references/kb/docs")["most/same"], before["most/same"]);
+    assert_eq!(world.content("image/references/kb/docs"), world.content("project/knowledge/docs"));
+}

@@ -45,9 +45,11 @@ fn a_bad_template_names_its_fault() {
     let world = World::with(
         "mounts: {deliverables: true}\nseedFiles: [{slot: deliverables, path: a, template: t, vars: {x: [1, 2, 3]}}]",
     );
+    world.write("project/templates/t.hbs", "");
+    let mut bound = world.bound();
     for (template, fault) in cases {
-        world.write("project/templates/t.hbs", template);
-        fails(world.try_plan(), &["deliverables/a", fault]);
+        bound.seeds[0].template = template.to_owned();
+        fails(world.mounter.plan(&bound, &[]), &["deliverables/a", fault]);
     }
 }
 

@@ -1,0 +1,73 @@
+//! Where two trees differ.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::Node;
+
+type Pair<'a> = (&'a OsStr, Option<&'a Node>, Option<&'a Node>);
+
+/// The entries of two folders, side by side.
+pub(super) fn pairs<'a>(left: Option<&'a Node>, right: Option<&'a Node>) -> Vec<Pair<'a>> {
+    let [mut left, mut right] =
+        [left, right].map(|side| side.map_or(&[][..], Node::entries).iter().peekable());
+    let next = || {
+        let name = [left.peek(), right.peek()].into_iter().flatten().map(|&(name, _)| name).min()?;
+        let [left, right] = [&mut left, &mut right]
+            .map(|side| side.next_if(|(other, _)| other == name).map(|(_, node)| node));
+        Some((name.as_os_str(), left, right))
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// A place where two trees differ, and are not both folders.
+#[derive(Clone, Debug)]
+pub(crate) struct Difference<'a> {
+    pub(crate) path: PathBuf,
+    pub(crate) before: Option<&'a Node>,
+    pub(crate) after: Option<&'a Node>,
+}
+
+/// Every place where two folders differ, in the order of their paths.
+pub(crate) fn differences<'a>(before: &'a Node, after: &'a Node) -> Vec<Difference<'a>> {
+    coarse_differences(before, after, &|_, _| false)
+}
+
+/// The same, but a folder in which every file is new or changed is one difference if `may_join` accepts it.
+pub(crate) fn coarse_differences<'a>(
+    before: &'a Node,
+    after: &'a Node,
+    may_join: MayJoin<'_>,
+) -> Vec<Difference<'a>> {
+    let mut found = Vec::new();
+    compare(Path::new(""), before, after, may_join, &mut found);
+    found
+}
+
+type MayJoin<'a> = &'a dyn Fn(&Path, &Node) -> bool;
+
+fn compare<'a>(
+    folder: &Path,
+    before: &'a Node,
+    after: &'a Node,
+    may_join: MayJoin<'_>,
+    found: &mut Vec<Difference<'a>>,
+) {
+    for (name, before, after) in pairs(Some(before), Some(after)) {
+        if before.zip(after).is_some_and(|(before, after)| before.same(after)) {
+            continue;
+        }
+        let (path, start) = (folder.join(name), found.len());
+        if let Some((before, after)) =
+            before.zip(after).filter(|(before, after)| before.is_folder() && after.is_folder())
+        {
+            compare(&path, before, after, may_join, found);
+            let written = found.iter().skip(start).filter_map(|inner| inner.after).map(Node::files);
+            if !may_join(&path, after) || written.sum::<u64>() < after.files() {
+                continue;
+            }
+            found.truncate(start);
+        }
+        found.push(Difference { path, before, after });
+    }
+}
