@@ -97,3 +97,17 @@ fn addresses_are_judged_as_well_as_names() {
     ];
     assert_eq!(run.stdout.lines().map(str::trim).collect::<Vec<_>>(), rows);
 }
+
+#[test]
+fn a_project_among_the_systems_files_keeps_its_rules() {
+    let place = place();
+    let moved = "mount --bind . /usr/src; cd /usr/src";
+    for (options, refusal) in [("", "No such file"), ("--without namespaces", "Permission denied")] {
+        let exec = |words: &str| {
+            place.sh(&on(moved, &format!("bailiwick exec --policy folders.yaml {options} -- {words}")))
+        };
+        exec("touch data/new").ok();
+        exec("cat src/a").ok();
+        exec("cat secret").ends(1, refusal);
+    }
+}

@@ -40,11 +40,6 @@ impl Means {
             Mechanism::Cgroups => take(&mut self.cgroups),
         }
     }
-
-    /// How to get views.
-    pub(super) fn fix_for_views(self) -> &'static str {
-        if self.namespaces { Mechanism::Fuse } else { Mechanism::Namespaces }.fix()
-    }
 }
 
 /// How the command meets the network.

@@ -217,7 +217,8 @@ impl Planner<'_> {
                 if grant.read == Level::All {
                     self.bind(path, is_writable);
                 }
-                if !grant.is_whole() {
+                // Even with FUSE no view can go on `/` or `/tmp`. A file directly in one is refused unasked.
+                if !grant.is_whole() && !self.means.fuse {
                     self.give_up(
                         GapKind::PathRules,
                         format!("no one would be asked about {}", path.display()),
@@ -239,7 +240,7 @@ impl Planner<'_> {
         // A grant with no wildcard may mean a file as well as a folder.
         let verdict = self.policy.write(path);
         if verdict.is_allowed() && verdict.rule().is_none_or(|rule| !rule.text().ends_with(['*', '/'])) {
-            let case = format!("{} could not be created (or create it before the start)", path.display());
+            let case = format!("{} could not be created", path.display());
             return self.give_up(GapKind::PathRules, case);
         }
         self.layout.to_create.push(path.to_owned());
@@ -271,11 +272,5 @@ impl Planner<'_> {
         if is_bound && self.means.namespaces && Trail::follow(path).is_plain_folder() {
             self.put(path, Content::Skeleton);
         }
-    }
-}
-
-impl Trail {
-    fn is_plain_folder(&self) -> bool {
-        self.links.is_empty() && self.kind.is_some_and(|kind| kind.is_dir())
     }
 }

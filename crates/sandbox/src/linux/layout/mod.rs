@@ -20,7 +20,7 @@ pub(super) use self::home::PRIVATE_HOME;
 pub(super) use self::protect::Protected;
 use super::plan::{Means, Network};
 use crate::sandbox::rebase;
-use crate::{Error, Gap, GapKind, Sandbox};
+use crate::{Error, Gap, GapKind, Mechanism, Sandbox};
 
 /// The kernel's limit on the links in one path.
 pub(super) const MOST_LINKS: usize = 40;
@@ -118,10 +118,10 @@ impl Layout {
         planner.move_shown_folder();
         for (kind, mut cases) in planner.unheld {
             cases.dedup();
-            let fix = if kind == GapKind::Links {
-                crate::Mechanism::Namespaces.fix()
-            } else {
-                means.fix_for_views()
+            let fix = match (means.namespaces, means.fuse) {
+                (false, _) => Mechanism::Namespaces.fix(),
+                (true, false) => Mechanism::Fuse.fix(),
+                (true, true) => "create it before the start, or grant it as a folder, with `/**`",
             };
             gaps.push(Gap::new(kind, cases.join("; "), fix));
         }
@@ -265,6 +265,10 @@ impl Trail {
         trail.walk(path);
         trail.kind = trail.kind.or_else(|| Some(fs::symlink_metadata(&trail.end).ok()?.file_type()));
         trail
+    }
+
+    fn is_plain_folder(&self) -> bool {
+        self.links.is_empty() && self.kind.is_some_and(|kind| kind.is_dir())
     }
 
     fn walk(&mut self, path: &Path) {

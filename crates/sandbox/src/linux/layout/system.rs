@@ -130,14 +130,14 @@ impl Planner<'_> {
         self.add_links(trail);
         let is_granted = match self.layout.cover(path) {
             Some((_, Content::Bind(_))) => true,
-            // The view would let any-depth rules in; it stays only where it has more to allow.
-            Some((_, Content::View(_))) => self.policy.beneath(Access::Write, path) != Coverage::Denied,
+            // The view would let any-depth rules and `otherwise` in; it stays only where it allows more.
+            Some((_, Content::View(_))) => self.policy.write(path).is_allowed(),
             _ => false,
         };
         if is_granted {
             return;
         }
-        let granted_within = self.layout.at(path).is_some() || self.shows(path);
+        let was_in_view = self.shows(path);
         let coverage = restrictions.map_or(Coverage::Allowed, |rules| match kind.is_dir() {
             true => rules.beneath(Access::Read, path),
             false if rules.read(path).is_allowed() => Coverage::Allowed,
@@ -163,19 +163,24 @@ impl Planner<'_> {
                 self.put(path, Content::Bind(bind));
             }
         }
-        // A project in /usr/src is no part of the system.
-        let within: Vec<_> = self
-            .own_folders()
-            .filter(|own| own.starts_with(path) && own.is_dir())
-            .map(Path::to_owned)
-            .collect();
-        for own in within {
-            if self.layout.at(&own).is_some() {
-                continue;
-            } else if granted_within {
-                self.view(&own, self.policy, false);
-            } else {
-                self.put(own, Content::Skeleton);
+        if kind.is_dir() {
+            self.keep_rules_within(path, was_in_view);
+        }
+    }
+
+    /// A project in `/usr/src`, or a write grant in `/usr/local`, is no part of the system.
+    fn keep_rules_within(&mut self, system: &Path, was_in_view: bool) {
+        let mut folders: Vec<_> = self.own_folders().map(Path::to_owned).collect();
+        if was_in_view {
+            let regions = self.policy.regions().into_iter().map(|region| PathBuf::from(region.path));
+            folders.extend(regions.filter(|path| self.policy.write(path).is_allowed()));
+        }
+        folders.retain(|folder| folder.starts_with(system) && Trail::follow(folder).is_plain_folder());
+        for folder in folders {
+            match self.layout.at(&folder) {
+                Some(_) => {}
+                None if was_in_view => self.view(&folder, self.policy, true),
+                None => self.put(folder, Content::Skeleton),
             }
         }
     }
