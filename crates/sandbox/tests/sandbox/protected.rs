@@ -111,3 +111,15 @@ fn a_protected_folder_needs_no_view() {
     sandbox.sh("touch a/tier/new").fails_with("Read-only file system");
     sandbox.sh("mv a b").fails_with("busy");
 }
+
+#[test]
+fn pruning_inside_spares_a_worktree_that_cannot_be_seen() {
+    let project = repository(".");
+    project.host("git worktree add -q ../outside");
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}})).accept(GapKind::ProtectedFiles);
+    for sandbox in [sandbox.clone(), sandbox.without(Mechanism::Fuse)] {
+        assert!(sandbox.sh("git worktree prune").stderr.contains("failed to delete"));
+        project.host("git worktree prune; git -C ../outside diff --quiet HEAD");
+        assert_eq!(project.host("git worktree list").lines().count(), 2);
+    }
+}

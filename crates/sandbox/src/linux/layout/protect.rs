@@ -11,7 +11,7 @@ use bailiwick_policy::{Access, Coverage, Document, FsBlock, Grant, Layer, Policy
 pub(in crate::platform) use bailiwick_view::Protected;
 
 use super::system::anchors;
-use super::{Bind, Content, Planner, Trail};
+use super::{Bind, Content, Planner, Trail, children};
 use crate::{Error, GapKind};
 
 /// How many names beneath a write grant are looked at, nearest first, to find repositories.
@@ -42,6 +42,7 @@ impl Planner<'_> {
         }
         for folder in git_folders {
             self.protect_git_folder(&folder);
+            files.extend(children(&folder.join("worktrees")).filter(|own| self.hides_work_tree_of(own)));
             self.layout.protected.push(Protected::GitFolder(folder));
         }
         for file in files {
@@ -92,6 +93,14 @@ impl Planner<'_> {
         let layer = Layer::new("the linked git folder", Document { fs: Some(fs), ..Document::default() });
         self.view(shared, &Policy::new(layer, &anchors(self.policy))?, true);
         Ok(())
+    }
+
+    /// Whether a linked worktree's records belong to a work tree that cannot be seen inside. Git would take it to
+    /// be gone, and `git gc` would delete them.
+    fn hides_work_tree_of(&self, records: &Path) -> bool {
+        let entry = read_small(&records.join("gitdir"))
+            .and_then(|text| records.join(text.trim()).canonicalize().ok());
+        entry.is_some_and(|entry| !self.shows(&entry) || !self.policy.read(&entry).is_allowed())
     }
 
     fn protect_git_folder(&mut self, folder: &Path) {
