@@ -14,7 +14,7 @@ use crate::lists::{Hits, List, Mark, split_exception};
 use crate::paths::LinkTargets;
 use crate::paths::pattern::{self, Segment};
 use crate::policy::bytes;
-use crate::{Anchors, Block, Document, Finding, FsBlock, Layer, Rule, names};
+use crate::{Anchors, Block, Document, Finding, FsBlock, Layer, Rule, RuleKey, names};
 
 /// Commands that run whatever stands in place of `*`.
 const ANY_COMMAND: &str = "bash *,sh *,zsh *,dash *,ksh *,fish -c *,pwsh -c *,source *,. *,python -c *,python3 -c *,\
@@ -66,7 +66,7 @@ impl<'a> Linter<'a> {
                 fix,
             )
         };
-        if let Some((why, fix)) = misspelling(key.block, text) {
+        if let Some((why, fix)) = misspelling(key, text) {
             return Some(never(why, fix));
         }
         if is_exception && !self.with_rules.contains(&(key.block, key.list)) {
@@ -104,7 +104,7 @@ impl<'a> Linter<'a> {
                 key,
                 "grant-wholly-denied",
                 format!("`{text}` grants nothing, because `{}` denies all that it matches", deny.text()),
-                format!("remove it, or add `!{text}` to the deny list"),
+                "remove it, or make the deny rule narrower",
             )),
         }
     }
@@ -206,17 +206,21 @@ impl<'a> Linter<'a> {
 }
 
 /// Why a rule that is written in some other tool's syntax matches nothing, and the fix.
-fn misspelling(block: &str, text: &str) -> Option<(&'static str, &'static str)> {
+fn misspelling(key: RuleKey, text: &str) -> Option<(&'static str, &'static str)> {
     let first = text.split_whitespace().next().unwrap_or_default();
     let has_wide_class =
         text.split('[').skip(1).any(|rest| rest.split(']').next().is_some_and(|class| !class.is_ascii()));
-    Some(match block {
+    // A script may be named `test:unit`, but no program, option or subcommand of these is.
+    let is_colon_form = key.list == "allow"
+        && text.ends_with(":*")
+        && text.rsplit_once(' ').is_none_or(|(before, last)| {
+            last.starts_with('-') || matches!(before, "git" | "npm" | "cargo" | "docker" | "go" | "gh")
+        });
+    Some(match key.block {
         "proc" if first.contains('=') && first != text => {
             ("assignments are judged apart from their command", "leave the assignment out")
         }
-        "proc" if first.ends_with(":*") => {
-            ("no program's name holds a colon", "write a space before the `*`")
-        }
+        "proc" if is_colon_form => ("its colon is part of a word", "write a space in place of the colon"),
         "proc" if text.contains(", ") && !text.contains(['\'', '"']) => {
             ("its comma is part of a word", "write each rule as an item of a list")
         }

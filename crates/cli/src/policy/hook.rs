@@ -88,7 +88,10 @@ impl Call {
             .tool_name
             .strip_prefix("mcp__")
             .map_or_else(|| self.tool_name.clone(), |name| name.replacen("__", ".", 1));
-        let by_name = policy.policy().tool(&name);
+        let (dotted, written) = (policy.policy().tool(&name), policy.policy().tool(&self.tool_name));
+        // A restriction holds by either name.
+        let by_name =
+            if written.rule().is_some() && written.decision() > dotted.decision() { written } else { dotted };
         Ok(match self.judge_action(policy)? {
             // `tools.allow` lists what else may be called, so it does not take away the shell or the file tools.
             Some(action) if action.0 >= by_name.decision() || by_name.rule().is_none() => Some(action),

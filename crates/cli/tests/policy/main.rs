@@ -18,7 +18,7 @@ proc:
   deny:
     - git push --force*
   escalate: ['git push *']
-tools: { deny: 'db.drop*' }
+tools: { deny: ['db.drop*', mcp__db__wipe] }
 ";
 
 struct Project(TempDir);
@@ -159,6 +159,9 @@ fn the_hook_judges_shell_file_and_fetch_tools() {
         ("deny", "WebFetch", json!({"url": "https://docs.example.com@other.example/"})),
         ("deny", "WebFetch", json!({"url": "https://other.example\\@docs.example.com/"})),
         ("deny", "mcp__db__drop_table", json!({})),
+        ("deny", "mcp__db__wipe", json!({})),
+        ("deny", "Bash", json!({"command": "git log > ../policy.yaml"})),
+        ("ask", "Bash", json!({"command": "git diff --output=../policy.yaml"})),
         ("none", "mcp__db__query", json!({})),
         ("ask", "PowerShell", json!({"command": "git log"})),
     ] {

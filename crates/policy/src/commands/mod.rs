@@ -192,6 +192,13 @@ impl CommandRules {
             restricts |= !mark.permits();
             restricts_assignments |=
                 !mark.permits() && text.split(' ').next().is_some_and(|first| first.contains(['=', '*']));
+            // Claude Code writes "and any words" as `:*`. A restriction in that form must not match nothing.
+            if let Some(start) = text
+                .strip_suffix(":*")
+                .filter(|start| !mark.permits() && !start.ends_with([' ', '\\']) && !start.is_empty())
+            {
+                index.insert(&rule::words(start, home)?, mark)?;
+            }
             index.insert(&rule::words(text, home)?, mark)
         });
         Self { terms, index, restricts, restricts_assignments }

@@ -15,6 +15,11 @@ pub(super) struct Program {
     pub(super) inherits: bool,
     pub(super) one_dash: bool,
     pub(super) toolchain: bool,
+    pub(super) any_order: bool,
+    /// Words that may stand before a subcommand and change nothing.
+    pub(super) fillers: Names,
+    /// Plain words that mean the same.
+    pub(super) synonyms: Vec<Names>,
     pub(super) own: Scope,
     pub(super) commands: Vec<Scope>,
 }
@@ -92,18 +97,21 @@ fn read_table() -> Vec<Program> {
             ("program", _) => {
                 let names = names();
                 let has = |name| words.clone().any(|word| word == name);
-                let [abbreviates, inherits, one_dash, toolchain] =
-                    ["abbreviates", "inherits", "one-dash", "toolchain"].map(has);
+                let [abbreviates, inherits, one_dash, toolchain, any_order] =
+                    ["abbreviates", "inherits", "one-dash", "toolchain", "any-order"].map(has);
                 programs.push(Program {
                     names,
                     abbreviates,
                     inherits,
                     one_dash,
                     toolchain,
+                    any_order,
                     ..Program::default()
                 });
             }
             ("command", Some(program)) => program.commands.push(Scope { names: names(), ..Scope::default() }),
+            ("filler", Some(program)) => program.fillers = names(),
+            ("same", Some(program)) => program.synonyms.push(names()),
             (_, Some(program)) => {
                 program.commands.last_mut().unwrap_or(&mut program.own).describe(keyword, words)
             }
@@ -123,7 +131,11 @@ mod tests {
             include_str!("programs.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
         {
             let keyword = line.split_whitespace().next().unwrap();
-            assert!(["program", "command", "flag", "value", "means", "implies"].contains(&keyword), "{line}");
+            assert!(
+                ["program", "command", "filler", "same", "flag", "value", "means", "implies"]
+                    .contains(&keyword),
+                "{line}"
+            );
         }
         for scope in read_table().iter().flat_map(|program| program.commands.iter().chain([&program.own])) {
             assert_eq!(

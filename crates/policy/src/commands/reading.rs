@@ -124,6 +124,9 @@ impl<'a> Reading<'a> {
     }
 
     fn take_plain(&mut self, word: &'a Argument<'a>, skippable: Fit) {
+        if self.command.is_none() && word.written().is_some_and(|text| self.program.fillers.contains(&text)) {
+            return self.plain.push(Plain { word, skippable: Fit::Yes, is_value: false });
+        }
         let certain = word.written().filter(|_| skippable == Fit::No);
         self.command.get_or_insert_with(|| certain.and_then(|name| self.program.command(name)));
         self.plain.push(Plain { word, skippable, is_value: false });

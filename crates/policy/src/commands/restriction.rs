@@ -40,7 +40,7 @@ impl Restriction {
         let program = reading.program;
         let (values, words): (Vec<&Plain<'_>>, Vec<_>) =
             reading.plain.iter().partition(|plain| as_values && plain.skippable == Fit::Yes);
-        let mut plain: Vec<_> = words.iter().map(|plain| vec![wildcard(&plain.word.text)]).collect();
+        let mut plain: Vec<_> = words.iter().map(|plain| spellings(&plain.word.text, program)).collect();
         let first = plain.first().and_then(|spellings| spellings.first().cloned());
         let is_named = |command: &&Scope| {
             first.as_ref().is_none_or(|first| command.names.iter().any(|name| first.matches(name.as_bytes())))
@@ -78,7 +78,11 @@ impl Restriction {
         for plain in &reading.plain {
             let (mut carried, mut spilled) = (Fit::No, Fit::No);
             for (here, spellings) in reached.iter_mut().zip(self.plain.iter().map(Some).chain([None])) {
-                let stays = if spellings.is_some() { plain.skippable.min(*here) } else { *here };
+                let stays = if spellings.is_some() && !reading.program.any_order {
+                    plain.skippable.min(*here)
+                } else {
+                    *here
+                };
                 let fit = || {
                     spellings
                         .into_iter()
@@ -100,6 +104,19 @@ impl Restriction {
         }
         reached.last().copied().unwrap_or(Fit::No)
     }
+}
+
+/// A plain word as written, then its synonyms and its other spellings as a path.
+fn spellings(word: &str, program: &Program) -> Vec<Wildcard> {
+    let path = Some(word.trim_start_matches("./").trim_end_matches('/'))
+        .filter(|path| !path.is_empty() && !path.starts_with(STAR));
+    let as_paths = path
+        .into_iter()
+        .flat_map(|path| [path.to_owned(), format!("{path}/"), format!("./{path}"), format!("./{path}/")]);
+    let synonyms = program.synonyms.iter().filter(|same| same.contains(&word)).flatten().copied();
+    // Only operands are paths: a subcommand has one spelling.
+    let as_paths = as_paths.filter(|_| program.commands.is_empty() || word.contains(['/', '.']));
+    [word].into_iter().chain(synonyms).map(wildcard).chain(as_paths.map(|path| wildcard(&path))).collect()
 }
 
 /// The options that a rule asks for: a cluster's letters, or the whole of what is no cluster.

@@ -37,6 +37,16 @@ pub(crate) fn words(text: &str, home: Option<&Utf8Path>) -> Result<Vec<String>, 
                 }
             },
             '|' | '&' | ';' | '<' | '>' | '(' | ')' | '`' | '$' => return Err(not_one_command(character)),
+            other if other.is_whitespace() || "“”‘’–—".contains(other) => {
+                let why = format!(
+                    "it holds `{}`, as text that was pasted from a page does",
+                    other.escape_unicode()
+                );
+                return Err(Unreadable::new(
+                    why,
+                    "type a plain space, quote or dash; quote it if it is meant",
+                ));
+            }
             other => word.push(other),
         }
     }

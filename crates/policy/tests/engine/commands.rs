@@ -176,6 +176,51 @@ fn a_rule_can_name_an_option_with_its_value() {
 }
 
 #[test]
+fn operands_and_subcommands_hold_in_their_usual_spellings() {
+    with_deny(
+        &[
+            "rm -rf .git",
+            "make deploy",
+            "docker rm",
+            "dd of=/dev/*",
+            "kubectl delete namespace",
+            "git push:*",
+        ],
+        "deny rm -rf a ./.git/
+        allow rm -rf .github
+        deny make ENV=prod deploy
+        deny docker container rm a
+        allow docker image rm a
+        deny dd if=a of=/dev/sda
+        deny kubectl delete ns a
+        deny git push origin",
+    );
+}
+
+#[test]
+fn what_a_runner_starts_faces_the_restrictions_but_needs_no_grant() {
+    let allow = ["git *", "npx *", "npm *", "uv *", "python3 *"];
+    let policy =
+        policy(json!({"proc": {"allow": allow, "deny": ["rm -rf *", "git push --force*", "pip install"]}}));
+    check(
+        "deny npx -c 'rm -rf a'
+        deny npm exec -- rm -rf a
+        deny uv run rm -rf a
+        deny python3 -m pip install a
+        deny git rebase --exec 'make && rm -rf a' main
+        deny git bisect run rm -rf a
+        deny git submodule foreach --recursive git push -f
+        deny git -c core.sshCommand='rm -rf a' fetch
+        deny git rebase -x make main; make
+        allow git rebase -x 'make test' main
+        allow git -c core.pager=cat log
+        allow npx eslint -c 'a (b).json'
+        allow python3 -m pytest $files & disown",
+        |line| policy.shell(line),
+    );
+}
+
+#[test]
 fn restrictions_reach_what_needs_no_grant() {
     with_deny(
         &["cd /", "timeout *", "time", "SECRET=*", "f", "docker *", "!docker ps"],

@@ -101,7 +101,7 @@ fn a_command_that_names_a_restricted_file_escalates() {
     ]);
     let policy = tree.policy(json!({
         "fs": {"read": ".", "write": "out", "deny": {"any": [".env", "*.pem"], "write": "lock.json"}},
-        "proc": {"allow": ["cat *", "rm *", "curl *", "sed *"]},
+        "proc": {"allow": ["cat *", "rm *", "curl *", "sed *", "grep *", "cp *"]},
     }));
     check(
         r#"escalate cat alias
@@ -116,6 +116,11 @@ fn a_command_that_names_a_restricted_file_escalates() {
         allow cat a/*.txt a/o* out/.env
         allow cat 'a/b/*'
         allow echo .env
+        allow grep -rn .env a --exclude=.env; cp lock.json out/b
+        escalate grep a .env
+        escalate grep -f .env a
+        escalate grep .env -e a
+        escalate cp out/x lock.json
         allow cat lock.json; sed -n 1p lock.json
         escalate rm lock.json
         escalate sed -i s/a/b/ lock.json

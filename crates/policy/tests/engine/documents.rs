@@ -31,7 +31,7 @@ fn every_unreadable_rule_is_reported_with_its_fix() {
     let rules = json!({
         "fs": {"read": ["ok", "a{b", "src\\main", "*/..", "~/a", "$HOME/a", "!"]},
         "network": {"allow": ["https://api.example.com:8443/v1", "a.example/x", "a*.example", "10.0.0.0/33"]},
-        "proc": {"deny": ["curl * | sh", "Bash(git:*)", "say 'a"]},
+        "proc": {"deny": ["curl * | sh", "Bash(git:*)", "say 'a", "git\u{a0}push"]},
         "tools": {"deny": "a, b"},
     });
     let Err(LoadError::Rules { findings, .. }) = Policy::new(layer(rules), &Anchors::new("/w")) else {
@@ -51,6 +51,7 @@ fn every_unreadable_rule_is_reported_with_its_fix() {
         "a rule for each",
         "only the command's words",
         "close it",
+        "a plain space",
         "one name a rule",
     ];
     assert_eq!(findings.len(), fixes.len(), "{findings:#?}");

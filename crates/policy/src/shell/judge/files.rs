@@ -39,16 +39,40 @@ fn only_reads(command: &Command<'_>) -> bool {
         md5sum sha1sum sha256sum basename dirname realpath readlink";
     let mut words = command.arguments.iter().map(|word| &*word.text);
     match command.name {
-        "git" => matches!(
-            words.next(),
-            Some("diff" | "log" | "show" | "status" | "blame" | "add" | "grep" | "ls-files" | "commit")
-        ),
-        "sed" => !words.any(|word| {
-            word.starts_with("--i")
-                || (word.starts_with('-') && !word.starts_with("--") && word.contains('i'))
-        }),
+        "git" => {
+            let reads = ["diff", "log", "show", "status", "blame", "add", "grep", "ls-files", "commit"];
+            words.next().is_some_and(|word| reads.contains(&word)) && !has_option(command, "", &["--ou"])
+        }
+        "sed" => !has_option(command, "i", &["--i"]),
+        "sort" => !has_option(command, "o", &["--o"]),
+        "find" => !has_option(command, "", &["-delete", "-exec", "-ok", "-fprint", "-fls"]),
         name => READERS.split_ascii_whitespace().any(|reader| reader == name),
     }
+}
+
+/// Whether a word may be one of these short options, or starts like one of these long ones.
+fn has_option(command: &Command<'_>, letters: &str, starts: &[&str]) -> bool {
+    command.arguments.iter().any(|word| {
+        let is_cluster = word.text.starts_with('-') && !word.text.starts_with("--");
+        word.splits()
+            || (is_cluster && word.text.contains(|letter| letters.contains(letter)))
+            || starts.iter().any(|start| word.text.starts_with(start))
+    })
+}
+
+/// The place of a search's pattern among its words: it is text, whatever file has that name.
+fn pattern_at(command: &Command<'_>) -> Option<usize> {
+    let is_search = matches!(command.name, "grep" | "egrep" | "fgrep" | "rg")
+        && !has_option(command, "ef", &["--reg", "--file", "--ignore-file", "--exclude-from"]);
+    let first_plain = command.arguments.iter().position(|word| !word.text.starts_with('-'));
+    first_plain.filter(|&at| {
+        is_search
+            && command
+                .arguments
+                .iter()
+                .take(at + 1)
+                .all(|word| word.exact().is_some_and(|word| word != "-" && word != "--"))
+    })
 }
 
 impl<'p> Judge<'p> {
@@ -102,7 +126,19 @@ impl<'p> Judge<'p> {
             return;
         }
         let access = if only_reads(command) { Access::Read } else { Access::Write };
-        for word in command.arguments.iter().filter(|word| word.unknown.is_none()) {
+        let pattern = pattern_at(command);
+        let sources = if command.name == "cp" && !has_option(command, "tls", &["--t", "--l", "--s"]) {
+            command.arguments.iter().rposition(|word| !word.text.starts_with('-'))
+        } else {
+            None
+        };
+        let may_open = |(at, word): &(usize, &Argument<'_>)| {
+            word.unknown.is_none()
+                && Some(*at) != pattern
+                && !["--exclude=", "--exclude-dir="].iter().any(|start| word.text.starts_with(start))
+        };
+        for (place, word) in command.arguments.iter().enumerate().filter(may_open) {
+            let access = if sources.is_some_and(|target| place < target) { Access::Read } else { access };
             if let Some(glob) = &word.glob {
                 self.note(glob, access, Kind::Glob, at);
             }

@@ -37,7 +37,7 @@ impl Judge<'_> {
         } else if matches!(lookup, Lookup::Shell | Lookup::Builtin) && builtins::is_builtin(command.program) {
             return self.builtin(&command, at);
         } else {
-            self.program(&command, lookup != Lookup::Trusted, at);
+            self.program(&command, self.grants_apply && lookup != Lookup::Trusted, at);
         }
         Flow::stay(at)
     }
@@ -66,11 +66,12 @@ impl Judge<'_> {
             Inner::Unknown(why) => {
                 self.doubt_about(outer.subject(), why, |layer| layer.commands.terms.is_closed())
             }
-            Inner::Script { text, is_bash } => {
+            Inner::Script { text, is_bash, needs_grant } => {
+                let grants_apply = mem::replace(&mut self.grants_apply, *needs_grant && outer_needs_grant);
                 let dialect =
                     mem::replace(&mut self.dialect, if *is_bash { Dialect::Bash } else { Dialect::Other });
                 self.in_new_shell(|judge| judge.text(text, at));
-                self.dialect = dialect;
+                (self.dialect, self.grants_apply) = (dialect, grants_apply);
             }
             Inner::Program { words, assignments, folder, needs_grant } => {
                 assignments

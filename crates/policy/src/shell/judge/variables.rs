@@ -19,18 +19,9 @@ pub(super) const SOME_TEXT: &str = "!text";
 
 /// Whether setting the variable can make a granted program load or start something else.
 fn steers_programs(name: &str) -> bool {
-    const PREFIXES: [&str; 9] = [
-        "LD_",
-        "DYLD_",
-        "BASH_",
-        "GIT_CONFIG",
-        "CARGO_TARGET_",
-        "CARGO_BUILD_RUST",
-        "CARGO_ALIAS_",
-        "npm_config_",
-        "NPM_CONFIG_",
-    ];
-    const NAMES: &str = "PATH CDPATH HOME SHELL ENV ZDOTDIR SHELLOPTS BASHOPTS POSIXLY_CORRECT PS0 PS1 PS2 PS4 \
+    const PREFIXES: [&str; 7] =
+        ["LD_", "DYLD_", "BASH_", "GIT_CONFIG", "CARGO_TARGET_", "CARGO_BUILD_RUST", "CARGO_ALIAS_"];
+    const NAMES: &str = "PATH CDPATH HOME SHELL ZDOTDIR SHELLOPTS BASHOPTS POSIXLY_CORRECT PS0 PS1 PS2 PS4 \
         PROMPT_COMMAND GLOBIGNORE EXECIGNORE TEXTDOMAIN TEXTDOMAINDIR HISTFILE XDG_CONFIG_HOME GCONV_PATH GLIBC_TUNABLES \
         GIT_SSH GIT_SSH_COMMAND GIT_EXEC_PATH GIT_EXTERNAL_DIFF GIT_PROXY_COMMAND GIT_TEMPLATE_DIR GIT_ALLOW_PROTOCOL \
         NODE_OPTIONS NODE_PATH BUN_OPTIONS PYTHONPATH PYTHONHOME PYTHONSTARTUP PYTHONINSPECT PYTHONBREAKPOINT \
@@ -39,6 +30,17 @@ fn steers_programs(name: &str) -> bool {
         CC CXX MAKEFILES MAKEFLAGS LESSOPEN LESSCLOSE TAR_OPTIONS RSYNC_RSH RIPGREP_CONFIG_PATH";
     static SET: std::sync::LazyLock<HashSet<&str>> =
         std::sync::LazyLock::new(|| NAMES.split_ascii_whitespace().collect());
+    let is_npm_setting = |setting: &str| {
+        name.split_at_checked(11).is_some_and(|(start, rest)| {
+            start.eq_ignore_ascii_case("npm_config_") && rest.replace('-', "_").eq_ignore_ascii_case(setting)
+        })
+    };
+    if ["script_shell", "shell", "node_options", "git", "call", "userconfig", "globalconfig"]
+        .into_iter()
+        .any(is_npm_setting)
+    {
+        return true;
+    }
     // This one only says where build output goes.
     name != "CARGO_TARGET_DIR"
         && (SET.contains(name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
