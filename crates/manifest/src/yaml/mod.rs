@@ -3,6 +3,7 @@
 //! Text is parsed into a tree of [`Node`]s that know their offsets, and typed values are decoded from the tree.
 //! Going through a tree is what lets merges, repeated keys, limits and spelling be handled once for all formats.
 
+mod brackets;
 mod decode;
 mod node;
 mod parse;

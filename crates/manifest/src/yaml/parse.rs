@@ -10,7 +10,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 use serde_json::Number;
 
-use super::{Entry, Fault, Meaning, Node, Value};
+use super::{Entry, Fault, Meaning, Node, Value, brackets};
 use crate::diagnostic::Problem;
 
 const MAX_DEPTH: usize = 64;
@@ -31,7 +31,9 @@ pub(crate) fn parse(text: &str) -> (Option<Node>, Vec<Fault>) {
 }
 
 fn build(text: &str) -> Result<Node, Fault> {
-    refuse_runaway_brackets(text)?;
+    if let Some(at) = brackets::find_runaway(text) {
+        return Err(Fault { at, problem: too_deep() });
+    }
     let mut builder =
         Builder { text, last: 0, key_end: None, depth: 0, size: 0, respell: false, refusal: None };
     let mut root = (&mut builder)
@@ -47,20 +49,6 @@ fn build(text: &str) -> Result<Node, Fault> {
 
 fn too_deep() -> Problem {
     Problem::new("too-deep", format!("values nest more than {MAX_DEPTH} levels deep"), "flatten them")
-}
-
-/// The scanner takes time quadratic in the depth of brackets, before any depth limit is reached.
-fn refuse_runaway_brackets(text: &str) -> Result<(), Fault> {
-    let mut depth = 0_usize;
-    for (at, byte) in text.bytes().enumerate() {
-        match byte {
-            b'[' | b'{' if depth > MAX_DEPTH * 16 => return Err(Fault { at, problem: too_deep() }),
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 fn explain(text: &str, error: &serde_yaml::Error, refusal: Option<Problem>) -> Fault {

@@ -72,6 +72,7 @@ fn limits_refuse_what_would_exhaust_memory_or_time() {
         ("#".repeat(MAX_FILE_SIZE + 1), "too-large"),
         ("[".repeat(70) + &"]".repeat(70), "too-deep"),
         ("[".repeat(1 << 20), "too-deep"),
+        ("[']',".repeat(1 << 19), "too-deep"),
         ("a: &a [*a]".to_owned(), "too-deep"),
     ];
     for (text, code) in cases {
