@@ -10,6 +10,9 @@ use crate::error::Gathered;
 use crate::inherit::only_hosts;
 use crate::{Ceiling, Error, Tier};
 
+/// The name of the layer that keeps an agent from the secrets and from other workspaces.
+const BOUNDS: &str = "the workspace's bounds";
+
 impl Agent {
     /// All that the agent may do in its workspace, with every ceiling applied. `home` is where `~/` rules start.
     ///
@@ -36,7 +39,7 @@ impl Agent {
         let reach = Reach::new(self)?;
         let own = self.own_policy();
         let mut fs = match own.fs {
-            Some(fs) if fs.read.is_some() || fs.write.is_some() => reach.without_secrets(fs),
+            Some(fs) if has_grants(&fs) => fs,
             restrictions => reach.usual(restrictions.unwrap_or_default()),
         };
         if let Some(knowledge) = reach.shared_knowledge().filter(|_| self.definition.workspace) {
@@ -50,8 +53,17 @@ impl Agent {
         Ok(Layer::new(name, Document { fs: Some(fs), ..document }))
     }
 
-    /// The other layers of [`Agent::policy`]: what the agent's file takes away, then the tiers' ceilings.
+    /// The other layers of [`Agent::policy`]: what its own path grants cannot open, what its file takes away, then
+    /// the tiers' ceilings.
     pub fn ceilings(&self) -> Vec<Ceiling> {
+        // In a layer apart, no `!` exception of the agent's can undo these rules.
+        let reach = self.own_policy().fs.filter(has_grants).and_then(|_| Reach::new(self).ok());
+        let bounds = reach.map(|reach| Document { fs: Some(reach.out_of_bounds()), ..Document::default() });
+        let bounds = bounds.map(|document| Ceiling::new(BOUNDS, document));
+        bounds.into_iter().chain(self.written_ceilings()).collect()
+    }
+
+    fn written_ceilings(&self) -> Vec<Ceiling> {
         let own = Some(self.restrictions()).filter(|document| *document != Document::default());
         let own = own.map(|document| Ceiling::new(self.resource.file(), document));
         own.into_iter().chain(self.inheritance.ceilings(&self.tool_hosts())).collect()
@@ -77,7 +89,9 @@ impl Agent {
             ..Document::default()
         });
         let own = [own].into_iter().chain(network).filter(|document| *document != Document::default());
-        own.map(|document| Ceiling::new(self.resource.file(), document)).chain(self.ceilings()).collect()
+        own.map(|document| Ceiling::new(self.resource.file(), document))
+            .chain(self.written_ceilings())
+            .collect()
     }
 
     fn own_policy(&self) -> Document {
@@ -160,4 +174,8 @@ impl Agent {
             _ => None,
         })
     }
+}
+
+fn has_grants(fs: &FsBlock) -> bool {
+    fs.read.is_some() || fs.write.is_some()
 }

@@ -83,10 +83,17 @@ impl<'a> Reach<'a> {
         FsBlock { read: Some(read), write: Some(self.rules(self.data.iter().cloned())), ..restrictions }
     }
 
-    /// No grant of an agent's own opens the stored secrets.
-    pub(super) fn without_secrets(&self, mut fs: FsBlock) -> FsBlock {
-        let files = self.account.iter().chain([&self.root]).map(|folder| self.rule(&folder.join(SECRETS)));
-        fs.deny.any.0.extend(files);
+    /// What no grant of an agent's own opens: the stored secrets, and the account's other workspaces.
+    pub(super) fn out_of_bounds(&self) -> FsBlock {
+        let listed =
+            self.account.iter().filter_map(|account| account.join("workspaces").read_dir_utf8().ok());
+        let workspaces = listed.flatten().flatten().map(|entry| real_path(entry.path()));
+        let (own, others): (BTreeSet<_>, BTreeSet<_>) =
+            workspaces.filter(|path| path.is_dir()).partition(|path| self.root.starts_with(path));
+        let owners: BTreeSet<_> = self.account.iter().chain(&own).chain([&self.root]).collect();
+        let paths = owners.into_iter().map(|folder| folder.join(SECRETS)).chain(others);
+        let mut fs = FsBlock::default();
+        fs.deny.any.0.extend(paths.map(|path| self.rule(&path)));
         fs
     }
 

@@ -204,6 +204,23 @@ fn sibling_workspaces_share_nothing() {
 }
 
 #[test]
+fn an_agents_own_policy_opens_no_sibling_and_no_secrets() {
+    let closed = [
+        "workspaces/other/storage/s",
+        "workspaces/other/secrets.json",
+        "../far/s",
+        "@/secrets.json",
+        "secrets.json",
+    ];
+    let open = ["@/src/x", "library/x", "../near/x"];
+    let files: Vec<_> = closed.iter().chain(&open).map(|path| (*path, "")).collect();
+    let tree = with_agent("policy: { fs: { write: [/], deny: ['*.key', '!secrets.json'] } }", &files);
+    tree.link("workspaces/linked", "../far");
+    tree.link("workspaces/alias", "@");
+    assert_eq!((access(&tree, &open), access(&tree, &closed)), ("www".into(), "-----".into()));
+}
+
+#[test]
 fn the_agents_folder_adds_nothing_without_the_opt_in_and_no_authority_with_it() {
     let files = [
         ("@/.agents/tools/board.ts", ""),
