@@ -121,7 +121,8 @@ fn report_json(reader: &mut Reader, error: &serde_json::Error) {
     reader.error(
         at,
         if error.is_data() {
-            Problem::new("wrong-type", message, "compare the file with `bailiwick schema deliverable-spec`")
+            let code = if message.starts_with("missing field") { "missing-key" } else { "wrong-type" };
+            Problem::new(code, message, "compare the file with `bailiwick schema deliverable-spec`")
         } else {
             Problem::new(
                 "syntax",

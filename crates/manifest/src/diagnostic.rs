@@ -111,6 +111,11 @@ impl Problem {
         Self::invalid(message, fix)
     }
 
+    pub(crate) fn unreadable_pattern(error: &regex_lite::Error) -> Self {
+        let fix = "write a regular expression without look-around or back-references";
+        Self::invalid(format!("the pattern cannot be read: {error}"), fix)
+    }
+
     pub(crate) fn missing_key(key: &str) -> Self {
         Self::new("missing-key", format!("`{key}` is missing"), format!("add `{key}:` with its value"))
     }

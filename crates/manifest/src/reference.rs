@@ -112,7 +112,13 @@ impl fmt::Display for Reference {
         match &self.pin {
             Pin::Any => formatter.write_str(&self.name),
             Pin::Exact(version) => write!(formatter, "{}@{version}", self.name),
-            Pin::Range(range) => write!(formatter, "{}@{range}", self.name),
+            // `=1.2` is how semver prints what is written `1.2` here.
+            Pin::Range(range) => match range.comparators.as_slice() {
+                [only] if only.patch.is_none() => {
+                    write!(formatter, "{}@{}", self.name, only.to_string().trim_start_matches('='))
+                }
+                _ => write!(formatter, "{}@{range}", self.name),
+            },
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A composition with its inputs bound and every name resolved: all that an image is built from.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -170,15 +171,20 @@ impl Bound {
             (None, Some(agent)) => snapshot.lookup(Kind::Agent, &agent.slug)?,
             _ => named.as_ref(),
         };
-        let agent = defined.map(|resource| snapshot.agent_from(resource)).transpose()?;
-        let (ladder, inheritance) = match &agent {
-            Some(agent) => (&agent.ladder, agent.inheritance.clone()),
-            None => (snapshot, snapshot.inheritance()?),
+        // A broken agent must not hide the manifest's own faults.
+        let mut faults = Gathered::default();
+        let agent = defined.and_then(|file| faults.keep(&file.origin(), snapshot.agent_from(file)));
+        let ladder = match (&agent, defined) {
+            (Some(agent), _) => Cow::Borrowed(&agent.ladder),
+            (None, Some(broken)) => snapshot.ladder_of(broken).map_or(Cow::Borrowed(snapshot), Cow::Owned),
+            (None, None) => Cow::Borrowed(snapshot),
         };
+        let ladder = &*ladder;
+        let inheritance =
+            agent.as_ref().map_or_else(|| snapshot.inheritance(), |it| Ok(it.inheritance.clone()))?;
         let directly = agent.as_ref().filter(|_| named.is_some());
 
-        let mut faults =
-            Gathered(agent.as_ref().map_or_else(|| inheritance.unenforced().collect(), Agent::unenforced));
+        faults.0.extend(agent.as_ref().map_or_else(|| inheritance.unenforced().collect(), Agent::unenforced));
         let seeds = spec
             .seed_files
             .iter()

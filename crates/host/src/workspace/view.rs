@@ -1,9 +1,10 @@
 //! What a sandbox needs to run a command as one of a workspace's agents.
 
 use bailiwick_policy::Policy;
-use camino::Utf8PathBuf;
+use bailiwick_resolve::{Agent, Tier};
+use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{Error, Workspace};
+use super::{Error, Workspace, entries};
 
 /// What an agent sees of its workspace.
 #[derive(Debug, Clone)]
@@ -15,8 +16,8 @@ pub struct AgentView {
     pub root: Utf8PathBuf,
     /// The agent's own folder, where it starts.
     pub start: Utf8PathBuf,
-    /// Names that exist only inside, `workspace` and `account` in `start`, and the folder that each leads to.
-    /// A link grants nothing.
+    /// Names in `start` that exist only inside, and what each leads to: `workspace`, `account`, and the files of an
+    /// agent from another tier. A link grants nothing.
     pub links: Vec<(Utf8PathBuf, Utf8PathBuf)>,
     /// The files that the policy came from.
     pub policy_files: Vec<Utf8PathBuf>,
@@ -41,8 +42,13 @@ impl Workspace {
         let start = start.canonicalize_utf8().map_err(Error::of("open the folder", &start))?;
         let names = [("workspace", Some(root.clone())), ("account", agent.library())];
         let links = names.into_iter().filter_map(|(name, folder)| Some((start.join(name), folder?)));
+        let borrowed = borrowed_files(&agent)?;
+        let borrowed = borrowed.into_iter().filter_map(|path| Some((start.join(path.file_name()?), path)));
+        let mut links: Vec<_> = links.chain(borrowed).collect();
+        links.sort_by(|(one, _), (other, _)| one.cmp(other));
+        links.dedup_by(|(later, _), (first, _)| later == first);
         Ok(AgentView {
-            links: links.filter(|(name, _)| name.symlink_metadata().is_err()).collect(),
+            links: links.into_iter().filter(|(name, _)| name.symlink_metadata().is_err()).collect(),
             policy_files: agent.inheritance.files().into_iter().chain(agent.resource.path()).collect(),
             secrets: agent.definition.secrets.iter().map(|name| name.value.clone()).collect(),
             policy,
@@ -50,4 +56,11 @@ impl Workspace {
             start,
         })
     }
+}
+
+/// What an agent from another tier has in its folder there.
+fn borrowed_files(agent: &Agent) -> Result<Vec<Utf8PathBuf>, Error> {
+    let file = agent.resource.path().filter(|_| agent.resource.tier() != Tier::Project);
+    let Some(folder) = file.as_deref().and_then(Utf8Path::parent) else { return Ok(Vec::new()) };
+    entries(&folder.canonicalize_utf8().map_err(Error::of("open the folder", folder))?)
 }

@@ -109,3 +109,29 @@ fn a_grant_that_names_a_link_is_told_its_target() {
     let found = open(&tree.top.join("w")).check(&[]).unwrap().diagnostics;
     assert_eq!((found.len(), found[0].line, &found[0].fix), (1, 6, &format!("grant `{}/real`", tree.top)));
 }
+
+#[test]
+fn a_broken_agent_hides_no_fault_of_its_manifest_and_what_cannot_work_is_reported() {
+    let manifest = "apiVersion: bailiwick/v1
+kind: WorkspaceManifest
+extends: primary-agent-base
+metadata: { slug: job, version: 1.0.0 }
+spec:
+  agent: { slug: a }
+  inputs: { flag: { type: boolean, pattern: a } }
+  seedFiles:
+    - { slot: deliverables, path: a, template: gone }
+    - { slot: deliverables, path: b, content: '{{#if ${input.flag}', vars: { a: 1 } }
+    - { slot: deliverables, path: c, content: '{{#if' }
+    - { slot: deliverables, path: d, template: own }";
+    let tree = Tree::new(&[
+        ("agents/a/agent.md", "---\ntools: gone\n---"),
+        ("agents/a/templates/own.hbs", ""),
+        ("evals/e.md", "---\nagent: a\n---\n## a\ntask: b\nexpect:\n- matches: ("),
+        ("manifests/job.yaml", manifest),
+    ]);
+    let found = open(&tree.top).check(&[]).unwrap().diagnostics;
+    let expected =
+        [(2, "not-found"), (7, "invalid-value"), (7, "no-effect"), (9, "not-found"), (10, "syntax")];
+    assert_eq!(found.iter().map(|it| (it.line, it.code)).collect::<Vec<_>>(), expected, "{found:#?}");
+}

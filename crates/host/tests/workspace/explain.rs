@@ -80,3 +80,19 @@ fn uses_sees_an_agents_own_copy_and_admits_what_it_cannot_read() {
         (0, Tier::Agent, vec!["w/b".into()])
     );
 }
+
+#[test]
+fn text_is_shown_as_typed() {
+    let manifest = "apiVersion: bailiwick/v1
+kind: WorkspaceManifest
+metadata: { slug: job, version: 1.0.0 }
+spec:
+  inputs: { text: { type: string, default: 1.10 }, number: { type: number, default: 1.10 } }
+  env: [{ name: V, value: 1.10 }]";
+    let tree = Tree::new(&[("manifests/job.yaml", manifest)]);
+    let spec = &open(&tree.top).explain("job", None, None).unwrap().value["spec"];
+    let shown =
+        [&spec["env"][0]["value"], &spec["inputs"]["text"]["default"], &spec["inputs"]["number"]["default"]];
+    assert_eq!(shown.map(ToString::to_string), ["\"1.10\"", "\"1.10\"", "1.1"]);
+    assert!(open(&tree.top).explain("job@2", None, None).unwrap_err().to_string().contains("`job@2`"));
+}

@@ -3,6 +3,7 @@
 
 mod check;
 mod explain;
+mod view;
 
 use std::fs;
 

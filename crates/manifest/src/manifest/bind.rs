@@ -84,6 +84,10 @@ impl Merged {
             let is_certain = |code| matches!(code, "wrong-type" | "unmounted-slot" | "read-only-slot");
             faults.retain(|fault| is_certain(fault.code));
         }
+        faults.extend(spec.seed_files.iter().filter_map(|seed| {
+            let (_, problem) = crate::template::syntax_fault(seed.content.as_ref()?)?;
+            Some(seed.origin.diagnose(Severity::Error, problem))
+        }));
         (spec, faults)
     }
 

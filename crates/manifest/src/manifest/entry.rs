@@ -8,7 +8,7 @@ use super::fields::{
     AgentSpec, Credential, EnvEntry, EnvPart, EnvVar, OutputSurface, SeedFile, SkillEntry, Slot,
     ToolSelection,
 };
-use super::inputs::Input;
+use super::inputs::{Input, InputType};
 use super::mounts::{self, Mount};
 use super::permissions::Permissions;
 use super::substitute::{Context, Scope, misplaced_credential};
@@ -17,7 +17,7 @@ use crate::origin::Origin;
 use crate::policy::WrittenPolicy;
 use crate::reader::Reader;
 use crate::reference::{Pin, Reference};
-use crate::yaml::{Node, Value};
+use crate::yaml::{Meaning, Node, Value};
 use crate::{names, yaml};
 
 /// A key of `spec`.
@@ -288,9 +288,38 @@ impl Entry {
         })
     }
 
+    /// The entry for showing to a person. What is read as text is shown as typed, so `1.10` is not `1.1`.
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        let mut node = self.node.clone();
+        match (self.section, &self.fixed, &mut node.value) {
+            (_, Some(Part::Input(input)), Value::Map(keys)) => {
+                let is_text = matches!(input.kind, InputType::String | InputType::Strings);
+                let values = keys.iter_mut().filter(|each| matches!(each.key.as_str(), "default" | "enum"));
+                values.filter(|_| is_text).for_each(|each| keep_spelling(&mut each.node, true));
+            }
+            (Section::Inputs | Section::OutputSurface | Section::Policy, ..) => {}
+            (section, ..) => keep_spelling(&mut node, section == Section::Env),
+        }
+        node.to_json()
+    }
+
     /// The policy as written, where its expressions leave it readable.
     pub(crate) fn written_policy(&self) -> Option<Document> {
         yaml::decode(&self.node).0
+    }
+}
+
+/// Makes text of the numbers outside free-form data, and of the booleans too if there are `no_flags` here.
+fn keep_spelling(node: &mut Node, no_flags: bool) {
+    match &mut node.value {
+        Value::Scalar(_, meaning @ Meaning::Number(_)) => *meaning = Meaning::Text,
+        Value::Scalar(_, meaning @ Meaning::Bool(_)) if no_flags => *meaning = Meaning::Text,
+        Value::Scalar(..) => {}
+        Value::List(items) => items.iter_mut().for_each(|item| keep_spelling(item, no_flags)),
+        Value::Map(entries) => entries
+            .iter_mut()
+            .filter(|entry| !matches!(entry.key.as_str(), "vars" | "defaultModel"))
+            .for_each(|entry| keep_spelling(&mut entry.node, no_flags)),
     }
 }
 

@@ -127,16 +127,40 @@ impl Input {
             }
         }
         if let Some(Err(error)) = input.pattern.as_deref().map(Regex::new) {
-            let fix = "write a regular expression without look-around or back-references";
-            reader.error(
-                node.at_key("pattern"),
-                Problem::invalid(format!("the pattern cannot be read: {error}"), fix),
-            );
+            reader.error(node.at_key("pattern"), Problem::unreadable_pattern(&error));
         } else if let Some(Err(reason)) = input.default.as_ref().map(|default| input.check(default)) {
             let fix = "change the default, or what the input allows";
             reader.error(node.at_key("default"), Problem::invalid(format!("the default {reason}"), fix));
         }
+        input.check_constraints(reader, node);
         Some(input)
+    }
+
+    /// Reports the constraints that its type ignores, and the bounds that nothing fits between.
+    fn check_constraints(&self, reader: &mut Reader, node: &Node) {
+        use InputType::{Array, Number, String, Strings};
+        let suited: [(&[&str], &[InputType]); 2] = [
+            (&["pattern", "minLength", "maxLength"], &[String, Strings, Array]),
+            (&["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], &[Number]),
+        ];
+        let ignored = suited.into_iter().filter(|(_, kinds)| !kinds.contains(&self.kind));
+        for key in ignored.flat_map(|(keys, _)| keys).filter(|key| node.get(key).is_some()) {
+            let message = format!("`{key}` has no effect on {}", self.kind.describe());
+            reader.warning(
+                node.at_key(key),
+                Problem::new("no-effect", message, "remove it, or change the type"),
+            );
+        }
+        let (least, most) = (self.minimum, self.maximum);
+        let (above, below) = (self.exclusive_minimum, self.exclusive_maximum);
+        let mut open = [above.zip(most), above.zip(below), least.zip(below)].into_iter().flatten();
+        if self.min_length.zip(self.max_length).is_some_and(|(least, most)| least > most)
+            || least.zip(most).is_some_and(|(least, most)| least > most)
+            || open.any(|(lower, upper)| lower >= upper)
+        {
+            reader
+                .error(node.at, Problem::invalid("no value fits between these bounds", "swap or widen them"));
+        }
     }
 
     /// Why `value` does not fit, as the rest of a sentence about it.

@@ -74,9 +74,9 @@ impl Merged {
     pub fn settings(&self) -> Vec<Setting> {
         let mut settings = OrderedMap::default();
         for (layer, manifest) in self.layers().enumerate() {
-            for Entry { section, name, origin, node, .. } in &manifest.entries {
+            for entry @ Entry { section, name, origin, .. } in &manifest.entries {
                 let key = format!("spec.{}{}{name}", section.key(), if name.is_empty() { "" } else { "." });
-                let setting = Setting::new(&key, node.to_json(), origin.clone());
+                let setting = Setting::new(&key, entry.to_json(), origin.clone());
                 let slot: &mut Option<Setting> =
                     settings.entry((key, section.adds_up().then_some(layer))).or_default();
                 *slot = Some(slot.take().into_iter().fold(setting, Setting::replacing));
@@ -93,16 +93,14 @@ impl Merged {
                 self.entries().map(|(_, entry)| entry).filter(|entry| entry.section == section).collect();
             let Some(last) = entries.last() else { continue };
             let value = match section {
-                _ if section.is_map() => {
-                    entries.iter().map(|entry| (&entry.name, entry.node.to_json())).collect()
-                }
+                _ if section.is_map() => entries.iter().map(|entry| (&entry.name, entry.to_json())).collect(),
                 _ if !section.naming_keys().is_empty() => {
-                    entries.iter().map(|entry| entry.node.to_json()).collect()
+                    entries.iter().map(|entry| entry.to_json()).collect()
                 }
                 _ if section.adds_up() && entries.len() > 1 => {
-                    added_up(section, &entries).unwrap_or_else(|| last.node.to_json())
+                    added_up(section, &entries).unwrap_or_else(|| last.to_json())
                 }
-                _ => last.node.to_json(),
+                _ => last.to_json(),
             };
             spec.insert(section.key().to_owned(), value);
         }

@@ -153,6 +153,9 @@ fn case(reader: &mut Reader, heading: &Line<'_>, body: &[Line<'_>]) -> Option<Ca
             (Place::Prose, Some(item), _) => {
                 let (sort, value) = item.split_once(':').unwrap_or((item, ""));
                 let assertion = assertion(sort.trim(), continued(value.trim()));
+                if let Ok(Assertion::Matches(pattern)) = &assertion {
+                    doubt_pattern(reader, line.at, pattern);
+                }
                 expect.get_or_insert_default().extend(reader.accept(line.at, assertion));
             }
             (Place::Prose, _, Some(("task", value))) if task.is_none() => task = Some(continued(value)),
@@ -176,6 +179,13 @@ fn case(reader: &mut Reader, heading: &Line<'_>, body: &[Line<'_>]) -> Option<Ca
         reader.error(heading.at, Problem::missing_key(key));
     }
     Some(Case { name, task, expect })
+}
+
+/// Only a warning, as evals written for other products may use look-around.
+fn doubt_pattern(reader: &mut Reader, at: usize, pattern: &str) {
+    if let Err(error) = regex_lite::Regex::new(pattern) {
+        reader.warning(at, Problem::unreadable_pattern(&error));
+    }
 }
 
 fn assertion(sort: &str, value: String) -> Result<Assertion, Problem> {

@@ -153,9 +153,9 @@ impl<'r> Front<'r> {
     pub(super) fn finish(self) -> Frontmatter {
         let Self { reader, manner, entries, known, .. } = self;
         let mut unenforced = Vec::new();
-        for Entry { key, at, .. } in entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
-            let restriction =
-                RESTRICTING.into_iter().find(|meant| manner == Manner::Strict && is_near(key, meant));
+        for entry in entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
+            let Entry { key, at, .. } = entry;
+            let restriction = lost_restriction(entry, &known).filter(|_| manner == Manner::Strict);
             if manner == Manner::Strict && UNENFORCED.contains(&key.as_str()) {
                 let message =
                     format!("Bailiwick does not enforce `{key}`, so nothing that it covers will run");
@@ -164,13 +164,7 @@ impl<'r> Front<'r> {
                     Problem::new("unenforced", message, "remove it, or say the same in a policy"),
                 );
                 unenforced.push(reader.start.at(*at).holding(key.clone()));
-            } else if let Some(meant) = restriction {
-                let fix = match known.contains(&meant) {
-                    true => format!("did you mean `{meant}`?"),
-                    false => format!(
-                        "this file has no `{meant}`: put it in an agent.md, or restrict in policy.yaml"
-                    ),
-                };
+            } else if let Some(fix) = restriction {
                 let message = format!("unknown key `{key}` looks like a restriction, which would be lost");
                 reader.error(*at, Problem::new("misspelt-restriction", message, fix));
             } else if !reader.is_full() {
@@ -191,6 +185,31 @@ impl<'r> Front<'r> {
             unenforced,
         }
     }
+}
+
+/// The fix for an unknown key that looks like a restriction, or like a heading over one.
+fn lost_restriction(Entry { key, node, .. }: &Entry, known: &[&str]) -> Option<String> {
+    let restricting = |key: &str| RESTRICTING.into_iter().find(|meant| is_near(key, meant));
+    // These are near ordinary words, such as `approved` and `books`.
+    let unenforced = |key: &str| {
+        let key = key.to_lowercase();
+        let is_slip = |meant: &&str| key.get(..1) == meant.get(..1) && strsim::osa_distance(&key, meant) <= 1;
+        UNENFORCED.into_iter().filter(|meant| is_near(&key, meant)).find(is_slip)
+    };
+    let restricts = |inner: &Entry| restricting(&inner.key).or(unenforced(&inner.key)).is_some();
+    let heading = GROUPS
+        .into_iter()
+        .find(|meant| is_near(key, meant) && node.as_map().unwrap_or_default().iter().any(restricts));
+    Some(match (restricting(key), heading) {
+        (Some(meant), _) if !known.contains(&meant) => {
+            format!("this file has no `{meant}`: put it in an agent.md, or restrict in policy.yaml")
+        }
+        (Some(meant), _) | (_, Some(meant)) => format!("did you mean `{meant}`?"),
+        _ => format!(
+            "Bailiwick does not enforce `{}`: remove it, or say the same in a policy",
+            unenforced(key)?
+        ),
+    })
 }
 
 /// Closer than [`nearest`] asks for, as this one is an error: `goals` is no misspelling of `tools`.

@@ -29,6 +29,8 @@ fn each_fault_has_its_code_and_its_fix() {
         ("inputs: { a: { tpye: string } }", "unknown-key", "`type`"),
         ("inputs: { a: { type: number, default: x } }", "invalid-value", "default"),
         ("inputs: { a: { type: string, pattern: '(' } }", "invalid-value", "regular expression"),
+        ("inputs: { a: { type: number, minimum: 5, maximum: 1 } }", "invalid-value", "widen"),
+        ("inputs: { a: { type: number, exclusiveMinimum: 1, maximum: 1 } }", "invalid-value", "widen"),
         ("agent: { role: x }", "missing-key", "`slug:`"),
         ("agent: { slug: a, stage: x, phase: y }", "duplicate-key", "keep one"),
         ("seedFiles: [{ slot: deliverables, path: ../x, content: a }]", "unsafe-path", "`..`"),
@@ -106,4 +108,5 @@ fn a_deliverable_spec_keeps_its_paths_inside() {
     let report = DeliverableSpec::read("d", &spec("../b.json"));
     assert_eq!((codes(&report), report.diagnostics[0].line), (vec!["unsafe-path"], 2));
     assert_eq!(codes(&DeliverableSpec::read("d", "{\"ref\": \"r\",}")), ["syntax"]);
+    assert_eq!(codes(&DeliverableSpec::read("d", "{\"ref\": \"r\"}")), ["missing-key"]);
 }

@@ -42,6 +42,10 @@ fn a_typo_never_widens() {
         "disallowed-tools",
         "disalowedTools",
         "permission_mode",
+        "limit",
+        "Hooks",
+        "guardrails:\n  network",
+        "governence:\n  limits",
     ] {
         assert_eq!(codes(&Agent::read("a", &front(&format!("{key}: x")))), ["misspelt-restriction"], "{key}");
     }
@@ -54,6 +58,13 @@ fn a_typo_never_widens() {
         &front("permissionMode: pln"),
     ] {
         assert!(Agent::read("a", broken).value.is_none(), "{broken}");
+    }
+}
+
+#[test]
+fn a_word_that_is_only_near_a_restriction_is_a_warning() {
+    for keys in ["books: x", "approved: x", "guardrails: { tone: kind }", "metadata: { tools: x }"] {
+        assert_eq!(codes(&Agent::read("a", &front(keys))), ["unknown-key"], "{keys}");
     }
 }
 
