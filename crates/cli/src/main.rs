@@ -4,6 +4,7 @@ mod confine;
 mod context;
 mod image;
 mod policy;
+mod tools;
 mod workspace;
 
 use std::process::ExitCode;
@@ -30,6 +31,8 @@ enum Command {
     Image(image::Command),
     #[command(flatten)]
     Confine(confine::Command),
+    #[command(flatten)]
+    Tools(tools::Command),
     /// Ask a policy for verdicts
     #[command(subcommand)]
     Policy(policy::Command),
@@ -40,6 +43,7 @@ fn run(command: Command, context: &Context) -> Outcome {
         Command::Workspace(command) => workspace::run(command, context),
         Command::Image(command) => image::run(command, context),
         Command::Confine(command) => confine::run(command, context),
+        Command::Tools(command) => tools::run(command, context),
         Command::Policy(command) => policy::run(command, context),
     }
 }

@@ -1,6 +1,8 @@
-//! The standard composition of the Bailiwick crates: open a workspace, check it, build its image and confine
-//! a command in it.
+//! The standard composition of the Bailiwick crates: open a workspace, check it, build its image, confine a
+//! command in it and, with the feature `tools`, call its tools.
 
 pub mod confine;
 pub mod image;
+#[cfg(all(feature = "tools", unix))]
+pub mod tools;
 pub mod workspace;

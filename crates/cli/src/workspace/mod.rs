@@ -134,7 +134,7 @@ fn check(context: &Context, paths: &[Utf8PathBuf]) -> Outcome {
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn surroundings(context: &Context) -> Result<Surroundings, Failure> {
+pub(crate) fn surroundings(context: &Context) -> Result<Surroundings, Failure> {
     let tier = |argument: &String| {
         let (name, folder) = argument.split_once('=').unwrap_or_default();
         let tier = [Tier::User, Tier::Project, Tier::Org, Tier::Biome]

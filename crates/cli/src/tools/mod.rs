@@ -1,0 +1,118 @@
+//! Commands that list, describe, call and serve tools.
+
+mod arguments;
+mod options;
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use bailiwick_host::tools::{ErrorKind, Event, Severity, Tools};
+use serde_json::json;
+
+use self::options::Options;
+use crate::context::{Context, Failure, Outcome, note};
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// List the tools that the policy offers
+    Tools(Options),
+    /// Write the tools' TypeScript declarations to .agent/tool-globals.d.ts
+    Prepare(Options),
+    /// Call a tool, and print its result as JSON
+    Call {
+        #[command(flatten)]
+        options: Options,
+        /// The tool's dotted name
+        name: String,
+        /// One argument a word, as JSON or as plain text; for a tool that a Markdown file declares, one JSON object
+        #[arg(value_name = "JSON", allow_negative_numbers = true)]
+        arguments: Vec<String>,
+    },
+    /// Serve the tools over MCP, on standard input and output
+    Mcp(Options),
+}
+
+pub(crate) fn run(command: Command, context: &Context) -> Outcome {
+    match command {
+        Command::Tools(options) => list(&options.open(context, show_event)?, context),
+        Command::Prepare(options) => prepare(&options.open(context, show_event)?, context),
+        Command::Call { options, name, arguments } => {
+            call(&options.open(context, show_event)?, &name, &arguments, context)
+        }
+        Command::Mcp(options) => serve(&options.open_unattended(context, show_event)?),
+    }
+}
+
+fn list(tools: &Tools, context: &Context) -> Outcome {
+    let (listed, mut text) = (tools.capsule().tools(), String::new());
+    let width = listed.iter().map(|tool| tool.name().chars().count()).max().unwrap_or_default();
+    for tool in &listed {
+        let line =
+            format!("{:width$}  {}", tool.name(), tool.description().lines().next().unwrap_or_default());
+        writeln!(text, "{}", line.trim_end())?;
+    }
+    if listed.is_empty() {
+        note(format_args!("note: no tools are offered in {}", tools.root()));
+    }
+    context.print(&listed, text)?;
+    Ok(report(tools))
+}
+
+fn prepare(tools: &Tools, context: &Context) -> Outcome {
+    let (file, count) = (tools.prepare()?, tools.capsule().tools().len());
+    context.print(
+        &json!({ "file": file, "tools": count }),
+        format_args!("declared {count} tools in {file}\n"),
+    )?;
+    Ok(report(tools))
+}
+
+fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outcome {
+    let error = match tools.capsule().call(name, &arguments::input(tools, name, words)?) {
+        Ok(result) => return Ok(writeln!(io::stdout(), "{result}").map(|()| ExitCode::SUCCESS)?),
+        Err(error) => error,
+    };
+    if error.kind() == ErrorKind::UnknownTool {
+        tools.diagnostics().iter().filter(|fault| fault.severity == Severity::Error).for_each(note);
+    }
+    note(format_args!("error: {error}"));
+    if context.json {
+        writeln!(
+            io::stdout(),
+            "{}",
+            json!({ "error": error.to_string(), "kind": error.kind(), "details": error })
+        )?;
+    }
+    Ok(ExitCode::FAILURE)
+}
+
+fn serve(tools: &Tools) -> Outcome {
+    report(tools);
+    let on_reload = |outcome: Result<&Tools, _>| match outcome {
+        Ok(tools) => drop(report(tools)),
+        Err(error) => note(format_args!("error: the tools stay as they were: {error}")),
+    };
+    tools.serve_mcp(io::stdin().lock(), io::stdout(), on_reload).map_err(Failure::from)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Shows the faults in the tools' files, and gives the status that they call for.
+fn report(tools: &Tools) -> ExitCode {
+    let faults = tools.diagnostics();
+    faults.iter().for_each(note);
+    u8::from(faults.iter().any(|fault| fault.severity == Severity::Error)).into()
+}
+
+/// Standard output is for results, so what tools print goes to standard error, as do the rules behind refusals.
+fn show_event(event: &Event) {
+    let text = match event {
+        Event::Output { text, .. } => text,
+        Event::Refused { refusal, .. } => &format!("bailiwick: {refusal}\n"),
+        _ => return,
+    };
+    // A tool must not be able to redraw the terminal that a person is asked on.
+    let _ = io::stderr().write_all(
+        text.replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "").as_bytes(),
+    );
+}

@@ -1,0 +1,94 @@
+//! The options that say whose tools are meant, and how to run them.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bailiwick_host::tools::{self, Event, Holder, Runtime, Tools};
+use bailiwick_policy::Approvals;
+
+use crate::confine;
+use crate::context::{Context, Failure};
+
+#[derive(Debug, clap::Args)]
+#[group(id = "tool-options")]
+#[command(
+    mut_group("source", |group| group.required(false)),
+    mut_arg("image", |image| image.hide(true)),
+    mut_arg("policy", |policy| policy.help("The policy, as YAML or JSON. It narrows that of an axon.config.ts")),
+    mut_arg("agent", |agent| agent.help("Use this agent's tools and policy")),
+    mut_arg("root", |root| root.help("The folder that holds tools/ [default: the workspace, else the current folder]")),
+)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    confinement: confine::Options,
+    /// What runs TypeScript tools [default: bun if it is installed, else node]
+    #[arg(long, value_parser = ["bun", "node"])]
+    runtime: Option<String>,
+    /// How long a call may take, unless its tool's file says [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+}
+
+impl Options {
+    /// Escalations are asked at the terminal, if there is one.
+    pub(super) fn open(&self, context: &Context, on_event: fn(&Event)) -> Result<Tools, Failure> {
+        self.open_with(context, on_event, confine::console::prompt::approvals(None))
+    }
+
+    /// For when the terminal, if there is one, is another program's.
+    pub(super) fn open_unattended(&self, context: &Context, on_event: fn(&Event)) -> Result<Tools, Failure> {
+        self.open_with(context, on_event, Approvals::none())
+    }
+
+    fn open_with(
+        &self,
+        context: &Context,
+        on_event: fn(&Event),
+        approvals: Approvals,
+    ) -> Result<Tools, Failure> {
+        let confine::Options { policy, image, agent, narrow, root, .. } = &self.confinement;
+        if image.is_some() {
+            return Err(Failure::usage("an image has no tools; give --agent or --policy"));
+        }
+        let mut surroundings = crate::workspace::surroundings(context)?;
+        if let Some(root) = root {
+            surroundings.start = context.path(root);
+        }
+        let policy = policy.as_ref().map(|file| context.path(file));
+        let options = tools::Options {
+            variables: std::env::vars_os().collect(),
+            narrowings: narrow.iter().map(|file| context.path(file)).collect(),
+            runtime: self.runtime.as_deref().map(runtime).transpose()?,
+            approvals,
+            timeout: self.timeout,
+            on_event: Some(Arc::new(on_event)),
+        };
+        let (holder, failed) =
+            (agent.clone().map_or(Holder::Project { policy }, Holder::Agent), Cell::new(None));
+        let equip = |sandbox| {
+            self.confinement.equip(sandbox, context).map_err(|failure| {
+                failed.set(Some(failure));
+                "the sandbox cannot be set up".into()
+            })
+        };
+        Tools::open_with(&surroundings, holder, options, &equip)
+            .map_err(|error| failed.take().unwrap_or_else(|| error.into()))
+    }
+}
+
+fn runtime(name: &str) -> Result<Runtime, Failure> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = if name == "bun" { Runtime::bun(&path) } else { Runtime::node(&path) };
+    found.ok_or_else(|| Failure::new(format!("{name} is not on PATH")))
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text
+        .strip_suffix('s')
+        .unwrap_or(text)
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("give a number of seconds above 0")
+}

@@ -1,0 +1,29 @@
+// Drives `bailiwick mcp`, whose path is the first argument, with the official SDK's client.
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
+
+const client = new Client({ name: "test", version: "1.0.0" });
+await client.connect(new StdioClientTransport({ command: process.argv[2], args: ["mcp", "--policy", "rules.yaml"] }));
+const names = async () => (await client.listTools()).tools.map((tool) => tool.name);
+/** @type {(name: string, input?: Record<string, unknown>, signal?: AbortSignal) => Promise<any>} */
+const call = (name, input, signal) => client.callTool({ name, arguments: input }, undefined, { signal });
+
+assert.deepEqual(await names(), ["files.read", "math.add", "math.never"]);
+const sums = await Promise.all(Array.from({ length: 600 }, (_, a) => call("math.add", { a, b: 1 })));
+sums.forEach((result, a) => assert.deepEqual(result.structuredContent, { sum: a + 1 }));
+assert.equal((await call("files.read", { path: "data/a" })).content[0].text, "A");
+
+assert.equal((await call("math.add", { a: "one" })).isError, true);
+assert.deepEqual((await call("files.wipe")).content, [{ type: "text", text: "the policy does not allow the agent to call files.wipe" }]);
+await assert.rejects(call("absent"), /no tool named/);
+await assert.rejects(call("math.never", {}, AbortSignal.timeout(100)));
+
+const changed = new Promise((resolve) => client.setNotificationHandler(ToolListChangedNotificationSchema, resolve));
+writeFileSync("tools/math.ts", "export const one = (): number => 1");
+await changed;
+assert.deepEqual(await names(), ["files.read", "math.one"]);
+assert.equal((await call("math.one")).content[0].text, "1");
+await client.close();

@@ -1,0 +1,179 @@
+//! Tools that Markdown files declare. The host runs each as a guest of its own, so that all tools share one gate.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bailiwick_capsule::{BoxError, Context, Guest, InProcess, Kit, Redactor, Tool};
+use bailiwick_manifest::{SecretText, Transport};
+use bailiwick_resolve::{AgentTool, Resource};
+use bailiwick_sandbox::Sandbox;
+use bailiwick_toolset::Diagnostic;
+use camino::{Utf8Path, Utf8PathBuf};
+use serde_json::Value;
+
+use super::site::Site;
+use super::{http, mcp, script};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// What one file gave.
+#[derive(Clone, Default)]
+pub(super) struct Declared {
+    pub(super) kit: Option<Kit>,
+    pub(super) secrets: Vec<String>,
+    pub(super) faults: Vec<Diagnostic>,
+}
+
+/// What every transport needs to know of its file.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub(super) name: String,
+    pub(super) description: String,
+    /// The real folder that the file is in.
+    pub(super) folder: Utf8PathBuf,
+    pub(super) timeout: Option<Duration>,
+    pub(super) sandbox: Sandbox,
+    secrets: BTreeMap<String, String>,
+    pub(super) redactor: Redactor,
+}
+
+impl Declared {
+    pub(super) fn read(site: &Site, path: &Utf8Path, resource: &Arc<Resource>) -> Self {
+        Self::try_read(site, path, resource).unwrap_or_else(|error| Self {
+            faults: vec![Diagnostic::error(path, "tool", error.to_string())],
+            ..Self::default()
+        })
+    }
+
+    fn try_read(site: &Site, path: &Utf8Path, resource: &Arc<Resource>) -> Result<Self, BoxError> {
+        let file = AgentTool::new(resource)?;
+        let tool = file.declared().ok_or("it is not a tool file")?;
+        if let Some(key) = tool.frontmatter.unenforced.first() {
+            return Err(format!(
+                "`{}` is a restriction that is not enforced, so the tool is left out",
+                key.as_str()
+            )
+            .into());
+        }
+        let secrets: BTreeMap<_, _> = tool
+            .secrets()
+            .into_iter()
+            .filter_map(|name| Some((name.to_owned(), site.secret(resource, name)?)))
+            .collect();
+        let mut redactor = Redactor::default();
+        for value in secrets.values() {
+            redactor.add(value);
+            redactor.add(&url::form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>());
+        }
+        let is_inline =
+            matches!(tool.transport, Transport::Script { code: bailiwick_manifest::Code::Inline(_), .. });
+        let instructions = Some(tool.instructions.trim()).filter(|text| !text.is_empty() && !is_inline);
+        let source = Source {
+            name: file.name.clone(),
+            description: tool
+                .description
+                .as_deref()
+                .into_iter()
+                .chain(instructions)
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+            folder: path.parent().unwrap_or(path).canonicalize_utf8()?,
+            timeout: tool.timeout.or(site.options.timeout),
+            sandbox: site.sandbox.clone(),
+            secrets,
+            redactor,
+        };
+        let kit = match &tool.transport {
+            Transport::Http { base, methods, headers, query } => {
+                http::kit(&source, base, methods, headers, query)
+            }
+            Transport::Script { code, args, interpreter, secrets } => {
+                script::kit(&source, code, args, interpreter.as_deref(), secrets)?
+            }
+            Transport::McpCommand { command, args, env } => {
+                let server = mcp::Server::command(&source, command, args, env, site, resource);
+                server.and_then(|server| server.kit(&source)).map_err(|error| source.hide(&error))?
+            }
+            Transport::McpUrl { url, headers } => mcp::Server::url(&source, url, headers)
+                .and_then(|server| server.kit(&source))
+                .map_err(|error| source.hide(&error))?,
+        };
+        Ok(Self { kit: Some(kit), secrets: source.secrets.into_values().collect(), faults: Vec::new() })
+    }
+}
+
+impl Source {
+    pub(super) fn secret(&self, name: &str) -> Result<String, BoxError> {
+        Ok(self
+            .secrets
+            .get(name)
+            .cloned()
+            .ok_or_else(|| format!("the secret `{name}` is not set, or this tool may not use it"))?)
+    }
+
+    pub(super) fn reveal(&self, text: &SecretText) -> Result<String, BoxError> {
+        text.secrets().try_for_each(|name| self.secret(name).map(drop))?;
+        Ok(text.reveal(|name| self.secrets.get(name).cloned())?)
+    }
+
+    pub(super) fn reveal_all(
+        &self,
+        texts: &BTreeMap<String, SecretText>,
+    ) -> Result<Vec<(String, String)>, BoxError> {
+        texts.iter().map(|(name, text)| Ok((name.clone(), self.reveal(text)?))).collect()
+    }
+
+    pub(super) fn hide(&self, error: &BoxError) -> BoxError {
+        self.redactor.text(error.to_string()).into()
+    }
+
+    pub(super) fn patience(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// The `tools/` folder that the file is in, directly or in a folder of its own.
+    fn tools_folder(&self) -> &Utf8Path {
+        self.folder.ancestors().take(2).find(|folder| folder.ends_with("tools")).unwrap_or(&self.folder)
+    }
+
+    /// The sandbox with a program of the tool's in it, and the tool's folder if it has one. A file counts as the
+    /// tool's own code only in its tier's `tools/` or `scripts/`: naming it must not open just anything.
+    pub(super) fn exposing(&self, sandbox: Sandbox, program: &Utf8Path) -> Sandbox {
+        let tools = self.tools_folder();
+        let is_own =
+            [tools, &tools.with_file_name("scripts")].iter().any(|folder| program.starts_with(folder));
+        let own_folder = Some(self.folder.as_path()).filter(|folder| *folder != tools);
+        is_own.then_some(program).into_iter().chain(own_folder).fold(sandbox, Sandbox::expose)
+    }
+
+    /// A kit whose calls go to `call`. That is made anew for each policy, with `sandbox` held to it.
+    pub(super) fn kit<F>(
+        &self,
+        sandbox: Sandbox,
+        tools: Vec<Tool>,
+        call: impl Fn(Sandbox) -> F + Send + Sync + 'static,
+    ) -> Kit
+    where
+        F: Fn(&str, Value, &Context) -> Result<Value, BoxError> + Send + Sync + 'static,
+    {
+        let (names, source): (Vec<_>, _) =
+            (tools.iter().map(|tool| tool.name().to_owned()).collect(), Arc::new(self.clone()));
+        let launcher = InProcess::new(move |terms| {
+            let call = Arc::new(call(terms.confine(sandbox.clone())?));
+            Ok(names.iter().fold(Guest::new(), |guest, name| {
+                let (call, source, own) = (call.clone(), source.clone(), name.clone());
+                // A server may repeat a secret, and a result goes to the model.
+                guest.tool(name, move |input, context| {
+                    call(&own, input, context)
+                        .map(|value| source.redactor.value(value))
+                        .map_err(|error| source.hide(&error))
+                })
+            }))
+        });
+        Kit::new(
+            launcher,
+            tools.into_iter().map(|tool| self.timeout.into_iter().fold(tool, Tool::with_timeout)),
+        )
+    }
+}

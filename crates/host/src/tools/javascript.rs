@@ -1,0 +1,67 @@
+//! Starts the JavaScript guest on compiled code.
+
+use std::os::unix::net::UnixStream;
+use std::sync::Mutex;
+
+use bailiwick_capsule::javascript::{GUEST, Runtime, Setup};
+use bailiwick_capsule::{BoxError, Launcher, Sandboxed, Started, Terms};
+use bailiwick_sandbox::Sandbox;
+use bailiwick_toolset::Code;
+use camino::Utf8Path;
+use tempfile::TempDir;
+
+use super::{Options, lock};
+
+const GUEST_FILE: &str = "guest.cjs";
+
+/// Writes the code to a private folder when it is first needed, so that listing tools touches no disk.
+pub(super) struct JavaScript {
+    sandbox: Sandbox,
+    runtime: Option<Runtime>,
+    code: Code,
+    files: Vec<(&'static str, &'static str)>,
+    /// Its modules are named from the folder.
+    setup: Setup,
+    prepared: Mutex<Option<(TempDir, Sandboxed)>>,
+}
+
+impl JavaScript {
+    pub(super) fn new(sandbox: Sandbox, code: Code, setup: Setup, options: &Options) -> Self {
+        let runtime = options.runtime.clone().or_else(|| Runtime::find(&options.path()));
+        Self { sandbox, runtime, code, files: vec![(GUEST_FILE, GUEST)], setup, prepared: Mutex::default() }
+    }
+
+    pub(super) fn with_file(mut self, name: &'static str, text: &'static str) -> Self {
+        self.files.push((name, text));
+        self
+    }
+
+    fn prepare(&self) -> Result<(TempDir, Sandboxed), BoxError> {
+        let runtime =
+            self.runtime.as_ref().ok_or("it needs Bun, or Node 20 or later, and neither is on PATH")?;
+        let scratch = super::private_folder()?;
+        let folder = <&Utf8Path>::try_from(scratch.path())?;
+        self.code.write_to(folder)?;
+        self.files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))?;
+
+        let mut setup = self.setup.clone();
+        for module in setup.tools.values_mut().filter_map(|entry| entry.module.as_mut()) {
+            *module = scratch.path().join(&module);
+        }
+        let sandbox = self.code.packages().fold(self.sandbox.clone().expose(folder), Sandbox::expose);
+        let launcher = Sandboxed::new(sandbox, runtime.program())
+            .args(runtime.arguments(folder.join(GUEST_FILE).as_ref()));
+        Ok((scratch, launcher.setup(serde_json::to_value(setup)?)))
+    }
+}
+
+impl Launcher for JavaScript {
+    fn launch(&self, socket: UnixStream, terms: &Terms) -> Result<Started, BoxError> {
+        let launcher = match &mut *lock(&self.prepared) {
+            // A long-lived host may outlast its temporary files.
+            Some((folder, launcher)) if folder.path().join(GUEST_FILE).exists() => launcher.clone(),
+            stale => stale.insert(self.prepare()?).1.clone(),
+        };
+        launcher.launch(socket, terms)
+    }
+}

@@ -1,0 +1,122 @@
+//! A server that runs confined, and is spoken to on its standard streams.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{BufReader, PipeReader, Read, Write};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use bailiwick_capsule::BoxError;
+use bailiwick_sandbox::{Child, Sandbox, Stdio};
+use serde_json::{Value, json};
+
+use super::client::{Channel, Patience};
+use super::{METHOD_NOT_FOUND, line_of, read_line, response};
+use crate::tools::{MOST_BYTES, PULSE, lock, script};
+
+/// How much of a server's last output explains its end.
+const TAIL: usize = 2048;
+
+/// Who waits for each response; `None` once the server has closed its output.
+type Waiting = Mutex<Option<HashMap<u64, Sender<Value>>>>;
+
+pub(super) struct Subprocess {
+    child: Child,
+    /// A thread does the writing, so that a server which does not read holds up no call.
+    lines: Sender<Vec<u8>>,
+    waiting: Arc<Waiting>,
+    tail: Arc<Mutex<VecDeque<u8>>>,
+}
+
+impl Subprocess {
+    pub(super) fn start(
+        sandbox: &Sandbox,
+        words: &[String],
+        variables: &[(String, String)],
+    ) -> Result<Self, BoxError> {
+        let command = variables
+            .iter()
+            .fold(script::command(sandbox, words), |command, (name, value)| command.env(name, value));
+        let mut child =
+            sandbox.spawn(command.stdin(Stdio::Piped).stdout(Stdio::Piped).stderr(Stdio::Piped))?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((mut stdin, stdout), mut stderr) = pipes.ok_or("the server has no pipes")?;
+        let (lines, unwritten) = mpsc::channel::<Vec<u8>>();
+        let server =
+            Self { child, lines, waiting: Arc::new(Mutex::new(Some(HashMap::new()))), tail: Arc::default() };
+        let (waiting, answers, tail) = (server.waiting.clone(), server.lines.clone(), server.tail.clone());
+        thread::Builder::new().spawn(move || unwritten.iter().try_for_each(|line| stdin.write_all(&line)))?;
+        thread::Builder::new().spawn(move || listen(stdout, &waiting, &answers))?;
+        thread::Builder::new().spawn(move || {
+            let mut chunk = [0; 8192];
+            while let Ok(count @ 1..) = stderr.read(&mut chunk) {
+                let mut tail = lock(&tail);
+                tail.extend(chunk.iter().take(count));
+                let excess = tail.len().saturating_sub(TAIL);
+                tail.drain(..excess);
+            }
+        })?;
+        Ok(server)
+    }
+
+    fn ended(&self) -> BoxError {
+        let how = self
+            .child
+            .wait_timeout(Duration::from_secs(1))
+            .map_or("stopped answering".to_owned(), |exit| exit.to_string());
+        let last_words = String::from_utf8_lossy(lock(&self.tail).make_contiguous()).trim().to_owned();
+        format!("the server {how}{}{last_words}", if last_words.is_empty() { "" } else { ": " }).into()
+    }
+}
+
+fn listen(stdout: PipeReader, waiting: &Waiting, answers: &Sender<Vec<u8>>) {
+    let mut stdout = BufReader::new(stdout);
+    while let Ok(Some(line)) = read_line(&mut stdout, MOST_BYTES) {
+        // Servers do print other things.
+        let message: Value = serde_json::from_slice(&line).unwrap_or_default();
+        match (message.get("id"), message.get("method")) {
+            (Some(id), Some(method)) => {
+                let outcome = if method == "ping" {
+                    Ok(json!({}))
+                } else {
+                    Err((METHOD_NOT_FOUND, "only tools are used".to_owned()))
+                };
+                let _ = answers.send(line_of(&response(id, outcome)));
+            }
+            (Some(id), None) => {
+                let asker = id.as_u64().and_then(|id| lock(waiting).as_mut()?.remove(&id));
+                let _ = asker.map(|asker| asker.send(message));
+            }
+            (None, _) => {}
+        }
+    }
+    *lock(waiting) = None;
+}
+
+impl Channel for Subprocess {
+    fn notify(&self, message: &Value) -> Result<(), BoxError> {
+        self.lines.send(line_of(message)).map_err(|_| self.ended())
+    }
+
+    fn request(&self, id: u64, message: &Value, patience: Patience<'_>) -> Result<Value, BoxError> {
+        let (sender, answer) = mpsc::channel();
+        lock(&self.waiting).as_mut().map(|waiting| waiting.insert(id, sender));
+        self.notify(message)?;
+        loop {
+            match answer.recv_timeout(PULSE) {
+                Ok(response) => return Ok(response),
+                Err(RecvTimeoutError::Disconnected) => return Err(self.ended()),
+                Err(RecvTimeoutError::Timeout) => {
+                    patience().inspect_err(|_| {
+                        drop(lock(&self.waiting).as_mut().map(|waiting| waiting.remove(&id)))
+                    })?;
+                }
+            }
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        lock(&self.waiting).is_some()
+    }
+}

@@ -1,0 +1,260 @@
+//! A workspace's tools, ready to call: TypeScript exports, scripts, HTTP APIs and MCP servers, behind one gate.
+//!
+//! ```no_run
+//! use bailiwick_host::tools::{Holder, Options, Tools};
+//! use bailiwick_host::workspace::Surroundings;
+//!
+//! let options = Options { variables: std::env::vars_os().collect(), ..Options::default() };
+//! let tools = Tools::open(&Surroundings::new("/srv/barry"), Holder::Project { policy: None }, options)?;
+//! let tasks = tools.capsule().call("kanban.list", &serde_json::json!({ "status": "open" }))?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod catalogue;
+mod config;
+mod declared;
+mod http;
+mod javascript;
+mod mcp;
+mod script;
+mod site;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+use std::fs::Permissions;
+use std::io::{self, BufRead, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+pub use bailiwick_capsule::javascript::Runtime;
+pub use bailiwick_capsule::{BoxError, CallError, Capsule, ErrorKind, Event, Stream, Tool};
+use bailiwick_policy::{Approvals, LoadError};
+use bailiwick_sandbox::Sandbox;
+use bailiwick_toolset::Toolset;
+pub use bailiwick_toolset::{Diagnostic, Severity};
+use camino::{Utf8Path, Utf8PathBuf};
+use serde_json::Value;
+
+use self::catalogue::Catalogue;
+use self::site::Site;
+use crate::workspace::{self, Surroundings};
+
+/// Why tools could not be opened. A fault in one tool's file is a [`Diagnostic`] instead.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The workspace, the agent or a policy file is missing or broken.
+    #[error(transparent)]
+    Workspace(#[from] workspace::Error),
+    /// Something on the ladder is broken.
+    #[error(transparent)]
+    Resolve(#[from] bailiwick_resolve::Error),
+    /// The sandbox cannot be described.
+    #[error(transparent)]
+    Confine(#[from] crate::confine::Error),
+    /// A rule cannot be compiled.
+    #[error(transparent)]
+    Policy(#[from] LoadError),
+    /// `axon.config.ts` cannot be evaluated, or says something that is not understood.
+    #[error("{file}: {message}")]
+    Config {
+        /// The file.
+        file: Utf8PathBuf,
+        /// What is wrong.
+        message: String,
+    },
+    /// The host's [`Equip`] failed.
+    #[error(transparent)]
+    Equip(BoxError),
+    /// Two tools have one name.
+    #[error(transparent)]
+    Duplicate(#[from] bailiwick_capsule::DuplicateTool),
+    /// A file or a thread could not be made.
+    #[error("cannot prepare the tools: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// Whose tools they are, and so which policy holds them.
+#[derive(Debug, Clone)]
+pub enum Holder {
+    /// An Axon project, or any folder with a `tools/`.
+    Project {
+        /// A policy file: the base, unless `axon.config.ts` has a policy, which it then narrows. With neither,
+        /// nothing is granted.
+        policy: Option<Utf8PathBuf>,
+    },
+    /// The workspace's agent of this name.
+    Agent(String),
+}
+
+/// Hears a capsule's events.
+pub type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
+/// Adds a host's own settings to a sandbox: a proxy, a resolver, accepted gaps.
+pub type Equip<'a> = &'a dyn Fn(Sandbox) -> Result<Sandbox, BoxError>;
+
+/// What a host brings.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The host's environment: its `PATH`, what `env.allow` may pass in, and the values of secrets.
+    pub variables: BTreeMap<OsString, OsString>,
+    /// Policy files that narrow the holder's.
+    pub narrowings: Vec<Utf8PathBuf>,
+    /// What runs JavaScript. The default is Bun if it is on `PATH`, else Node.
+    pub runtime: Option<Runtime>,
+    /// Who is asked when a rule escalates.
+    pub approvals: Approvals,
+    /// How long a call may take, unless its tool's file says. The default is 60 seconds.
+    pub timeout: Option<Duration>,
+    /// Hears every event.
+    pub on_event: Option<Listener>,
+}
+
+impl Options {
+    fn variable(&self, name: &str) -> Option<String> {
+        self.variables.get(std::ffi::OsStr::new(name))?.to_str().map(str::to_owned)
+    }
+
+    fn path(&self) -> OsString {
+        self.variable("PATH").unwrap_or_default().into()
+    }
+
+    fn equipped(&self, sandbox: Sandbox, equip: Equip<'_>) -> Result<Sandbox, Error> {
+        equip(sandbox.host_environment(&self.variables).approvals(self.approvals.clone()))
+            .map_err(Error::Equip)
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Options").field("runtime", &self.runtime).finish_non_exhaustive()
+    }
+}
+
+/// The tools of a project or an agent. The policy is read once; the tools can be [refreshed](Self::refresh).
+pub struct Tools {
+    site: Site,
+    capsule: Capsule,
+    catalogue: Mutex<Catalogue>,
+}
+
+impl Tools {
+    /// Reads the tools. No TypeScript tool runs for that, but `axon.config.ts` and each MCP server do, confined.
+    pub fn open(surroundings: &Surroundings, holder: Holder, options: Options) -> Result<Self, Error> {
+        Self::open_with(surroundings, holder, options, &Ok)
+    }
+
+    /// As [`open`](Self::open), with `equip` applied to every sandbox.
+    pub fn open_with(
+        surroundings: &Surroundings,
+        holder: Holder,
+        options: Options,
+        equip: Equip<'_>,
+    ) -> Result<Self, Error> {
+        let site = Site::open(surroundings, &holder, options, equip)?;
+        let catalogue = Catalogue::read(&site, &site.files()?, None)?;
+        let secrets = site.secrets.iter().chain(catalogue.secrets());
+        let mut builder = secrets
+            .fold(Capsule::builder(site.sandbox.policy().clone()), |builder, value| builder.secret(value));
+        builder = site.options.timeout.into_iter().fold(builder, bailiwick_capsule::Builder::timeout);
+        if let Some(listener) = site.options.on_event.clone() {
+            builder = builder.on_event(move |event| listener(event));
+        }
+        if let Some(escalation) = site.escalation.clone() {
+            builder =
+                builder.escalate_if("policy.escalate", move |tool, input| escalation.applies(tool, input));
+        }
+        let capsule = builder.approvals(site.options.approvals.clone()).build()?;
+        capsule.reload(catalogue.kits())?;
+        catalogue.share_parameters(&site);
+        Ok(Self { site, capsule, catalogue: Mutex::new(catalogue) })
+    }
+
+    /// Lists, calls and narrows them.
+    pub fn capsule(&self) -> &Capsule {
+        &self.capsule
+    }
+
+    /// Where the policy's relative rules start.
+    pub fn root(&self) -> &Utf8Path {
+        self.capsule.policy().root()
+    }
+
+    /// What is wrong with their files. The tools of a file with an error are missing, or fail when called.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        lock(&self.catalogue).diagnostics()
+    }
+
+    /// The names of a tool's parameters in order, and whether the last takes all further arguments. `None` for a
+    /// tool that takes one object.
+    pub fn parameters(&self, tool: &str) -> Option<(Vec<String>, bool)> {
+        let catalogue = lock(&self.catalogue);
+        let own = catalogue.toolset.tools().iter().find(|own| own.name == tool)?.implementation.as_ref()?;
+        Some((own.parameters.clone(), own.variadic))
+    }
+
+    /// Writes the TypeScript declarations, and gives their path.
+    pub fn prepare(&self) -> Result<Utf8PathBuf, Error> {
+        let file = self.site.folder.join(Toolset::DECLARATIONS);
+        let folder = file.parent().unwrap_or(&file);
+        // A tool may be able to write here, and must not steer this write elsewhere with a link.
+        if folder.is_symlink() {
+            return Err(io::Error::other(format!("{folder} is a link")).into());
+        }
+        std::fs::create_dir_all(folder)?;
+        let mut draft =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        draft.write_all(lock(&self.catalogue).toolset.declarations().as_bytes())?;
+        draft.persist(&file).map_err(|failure| failure.error)?;
+        Ok(file)
+    }
+
+    /// Reads the tools again if a file, or one that it imports, has changed, and says whether they are different.
+    /// Calls in flight finish on the old ones.
+    pub fn refresh(&self) -> Result<bool, Error> {
+        let (mut current, files) = (lock(&self.catalogue), self.site.files()?);
+        if current.is_fresh(&files) {
+            return Ok(false);
+        }
+        let next = Catalogue::read(&self.site, &files, Some(&current))?;
+        self.capsule.reload(next.kits())?;
+        next.share_parameters(&self.site);
+        Ok(!std::mem::replace(&mut *current, next).is_same_as(&current))
+    }
+
+    /// Serves the tools over MCP, one JSON message a line, until `input` ends. `on_reload` hears of each change to
+    /// them, and of each failure to read them again.
+    pub fn serve_mcp(
+        &self,
+        input: impl BufRead,
+        output: impl Write + Send,
+        on_reload: impl Fn(Result<&Self, Error>) + Sync,
+    ) -> io::Result<()> {
+        mcp::serve(self, input, output, &on_reload)
+    }
+}
+
+impl fmt::Debug for Tools {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Tools").field("root", &self.root()).finish_non_exhaustive()
+    }
+}
+
+/// The most that a script may print, or a server send in one message.
+const MOST_BYTES: usize = 16 << 20;
+/// How often a tool that is waiting for something else looks whether its call is cancelled.
+const PULSE: Duration = Duration::from_millis(20);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A string as it is, and any other value as JSON.
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn private_folder() -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("bailiwick-").permissions(Permissions::from_mode(0o700)).tempdir()
+}

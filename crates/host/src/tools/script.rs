@@ -1,0 +1,129 @@
+//! Script tools: a program that is run, confined, for each call.
+
+use std::io::{self, PipeReader, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use bailiwick_capsule::{BoxError, Context, Kit, Stream, Tool};
+use bailiwick_manifest::Code;
+use bailiwick_sandbox::{Child, Command, Sandbox, Stdio};
+use camino::Utf8PathBuf;
+use serde_json::{Map, Value, json};
+use tempfile::TempDir;
+
+use super::declared::Source;
+use super::{MOST_BYTES, PULSE, text_of};
+
+struct Script {
+    source: Source,
+    /// The interpreter's words, then the program.
+    words: Vec<String>,
+    arguments: Vec<String>,
+    secrets: Vec<String>,
+    /// Holds a program that was written in the tool's file.
+    _folder: Option<TempDir>,
+}
+
+pub(super) fn kit<'a>(
+    source: &Source,
+    code: &Code,
+    arguments: impl IntoIterator<Item = (&'a String, &'a String)>,
+    interpreter: Option<&str>,
+    secrets: &[String],
+) -> Result<Kit, BoxError> {
+    let (program, folder, sandbox) = match code {
+        Code::File(name) => {
+            let program = source
+                .folder
+                .join(name)
+                .canonicalize_utf8()
+                .map_err(|error| format!("cannot find `{name}`: {error}"))?;
+            (program.clone(), None, source.exposing(source.sandbox.clone(), &program))
+        }
+        Code::Inline(text) => {
+            let folder = super::private_folder()?;
+            let program = Utf8PathBuf::try_from(folder.path().join(if interpreter == Some("bun") {
+                "tool.ts"
+            } else {
+                "tool"
+            }))?;
+            std::fs::write(&program, text)?;
+            std::fs::set_permissions(&program, PermissionsExt::from_mode(0o700))?;
+            (program.clone(), Some(folder), source.sandbox.clone().expose(program))
+        }
+    };
+    let property = |(name, text): (&String, &String)| {
+        (name.clone(), json!({ "type": ["string", "number", "boolean"], "description": text }))
+    };
+    let properties: Vec<_> = arguments.into_iter().map(property).collect();
+    let script = Arc::new(Script {
+        source: source.clone(),
+        words: interpreter
+            .unwrap_or_default()
+            .split_whitespace()
+            .chain([program.as_str()])
+            .map(str::to_owned)
+            .collect(),
+        arguments: properties.iter().map(|(name, _)| name.clone()).collect(),
+        secrets: secrets.to_vec(),
+        _folder: folder,
+    });
+    let schema =
+        json!({ "type": "object", "properties": Map::from_iter(properties), "additionalProperties": false });
+    let tool = Tool::new(&source.name, schema).with_description(&source.description);
+    Ok(source.kit(sandbox, vec![tool], move |sandbox| {
+        let script = script.clone();
+        move |_: &str, input: Value, call: &Context| script.run(&sandbox, &input, call)
+    }))
+}
+
+impl Script {
+    fn run(&self, sandbox: &Sandbox, input: &Value, call: &Context) -> Result<Value, BoxError> {
+        let given =
+            self.arguments.iter().filter_map(|name| Some([format!("--{name}"), text_of(input.get(name)?)]));
+        let words: Vec<_> = self.words.iter().cloned().chain(given.flatten()).collect();
+        let mut command =
+            command(sandbox, &words).stdin(Stdio::Null).stdout(Stdio::Piped).stderr(Stdio::Piped);
+        for name in &self.secrets {
+            command = command.env(name, self.source.secret(name)?);
+        }
+        let mut child = sandbox.spawn(command)?;
+        let pipes = [child.stdout.take(), child.stderr.take()];
+        let (exit, [stdout, stderr]) = std::thread::scope(|scope| {
+            let readers = pipes.map(|pipe| scope.spawn(|| read_all(pipe, &child)));
+            let exit = loop {
+                match (child.wait_timeout(PULSE), call.check()) {
+                    (Some(exit), _) => break exit,
+                    (None, Err(_)) => child.kill(),
+                    (None, Ok(())) => {}
+                }
+            };
+            (exit, readers.map(|reader| reader.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))))
+        });
+        let (stdout, stderr) = (stdout?, self.source.redactor.text(stderr?));
+        call.print(Stream::Stderr, &stderr)?;
+        if exit.success() {
+            return Ok(stdout.strip_suffix('\n').unwrap_or(&stdout).into());
+        }
+        let last_words = [&stderr, &stdout].into_iter().find_map(|text| text.trim().lines().next_back());
+        Err(format!("the script {exit}{}", last_words.map(|line| format!(": {line}")).unwrap_or_default())
+            .into())
+    }
+}
+
+/// A command that the policy grants is trusted as such. Any other is a tool's own program, which needs no grant
+/// while all that it starts does.
+pub(super) fn command(sandbox: &Sandbox, words: &[String]) -> Command {
+    let command = Command::new(words.first().cloned().unwrap_or_default()).args(words.iter().skip(1));
+    if sandbox.policy().argv(words).is_allowed() { command } else { command.as_tool() }
+}
+
+fn read_all(pipe: Option<PipeReader>, child: &Child) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    pipe.map(|pipe| pipe.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)).transpose()?;
+    if bytes.len() > MOST_BYTES {
+        child.kill();
+        return Err(io::Error::other("the script printed more than 16 MiB"));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

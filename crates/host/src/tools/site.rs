@@ -1,0 +1,192 @@
+//! Where tools are found, and the sandbox that they run in.
+
+use std::sync::Arc;
+
+use bailiwick_policy::{Access, Anchors, Document, Grant, Layer, Policy, Rules, escape_path};
+use bailiwick_resolve::{AgentTool, Ceiling, Kind, Resource, Tier};
+use bailiwick_sandbox::Sandbox;
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::config::{self, Config, Escalation};
+use super::{Equip, Error, Holder, Options};
+use crate::confine;
+use crate::workspace::{Surroundings, Workspace, read_policy};
+
+pub(super) struct Site {
+    workspace: Workspace,
+    agent: Option<String>,
+    /// Whether `.agents/` is on the ladder of a project.
+    opts_in: bool,
+    /// The project's folder, or the agent's.
+    pub(super) folder: Utf8PathBuf,
+    pub(super) sandbox: Sandbox,
+    pub(super) options: Options,
+    pub(super) escalation: Option<Arc<Escalation>>,
+    /// The names of the secrets that the holder itself asks for, and their values.
+    secret_names: Vec<String>,
+    pub(super) secrets: Vec<String>,
+}
+
+impl Site {
+    pub(super) fn open(
+        surroundings: &Surroundings,
+        holder: &Holder,
+        options: Options,
+        equip: Equip<'_>,
+    ) -> Result<Self, Error> {
+        let mut site = match holder {
+            Holder::Agent(name) => Self::of_agent(Workspace::open(surroundings)?, name, options)?,
+            Holder::Project { policy } => Self::of_project(surroundings, policy.as_deref(), options, equip)?,
+        };
+        // A tool that could write a tool file could name any secret in it.
+        let ladder = site.workspace.snapshot()?.with_shared();
+        let folders = ladder
+            .folders()
+            .map(|(_, folder)| folder)
+            .chain([site.folder.clone()])
+            .map(|folder| folder.join("tools"));
+        site.sandbox = site
+            .options
+            .equipped(folders.filter(|folder| folder.is_dir()).fold(site.sandbox, Sandbox::protect), equip)?;
+        site.secrets = site.secret_names.iter().filter_map(|name| site.options.variable(name)).collect();
+        Ok(site)
+    }
+
+    fn of_agent(workspace: Workspace, name: &str, options: Options) -> Result<Self, Error> {
+        let view = workspace.agent_view(name)?;
+        Ok(Self {
+            sandbox: confine::as_agent(&view, &options.narrowings, |name| options.variable(name))?,
+            workspace,
+            agent: Some(name.to_owned()),
+            opts_in: false,
+            folder: view.start,
+            options,
+            escalation: None,
+            secret_names: view.secrets,
+            secrets: Vec::new(),
+        })
+    }
+
+    fn of_project(
+        surroundings: &Surroundings,
+        file: Option<&Utf8Path>,
+        options: Options,
+        equip: Equip<'_>,
+    ) -> Result<Self, Error> {
+        let workspace = open_project(surroundings)?;
+        let root = workspace.root().canonicalize_utf8()?;
+        let anchors = |root: &Utf8Path| surroundings.home.iter().fold(Anchors::new(root), Anchors::with_home);
+        let Config { policy, workspace: opts_in, escalation, needs, passthrough, sources } =
+            config::evaluate(&root, &options, equip)?;
+
+        let files: Vec<_> = file
+            .into_iter()
+            .chain(options.narrowings.iter().map(AsRef::as_ref))
+            .map(|file| surroundings.start.join(file))
+            .collect();
+        let unwritten = Layer::new(root.join(config::FILE), Document::default());
+        let base = policy.or_else(|| file.is_none().then(|| unwritten.clone())).map(Ok);
+        let mut layers = base.into_iter().chain(files.iter().map(|file| read_policy(file)));
+        let mut base = layers.next().unwrap_or(Ok(unwritten))?;
+        grant(
+            &mut base.document.env.get_or_insert_default().allow,
+            passthrough.iter().chain(&needs).cloned(),
+        );
+        if let Some(knowledge) = shared_knowledge(&workspace).filter(|_| opts_in) {
+            grant(&mut base.document.fs.get_or_insert_default().read, [escape_path(knowledge.as_str())]);
+        }
+
+        let mut policy = Policy::new(base, &anchors(&root))?;
+        for layer in layers {
+            policy = policy.narrow(layer?)?;
+        }
+        let inheritance = workspace.snapshot()?.inheritance()?;
+        for Ceiling { layer, root: own, .. } in inheritance.ceilings(&[]) {
+            let own = own.map_or_else(|| root.clone(), |own| own.canonicalize_utf8().unwrap_or(own));
+            policy = policy.narrow_at(layer, &anchors(&own))?;
+        }
+        Ok(Self {
+            sandbox: files
+                .into_iter()
+                .chain(sources)
+                .chain(inheritance.files())
+                .fold(Sandbox::new(policy), Sandbox::protect),
+            workspace,
+            agent: None,
+            opts_in,
+            folder: root,
+            options,
+            escalation,
+            secret_names: needs,
+            secrets: Vec::new(),
+        })
+    }
+
+    /// The tool files as they now are.
+    pub(super) fn files(&self) -> Result<Vec<Arc<Resource>>, Error> {
+        if let Some(name) = &self.agent {
+            return Ok(self
+                .workspace
+                .agent(name)?
+                .tools
+                .into_iter()
+                .map(|AgentTool { resource, .. }| resource)
+                .collect());
+        }
+        let ladder = self.workspace.snapshot()?;
+        let ladder = if self.opts_in { ladder.with_shared() } else { ladder };
+        let mut names: Vec<_> = ladder.resources(Kind::Tool)?.into_iter().map(|file| file.name()).collect();
+        names.dedup();
+        // Unlike `winners`, this fails for a name that two modules claim, rather than leaving it out.
+        let winners = names.into_iter().map(|name| Ok(ladder.lookup(Kind::Tool, name)?.cloned()));
+        winners.filter_map(Result::transpose).collect()
+    }
+
+    /// A secret for a tool file. A module or `.agents/` gets only those that its holder names.
+    pub(super) fn secret(&self, file: &Resource, name: &str) -> Option<String> {
+        let is_named =
+            self.secret_names.iter().any(|own| own == name) || self.sandbox.policy().passes_env(name);
+        self.options.variable(name).filter(|_| is_named || !is_borrowed(file))
+    }
+
+    /// Whether a tool may import this JSON: as part of its own code, or as something that it could read anyway.
+    pub(super) fn may_import(&self, file: &Utf8Path, tool_folders: &[Utf8PathBuf]) -> bool {
+        let policy = self.sandbox.policy();
+        let is_own = file.file_name() == Some("package.json")
+            && policy.root().starts_with(file.parent().unwrap_or(file))
+            || file.iter().any(|part| part == "node_modules")
+            || tool_folders.iter().any(|folder| file.starts_with(folder))
+            || ["src", "lib"].iter().any(|code| file.starts_with(policy.root().join(code)));
+        policy.read(file).is_allowed() || (is_own && policy.restriction(Access::Read, file).is_none())
+    }
+}
+
+/// Whether the file is someone else's work, which gains no authority by being here.
+pub(super) fn is_borrowed(file: &Resource) -> bool {
+    file.tier() == Tier::Shared || file.module().is_some()
+}
+
+/// A folder with a `tools/` is a project of its own, unless it is the `src/` of one.
+fn open_project(surroundings: &Surroundings) -> Result<Workspace, Error> {
+    let Surroundings { start, tiers, .. } = surroundings;
+    let found = Workspace::open(surroundings)?;
+    let is_own =
+        start.join("tools").is_dir() && *start != found.root() && !found.root().join(config::FILE).exists();
+    if !is_own || tiers.iter().any(|(tier, _)| *tier == Tier::Project) {
+        return Ok(found);
+    }
+    let tiers = tiers.iter().cloned().chain([(Tier::Project, start.clone())]).collect();
+    Ok(Workspace::open(&Surroundings { tiers, ..surroundings.clone() })?)
+}
+
+/// `.agents/data/knowledge`, unless a link leads out of `.agents/`.
+fn shared_knowledge(workspace: &Workspace) -> Option<Utf8PathBuf> {
+    let folder = workspace.tiers().folder(Tier::Shared)?.canonicalize_utf8().ok()?.join("data/knowledge");
+    folder.canonicalize_utf8().ok().filter(|real| *real == folder)
+}
+
+fn grant(list: &mut Option<Grant>, rules: impl IntoIterator<Item = String>) {
+    if let Grant::Only(Rules(granted)) = list.get_or_insert_with(|| Grant::Only(Rules::default())) {
+        granted.extend(rules);
+    }
+}

@@ -1,0 +1,78 @@
+//! Script and HTTP tools.
+
+use bailiwick_host::tools::ErrorKind;
+use bailiwick_policy::Layer;
+use serde_json::json;
+
+use crate::fixture::{Project, Server, options};
+
+#[test]
+fn a_script_runs_confined_with_its_arguments_as_text() {
+    let script = "---\ntype: script\nargs: {path: A file}\nsecrets: [TOKEN]\ntimeout: 2\n---\n```sh\n[ \"$2\" != hang ] || while :; do :; done\nread -r line < \"$2\" || exit 3\necho \"$line $TOKEN\"\n```";
+    let project = Project::new(&[
+        ("tools/show.md", script),
+        ("data/$(a); b", "A\n"),
+        ("private", "P\n"),
+        ("rules.json", r#"{"fs": {"read": "./data"}}"#),
+    ]);
+    let tools = project.open(options());
+    let show = |path: &str| tools.capsule().call("show", &json!({ "path": path }));
+    assert_eq!(show("data/$(a); b").unwrap(), "A [redacted]");
+    assert!(show("private").unwrap_err().to_string().starts_with("the script exited with code 3: "));
+    assert_eq!(show("hang").unwrap_err().kind(), ErrorKind::TimedOut);
+    let narrow = tools
+        .capsule()
+        .narrow(Layer::new("request", serde_json::from_str(r#"{"fs": {"read": false}}"#).unwrap()))
+        .unwrap();
+    assert!(narrow.call("show", &json!({ "path": "data/$(a); b" })).is_err());
+}
+
+#[test]
+fn an_http_tool_stays_beneath_its_base_and_each_redirect_is_judged() {
+    let (api, granted, other) = (Server::start(), Server::start(), Server::start());
+    let file = format!(
+        "---\nbase: http://127.0.0.1:{}/v1\nheaders: {{x-key: '${{TOKEN}}'}}\nquery: {{key: '${{TOKEN}}'}}\n---",
+        api.port
+    );
+    let policy = json!({ "network": { "allow": ([&api, &granted].map(|server| format!("127.0.0.1:{}", server.port))) } });
+    let env = "export const seen = async (): Promise<unknown> => [process.env.TOKEN ?? null, (await axon.tools.api()).status]";
+    let project = Project::new(&[
+        ("tools/api.md", &file),
+        ("modules/lent/tools/lent.md", &file),
+        ("tools/env.ts", env),
+        ("rules.json", &policy.to_string()),
+    ]);
+    let tools = project.open(options());
+    let get = |path: String| {
+        tools.capsule().call("api", &json!({ "path": path, "query": { "key": "mine", "q": "a&b" } }))
+    };
+
+    let answer = get("items".into()).unwrap().to_string();
+    assert!(
+        answer.contains("GET /v1/items?q=a%26b&key=[redacted] ") && !answer.contains("s3cret"),
+        "{answer}"
+    );
+    assert!(api.heads()[0].contains("x-key: t0p/s3cret"));
+    assert_eq!(tools.capsule().call("env.seen", &json!({})).unwrap(), json!([null, 200]));
+
+    get(format!("to/127.0.0.1:{}", granted.port)).unwrap();
+    assert!(!granted.heads()[0].contains("s3cret"));
+    assert!(
+        get(format!("to/127.0.0.1:{}", other.port))
+            .unwrap_err()
+            .to_string()
+            .starts_with("the policy does not allow")
+    );
+    assert!(other.heads().is_empty());
+
+    let before = api.heads().len();
+    for path in ["../admin", "a/%2E%2e%2f..", "http://elsewhere/"] {
+        assert!(get(path.into()).unwrap_err().to_string().contains("beneath"), "{path}");
+    }
+    assert_eq!(
+        tools.capsule().call("api", &json!({ "method": "DELETE" })).unwrap_err().kind(),
+        ErrorKind::InvalidInput
+    );
+    assert!(tools.capsule().call("lent", &json!({})).unwrap_err().to_string().contains("secret `TOKEN`"));
+    assert_eq!(api.heads().len(), before);
+}

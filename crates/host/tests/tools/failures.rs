@@ -1,0 +1,99 @@
+//! Tools that misbehave, and calls in bulk.
+
+use std::time::Duration;
+
+use bailiwick_host::tools::{ErrorKind, Options};
+use serde_json::{Value, json};
+
+use crate::fixture::{Project, on_both};
+
+const TOOL: &str = "import { writeSync, writeFileSync } from 'node:fs'
+    export const bad = {
+        echo: async (value: unknown): Promise<unknown> => value,
+        throws(): void { console.log('about to'); throw new RangeError('too far') },
+        late: (): Promise<void> => new Promise(() => setTimeout(() => { throw new Error('from a timer') })),
+        exits(): void { console.error('bye'); process.exit(7) },
+        loops(): void { for (;;); },
+        bloats(): void { for (const all = []; ; ) all.push(Buffer.alloc(1 << 24, 1)) },
+        garbles: (): Promise<void> => new Promise(() => writeSync(3, 'garbage on the wire')),
+        prints(): string { for (let n = 0; n < 1000; n++) console.log('x'.repeat(n % 2 ? 199_000 : 1000)); return 'done' },
+        circular(): unknown { const all: unknown[] = []; all.push(all); return all },
+        odd: (): unknown => ({ cut: '🦀'.slice(0, 1), text: '\\\\ud83e', big: 1n, set: new Set([1]) }),
+        waits: (): Promise<void> => new Promise(() => axon.signal.addEventListener('abort', () => writeFileSync('out/aborted', ''))),
+    }";
+
+fn project() -> Project {
+    Project::new(&[
+        ("tools/bad.ts", TOOL),
+        ("out/keep", ""),
+        ("rules.json", r#"{"fs": {"write": "./out"}, "limits": {"memory": "400MiB"}}"#),
+    ])
+}
+
+#[test]
+fn each_failure_is_a_structured_result_and_the_next_call_works() {
+    on_both(|options| {
+        let project = project();
+        let tools = project.open(options);
+        let capsule = tools.capsule();
+        let works = || assert_eq!(capsule.call("bad.echo", &json!({ "value": 1 })).unwrap(), 1);
+        for (tool, kind, message, output) in [
+            ("throws", ErrorKind::Failed, "RangeError: too far", "about to"),
+            ("late", ErrorKind::Failed, "from a timer", ""),
+            ("circular", ErrorKind::Failed, "TypeError", ""),
+            ("exits", ErrorKind::Crashed, "exited with code 7", "bye"),
+            ("garbles", ErrorKind::Protocol, "broke the wire protocol", ""),
+            ("loops", ErrorKind::TimedOut, "did not finish", ""),
+            ("waits", ErrorKind::TimedOut, "did not finish", ""),
+        ] {
+            let limit = Duration::from_secs(if kind == ErrorKind::TimedOut { 1 } else { 30 });
+            let error = capsule.with_timeout(limit).call(&format!("bad.{tool}"), &json!({})).unwrap_err();
+            assert!(
+                error.kind() == kind
+                    && error.to_string().contains(message)
+                    && error.output().contains(output),
+                "{tool}: {error:?}"
+            );
+            works();
+        }
+        // A cgroup kills the process; a limit on its data makes the allocation throw.
+        assert!(matches!(
+            capsule.call("bad.bloats", &json!({})).unwrap_err().kind(),
+            ErrorKind::Crashed | ErrorKind::Failed
+        ));
+        assert_eq!(capsule.call("bad.prints", &json!({})).unwrap(), "done");
+        assert_eq!(
+            capsule.call("bad.odd", &json!({})).unwrap(),
+            json!({ "cut": "\u{fffd}", "text": "\\ud83e", "big": "1", "set": [1] })
+        );
+        drop(tools);
+        assert!(project.root().join("out/aborted").exists());
+    });
+}
+
+#[test]
+fn ten_thousand_calls_and_megabytes_of_emoji_come_back_intact() {
+    on_both(|options| {
+        let project = project();
+        let tools = project.open(options);
+        let values: Vec<Value> = (0..10_000)
+            .map(|n| if n % 4000 == 1 { "🦀é\"👩‍👩‍👧".repeat(150_000).into() } else { n.into() })
+            .collect();
+        let calls: Vec<_> = values
+            .iter()
+            .map(|value| tools.capsule().start("bad.echo", &json!({ "value": value })).unwrap())
+            .collect();
+        assert!(calls.into_iter().map(|call| call.wait().unwrap()).eq(values));
+    });
+}
+
+#[test]
+fn a_tool_file_that_throws_as_it_loads_fails_only_its_own_tools() {
+    let project = project();
+    project.write("tools/broken.ts", "throw new Error('no key'); export const f = (): void => {}");
+    on_both(|options: Options| {
+        let tools = project.open(options);
+        assert_eq!(tools.capsule().call("broken.f", &json!({})).unwrap_err().to_string(), "no key");
+        assert_eq!(tools.capsule().call("bad.echo", &json!({ "value": 1 })).unwrap(), 1);
+    });
+}

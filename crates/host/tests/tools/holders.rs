@@ -1,0 +1,77 @@
+//! Whose tools and whose policy: a project's, or an agent's.
+
+use bailiwick_host::tools::{ErrorKind, Holder, Tools};
+use bailiwick_host::workspace::Surroundings;
+use serde_json::json;
+
+use crate::fixture::{Project, names, options};
+
+const FILES: &str = "import { readFileSync, writeFileSync } from 'node:fs'
+    export const files = { read: (path: string): string => readFileSync(path, 'utf8'), write: (path: string): void => writeFileSync(path, '') }";
+
+#[test]
+fn a_config_that_is_wrong_or_reaches_for_a_file_stops_everything() {
+    for (config, reason) in [
+        ("export default defineAgent({ policy: { fs: { reed: true } } })", "unknown field `reed`"),
+        ("export default defineAgent({ polcy: {} })", "did you mean `policy`"),
+        ("export default defineAgent({ policy: { fs: { deny: () => true } } })", "plain data"),
+        ("defineAgent({})", "export default"),
+        ("export default {", "axon.config.ts:1:"),
+        (
+            "import { readFileSync } from 'node:fs'; export default { x: readFileSync('note') }",
+            "does not allow",
+        ),
+    ] {
+        let project = Project::new(&[("axon.config.ts", config), ("note", "")]);
+        let error =
+            Tools::open(&Surroundings::new(project.root()), Holder::Project { policy: None }, options())
+                .unwrap_err();
+        assert!(error.to_string().contains(reason), "{config}: {error}");
+    }
+}
+
+#[test]
+fn a_project_has_its_escalate_function_and_its_ceiling_and_cannot_rewrite_itself() {
+    let config = "export default defineAgent({ policy: { fs: { write: '.' }, escalate: (call) => call.fn === 'write' && call.args[0] === 'asked' } })";
+    let project = Project::new(&[
+        ("axon.config.ts", config),
+        ("src/tools/files.ts", FILES),
+        ("policy.yaml", "fs: {deny: capped}"),
+        (".agents/tools/x.ts", "export const f = (): void => {}"),
+    ]);
+    let tools = Tools::open(
+        &Surroundings::new(project.root().join("src")),
+        Holder::Project { policy: None },
+        options(),
+    )
+    .unwrap();
+    assert_eq!(names(&tools), ["files.read", "files.write"]);
+    let write = |path: &str| {
+        tools.capsule().call("files.write", &json!({ "path": path })).map_err(|error| error.kind())
+    };
+    assert_eq!((write("free"), write("asked")), (Ok(json!(null)), Err(ErrorKind::Refused)));
+    for path in ["capped", "axon.config.ts", "src/tools/new.md"] {
+        assert_eq!(write(path), Err(ErrorKind::Failed), "{path}");
+    }
+}
+
+#[test]
+fn an_agent_has_the_tools_that_it_names_in_its_own_view() {
+    let project = Project::new(&[
+        ("AGENTS.md", "A desk."),
+        ("agents/clerk/agent.md", "---\ntools: [files]\n---\nWork."),
+        ("agents/writer/agent.md", "---\ntools: [disk, shout]\n---\nWork."),
+        ("tools/disk.ts", &FILES.replace("const files", "const disk")),
+        ("tools/other.ts", "export const f = (): void => {}"),
+        ("tools/shout.md", "---\nrun: shout.sh\nargs: {text: What to say}\n---"),
+        ("tools/shout.sh", "echo \"$2\" | tr a-z A-Z"),
+        ("knowledge/fact.md", "F"),
+    ]);
+    let tools =
+        Tools::open(&Surroundings::new(project.root()), Holder::Agent("writer".into()), options()).unwrap();
+    assert_eq!(names(&tools), ["disk.read", "disk.write", "shout"]);
+    let call = |tool: &str, path: &str| tools.capsule().call(tool, &json!({ "path": path }));
+    assert_eq!(call("disk.read", "workspace/knowledge/fact.md").unwrap(), "F");
+    assert!(call("disk.write", "outputs/draft").is_ok() && call("disk.read", "../clerk/agent.md").is_err());
+    assert_eq!(tools.capsule().call("shout", &json!({ "text": "hey" })).unwrap(), "HEY");
+}

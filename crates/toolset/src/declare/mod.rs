@@ -1,0 +1,97 @@
+//! The declaration file: the tools as scripts see them.
+
+mod copier;
+mod printer;
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+
+pub(crate) use self::printer::Printer;
+use crate::Tool;
+use crate::names::quote;
+use crate::syntax::Doc;
+
+const INDENT: &str = "    ";
+
+const HEADER: &str =
+    "// Generated from the tool files by `bailiwick prepare`. Do not edit.\nexport {}\n\ndeclare global {\n";
+
+const AXON: &str = "        /** Aborted when the running call is cancelled or runs out of time. */
+        readonly signal: AbortSignal
+        /** Calls one of the host's own methods. */
+        ask(method: string, input?: unknown): Promise<unknown>
+";
+
+/// A dotted name: a tool, a group of them, or both.
+#[derive(Default)]
+struct Node<'t> {
+    tool: Option<&'t Tool>,
+    children: IndexMap<&'t str, Node<'t>>,
+}
+
+pub(crate) fn file(
+    tools: &[Tool],
+    globals: &BTreeMap<String, String>,
+    types: &BTreeMap<String, String>,
+) -> String {
+    let mut root = Node::default();
+    for tool in tools {
+        tool.name.split('.').fold(&mut root, |node, key| node.children.entry(key).or_default()).tool =
+            Some(tool);
+    }
+    // Indenting within a template literal would change it.
+    let indented = |text: &String| {
+        if text.contains('`') {
+            format!("{INDENT}{text}\n")
+        } else {
+            text.lines().flat_map(|line| [INDENT, line, "\n"]).collect()
+        }
+    };
+    let mut parts: Vec<String> = types.values().map(indented).collect();
+    for (global, name) in globals {
+        parts.extend(name.split('.').try_fold(&root, |node, key| node.children.get(key)).map(|node| {
+            match node.only_tool() {
+                Some(tool) => format!(
+                    "{}{INDENT}function {global}{}\n",
+                    Doc(&tool.comment).indented(INDENT),
+                    tool.signature
+                ),
+                None => format!("{INDENT}const {global}: {}\n", node.object(INDENT)),
+            }
+        }));
+    }
+    let tools = root.object(&INDENT.repeat(2));
+    parts
+        .push(format!("{INDENT}const axon: {{\n{INDENT}{INDENT}readonly tools: {tools}\n{AXON}{INDENT}}}\n"));
+    format!("{HEADER}{}}}\n", parts.join("\n"))
+}
+
+impl Node<'_> {
+    fn only_tool(&self) -> Option<&Tool> {
+        self.tool.filter(|_| self.children.is_empty())
+    }
+
+    fn object(&self, indent: &str) -> String {
+        let inner = format!("{indent}{INDENT}");
+        let method = |key: &str, tool: &Tool| {
+            format!("{}{inner}{key}{};\n", Doc(&tool.comment).indented(&inner), tool.signature)
+        };
+        let members = self.children.iter().map(|(key, node)| {
+            // Unquoted, `new` would declare a constructor.
+            let key = if oxc_syntax::identifier::is_identifier_name(key) && *key != "new" {
+                (*key).to_owned()
+            } else {
+                quote(key)
+            };
+            node.only_tool().map_or_else(
+                || format!("{inner}{key}: {};\n", node.object(&inner)),
+                |tool| method(&key, tool),
+            )
+        });
+        format!(
+            "{{\n{}{indent}}}",
+            self.tool.map(|tool| method("", tool)).into_iter().chain(members).collect::<String>()
+        )
+    }
+}

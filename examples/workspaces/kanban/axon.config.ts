@@ -1,0 +1,6 @@
+export default defineAgent({
+    policy: {
+        fs: { write: ["./data/**"] },
+        tools: { escalate: ["kanban.clear"] },
+    },
+})
