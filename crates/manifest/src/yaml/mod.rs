@@ -7,6 +7,7 @@ mod brackets;
 mod decode;
 mod node;
 mod parse;
+mod surrogates;
 
 pub(crate) use decode::decode;
 pub(crate) use node::{Entry, Meaning, Node, Value};

@@ -10,7 +10,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 use serde_json::Number;
 
-use super::{Entry, Fault, Meaning, Node, Value, brackets};
+use super::{Entry, Fault, Meaning, Node, Value, brackets, surrogates};
 use crate::diagnostic::Problem;
 
 const MAX_DEPTH: usize = 64;
@@ -20,7 +20,7 @@ const VALUE_SIZE: usize = 16;
 
 /// The tree, unless the text is not YAML, and the faults found either way.
 pub(crate) fn parse(text: &str) -> (Option<Node>, Vec<Fault>) {
-    match build(text) {
+    match build(surrogates::join(text).as_deref().unwrap_or(text)) {
         Ok(mut root) => {
             let mut faults = Vec::new();
             settle_keys(&mut root, &mut faults);

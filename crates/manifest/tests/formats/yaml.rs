@@ -60,6 +60,16 @@ fn json_is_read_as_editors_save_it() {
 }
 
 #[test]
+fn json_may_escape_a_character_as_two_halves() {
+    let text = r#"{"fs": {"read": ["\"a\ud83d\ude00\u00e9\u00e9\uD83D\uDE00", "\\\\ud83d"]}}"#;
+    let read = read_policy("p", text).into_result().unwrap().fs.unwrap().read;
+    assert_eq!(read, Some(["\"a😀éé😀", "\\\\ud83d"].into_iter().collect()));
+    let misspelt = r#"{"$schema": "\ud83d\ude00", "fz": {}}"#;
+    assert_eq!(read_policy("p", misspelt).diagnostics[0].column, misspelt.find("fz").unwrap() + 1);
+    assert_eq!(codes(&read_policy("p", r#"{"$schema": "\ud83d"}"#)), ["syntax"]);
+}
+
+#[test]
 fn limits_refuse_what_would_exhaust_memory_or_time() {
     let aliases = format!(
         "a: &a \"{}\"\nb: &b [{}]\nc: [{}]\n",
