@@ -57,7 +57,7 @@ pub enum Error {
     #[error("the plan does not match its key, so it was edited or damaged; plan again")]
     PlanAltered,
 
-    #[error("{folder} is not an image; an image is built in a new or empty folder")]
+    #[error("{folder} is not an image; `apply` builds one, in a new or empty folder")]
     NotAnImage { folder: Utf8PathBuf },
 
     #[error("{folder} lies inside {}, which is copied into it; choose a folder elsewhere", outer.display())]
@@ -82,7 +82,8 @@ pub enum Error {
     WouldDiscard { paths: Vec<String> },
 
     #[error(
-        "the image holds work of {} that has not been harvested:{}\nHarvest it, or apply with --discard",
+        "the image holds work of {} that has not been harvested:{}\nHarvest it, or apply with --discard. \
+         A harvest that misses its spec or cannot read a file does not count",
         session.as_ref().map_or("an unnamed session".to_owned(), |id| format!("the session {id:?}")),
         list(paths)
     )]
@@ -102,6 +103,9 @@ pub enum Error {
 
     #[error("cannot harvest into {folder}: {reason}")]
     BadOutput { folder: Utf8PathBuf, reason: &'static str },
+
+    #[error("cannot harvest into {folder}: `{path}` there is not as a harvest left it; choose a new folder")]
+    OutputEdited { folder: PathBuf, path: String },
 
     /// Everything was still collected, and the harvest lists it.
     #[error("the deliverables do not meet their spec:{}", list(&.0.misses))]

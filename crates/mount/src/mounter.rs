@@ -20,6 +20,7 @@ use crate::{apply, harvest, pin};
 pub struct Mounter {
     cache: Utf8PathBuf,
     pub(crate) start: Option<Utf8PathBuf>,
+    pub(crate) home: Option<Utf8PathBuf>,
     pub(crate) repository_base: Option<String>,
     pub(crate) permits: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     pub(crate) sources: BTreeMap<Slot, Arc<dyn Source>>,
@@ -33,6 +34,7 @@ impl Mounter {
         Self {
             cache: camino::absolute_utf8(&cache).unwrap_or(cache),
             start: None,
+            home: None,
             repository_base: None,
             permits: Arc::new(|_| false),
             sources: BTreeMap::new(),
@@ -57,6 +59,12 @@ impl Mounter {
     #[must_use]
     pub fn start_in(self, folder: impl Into<Utf8PathBuf>) -> Self {
         Self { start: Some(folder.into()), ..self }
+    }
+
+    /// What `~/` stands for at the start of a repository's path. Without this, such a path is an error.
+    #[must_use]
+    pub fn home(self, folder: impl Into<Utf8PathBuf>) -> Self {
+        Self { home: Some(folder.into()), ..self }
     }
 
     /// Fills a slot from the host's own store, whenever a manifest mounts it.

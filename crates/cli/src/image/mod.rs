@@ -35,7 +35,7 @@ pub(crate) enum Command {
     Harvest {
         /// The image's folder
         image: Utf8PathBuf,
-        /// A new or empty folder
+        /// A new or empty folder, or an earlier harvest of the same session
         #[arg(long, value_name = "DIR")]
         out: Utf8PathBuf,
     },
@@ -136,6 +136,9 @@ impl Request {
         let bound = crate::workspace::bind(context, &self.reference, &self.inputs)?;
         // Whoever types the command is the operator, and may name any repository.
         let mut mounter = mounter.permit_repositories(|_| true).start_in(&context.directory);
+        if let Some(home) = home() {
+            mounter = mounter.home(home);
+        }
         let base = self.repo_base.clone().or_else(|| std::env::var("BAILIWICK_REPO_BASE").ok());
         if let Some(base) = base.filter(|base| !base.is_empty()) {
             mounter =
@@ -164,14 +167,19 @@ fn harvest(context: &Context, result: Result<bailiwick_mount::Harvest, Error>, o
         Err(Error::Misses(harvest)) => harvest,
         Err(error) => return Err(Failure::new(error)),
     };
-    harvest.left_out.iter().for_each(|left| note(format_args!("warning: left out {left}")));
+    for left in text::abridged(harvest.left_out.iter().map(|left| format!("left out {left}"))) {
+        note(format_args!("warning: {left}"));
+    }
     context.print(harvest, text::harvest(harvest, out))?;
     Ok(result.map_or_else(|error| Failure::new(error).report(false), |_| ExitCode::SUCCESS))
 }
 
+fn home() -> Option<Utf8PathBuf> {
+    Utf8PathBuf::try_from(std::env::home_dir()?).ok()
+}
+
 fn cache_folder(context: &Context) -> Result<Utf8PathBuf, Failure> {
     let chosen = std::env::var("BAILIWICK_CACHE").ok().filter(|folder| !folder.is_empty());
-    let home = || Utf8PathBuf::try_from(std::env::home_dir()?).ok();
     let usual = || {
         Some(folder_variable("XDG_CACHE_HOME").or_else(|| Some(home()?.join(".cache")))?.join("bailiwick"))
     };

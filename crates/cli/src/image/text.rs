@@ -7,6 +7,9 @@ use bailiwick_mount::{
 use camino::Utf8Path;
 use indicatif::HumanBytes;
 
+/// How many lines of a list that the agent can make endless are shown.
+const MAX_SHOWN: usize = 40;
+
 pub(super) fn plan(plan: &MountPlan) -> String {
     let terms = plan.terms();
     let paths: Vec<_> = plan.entries().iter().map(entry_path).collect();
@@ -62,13 +65,20 @@ pub(super) fn harvest(harvest: &Harvest, out: &Utf8Path) -> String {
     let total = amount(harvest.files.len() as u64, harvest.files.iter().map(|file| file.size).sum());
     let files = harvest.files.iter().map(|file| {
         format!(
-            "  {:.12}  {:>10}  {}",
+            "{:.12}  {:>10}  {}",
             file.digest,
             HumanBytes(file.size).to_string(),
             file.path.escape_debug()
         )
     });
+    let files = abridged(files).map(|line| format!("  {line}"));
     lines([format!("harvested {total} into {out}")].into_iter().chain(files))
+}
+
+/// The start of one of a harvest's lists.
+pub(super) fn abridged(lines: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
+    let rest = lines.len().saturating_sub(MAX_SHOWN);
+    lines.take(MAX_SHOWN).chain((rest > 0).then(|| format!("and {rest} more, listed in harvest.json")))
 }
 
 pub(super) fn pruned(pruned: Pruned) -> String {

@@ -58,3 +58,11 @@ fn a_harvest_with_misses_fails_and_still_lists_what_it_copied() {
             .starts_with("harvested 2 files")
     );
 }
+
+#[test]
+fn a_repository_at_home_is_found_and_a_long_harvest_is_abridged() {
+    let project = Project::new("mounts: {deliverables: true, repos: {work: [{url: ~/origin}]}}");
+    project.sh("mkdir home; mv origin home; bailiwick apply job --into image; cd image/deliverables; touch $(seq 45)");
+    let listing = project.sh("bailiwick harvest image --out out");
+    assert!(listing.ends_with("and 5 more, listed in harvest.json"), "{listing}");
+}

@@ -2,6 +2,7 @@
 
 mod changes;
 mod journal;
+mod marks;
 mod site;
 mod stage;
 mod survey;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::ApplyOptions;
+use super::{ApplyOptions, marks};
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::git::{Checkout, INDEX};
@@ -69,7 +69,7 @@ impl Survey {
         let work = Work::find(&found.record, &found.placed, &found.scanned);
         let (kept, lost) = found.sort_work(&work, &new);
         if !lost.is_empty() && !options.discard {
-            let paths = name_work(&found.record, &lost);
+            let paths = name_work(&lost);
             if !found.changes_hands {
                 return Err(Error::WouldDiscard { paths });
             } else if !image.is_some_and(|image| work.is_harvested(image)) {
@@ -131,12 +131,12 @@ impl Found {
         let indexes =
             indexes.filter(|index| !is_handed_on(index) && scanned.get(index).is_some_and(Node::is_file));
         let forgiven = indexes.filter_map(|index| Some((index.clone(), Some(placed.get(index)?.clone()))));
-        let spoiled = scan.into_restricted().into_iter().filter_map(|restricted| {
-            let path = restricted.path.strip_prefix(image.root.path()).ok()?;
-            let is_spoiled = is_handed_on(path) || !restricted.is_readable && record.terms.is_read_only(path);
-            (is_spoiled && placed.get(path).is_some()).then(|| path.to_owned())
+        let locked = scan.into_locked().into_iter().filter_map(|locked| {
+            let path = locked.strip_prefix(image.root.path()).ok()?;
+            (record.terms.is_read_only(path) && placed.get(path).is_some()).then(|| path.to_owned())
         });
-        let mut spoiled = Vec::from_iter(spoiled.collect::<BTreeSet<_>>());
+        let marked = changes_hands.then(|| marks::marked(&image.root, &record, &placed, &scanned));
+        let mut spoiled = Vec::from_iter(locked.chain(marked.unwrap_or_default()).collect::<BTreeSet<_>>());
         spoiled.dedup_by(|inner, outer| inner.starts_with(outer));
         let spoiled =
             spoiled.into_iter().map(|path| (path, Some(Node::new(Kind::Other(Oddity::Unreadable)))));
@@ -221,10 +221,12 @@ fn is_replanned(change: &Difference<'_>, planned: &Node) -> bool {
     change.before.map(Node::digest) != planned.get(&change.path).map(Node::digest)
 }
 
-/// The files that some work consists of, with a repository's commits and settings as one `.git`.
-fn name_work(record: &Record, work: &[&Difference<'_>]) -> Vec<String> {
-    let name =
-        |path: &Path| shown(record.git_folder_at(path).as_deref().unwrap_or(path)).escape_debug().to_string();
+/// The files that some work consists of, with any repository's commits and settings as one `.git`.
+fn name_work(work: &[&Difference<'_>]) -> Vec<String> {
+    let name = |path: &Path| {
+        let git = path.ancestors().filter(|above| above.ends_with(".git")).last();
+        shown(git.unwrap_or(path)).escape_debug().to_string()
+    };
     let is_small = |node: &&Node| (1..MAX_NAMED as u64).contains(&node.files());
     let files = work.iter().flat_map(|change| match change.after.filter(is_small) {
         Some(node) => node.leaves(&change.path).iter().map(|(path, _)| name(path)).collect(),

@@ -6,6 +6,7 @@ use bailiwick_resolve::Repo;
 use camino::Utf8Path;
 
 use crate::error::{Error, Result};
+use crate::mounter::Mounter;
 use crate::path::real_path;
 
 /// Where a repository is. It has no `Debug`, as it may hold a password.
@@ -33,8 +34,8 @@ impl Address {
         Self { url: address.scrub(url), ..address }
     }
 
-    /// Reads a manifest's `url`. `start` is where a path from an input starts, and `base` what `owner/repo` follows.
-    pub(crate) fn locate(repo: &Repo, start: Option<&Utf8Path>, base: Option<&str>) -> Result<Self> {
+    /// Reads a manifest's `url`.
+    pub(crate) fn locate(repo: &Repo, mounter: &Mounter) -> Result<Self> {
         let written = repo.url.trim();
         let address = Self::new(written);
         let before_path = written.split('/').next().unwrap_or_default();
@@ -45,11 +46,16 @@ impl Address {
         if before_path.contains(':') {
             return Ok(address);
         }
-        let start = repo.base.as_deref().filter(|_| !repo.from_input).or(start);
+        if let Some(rest) = written.strip_prefix("~/") {
+            let home = mounter.home.as_ref().filter(|home| home.is_absolute());
+            let home = home.ok_or_else(|| address.fault("it starts with ~/, and no home folder is set"))?;
+            return Self::local(&home.join(rest.trim_start_matches('/')));
+        }
+        let start = repo.base.as_deref().filter(|_| !repo.from_input).or(mounter.start.as_deref());
         let path = start.map_or_else(|| written.into(), |start| start.join(written));
         let is_short =
             written.split('/').count() > 1 && written.split('/').all(|name| !matches!(name, "" | "." | ".."));
-        match base {
+        match mounter.repository_base.as_deref() {
             Some(base) if is_short => {
                 let separator = if base.ends_with(['/', ':']) { "" } else { "/" };
                 Ok(Self::new(&format!("{base}{separator}{written}")))
@@ -57,9 +63,13 @@ impl Address {
             None if is_short && !(path.is_absolute() && path.exists()) => Err(address.fault(format_args!(
                 "there is no folder {path}, and no base is set for owner/repo (--repo-base)"
             ))),
-            _ if path.is_absolute() => Ok(Self { url: real_path(&path)?.into_string(), credentials: None }),
+            _ if path.is_absolute() => Self::local(&path),
             _ => Err(address.fault("it is a relative path, and the host gives no folder to start from")),
         }
+    }
+
+    fn local(path: &Utf8Path) -> Result<Self> {
+        Ok(Self { url: real_path(path)?.into_string(), credentials: None })
     }
 
     /// A git setting under which the shown URL reaches the written one, so that git stores only the former.

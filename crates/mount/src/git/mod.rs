@@ -4,6 +4,7 @@
 
 mod address;
 mod checkout;
+mod history;
 mod index;
 mod mirror;
 mod patch;
@@ -53,7 +54,8 @@ const LOCATIONS: [&str; 11] = [
 /// Settings that override the user's: nothing extra runs, and a checkout is the same on every machine.
 const SETTINGS: [&str; 17] = [
     "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
+    // Before 2.36, git would take `false` for the name of a program.
+    "core.fsmonitor=",
     "protocol.ext.allow=never",
     "protocol.fd.allow=never",
     "gc.auto=0",

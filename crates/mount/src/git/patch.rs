@@ -1,4 +1,4 @@
-//! Turning the changes to a clone into a patch, and its new commits into a bundle.
+//! Turning the changes to a clone into a patch.
 //!
 //! Git is never shown the agent's repository. It works in a scratch folder, on copies of regular files, with no
 //! settings but ours: so no hook, filter, alternate or link that the agent planted has any effect.
@@ -17,13 +17,13 @@ use crate::error::{During, Result};
 use crate::tree::{Dir, Node, Writer};
 
 pub(crate) struct Patcher<'a> {
-    commit: &'a str,
+    pub(super) commit: &'a str,
     address: Address,
     /// The agent's clone, and the tree of it that may be copied.
-    clone: (Dir, &'a Node),
-    scratch: Dir,
+    pub(super) clone: (Dir, &'a Node),
+    pub(super) scratch: Dir,
     /// Keeps the mirror's packs in place, where the original commit is read from there.
-    mirror: Option<File>,
+    pub(super) mirror: Option<File>,
 }
 
 impl<'a> Patcher<'a> {
@@ -57,7 +57,7 @@ impl<'a> Patcher<'a> {
         Ok(folder)
     }
 
-    fn make_git_folder(
+    pub(super) fn make_git_folder(
         &self,
         name: &str,
         borrowed: Option<&Path>,
@@ -74,7 +74,7 @@ impl<'a> Patcher<'a> {
         borrowed.map_or(Ok(()), |objects| info.write("alternates", objects.as_os_str().as_bytes()))
     }
 
-    fn git(&self, name: &str) -> Git<'_> {
+    pub(super) fn git(&self, name: &str) -> Git<'_> {
         self.git_in(name, name)
     }
 
@@ -134,32 +134,10 @@ impl<'a> Patcher<'a> {
         ];
         self.git_in("base", "tree").args(diff).args([self.commit, "--"]).stdout(output).run().map(drop)
     }
-
-    /// Bundles the commits that the agent made, on whatever branch. Returns whether there were any.
-    pub(crate) fn bundle(&self, placed: &Node, output: &Path) -> Result<bool> {
-        let is_new = |path: &Path, node: &Node| placed.get(path).is_none_or(|old| !old.same(node));
-        let base = self.scratch.path().join("base/.git/objects");
-        self.make_git_folder("history", Some(&base), &mut |path, node| {
-            let is_reference = [".git/refs", ".git/HEAD", ".git/packed-refs", ".git/shallow"]
-                .iter()
-                .any(|start| path.starts_with(start));
-            is_reference || is_object(path) && self.mirror.is_some() && is_new(path, node)
-        })?;
-        let range = ["--branches", "--glob=refs/stash*", "HEAD", "--not", "--remotes", self.commit];
-        if self.git("history").args(["rev-list", "--max-count=1"]).args(range).run()?.is_empty() {
-            return Ok(false);
-        }
-        self.git("history")
-            .args(["bundle", "create", "--quiet"])
-            .args([output])
-            .args(range)
-            .run()
-            .map(|_| true)
-    }
 }
 
 /// A loose object, a pack or a pack's index; not `objects/info`, which can point elsewhere.
-fn is_object(path: &Path) -> bool {
+pub(super) fn is_object(path: &Path) -> bool {
     let folder = path.strip_prefix(".git/objects").ok().and_then(Path::parent).map(Path::as_os_str);
     let is_packed = path.extension().is_some_and(|extension| extension == "pack" || extension == "idx");
     folder.is_some_and(|folder| folder.len() == 2 || folder == "pack" && is_packed)
@@ -170,7 +148,7 @@ fn is_rules(path: &Path) -> bool {
         && !path.iter().any(|name| name == ".git")
 }
 
-fn paths(output: &[u8]) -> BTreeSet<PathBuf> {
+pub(super) fn paths(output: &[u8]) -> BTreeSet<PathBuf> {
     let paths = output.split(|&byte| byte == 0).filter(|path| !path.is_empty());
     paths.map(|path| OsStr::from_bytes(path.strip_prefix(b"./").unwrap_or(path)).into()).collect()
 }

@@ -1,6 +1,7 @@
 //! Checking harvested files against a deliverable spec.
 
 use std::fmt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use bailiwick_manifest::{ContentKind, ContractFile, DeliverableSpec, Slot, TargetSlot};
@@ -101,7 +102,8 @@ fn check_content(file: &ContractFile, path: &Path, size: u64, validator: Option<
     let text = match std::fs::read_to_string(path) {
         Ok(_) if !is_json(file) => return Vec::new(),
         Ok(text) => text,
-        Err(error) => return vec![format!("not text: {error}")],
+        Err(error) if error.kind() == ErrorKind::InvalidData => return vec!["not text in UTF-8".to_owned()],
+        Err(error) => return vec![format!("not readable: {error}")],
     };
     match (serde_json::from_str(text.trim_start_matches('\u{feff}')), validator) {
         (Err(error), _) => vec![format!("not valid JSON: {error}")],

@@ -76,7 +76,7 @@ pub struct Patch {
     pub commit: String,
     /// A file for `git apply` that gives the work tree as the agent left it, if that differs from the commit.
     pub patch: Option<String>,
-    /// A file for `git fetch` with the agent's commits, if it made any.
+    /// A file for `git fetch` with the agent's commits, tags, stashes and staged content, if there are any.
     pub bundle: Option<String>,
 }
 
@@ -114,7 +114,9 @@ pub(crate) fn harvest(cache: &Cache<'_>, folder: &Utf8Path, out: &Utf8Path) -> R
     if !harvest.misses.is_empty() {
         return Err(Error::Misses(Box::new(harvest)));
     }
-    work.mark_harvested(&image)?;
+    if work.is_readable() {
+        work.mark_harvested(&image)?;
+    }
     Ok(harvest)
 }
 

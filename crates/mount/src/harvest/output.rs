@@ -1,11 +1,16 @@
 //! The folder that a harvest goes into. It is filled through a draft inside it, so a failure leaves it as it was.
 
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
+
 use camino::Utf8Path;
 use tempfile::TempDir;
 
 use super::{Harvest, LISTING};
+use crate::digest::Digest;
 use crate::error::{During, Error, Result, if_found};
-use crate::tree::Dir;
+use crate::path::shown;
+use crate::tree::{Dir, Hashing, Kind, Node, Scan};
 
 const DRAFT_PREFIX: &str = ".harvest-";
 
@@ -14,8 +19,8 @@ pub(super) struct Output {
     /// What will be moved into the folder.
     pub(super) draft: Dir,
     pub(super) scratch: Dir,
-    /// The top-level names that an earlier harvest of this session wrote.
-    outdated: Vec<String>,
+    /// The files that an earlier harvest of this session wrote.
+    outdated: HashMap<String, Digest>,
     _cleanup: TempDir,
 }
 
@@ -32,8 +37,10 @@ impl Output {
         let earlier =
             if_found(folder.read(LISTING))?.and_then(|bytes| serde_json::from_slice::<Harvest>(&bytes).ok());
         let outdated = match earlier {
-            _ if is_empty => Vec::new(),
-            Some(earlier) if earlier.image == image && earlier.began == began => earlier.top_names(),
+            _ if is_empty => HashMap::new(),
+            Some(earlier) if earlier.image == image && earlier.began == began => {
+                earlier.files.into_iter().map(|file| (file.path, file.digest)).collect()
+            }
             Some(_) => {
                 return refuse("it holds the harvest of another image or session; choose a new folder");
             }
@@ -49,23 +56,25 @@ impl Output {
     pub(super) fn publish(self, harvest: &Harvest) -> Result<()> {
         let names = self.draft.names()?;
         self.draft.write(LISTING, format!("{:#}\n", serde_json::json!(harvest)).as_bytes())?;
-        for name in &self.outdated {
-            self.folder.remove(name)?;
-        }
+        let tops = self.outdated.keys().filter_map(|path| path.split_once('/')).map(|(top, _)| top);
+        let tops = tops.filter(|top| !matches!(*top, "" | "." | "..")).map(OsString::from);
+        let replaced: BTreeSet<_> = tops.chain(names.iter().cloned()).collect();
+        replaced.iter().try_for_each(|name| self.check_replaceable(name))?;
+        replaced.iter().try_for_each(|name| self.folder.remove(name))?;
         for name in names {
-            self.folder.remove(&name)?;
             self.draft.rename(&name, &self.folder, &name)?;
         }
         self.draft.rename(LISTING, &self.folder, LISTING)
     }
-}
 
-impl Harvest {
-    fn top_names(&self) -> Vec<String> {
-        let tops = self.files.iter().filter_map(|file| file.path.split_once('/')).map(|(top, _)| top);
-        let mut names: Vec<_> =
-            tops.filter(|top| !matches!(*top, "" | "." | "..")).map(str::to_owned).collect();
-        names.dedup();
-        names
+    /// Refuses to replace a file that someone has added or edited since the earlier harvest.
+    fn check_replaceable(&self, name: &OsStr) -> Result<()> {
+        let found = Scan::new(Hashing::Everything, &|_| {}).entry(&self.folder, name, None, 0)?;
+        let is_ours = |path: &str, node: &Node| matches!(&node.kind, Kind::File { digest, .. } if self.outdated.get(path) == Some(digest));
+        let files = found.iter().flat_map(|found| found.leaves(name.as_ref()));
+        match files.map(|(path, node)| (shown(&path), node)).find(|(path, node)| !is_ours(path, node)) {
+            Some((path, _)) => Err(Error::OutputEdited { folder: self.folder.path().to_owned(), path }),
+            None => Ok(()),
+        }
     }
 }

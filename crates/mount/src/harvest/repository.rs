@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Collector, Patch};
+use super::{Collector, OTHER, Patch};
 use crate::digest::Digest;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::{Patcher, Repository};
 use crate::path::ImagePath;
 use crate::pin::LeftOut;
@@ -38,7 +38,8 @@ impl Collector<'_> {
 
         let ignored = patcher.ignored(&sorted.new)?;
         sorted.written.retain(|file| !ignored.contains(file));
-        self.report_ignored(path.as_path(), &changes, &ignored);
+        // They would spoil the patch, but a reset removes them, so they are copied as other work.
+        self.others.extend(ignored.iter().map(|file| path.as_path().join(file)));
 
         let (way, name) = path.as_str().rsplit_once('/').unwrap_or((".", path.as_str()));
         let folder = Path::new(way)
@@ -52,8 +53,7 @@ impl Collector<'_> {
         }
         let has_bundle = history.iter().any(|change| change.path.starts_with(".git/objects"))
             && patcher.bundle(placed, &folder.path().join(&bundle)).unwrap_or_else(|error| {
-                let reason = format!("a history that git cannot read: {error}");
-                self.left_out.push(LeftOut::new(&path.as_path().join(".git"), reason));
+                self.keep_raw_history(path.as_path(), &history, &error);
                 false
             });
         Ok((has_patch || has_bundle).then(|| Patch {
@@ -92,17 +92,15 @@ impl Collector<'_> {
         sorted
     }
 
-    /// Names a folder, and not each of its files, where all of them are ignored.
-    fn report_ignored(&mut self, clone: &Path, changes: &[Difference<'_>], ignored: &BTreeSet<PathBuf>) {
-        for change in changes {
-            let inside =
-                ignored.range(change.path.clone()..).take_while(|file| file.starts_with(&change.path));
-            let inside: Vec<_> = inside.collect();
-            let is_whole =
-                !inside.is_empty() && change.after.is_some_and(|node| node.files() == inside.len() as u64);
-            let paths = if is_whole { vec![&change.path] } else { inside };
-            self.left_out
-                .extend(paths.into_iter().map(|path| LeftOut::new(&clone.join(path), "ignored by git")));
-        }
+    /// Copies the new objects and references as they are, for someone to recover by hand.
+    fn keep_raw_history(&mut self, clone: &Path, history: &[Difference<'_>], error: &Error) {
+        let kept = [".git/objects", ".git/refs", ".git/logs", ".git/packed-refs"];
+        let files = history.iter().filter_map(|change| Some(change.after?.leaves(&change.path))).flatten();
+        let files = files.map(|(file, _)| file).filter(|file| {
+            kept.iter().any(|start| file.starts_with(start)) && !file.starts_with(".git/objects/info")
+        });
+        self.others.extend(files.map(|file| clone.join(file)));
+        let reason = format!("a history that git cannot read, whose new files are under {OTHER}/: {error}");
+        self.left_out.push(LeftOut::new(&clone.join(".git"), reason));
     }
 }

@@ -8,7 +8,7 @@ use crate::digest::Digest;
 use crate::error::Result;
 use crate::git::INDEX;
 use crate::path::{CONTEXT_FILE, ImagePath, RECORD_FOLDER};
-use crate::tree::{Difference, Node, differences};
+use crate::tree::{Difference, Kind, Node, Oddity, differences};
 
 /// What a scan of an image passes over. The last is there when the image is a filesystem of its own.
 const UNTRACKED: [&str; 3] = [RECORD_FOLDER, CONTEXT_FILE, "lost+found"];
@@ -63,6 +63,13 @@ impl<'a> Work<'a> {
     pub(crate) fn is_valuable(&self, change: &Difference<'_>) -> bool {
         change.after.is_some_and(|node| node.files() > 0)
             || change.before.is_some() && self.record.is_in_repository(&change.path)
+    }
+
+    /// Whether a harvest can get at all of it.
+    pub(crate) fn is_readable(&self) -> bool {
+        let mut files =
+            self.changes.iter().filter_map(|change| change.after).flat_map(|node| node.leaves(Path::new("")));
+        !files.any(|(_, file)| matches!(file.kind, Kind::Other(Oddity::Unreadable | Oddity::TooDeep)))
     }
 
     fn fingerprint(&self) -> String {

@@ -66,7 +66,7 @@ pub(crate) fn pin(mounter: &Mounter, bound: &Bound, uploads: &[Utf8PathBuf]) -> 
         pinned.add_files(&cache, slot.into(), source::fetch(&cache, &**source, slot, bound)?)?;
     }
     for (path, repo) in repositories(bound)? {
-        let address = Address::locate(repo, mounter.start.as_deref(), mounter.repository_base.as_deref())?;
+        let address = Address::locate(repo, mounter)?;
         if repo.from_input && !(mounter.permits)(&address.url) {
             return Err(Error::RepositoryNotPermitted { url: Address::new(&repo.url).url });
         }

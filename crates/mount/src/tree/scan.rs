@@ -33,14 +33,7 @@ pub(crate) struct Scan<'a> {
     progress: Reporter<'a>,
     started: i64,
     effort: AtomicU64,
-    restricted: Mutex<Vec<Restricted>>,
-}
-
-/// A file or folder that its owner may not both read and write. Trees hold no such modes.
-pub(crate) struct Restricted {
-    /// Beneath the scanned folder's own path.
-    pub(crate) path: PathBuf,
-    pub(crate) is_readable: bool,
+    locked: Mutex<Vec<PathBuf>>,
 }
 
 impl<'a> Scan<'a> {
@@ -54,7 +47,7 @@ impl<'a> Scan<'a> {
             progress,
             started: now(),
             effort: AtomicU64::new(0),
-            restricted: Mutex::default(),
+            locked: Mutex::default(),
         }
     }
 
@@ -109,17 +102,17 @@ impl<'a> Scan<'a> {
 
     fn note_mode(&self, dir: &Dir, name: &OsStr, stat: &Stat) {
         let reading = if file_type(stat).is_dir() { 0o500 } else { 0o400 };
-        let has = |bits| stat.st_mode & bits == bits;
         if self.hashing == Hashing::Familiar
-            && !has(reading | 0o200)
-            && let Ok(mut restricted) = self.restricted.lock()
+            && stat.st_mode & reading != reading
+            && let Ok(mut locked) = self.locked.lock()
         {
-            restricted.push(Restricted { path: dir.path().join(name), is_readable: has(reading) });
+            locked.push(dir.path().join(name));
         }
     }
 
-    pub(crate) fn into_restricted(self) -> Vec<Restricted> {
-        self.restricted.into_inner().unwrap_or_default()
+    /// What its owner may not read, beneath the scanned folder's own path. Trees hold no such modes.
+    pub(crate) fn into_locked(self) -> Vec<PathBuf> {
+        self.locked.into_inner().unwrap_or_default()
     }
 
     fn list(&self, dir: &Dir, stat: &Stat, earlier: Option<&Node>, depth: usize) -> Result<Node> {

@@ -115,10 +115,8 @@ fn a_patch_takes_the_original_commit_to_the_agents_work_tree() {
         }
         let harvest = world.harvest("out").unwrap();
         assert_eq!(harvest.patches[0].commit, commit);
-        assert_eq!(
-            harvest.left_out.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            ["repos/app/build/junk: ignored by git"]
-        );
+        assert_eq!(harvest.left_out, []);
+        assert_eq!(world.sh("cd out/other; grep -r '' ."), "./repos/app/build/junk:junk");
 
         let replay = "git clone -q origin replay; cd replay; git apply --index ../out/repos/app.patch
             git fetch -q ../out/repos/app.bundle main; git log -1 --format=%s FETCH_HEAD
@@ -167,4 +165,69 @@ fn a_harvest_overwrites_only_its_own_earlier_self() {
     fails(world.harvest("project"), &["not empty"]);
     fails(world.harvest("image/deliverables/out"), &["inside the image"]);
     fails(world.mounter.harvest(world.root.join("project"), world.root.join("new")), &["not an image"]);
+}
+
+#[test]
+fn ignored_files_outlive_the_next_session() {
+    let world = World::full();
+    world.apply_for("first").unwrap();
+    world.write("image/repos/app/build/results.csv", "1,2");
+    assert_eq!(world.harvest("out").unwrap().patches, []);
+    world.apply_for("second").unwrap();
+    assert!(!world.has("image/repos/app/build"));
+    assert_eq!(world.read("out/other/repos/app/build/results.csv"), "1,2");
+}
+
+#[test]
+fn work_that_only_the_git_folder_holds_is_bundled() {
+    for (work, reference) in [
+        ("git checkout -q --detach; git commit -qam x; git tag mine; git checkout -q main", "tags/mine"),
+        ("git stash -q; echo later > a.txt; git stash -q", "harvest/stash-1"),
+        ("git add a.txt; echo one > a.txt", "harvest/staged"),
+        (
+            "git worktree add -q --detach ../wt; cp a.txt ../wt; git -C ../wt commit -qam x",
+            "harvest/worktree-1",
+        ),
+    ] {
+        let world = World::full();
+        world.apply();
+        world.sh(&format!("cd image/repos/app; echo mine > a.txt; {work}"));
+        world.harvest("out").unwrap();
+        let fetch = "cd origin; git fetch -q ../out/repos/app.bundle 'refs/*:refs/got/*'";
+        assert_eq!(world.sh(&format!("{fetch}; git show refs/got/{reference}:a.txt")), "mine");
+    }
+}
+
+#[test]
+fn the_origins_tags_and_an_index_like_the_work_tree_make_no_bundle() {
+    let world = World::full();
+    world.origin("git checkout -q --detach; echo release > a.txt");
+    world.origin("git tag -am release v1; git checkout -q main");
+    world.apply();
+    world.sh("cd image/repos/app; echo mine > a.txt; git add a.txt; echo unstaged > src/b.txt");
+    assert_eq!(world.harvest("out").unwrap().patches[0].bundle, None);
+}
+
+#[test]
+fn a_history_that_git_cannot_read_is_copied_as_it_is() {
+    let world = World::full();
+    world.apply();
+    let commit = world.sh("cd image/repos/app; git commit -qm mine --allow-empty; git rev-parse HEAD
+        printf '%040d\n' 1 > .git/refs/heads/broken");
+    assert!(world.harvest("out").unwrap().left_out[0].reason.contains("history"));
+    world.sh(&format!("cp -rn out/other/repos/app/.git/objects origin/.git; git -C origin show {commit}"));
+}
+
+#[test]
+fn a_harvest_replaces_no_file_that_someone_added_or_edited() {
+    for path in ["deliverables/mine.txt", "deliverables/draft/notes.md", "other/mine.txt"] {
+        let world = World::full();
+        world.apply();
+        world.harvest("out").unwrap();
+        world.write(&format!("out/{path}"), "mine");
+        world.write("image/.memory/notes", "new");
+        let before = world.content("out");
+        fails(world.harvest("out"), &[path, "choose a new folder"]);
+        assert_eq!(world.content("out"), before);
+    }
 }

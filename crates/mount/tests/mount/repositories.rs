@@ -172,3 +172,14 @@ fn a_damaged_or_stale_checkout_in_the_cache_is_not_copied() {
     world.apply();
     assert_eq!(world.read("image/repos/app/a.txt"), "one\r\n");
 }
+
+#[test]
+fn a_path_may_start_at_the_home_folder() {
+    let world = World::with("mounts: {repos: {work: [{url: ~/origin}]}}");
+    world.origin("echo one > file");
+    fails(world.try_plan(), &["~/origin", "no home folder"]);
+    let mounter = world.mounter.clone().home(&world.root).repository_base("/elsewhere");
+    let plan = mounter.plan(&world.bound(), &[]).unwrap();
+    mounter.apply(&plan, world.root.join("image"), &ApplyOptions::default()).unwrap();
+    assert_eq!(world.read("image/repos/origin/file"), "one\n");
+}

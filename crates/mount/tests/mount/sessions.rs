@@ -1,6 +1,7 @@
 //! One image, one session's work.
 
-use bailiwick_mount::{ApplyOptions, Outcome};
+use bailiwick_mount::{ApplyOptions, Error, Outcome};
+use rustix::fs::XattrFlags;
 
 use crate::world::{World, fails};
 
@@ -85,4 +86,42 @@ fn an_occupied_image_is_updated_but_never_reset() {
     drop(occupancy);
     world.apply_for("second").unwrap();
     fails(image.occupy(), &["another session"]);
+}
+
+#[test]
+fn modes_and_attributes_do_not_reach_another_session() {
+    let world = World::full();
+    world.apply_for("first").unwrap();
+    assert_eq!(world.apply_for("second").unwrap().outcome, Outcome::Unchanged);
+    let modes = "cd image; find deliverables repos .memory -printf '%p %m\n' | sort";
+    let fresh = world.sh(modes);
+    world.sh("cd image; chmod 1777 .memory repos/app/src; chmod 606 repos/app/a.txt");
+    let labelled = ["deliverables", "repos/app/.gitignore"].map(|path| world.root.join("image").join(path));
+    for path in &labelled {
+        rustix::fs::setxattr(path.as_std_path(), "user.note", b"secret", XattrFlags::empty()).unwrap();
+    }
+    world.apply_for("third").unwrap();
+    assert_eq!(world.sh(modes), fresh);
+    for path in &labelled {
+        let note = rustix::fs::getxattr(path.as_std_path(), "user.note", &mut [0u8; 16][..]);
+        assert!(note.is_err(), "{path}");
+    }
+}
+
+#[test]
+fn work_that_a_harvest_could_not_reach_still_stops_another_session() {
+    let world = World::full();
+    world.apply_for("first").unwrap();
+    world.write(&format!("image/deliverables/{}out.md", "d/".repeat(110)), "deep");
+    assert!(world.harvest("out").unwrap().left_out[0].reason.contains("deep"));
+    fails(world.apply_for("second"), &["not been harvested", "cannot read"]);
+}
+
+#[test]
+fn a_nested_repository_is_named_once() {
+    let world = World::full();
+    world.apply_for("first").unwrap();
+    world.sh("git init -q image/repos/app/inner");
+    let Err(Error::Unharvested { paths, .. }) = world.apply_for("second") else { panic!("it should stop") };
+    assert_eq!(paths, ["repos/app/inner/.git"]);
 }
