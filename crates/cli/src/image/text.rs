@@ -53,7 +53,10 @@ pub(super) fn applied(plan: &MountPlan, applied: &Applied, folder: &Utf8Path) ->
     let total = |changes: &[&Change]| {
         amount(changes.iter().map(|c| c.files).sum(), changes.iter().map(|c| c.bytes).sum())
     };
-    let removed = if removed.is_empty() { String::new() } else { format!("; removed {}", total(&removed)) };
+    let removed = match removed.iter().any(|change| change.files > 0) {
+        true => format!("; removed {}", total(&removed)),
+        false => String::new(),
+    };
     let heading = match applied.outcome {
         Outcome::Applied => format!("applied {} to {folder}: wrote {}{removed}", name(plan), total(&written)),
         Outcome::Unchanged => format!("unchanged: {folder} already holds {}", name(plan)),

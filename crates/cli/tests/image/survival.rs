@@ -118,6 +118,7 @@ fn a_disk_that_really_fills_leaves_the_old_image() {
         diff -r start disk/image; rm disk/filler
         bailiwick apply job --into disk/image >/dev/null; cat disk/image/deliverables/*"#;
     let said = project.sh(&format!("mkdir disk; unshare -Urm sh -ec '{script}'"));
+    assert!(said.contains("cannot write references/kb/docs/large: "), "{said}");
     let lines: Vec<_> = said
         .lines()
         .map(|line| if line.contains("No space left on device") { "full" } else { line })

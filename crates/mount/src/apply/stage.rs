@@ -9,7 +9,7 @@ use serde_json::json;
 use super::ApplyOptions;
 use super::journal::{Journal, Move};
 use super::survey::Survey;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::INDEX;
 use crate::image::record::{Locked, PLACED, PLAN, RECORD, Record, STAGING};
 use crate::path::{CONTEXT_FILE, RECORD_FOLDER};
@@ -48,7 +48,10 @@ impl<'a> Stage<'a> {
             let is_clone = checkouts.keys().any(|path| path.overlaps(&difference.path));
             let writer = Writer::new(self.progress).dating(earlier.filter(|_| is_clone));
             let write = |node| writer.write(&node, &self.staging, number.to_string().as_ref());
-            Ok((difference.path.clone(), target.extract(&difference.path).map(write).transpose()?))
+            let written = target.extract(&difference.path).map(write).transpose().map_err(|error| {
+                renamed(error, &self.staging.path().join(number.to_string()), &difference.path)
+            })?;
+            Ok((difference.path.clone(), written))
         });
         self.result = self.result.edited(written.collect::<Result<Vec<_>>>()?);
         self.moves.extend(differences.iter().map(|difference| Move {
@@ -105,6 +108,16 @@ impl<'a> Stage<'a> {
     pub(super) fn into_journal(self) -> Journal {
         Journal { surveyed: self.survey.started, moves: self.moves }
     }
+}
+
+/// Names a file by its path in the image, and not by its number under `staging/`.
+fn renamed(mut error: Error, staged: &Path, shown: &Path) -> Error {
+    if let Error::Io { path, .. } = &mut error
+        && let Ok(rest) = path.strip_prefix(staged)
+    {
+        *path = shown.iter().chain(rest).collect();
+    }
+    error
 }
 
 /// A rename changes a file's stamp. Where reading the moved files again would be slow, this stores their new stamps.

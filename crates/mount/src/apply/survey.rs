@@ -67,7 +67,7 @@ impl Survey {
             _ => Found::nothing(&new),
         };
         let work = Work::find(&found.record, &found.placed, &found.scanned);
-        let (kept, lost) = found.sort_work(&work, &new);
+        let (kept, lost) = found.sort_work(&work, plan, &new);
         if !lost.is_empty() && !options.discard {
             let paths = name_work(&lost);
             if !found.changes_hands {
@@ -148,6 +148,7 @@ impl Found {
     fn sort_work<'a>(
         &self,
         work: &'a Work<'a>,
+        plan: &MountPlan,
         new: &Record,
     ) -> (Vec<&'a Difference<'a>>, Vec<&'a Difference<'a>>) {
         let roots = || new.terms.read_only.iter().chain(&new.terms.writable).chain(new.repositories.keys());
@@ -157,8 +158,17 @@ impl Found {
                 && roots().any(|root| root.as_path().starts_with(&change.path))
         };
         let changes = work.changes.iter().filter(|change| !is_damage(change));
-        let (kept, mut lost): (Vec<_>, Vec<_>) =
-            changes.partition(|change| !self.changes_hands && self.has_place(change, new));
+        // New files in a persistence path outlive a change of the commit around them.
+        let persists = |change: &Difference<'_>| {
+            let mut folders = plan.entries().iter().filter(|entry| entry.content == Content::Folder);
+            change.before.is_none()
+                && new.git_folder_at(&change.path).is_none()
+                && folders.any(|entry| {
+                    entry.path.covers(&change.path) && new.is_in_repository(entry.path.as_path())
+                })
+        };
+        let (kept, mut lost): (Vec<_>, Vec<_>) = changes
+            .partition(|change| !self.changes_hands && (self.has_place(change, new) || persists(change)));
         lost.retain(|change| work.is_valuable(change));
         (kept, lost)
     }

@@ -47,6 +47,7 @@ impl<'a> Patcher<'a> {
             objects.is_none() && is_object(path)
         })?;
         patcher.git("base").args(["read-tree", commit]).run()?;
+        patcher.make_git_folder("rules", None, &mut |path, _| is_rules(path) || path == Path::new(INDEX))?;
         Ok(patcher)
     }
 
@@ -101,13 +102,16 @@ impl<'a> Patcher<'a> {
         write().during("write in", self.scratch.path())
     }
 
-    /// Those of some new files that a `.gitignore` matches, unless the agent added them all the same.
-    pub(crate) fn ignored(&self, new: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>> {
-        self.make_git_folder("rules", None, &mut |path, _| is_rules(path) || path == Path::new(INDEX))?;
+    /// Those of some files that a `.gitignore` matches.
+    pub(crate) fn ignored(&self, files: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>> {
         let check = self.git("rules").args(["check-ignore", "--no-index", "-z", "--stdin"]);
-        let ignored = paths(&check.stdin(self.input(new)?).run_accepting(1)?);
-        let tracked = paths(&self.git("rules").args(["ls-files", "-z"]).run().unwrap_or_default());
-        Ok(&ignored - &tracked)
+        Ok(paths(&check.stdin(self.input(files)?).run_accepting(1)?))
+    }
+
+    /// The files that the agent's index has and the original commit has not. This precedes the patch.
+    pub(crate) fn added(&self) -> Result<BTreeSet<PathBuf>> {
+        let list = |name| self.git(name).args(["ls-files", "-z"]).run();
+        Ok(&paths(&list("rules").unwrap_or_default()) - &paths(&list("base")?))
     }
 
     /// Writes the patch that takes the original commit to the clone's version of these paths.

@@ -36,10 +36,17 @@ impl Collector<'_> {
         let scratch = self.output.scratch.make_child(Digest::of(path.as_str()).to_string())?;
         let patcher = Patcher::new(self.cache, repository, (self.root.descend(path)?, &copyable), scratch)?;
 
-        let ignored = patcher.ignored(&sorted.new)?;
-        sorted.written.retain(|file| !ignored.contains(file));
-        // They would spoil the patch, but a reset removes them, so they are copied as other work.
-        self.others.extend(ignored.iter().map(|file| path.as_path().join(file)));
+        let added = patcher.added()?;
+        // Ignored files would spoil the patch, but a reset removes them, so they are copied as other work.
+        for file in patcher.ignored(&sorted.new)?.difference(&added) {
+            sorted.written.remove(file);
+            self.others.insert(path.as_path().join(file));
+        }
+        // A seed that the agent added to git is part of its change, edited or not.
+        sorted.written.extend(added.into_iter().filter(|file| {
+            let seed = placed.get(file).filter(|seed| seed.is_file() && !file.starts_with(".git"));
+            seed.zip(copyable.get(file)).is_some_and(|(seed, now)| seed.same(now))
+        }));
 
         let (way, name) = path.as_str().rsplit_once('/').unwrap_or((".", path.as_str()));
         let folder = Path::new(way)
@@ -67,9 +74,9 @@ impl Collector<'_> {
     fn sort(&mut self, clone: &Path, placed: &Node, actual: &Node, changes: &[Difference<'_>]) -> Sorted {
         let mut sorted = Sorted::default();
         for change in changes {
-            // A checkout has no empty folders but its submodules, whose files a patch cannot hold.
+            // A checkout has no empty folders but submodules and persistence paths, which stay out of a patch.
             let above = change.path.parent().filter(|above| !above.as_os_str().is_empty());
-            let is_in_submodule =
+            let is_apart =
                 above.and_then(|above| placed.get(above)).is_some_and(|above| above.entries().is_empty());
             sorted.removed.extend(
                 change.before.iter().flat_map(|node| node.leaves(&change.path)).map(|(file, _)| file),
@@ -80,7 +87,7 @@ impl Collector<'_> {
                 let is_sound_link = matches!(node.kind, Kind::Link(_))
                     && stays_inside(actual, &file)
                     && !file.ends_with(".gitmodules");
-                if is_gits || is_in_submodule || !is_sound_link && self.objection(node).is_some() {
+                if is_gits || is_apart || !is_sound_link && self.objection(node).is_some() {
                     // It is copied as other work, or reported.
                     self.others.insert(clone.join(&file));
                 } else {

@@ -7,7 +7,7 @@ use super::Image;
 use crate::path::{ImagePath, RECORD_FOLDER};
 
 /// The name of the layer that holds the modes, and of the base where nothing else supplies one.
-const SLOTS_LAYER: &str = "the image's slots";
+const SLOTS_LAYER: &str = "the image's layout";
 
 impl Image {
     /// Whether the manifest has a policy. Without one, and with none supplied, no program or host is granted.

@@ -130,13 +130,14 @@ fn divide(bound: &Bound, contents: &Contents) -> Result<(Vec<ImagePath>, Vec<Ima
     Ok((read_only, writable))
 }
 
-/// Makes a persistence path a folder, unless it is a seed or lies in a clone.
+/// Makes a persistence path a folder, unless it is a seed or a clone, or lies among a source's files.
 fn persist(path: ImagePath, read_only: &[ImagePath], contents: &mut Contents) -> Result<ImagePath> {
     if let Some(other) = read_only.iter().find(|other| other.overlaps(&path)) {
         return Err(Error::PersistenceInReadOnly { path: path.to_string(), read_only: other.to_string() });
     }
-    if !contents.iter().any(|(other, content)| other.covers(&path) && *content != Content::Folder) {
-        contents.insert(path.clone(), Content::Folder);
+    let is_filled = |content: &Content| matches!(content, Content::Text { .. } | Content::Files(_));
+    if !contents.iter().any(|(other, content)| other.covers(&path) && is_filled(content)) {
+        contents.entry(path.clone()).or_insert(Content::Folder);
     }
     Ok(path)
 }

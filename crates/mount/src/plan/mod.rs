@@ -212,7 +212,9 @@ pub(crate) fn assemble<'a>(
     mut tree_of: impl FnMut(&'a Entry) -> Result<Node>,
 ) -> Result<Node> {
     let mut image = Node::empty_folder();
+    let mut clones = Vec::new();
     for entry in entries {
+        clones.extend(matches!(entry.content, Content::Repository(_)).then_some(&entry.path));
         let node = match &entry.content {
             Content::Folder => Node::empty_folder(),
             Content::Text { text, .. } => Node::file(text.as_str()),
@@ -220,6 +222,10 @@ pub(crate) fn assemble<'a>(
         };
         let path = entry.path.as_path();
         let is_blocked = path.ancestors().any(|above| image.get(above).is_some_and(|node| !node.is_folder()));
+        // A persistence path may name a file that a clone has.
+        if is_blocked && entry.content == Content::Folder && clones.iter().any(|clone| clone.covers(path)) {
+            continue;
+        }
         let node = match image.extract(path) {
             None if !is_blocked => node,
             Some(earlier) if !is_blocked && are_disjoint(&earlier, &node) => earlier.over(&node),

@@ -183,3 +183,36 @@ fn a_path_may_start_at_the_home_folder() {
     mounter.apply(&plan, world.root.join("image"), &ApplyOptions::default()).unwrap();
     assert_eq!(world.read("image/repos/origin/file"), "one\n");
 }
+
+#[test]
+fn a_persistence_path_in_a_clone_outlives_a_new_commit() {
+    let world = World::new();
+    world.manifest(&format!(
+        "{}\npersistence: {{paths: [repos/app/build, repos/app/src, repos/app/file]}}",
+        at("main")
+    ));
+    world.origin("echo one > file; mkdir src; echo one > src/lib; echo /build > .gitignore");
+    world.apply();
+    world.sh("echo kept > image/repos/app/build/cache");
+    world.origin("echo two > file");
+    world.apply();
+    assert_eq!(world.sh("cd image/repos/app; git status --porcelain; cat file build/cache"), "two\nkept");
+    world.harvest("out").unwrap();
+    assert_eq!(world.read("out/other/repos/app/build/cache"), "kept\n");
+
+    world.write("image/repos/app/src/lib", "mine");
+    world.origin("echo three > src/lib");
+    fails(world.try_apply(), &["repos/app/src/lib"]);
+}
+
+#[test]
+fn a_seed_goes_into_the_patch_once_the_agent_adds_it() {
+    let seeds =
+        "seedFiles: [{slot: repos, path: app/added, content: x}, {slot: repos, path: app/loose, content: y}]";
+    let world = World::with(&format!("{}\n{seeds}", at("main")));
+    world.origin("touch file");
+    world.apply();
+    world.sh("cd image/repos/app; git add added; git commit -qm seed");
+    world.harvest("out").unwrap();
+    assert_eq!(world.sh("cd origin; git apply ../out/repos/app.patch; git status --porcelain"), "?? added");
+}
