@@ -38,16 +38,14 @@ impl Site {
             Holder::Agent(name) => Self::of_agent(Workspace::open(surroundings)?, name, options)?,
             Holder::Project { policy } => Self::of_project(surroundings, policy.as_deref(), options, equip)?,
         };
-        // A tool that could write a tool file could name any secret in it.
+        // A tool that could write a tool file, or make a folder for one, could name any secret in it.
         let ladder = site.workspace.snapshot()?.with_shared();
         let folders = ladder
             .folders()
             .map(|(_, folder)| folder)
             .chain([site.folder.clone()])
             .map(|folder| folder.join("tools"));
-        site.sandbox = site
-            .options
-            .equipped(folders.filter(|folder| folder.is_dir()).fold(site.sandbox, Sandbox::protect), equip)?;
+        site.sandbox = site.options.equipped(folders.fold(site.sandbox, Sandbox::protect), equip)?;
         site.secrets = site.secret_names.iter().filter_map(|name| site.options.variable(name)).collect();
         Ok(site)
     }
@@ -84,7 +82,7 @@ impl Site {
             .chain(options.narrowings.iter().map(AsRef::as_ref))
             .map(|file| surroundings.start.join(file))
             .collect();
-        let unwritten = Layer::new(root.join(config::FILE), Document::default());
+        let unwritten = Layer::new("the empty policy", Document::default());
         let base = policy.or_else(|| file.is_none().then(|| unwritten.clone())).map(Ok);
         let mut layers = base.into_iter().chain(files.iter().map(|file| read_policy(file)));
         let mut base = layers.next().unwrap_or(Ok(unwritten))?;
