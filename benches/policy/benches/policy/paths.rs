@@ -7,24 +7,9 @@ use serde_json::json;
 
 use crate::workload::{self, Workload};
 
-fn glob_set(rules: &[String]) -> GlobSet {
-    GlobSet::new(rules.iter().map(|rule| GlobBuilder::new(rule).literal_separator(true).build().unwrap()))
-        .unwrap()
-}
-
 fn glob_sets(work: &Workload) -> [GlobSet; 2] {
-    [glob_set(&work.allow), glob_set(&work.deny)]
-}
-
-/// With the globs that it takes for a deny rule to cover what is beneath it, as ours does.
-fn covering_glob_sets(work: &Workload) -> [GlobSet; 2] {
-    let beneath = work.deny.iter().filter(|rule| !rule.ends_with("/**")).map(|rule| format!("{rule}/**"));
-    [glob_set(&work.allow), glob_set(&beneath.chain(work.deny.clone()).collect::<Vec<_>>())]
-}
-
-fn allows([allow, deny]: &[GlobSet; 2], path: &str) -> bool {
-    let candidate = Candidate::new(path);
-    !deny.is_match_candidate(&candidate) && allow.is_match_candidate(&candidate)
+    let glob = |rule: &String| GlobBuilder::new(rule).literal_separator(true).build().unwrap();
+    [&work.allow, &work.deny].map(|rules| GlobSet::new(rules.iter().map(glob)).unwrap())
 }
 
 fn document(work: &Workload) -> Document {
@@ -32,17 +17,17 @@ fn document(work: &Workload) -> Document {
 }
 
 fn verdicts(title: &str, work: &Workload, policy: &Policy, #[cfg(feature = "cedar")] is_regular: bool) {
-    let (plain, covering) = (glob_sets(work), covering_glob_sets(work));
+    let [allow, deny] = glob_sets(work);
+    let by_globs = |path: &&String| {
+        let candidate = Candidate::new(path);
+        !deny.is_match_candidate(&candidate) && allow.is_match_candidate(&candidate)
+    };
     let ours = |path: &&String| policy.read(path).is_allowed();
-    for path in &work.paths {
-        assert_eq!([allows(&plain, path), allows(&covering, path)], [ours(&path); 2], "{path}");
-    }
+    work.paths.iter().for_each(|path| assert_eq!(ours(&path), by_globs(&path), "{path}"));
     let race = Race::new(title)
-        .rounds(11)
         .items(work.paths.len())
         .entry("bailiwick", || work.paths.iter().filter(ours).count())
-        .entry("globset", || work.paths.iter().filter(|path| allows(&plain, path)).count())
-        .entry("covering globset", || work.paths.iter().filter(|path| allows(&covering, path)).count());
+        .entry("globset", || work.paths.iter().filter(by_globs).count());
     #[cfg(feature = "cedar")]
     let race = if is_regular { crate::cedar::enter(race, work, &|path| ours(&path)) } else { race };
     race.run();
@@ -70,7 +55,7 @@ pub(crate) fn run() {
                 time(|| crate::compile(document))
             };
             Race::new(format!("compile, {tree_name} tree, 10000 {mix} rules"))
-                .rounds(5)
+                .rounds(9)
                 .self_timed("bailiwick", compile)
                 .self_timed("globset", || time(|| glob_sets(&work)))
                 .run();
