@@ -18,6 +18,8 @@ use crate::{BoxError, CallError, CallId, ErrorKind, Event, Stream, lock};
 
 /// The longest that one read waits, and so how late a cancel or a deadline can be noticed.
 pub(super) const TICK: Duration = Duration::from_millis(50);
+/// A quick tool answers sooner than a sleeping thread wakes, so the reader stays awake this long.
+const SPIN: Duration = Duration::from_micros(60);
 /// What a pipe holds.
 const PIPE_SIZE: usize = 64 << 10;
 /// Each ask takes a thread. This also bounds tools that call each other without end.
@@ -77,7 +79,16 @@ impl Process {
         // The socket is looked at first, so that output from before a frame is never missed.
         let mut watched = [Some(socket), stdout, stderr]
             .map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(socket), PollFlags::IN));
-        let _ = rustix::event::poll(&mut watched, Timespec::try_from(patience).ok().as_ref());
+        let mut is_silent_for =
+            |time| rustix::event::poll(&mut watched, Timespec::try_from(time).ok().as_ref()) == Ok(0);
+        let begun = Instant::now();
+        while is_silent_for(Duration::ZERO) {
+            if begun.elapsed() >= SPIN.min(patience) {
+                is_silent_for(patience);
+                break;
+            }
+            std::thread::yield_now();
+        }
         let [has_frames, printed @ ..] = watched.map(|fd| !fd.revents().is_empty());
         let mut has_output = false;
         for (pipe, _) in
