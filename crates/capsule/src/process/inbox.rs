@@ -53,7 +53,6 @@ impl Process {
     /// Waits for the guest to send or print something, and deals with it.
     pub(super) fn read(self: &Arc<Self>, patience: Duration) {
         let inbox = &mut *lock(&self.inbox);
-        // Output first: what a call printed before it failed belongs in its error.
         if !self.read_output(inbox, patience.min(TICK)).has_frames {
             return;
         }
@@ -61,6 +60,8 @@ impl Process {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Ok(0) | Err(_) => self.bury(inbox),
             Ok(_) => {
+                // What was printed before these frames were sent belongs to the calls that they end.
+                self.read_output(inbox, Duration::ZERO);
                 if let Err(breach) = self.receive_all(inbox) {
                     self.stop(
                         ErrorKind::Protocol,
@@ -76,13 +77,12 @@ impl Process {
         let socket = self.outbox.socket.as_fd();
         let [stdout, stderr] =
             inbox.pipes.each_ref().map(|pipe| pipe.as_ref().map(|pipe| pipe.source.as_fd()));
-        // The socket is looked at first, so that output from before a frame is never missed.
         let mut watched = [Some(socket), stdout, stderr]
             .map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(socket), PollFlags::IN));
         let mut is_silent_for =
             |time| rustix::event::poll(&mut watched, Timespec::try_from(time).ok().as_ref()) == Ok(0);
         let begun = Instant::now();
-        while is_silent_for(Duration::ZERO) {
+        while is_silent_for(Duration::ZERO) && !patience.is_zero() {
             if begun.elapsed() >= SPIN.min(patience) {
                 is_silent_for(patience);
                 break;
