@@ -36,7 +36,7 @@ impl Redactor {
         self.secrets.iter().fold(text.into(), mask)
     }
 
-    /// The value without the secrets, in its strings and its keys.
+    /// The value without the secrets, in its strings, numbers and keys.
     pub fn value(&self, value: Value) -> Value {
         match value {
             _ if self.secrets.is_empty() => value,
@@ -44,6 +44,10 @@ impl Redactor {
             Value::Array(items) => items.into_iter().map(|item| self.value(item)).collect(),
             Value::Object(map) => {
                 map.into_iter().map(|(key, item)| (self.text(key), self.value(item))).collect()
+            }
+            Value::Number(number) => {
+                let (written, masked) = (number.to_string(), self.text(number.to_string()));
+                if masked == written { number.into() } else { masked.into() }
             }
             scalar => scalar,
         }
@@ -95,6 +99,13 @@ impl fmt::Debug for Redactor {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_is_masked_when_it_comes_back_as_a_number() {
+        let mut redactor = Redactor::default();
+        redactor.add("12345678");
+        assert_eq!(redactor.value(serde_json::json!([12_345_678, 7])), serde_json::json!([MASK, 7]));
+    }
 
     #[test]
     fn neither_a_secret_nor_a_character_is_cut_between_reads() {

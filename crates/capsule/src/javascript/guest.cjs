@@ -169,7 +169,11 @@ async function load(name) {
   const entry = entries.get(name);
   if (!entry?.module) throw new Error(`the guest has no tool named ${name}`);
   const { module: file, parameters, variadic } = entry;
-  let target = await import(scope.Bun ? file : require("node:url").pathToFileURL(file).href);
+  const source = scope.Bun ? file : require("node:url").pathToFileURL(file).href;
+  // A module that exports `then` would be awaited for ever, so it is imported inside another.
+  const isThenable = [...entries.values()].some((other) => other.module === file && other.export[0] === "then");
+  const holder = `data:text/javascript,${encodeURIComponent(`export * as held from ${JSON.stringify(source)}`)}`;
+  let target = isThenable ? (await import(holder)).held : await import(source);
   /** @type {unknown} */
   let owner;
   for (const key of entry.export) [owner, target] = [target, target?.[key]];

@@ -34,6 +34,8 @@ pub(super) struct Source {
     pub(super) folder: Utf8PathBuf,
     pub(super) timeout: Option<Duration>,
     pub(super) sandbox: Sandbox,
+    /// The host's `PATH`.
+    pub(super) search_path: std::ffi::OsString,
     secrets: BTreeMap<String, String>,
     pub(super) redactor: Redactor,
 }
@@ -80,6 +82,7 @@ impl Declared {
                 .join("\n\n"),
             folder: path.parent().unwrap_or(path).canonicalize_utf8()?,
             timeout: tool.timeout.or(site.options.timeout),
+            search_path: site.options.path(),
             sandbox: site.sandbox.clone(),
             secrets,
             redactor,

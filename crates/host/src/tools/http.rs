@@ -117,9 +117,23 @@ fn outcome(mut response: Response<Body>) -> Result<Value, BoxError> {
     if !status.is_success() {
         return Err(format!("the server answered {status}: {text}").into());
     }
-    let body =
-        is_json.then(|| serde_json::from_str::<Value>(&text).ok()).flatten().unwrap_or_else(|| text.into());
+    let body = is_json.then(|| exact_json(&text)).flatten().unwrap_or_else(|| text.into());
     Ok(json!({ "status": status.as_u16(), "body": body }))
+}
+
+/// Nothing where a number, such as a long id, would be rounded: the text then says it better.
+fn exact_json(text: &str) -> Option<Value> {
+    fn is_exact(value: &Value) -> bool {
+        match value {
+            Value::Number(number) => {
+                !number.is_f64() || number.as_f64().is_some_and(|number| number.abs() < 2_f64.powi(53))
+            }
+            Value::Array(items) => items.iter().all(is_exact),
+            Value::Object(members) => members.values().all(is_exact),
+            _ => true,
+        }
+    }
+    serde_json::from_str(text).ok().filter(is_exact)
 }
 
 pub(super) struct Request {
@@ -256,5 +270,16 @@ impl Resolver for NoLookup {
         _: NextTimeout,
     ) -> Result<ResolvedSocketAddrs, ureq::Error> {
         Ok(self.empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_that_would_be_rounded_stays_text() {
+        assert_eq!(exact_json("[18446744073709551615, 0.5]"), Some(json!([u64::MAX, 0.5])));
+        assert_eq!(exact_json(r#"{"ids": [12345678901234567890123]}"#), None);
     }
 }

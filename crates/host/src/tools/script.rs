@@ -4,6 +4,7 @@ use std::io::{self, PipeReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
+use bailiwick_capsule::javascript::Runtime;
 use bailiwick_capsule::{BoxError, Context, Kit, Stream, Tool};
 use bailiwick_manifest::Code;
 use bailiwick_sandbox::{Child, Command, Sandbox, Stdio};
@@ -52,6 +53,9 @@ pub(super) fn kit<'a>(
             (program.clone(), Some(folder), source.sandbox.clone().expose(program))
         }
     };
+    // npm installs Bun as a link that leads out of its folder on `PATH`.
+    let bun = Runtime::bun(&source.search_path).filter(|_| interpreter == Some("bun"));
+    let sandbox = bun.iter().map(Runtime::program).fold(sandbox, Sandbox::expose);
     let property = |(name, text): (&String, &String)| {
         (name.clone(), json!({ "type": ["string", "number", "boolean"], "description": text }))
     };

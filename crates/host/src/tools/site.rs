@@ -44,7 +44,7 @@ impl Site {
             .folders()
             .map(|(_, folder)| folder)
             .chain([site.folder.clone()])
-            .map(|folder| folder.join("tools"));
+            .flat_map(|folder| [folder.join("tools"), folder.join("modules")]);
         site.sandbox = site.options.equipped(folders.fold(site.sandbox, Sandbox::protect), equip)?;
         site.secrets = site.secret_names.iter().filter_map(|name| site.options.variable(name)).collect();
         Ok(site)

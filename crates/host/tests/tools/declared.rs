@@ -76,3 +76,13 @@ fn an_http_tool_stays_beneath_its_base_and_each_redirect_is_judged() {
     assert!(tools.capsule().call("lent", &json!({})).unwrap_err().to_string().contains("secret `TOKEN`"));
     assert_eq!(api.heads().len(), before);
 }
+
+#[test]
+fn a_typescript_fence_runs_on_a_bun_that_npm_installed() {
+    let project =
+        Project::new(&[("tools/one.md", "---\ntype: script\n---\n```ts\nconsole.log(1 as number)\n```")]);
+    let mut options = options();
+    let packages = std::fs::canonicalize(crate::fixture::PACKAGES).unwrap();
+    options.variables.insert("PATH".into(), packages.join(".bin").into());
+    assert_eq!(project.open(options).capsule().call("one", &json!({})).unwrap(), "1");
+}

@@ -97,3 +97,14 @@ fn a_tool_file_that_throws_as_it_loads_fails_only_its_own_tools() {
         assert_eq!(tools.capsule().call("bad.echo", &json!({ "value": 1 })).unwrap(), 1);
     });
 }
+
+#[test]
+fn a_file_that_exports_then_still_loads() {
+    let project = Project::new(&[(
+        "tools/a.ts",
+        "export const then = (): number => 1; export const other = (): number => 2",
+    )]);
+    on_both(|options: Options| {
+        assert_eq!(project.open(options).capsule().call("a.other", &json!({})).unwrap(), 2)
+    });
+}

@@ -50,7 +50,7 @@ fn a_project_has_its_escalate_function_and_its_ceiling_and_cannot_rewrite_itself
         tools.capsule().call("files.write", &json!({ "path": path })).map_err(|error| error.kind())
     };
     assert_eq!((write("free"), write("asked")), (Ok(json!(null)), Err(ErrorKind::Refused)));
-    for path in ["capped", "axon.config.ts", "src/tools/new.md", "tools"] {
+    for path in ["capped", "axon.config.ts", "src/tools/new.md", "tools", "modules"] {
         assert_eq!(write(path), Err(ErrorKind::Failed), "{path}");
     }
 }
