@@ -30,7 +30,14 @@ pub(crate) fn run() {
         };
         let (first, again) = (measure(), measure());
         bench.edit();
-        println!("| {title} | first {first} | unchanged {again} | one file changed {} |", measure());
+        let one = measure();
+        bench.run(&["sh", "-c", &format!("find {SOURCE} -name '*[1-9].txt' | xargs -r truncate -s +1")]);
+        let most = measure();
+        bench.run(&["sync", "-f", "."]);
+        let copy = time(|| bench.run(&["cp", "-a", SOURCE, "copy"])).as_millis();
+        println!(
+            "| {title} | first {first} | unchanged {again} | one file changed {one} | nine in ten {most} | cp -a {copy} ms |"
+        );
         bench.compare(SOURCE, &format!("image/{}", crate::FOLDER_IN_IMAGE));
     }
 }

@@ -92,7 +92,7 @@ impl Survey {
         })
     }
 
-    /// What must be written or removed. A read-only folder that keeps none of its many files is swapped whole.
+    /// What must be written or removed. A read-only folder that changes throughout is swapped whole.
     pub(super) fn differences(&self) -> Vec<Difference<'_>> {
         // A slot's own folder stays, as a running sandbox may have it mounted.
         let is_inside = |record: &Record, path: &Path| {

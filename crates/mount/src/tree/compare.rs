@@ -33,7 +33,11 @@ pub(crate) fn differences<'a>(before: &'a Node, after: &'a Node) -> Vec<Differen
     coarse_differences(before, after, &|_, _| false)
 }
 
-/// The same, but a folder in which every file is new or changed is one difference if `may_join` accepts it.
+/// Each difference costs an apply about a kilobyte of memory, and a whole folder next to nothing.
+const MOST_IN_A_FOLDER: usize = 25_000;
+
+/// The same, but if `may_join` accepts it, a folder is one difference when all of its files are new or changed, or
+/// very many are.
 pub(crate) fn coarse_differences<'a>(
     before: &'a Node,
     after: &'a Node,
@@ -63,11 +67,31 @@ fn compare<'a>(
         {
             compare(&path, before, after, may_join, found);
             let written = found.iter().skip(start).filter_map(|inner| inner.after).map(Node::files);
-            if !may_join(&path, after) || written.sum::<u64>() < after.files() {
+            let is_many = found.len() - start > MOST_IN_A_FOLDER;
+            if !may_join(&path, after) || !(is_many || written.sum::<u64>() >= after.files()) {
                 continue;
             }
             found.truncate(start);
         }
         found.push(Difference { path, before, after });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn very_many_changes_become_one_where_that_is_allowed() {
+        let tree = |changed: usize| {
+            let file = |at| (format!("{at:06}").into(), Node::file(if at < changed { "new" } else { "old" }));
+            Node::folder(vec![("kb".into(), Node::folder((0..MOST_IN_A_FOLDER + 2).map(file).collect()))])
+        };
+        let (before, few, many) = (tree(0), tree(2), tree(MOST_IN_A_FOLDER + 1));
+        let count = |after, may_join| coarse_differences(&before, after, &|_, _| may_join).len();
+        assert_eq!(
+            [count(&few, true), count(&many, true), count(&many, false)],
+            [2, 1, MOST_IN_A_FOLDER + 1]
+        );
     }
 }
