@@ -83,9 +83,10 @@ mod tests {
 
     #[test]
     fn very_many_changes_become_one_where_that_is_allowed() {
+        let folder = |entries| Node::new(crate::tree::Kind::folder(entries));
         let tree = |changed: usize| {
             let file = |at| (format!("{at:06}").into(), Node::file(if at < changed { "new" } else { "old" }));
-            Node::folder(vec![("kb".into(), Node::folder((0..MOST_IN_A_FOLDER + 2).map(file).collect()))])
+            folder(vec![("kb".into(), folder((0..MOST_IN_A_FOLDER + 2).map(file).collect()))])
         };
         let (before, few, many) = (tree(0), tree(2), tree(MOST_IN_A_FOLDER + 1));
         let count = |after, may_join| coarse_differences(&before, after, &|_, _| may_join).len();
