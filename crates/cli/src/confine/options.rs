@@ -106,7 +106,11 @@ impl Options {
                     .canonicalize_utf8()
                     .map_err(|error| Failure::new(format!("cannot use {root} as the root: {error}")))?;
                 let anchors = context.home.iter().fold(Anchors::new(real), Anchors::with_home);
-                confine::in_place(&policy, &narrowings, &anchors)?
+                let sandbox = confine::in_place(&policy, &narrowings, &anchors)?;
+                for (file, finding) in sandbox.policy().on_disk().linked_grants() {
+                    note(format_args!("warning: {file}: {finding}"));
+                }
+                sandbox
             }
             (None, None, None) => return Err(Failure::usage("give --policy, --image or --agent")),
         })

@@ -23,6 +23,12 @@ fn start(place: &Place, script: &str) -> (Child, String) {
 }
 
 #[test]
+fn a_grant_that_names_a_link_is_pointed_out() {
+    let place = under("{fs: {read: ./linked}, proc: {allow: cat *}}");
+    place.sh(&format!("ln -s data linked; {EXEC} -- cat linked/file")).ends(1, "grant `./data`");
+}
+
+#[test]
 fn the_status_says_what_happened() {
     let place = under("{fs: {read: ./**}, proc: {allow: [cat *, ./data/file, sleep *]}, limits: {wall: 2s}}");
     assert_eq!(place.sh(&format!("echo in | {EXEC} -- cat - data/file")).ok(), "in\ntext");

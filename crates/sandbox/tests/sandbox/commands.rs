@@ -73,6 +73,14 @@ fn the_command_itself_is_judged() {
 }
 
 #[test]
+fn a_grant_of_a_path_holds_however_that_program_is_reached() {
+    let project = Project::new().with("venv/bin/tool", "#!/bin/sh\necho ran");
+    for sandbox in both(&project, json!({"allow": "venv/bin/tool"})) {
+        assert_eq!(sandbox.sh("./venv/bin/tool; PATH=$PWD/venv/bin tool").ok(), "ran\nran\n");
+    }
+}
+
+#[test]
 fn a_name_means_the_program_that_path_finds() {
     let project =
         Project::new().with("git", "#!/bin/sh\necho impostor").with("sh", "#!/bin/sh\necho impostor");

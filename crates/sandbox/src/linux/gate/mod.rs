@@ -174,13 +174,21 @@ impl Gate {
         let is_itself = assumed.is_none();
 
         let from_root = || exec.absolute.strip_prefix(&self.root).ok().map(|rest| Path::new(".").join(rest));
+        // `.venv/bin/python` needs no `./`, but a bare name would mean the program on `PATH`.
+        let undotted = || {
+            exec.absolute
+                .strip_prefix(&self.root)
+                .ok()
+                .filter(|rest| rest.components().count() > 1)
+                .map(Path::to_owned)
+        };
         let as_written = || {
             Some(exec.written.clone())
                 .filter(|path| path.is_relative() && path.components().count() > 1 && !climbs(path))
         };
         let paths = [exec.absolute.clone()]
             .into_iter()
-            .chain(once_with(as_written).chain(once_with(from_root)).flatten());
+            .chain(once_with(as_written).chain(once_with(undotted)).chain(once_with(from_root)).flatten());
         let own = paths
             .map(|path| path.to_string_lossy().into_owned())
             .chain(once_with(move || on_path(name)).flatten());
