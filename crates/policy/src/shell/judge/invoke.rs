@@ -25,9 +25,7 @@ impl Judge<'_> {
         let Some(command) = Command::new(words) else {
             if let Some(program) = words.first().filter(|_| lookup != Lookup::Trusted) {
                 let subject = Subject::Command(program.spell());
-                self.doubt_about(subject, "its program is known only at run time", |layer| {
-                    layer.commands.terms.is_closed()
-                });
+                self.doubt_command(subject, "its program is known only at run time");
             }
             return Flow::stay(at);
         };
@@ -63,9 +61,7 @@ impl Judge<'_> {
 
     fn inner(&mut self, inner: &Inner<'_>, outer: &Command<'_>, outer_needs_grant: bool, at: Places) {
         match inner {
-            Inner::Unknown(why) => {
-                self.doubt_about(outer.subject(), why, |layer| layer.commands.terms.is_closed())
-            }
+            Inner::Unknown(why) => self.doubt_command(outer.subject(), why),
             Inner::Script { text, is_bash, needs_grant } => {
                 let grants_apply = mem::replace(&mut self.grants_apply, *needs_grant && outer_needs_grant);
                 let dialect =

@@ -118,7 +118,12 @@ impl<'p> Judge<'p> {
 
     /// Notes that some command could run unjudged.
     fn doubt(&mut self, why: &'static str) {
-        self.doubt_about(Subject::Whole, why, |layer| layer.commands.terms.is_closed());
+        self.doubt_command(Subject::Whole, why);
+    }
+
+    /// The same, naming the part of the line that is in doubt.
+    fn doubt_command(&mut self, subject: Subject<'p>, why: &'static str) {
+        self.doubt_about(subject, why, |layer| layer.commands.terms.is_closed());
     }
 
     /// What cannot be proved escalates, unless nothing of its kind could pass some layer.

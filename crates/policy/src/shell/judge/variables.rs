@@ -214,8 +214,6 @@ impl Judge<'_> {
     }
 
     fn doubt_variable(&mut self, name: &str) {
-        self.doubt_about(Subject::Variable(name.to_owned()), "it changes what runs", |layer| {
-            layer.commands.terms.is_closed()
-        });
+        self.doubt_command(Subject::Variable(name.to_owned()), "it changes what runs");
     }
 }

@@ -137,7 +137,7 @@ impl Judge<'_> {
             Builtin::Opaque => words.is_empty().then_some(()),
         };
         if understood.is_none() {
-            self.doubt_about(command.subject(), NOT_UNDERSTOOD, |layer| layer.commands.terms.is_closed());
+            self.doubt_command(command.subject(), NOT_UNDERSTOOD);
         }
         self.may_abandon(at);
         Flow::stay(at)
