@@ -1,0 +1,1 @@
+//! Publishes revisions of a workspace to a folder or to PostgreSQL.

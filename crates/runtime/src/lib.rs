@@ -1,0 +1,1 @@
+//! Runs agents: the loop, scripts, routes, flows and evals.
