@@ -19,6 +19,7 @@ pub(crate) struct Settings {
     pub(crate) approvals: Approvals,
     pub(crate) timeout: Duration,
     pub(crate) pool_size: usize,
+    pub(crate) is_resident: bool,
     pub(crate) methods: BTreeMap<String, Method>,
     /// The name that questions carry, and the test.
     pub(crate) escalation: Option<(String, Predicate)>,
@@ -39,6 +40,7 @@ impl Builder {
             approvals: Approvals::none(),
             timeout: Duration::from_secs(60),
             pool_size: 8,
+            is_resident: false,
             methods: BTreeMap::new(),
             escalation: None,
         };
@@ -66,6 +68,14 @@ impl Builder {
     /// How many narrowings of one kit may have a guest at once. The default is 8.
     pub fn pool_size(mut self, guests: usize) -> Self {
         self.settings.pool_size = guests.max(1);
+        self
+    }
+
+    /// For a guest that is a program of the host's, such as a server, rather than an agent's tools. Its state
+    /// matters, so it is started once: after it has failed, calls are [unavailable](crate::ErrorKind::Unavailable).
+    /// Its tools are the host's entry points, to which the policy's `tools` rules do not apply.
+    pub fn resident(mut self) -> Self {
+        self.settings.is_resident = true;
         self
     }
 

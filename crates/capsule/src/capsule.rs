@@ -151,8 +151,8 @@ impl Capsule {
 
     /// A person is asked last, so never about a call that could not run.
     fn admit(&self, call: CallId, name: &str, input: &Value) -> Result<Arc<Route>, CallError> {
-        let verdict = self.policy().tool(name);
-        if verdict.decision() == Decision::Deny {
+        let (verdict, is_gated) = (self.policy().tool(name), !self.shared.settings.is_resident);
+        if is_gated && verdict.decision() == Decision::Deny {
             self.settle(call, name, input, &verdict)?;
         }
         let route = lock(&self.shared.routes).get(name).cloned();
@@ -160,6 +160,7 @@ impl Capsule {
             .ok_or_else(|| self.error(ErrorKind::UnknownTool, format!("there is no tool named `{name}`")))?;
         route.tool.check(input).map_err(|error| self.error(error.kind(), error.to_string()))?;
         match &self.shared.settings.escalation {
+            _ if !is_gated => {}
             _ if !verdict.is_allowed() => self.settle(call, name, input, &verdict)?,
             Some((layer, test)) if test(name, input) => {
                 let tools = Some(Block { escalate: ["*"].into_iter().collect(), ..Block::default() });

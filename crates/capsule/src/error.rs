@@ -49,12 +49,21 @@ struct Details {
     stack: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     refusal: Option<Refusal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit_code: Option<i32>,
 }
 
 impl CallError {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Details { kind, message, output: String::new(), stack: None, refusal: None }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            output: String::new(),
+            stack: None,
+            refusal: None,
+            exit_code: None,
+        }))
     }
 
     /// `consequence` is what the tool made of the refusal, if it ran.
@@ -80,6 +89,16 @@ impl CallError {
     pub(crate) fn with_stack(mut self, stack: Option<String>) -> Self {
         self.0.stack = stack;
         self
+    }
+
+    pub(crate) fn with_exit_code(mut self, code: Option<i32>) -> Self {
+        self.0.exit_code = code;
+        self
+    }
+
+    /// The guest's exit code, if the call failed because the guest exited.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.0.exit_code
     }
 
     /// Why it failed.

@@ -85,6 +85,13 @@ impl Pool {
         capsule: &Capsule,
         order: &mut Order,
     ) -> Result<Result<Arc<Process>, &'static str>, CallError> {
+        if let Some(process) = seat.process.as_ref().filter(|_| capsule.shared.settings.is_resident) {
+            return match process.accept(order) {
+                Standing::Serving => Ok(Ok(process.clone())),
+                Standing::InDoubt => Ok(Err("its guest does not respond")),
+                _ => Err(CallError::new(ErrorKind::Unavailable, "the guest takes no more calls")),
+            };
+        }
         if let Some(process) = &seat.process {
             // `limits.wall` ends a guest however young its calls are, so it is replaced in good time.
             let usable_for = capsule.scope.wall.map(|wall| wall.saturating_sub(order.timeout).max(wall / 10));

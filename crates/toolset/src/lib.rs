@@ -25,6 +25,7 @@ mod code;
 mod declare;
 mod diagnostic;
 mod names;
+mod program;
 mod reader;
 mod schema;
 mod syntax;
@@ -32,4 +33,5 @@ mod toolset;
 
 pub use code::Code;
 pub use diagnostic::{Diagnostic, Severity};
+pub use program::{Dialect, Translate};
 pub use toolset::{Globals, Implementation, MayImport, Tool, ToolFile, Toolset};

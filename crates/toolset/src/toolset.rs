@@ -7,10 +7,9 @@ use camino::{Utf8Path, Utf8PathBuf};
 use oxc_allocator::Allocator;
 use serde_json::Value as Json;
 
-use crate::code::Compiler;
 use crate::reader::Reader;
 use crate::syntax::{Sources, Store};
-use crate::{Code, Diagnostic, declare};
+use crate::{Code, Diagnostic, Dialect, declare};
 
 /// The parser recurses with the source. Only the part of a stack that is used takes memory.
 const STACK: usize = 1 << 30;
@@ -95,7 +94,7 @@ impl Toolset {
     /// Reads the files of the project at `root`, and all that they import. A fault in one is a
     /// [diagnostic](Self::diagnostics) and leaves the others alone; this fails only if no thread can be started.
     pub fn read(root: &Utf8Path, files: &[ToolFile], may_import: MayImport<'_>) -> io::Result<Self> {
-        let (mut toolset, sources, diagnostics) = with_sources(|sources| {
+        let (mut toolset, sources, diagnostics) = with_sources(&Dialect::default(), |sources| {
             let folder = root.join(Self::DECLARATIONS).parent().unwrap_or(root).to_owned();
             let mut reader = Reader::new(sources, folder, may_import);
             files.iter().for_each(|file| reader.add_file(file));
@@ -108,11 +107,9 @@ impl Toolset {
     /// Compiles a file that holds no tools, such as a configuration. Gives the file name of its module too, unless
     /// it has errors.
     pub fn compile(file: &Utf8Path, may_import: MayImport<'_>) -> io::Result<(Self, Option<String>)> {
-        let ((module, code), sources, diagnostics) = with_sources(|sources| {
-            let mut compiler = Compiler::new(sources, may_import);
-            (sources.entry(file).map(|module| compiler.add(module)), compiler.finish())
-        })?;
-        Ok((Self { code, sources, diagnostics, ..Self::default() }, module))
+        let compiled = Self::compile_all(&[file.to_owned()], &Dialect::default(), may_import)?;
+        let module = compiled.code.module_of(file).map(str::to_owned);
+        Ok((compiled, module))
     }
 
     /// Adds a tool that is implemented elsewhere, so that the declarations have it under `axon.tools`.
@@ -164,12 +161,13 @@ impl Toolset {
     }
 }
 
-fn with_sources<T: Send>(
+pub(crate) fn with_sources<T: Send>(
+    dialect: &Dialect,
     work: impl FnOnce(&Sources<'_>) -> T + Send,
 ) -> io::Result<(T, Vec<Utf8PathBuf>, Vec<Diagnostic>)> {
     let job = || {
         let (arena, store) = (Allocator::default(), Store::new());
-        let sources = Sources::new(&arena, &store);
+        let sources = Sources::new(&arena, &store, dialect.clone());
         let result = work(&sources);
         let (files, diagnostics) = sources.finish();
         (result, files, diagnostics)

@@ -28,7 +28,7 @@ let entries = new Map();
 
 // ---- The wire
 
-/** @type {{ write(bytes: Buffer): void, isCongested(): boolean }} */
+/** @type {{ write(bytes: Buffer): void, isCongested(): boolean, raw: Loose }} */
 let socket;
 /** @type {string[]} */
 let outgoing = [];
@@ -91,7 +91,7 @@ function hangUp() {
 function connectOnNode() {
   const stream = new (require("node:net").Socket)({ fd: DESCRIPTOR, readable: true, writable: true });
   stream.on("data", receive).on("end", hangUp).on("error", hangUp);
-  socket = { write: (bytes) => void stream.write(bytes), isCongested: () => stream.writableLength > 0 };
+  socket = { write: (bytes) => void stream.write(bytes), isCongested: () => stream.writableLength > 0, raw: stream };
 }
 
 /** Bun's own sockets start some 10 ms sooner than its `node:net`, but leave buffering to the caller. */
@@ -107,7 +107,7 @@ function connectOnBun() {
   };
   /** @param {Loose} stream */
   const open = (stream) => {
-    socket = { write: (bytes) => void (backlog.push(bytes) === 1 && drain(stream)), isCongested: () => backlog.length > 0 };
+    socket = { write: (bytes) => void (backlog.push(bytes) === 1 && drain(stream)), isCongested: () => backlog.length > 0, raw: stream };
   };
   /** @type {(stream: Loose, chunk: Buffer) => void} */
   const data = (_, chunk) => receive(chunk);
@@ -340,6 +340,8 @@ function install({ tools, globals }) {
   scope.axon = {
     tools: node(""),
     ask,
+    // While the socket does not hold the process, `beforeExit` tells when a script has nothing left to do.
+    [Symbol.for("bailiwick.hold")]: (/** @type {boolean} */ holds) => socket.raw[holds ? "ref" : "unref"](),
     get signal() {
       const call = current.getStore();
       return (call ? controller(call) : new AbortController()).signal;

@@ -70,6 +70,11 @@ pub trait Running: Send + Sync + 'static {
 
     /// How it ended, such as `exited with code 1`; `None` if it has not within `timeout`.
     fn wait(&self, timeout: Duration) -> Option<String>;
+
+    /// Its exit code, if it has exited with one.
+    fn exit_code(&self) -> Option<i32> {
+        None
+    }
 }
 
 /// A guest that has been started.

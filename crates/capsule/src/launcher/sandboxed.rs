@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bailiwick_policy::{Document, Layer, Limits, LoadError};
-use bailiwick_sandbox::{Child, Command, GapKind, Sandbox, Stdio};
+use bailiwick_sandbox::{Child, Command, Exit, GapKind, Sandbox, Stdio};
 use serde_json::Value;
 
 use super::{Launcher, Running, Started, Terms};
@@ -79,5 +79,10 @@ impl Running for Child {
 
     fn wait(&self, timeout: Duration) -> Option<String> {
         self.wait_timeout(timeout).map(|exit| exit.to_string())
+    }
+
+    fn exit_code(&self) -> Option<i32> {
+        let Exit::Code(code) = self.wait_timeout(Duration::ZERO)? else { return None };
+        Some(code)
     }
 }

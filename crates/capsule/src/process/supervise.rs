@@ -121,7 +121,8 @@ impl Process {
         self.read_last_output(inbox);
 
         let reason = self.reporter.redactor.text(reason);
-        let error = CallError::new(kind, format!("the tool's process {reason}"));
+        let error = CallError::new(kind, format!("the tool's process {reason}"))
+            .with_exit_code(self.guest.exit_code());
         let mut state = self.state();
         let calls: Vec<_> = state.calls.in_flight().map(|(call, _)| call).collect();
         let end = |&call: &CallId| Some((call, state.calls.end(call, Step::Result(Err(error.clone())))?));

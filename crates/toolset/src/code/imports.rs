@@ -23,6 +23,9 @@ impl<'b> Imports<'_, '_, '_, 'b> {
     /// `severity` is that of an import which leads nowhere.
     fn redirect(&mut self, source: &mut StringLiteral<'b>, manner: Manner, severity: Severity) {
         let (compiler, written) = (&mut *self.compiler, source.value.as_str());
+        if let Some(alias) = compiler.sources.dialect.aliases.get(written) {
+            return self.set(source, alias);
+        }
         let sibling = match compiler.sources.resolve(self.module, written, manner) {
             Target::Builtin => return,
             Target::Package(file) => {

@@ -5,7 +5,7 @@
 mod imports;
 pub(crate) mod packages;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -32,6 +32,7 @@ pub struct Code {
     /// Each module's file name and text.
     modules: Vec<(String, String)>,
     packages: BTreeSet<Utf8PathBuf>,
+    origins: BTreeMap<Utf8PathBuf, String>,
 }
 
 impl Code {
@@ -44,6 +45,21 @@ impl Code {
     /// else is needed to run them.
     pub fn packages(&self) -> impl Iterator<Item = &Utf8Path> {
         self.packages.iter().map(Utf8PathBuf::as_path)
+    }
+
+    /// Adds the installed package in `folder`, and all that it depends on, to the [packages](Self::packages).
+    pub fn add_package(&mut self, folder: &Utf8Path) {
+        packages::add(&mut self.packages, folder, "", folder);
+    }
+
+    /// The file name of the module that `source` became.
+    pub fn module_of(&self, source: &Utf8Path) -> Option<&str> {
+        self.origins.get(&source.canonicalize_utf8().ok()?).map(String::as_str)
+    }
+
+    /// The real path of each source, and the file name of its module.
+    pub fn origins(&self) -> impl Iterator<Item = (&Utf8Path, &str)> {
+        self.origins.iter().map(|(source, module)| (source.as_path(), module.as_str()))
     }
 }
 
@@ -101,6 +117,7 @@ impl<'s, 'a> Compiler<'s, 'a> {
             self.code.modules.push((name, text));
             arena.reset();
         }
+        self.code.origins.extend(self.names);
         self.code
     }
 

@@ -62,8 +62,11 @@ pub(crate) fn file(
         }));
     }
     let tools = root.object(&INDENT.repeat(2));
-    parts
-        .push(format!("{INDENT}const axon: {{\n{INDENT}{INDENT}readonly tools: {tools}\n{AXON}{INDENT}}}\n"));
+    // An interface, so that a runtime's own declarations can add to it.
+    parts.push(format!(
+        "{INDENT}interface AxonApi {{\n{INDENT}{INDENT}readonly tools: {tools}\n{AXON}{INDENT}}}\n"
+    ));
+    parts.push(format!("{INDENT}const axon: AxonApi\n"));
     format!("{HEADER}{}}}\n", parts.join("\n"))
 }
 

@@ -21,7 +21,7 @@ pub(crate) use self::types::{
     Meaning, Member, Members, Scope, Type, constant, enum_members, import_path, name_parts,
 };
 pub(crate) use self::values::{Parameter, Signature, Value, literal};
-use crate::{Diagnostic, Severity};
+use crate::{Diagnostic, Dialect, Severity};
 
 const MAX_FILE_SIZE: u64 = 4 << 20;
 /// The parser recurses, so brackets are counted first.
@@ -50,6 +50,7 @@ pub(crate) enum Manner {
 
 pub(crate) struct Sources<'a> {
     pub(crate) arena: &'a Allocator,
+    pub(crate) dialect: Dialect,
     importer: Resolver,
     requirer: Resolver,
     /// `None` for a file that could not be parsed.
@@ -63,7 +64,7 @@ pub(crate) struct Sources<'a> {
 pub(crate) type Store<'a> = typed_arena::Arena<Module<'a>>;
 
 impl<'a> Sources<'a> {
-    pub(crate) fn new(arena: &'a Allocator, store: &'a Store<'a>) -> Self {
+    pub(crate) fn new(arena: &'a Allocator, store: &'a Store<'a>, dialect: Dialect) -> Self {
         let list = |words: &str| words.split(' ').map(str::to_owned).collect::<Vec<_>>();
         let aliases = [(".js", ".ts .tsx .js .d.ts"), (".mjs", ".mts .mjs"), (".cjs", ".cts .cjs")];
         let options = |conditions| ResolveOptions {
@@ -78,7 +79,7 @@ impl<'a> Sources<'a> {
         let importer = Resolver::new(options("node import"));
         let requirer = importer.clone_with_options(options("node require"));
         let (modules, files_read, diagnostics) = Default::default();
-        Self { arena, importer, requirer, modules, store, files_read, diagnostics }
+        Self { arena, dialect, importer, requirer, modules, store, files_read, diagnostics }
     }
 
     /// The files that were read, and what was wrong with them.
@@ -131,10 +132,16 @@ impl<'a> Sources<'a> {
     }
 
     fn parse(&self, file: &Utf8Path) -> Option<&'a Module<'a>> {
-        let source_type = SourceType::from_path(file);
+        let translator = self.dialect.translator(file);
+        let source_type = translator.map_or_else(|| SourceType::from_path(file), |_| Ok(SourceType::ts()));
         let source_type =
             source_type.map_err(|_| self.unreadable(file, &io::Error::other("it is not code"))).ok()?;
-        let text = self.arena.alloc_str(&self.text(file)?);
+        let mut text = self.text(file)?;
+        if let Some(translate) = translator {
+            let report = |fault| self.report(Diagnostic::error(file, "syntax", fault));
+            text = translate(file, &text).map_err(report).ok()?;
+        }
+        let text = self.arena.alloc_str(&text);
         if is_too_deep(text) {
             self.report(Diagnostic::error(
                 file,
@@ -176,6 +183,7 @@ impl<'a> Sources<'a> {
         let is_installed = !specifier.starts_with('.') && file.iter().any(|part| part == "node_modules");
         match SourceType::from_path(&file) {
             _ if file.extension() == Some("json") => Target::Json(file),
+            _ if self.dialect.translator(&file).is_some() => Target::Source(file),
             Ok(kind) if !is_installed || (kind.is_typescript() && !kind.is_typescript_definition()) => {
                 Target::Source(file)
             }
