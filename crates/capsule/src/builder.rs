@@ -9,7 +9,7 @@ use bailiwick_policy::{Approvals, Policy};
 use serde_json::Value;
 
 use crate::event::Reporter;
-use crate::{BoxError, Capsule, DuplicateTool, Event, Kit};
+use crate::{BoxError, Capsule, DuplicateTool, Event, Kit, Redactor};
 
 type Method = Box<dyn Fn(Value, &Capsule) -> Result<Value, BoxError> + Send + Sync>;
 type Predicate = Box<dyn Fn(&str, &Value) -> bool + Send + Sync>;
@@ -23,6 +23,8 @@ pub(crate) struct Settings {
     pub(crate) methods: BTreeMap<String, Method>,
     /// The name that questions carry, and the test.
     pub(crate) escalation: Option<(String, Predicate)>,
+    /// For a companion, the capsule whose tools its guests call.
+    pub(crate) principal: Option<Capsule>,
 }
 
 /// Sets a [`Capsule`] up.
@@ -43,8 +45,16 @@ impl Builder {
             is_resident: false,
             methods: BTreeMap::new(),
             escalation: None,
+            principal: None,
         };
         Self { policy, kits: Vec::new(), settings, reporter: Reporter::default() }
+    }
+
+    pub(crate) fn beside(principal: &Capsule) -> Self {
+        let mut builder = Self::new(principal.policy().clone());
+        builder.settings.approvals = principal.shared.settings.approvals.clone();
+        builder.settings.principal = Some(principal.clone());
+        Self { reporter: Reporter::clone(&principal.shared.reporter), ..builder }
     }
 
     /// Adds tools, and the guest that runs them.
@@ -81,13 +91,19 @@ impl Builder {
 
     /// Calls `listener` with each event, on whichever thread sees it. It must not wait for the capsule.
     pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        self.reporter.listener = Some(Box::new(listener));
+        self.reporter.listener = Some(Arc::new(listener));
         self
     }
 
     /// Keeps a value out of events and errors.
     pub fn secret(mut self, value: &str) -> Self {
         self.reporter.redactor.add(value);
+        self
+    }
+
+    /// Keeps all the values of a redactor out of events and errors.
+    pub fn secrets(mut self, redactor: &Redactor) -> Self {
+        self.reporter.redactor.merge(redactor);
         self
     }
 

@@ -26,14 +26,18 @@ pub struct Capsule {
     pub(crate) shared: Arc<Shared>,
     pub(crate) scope: Arc<Scope>,
     timeout: Option<Duration>,
+    /// The tools that [`with_kit`](Self::with_kit) added.
+    added: Arc<Routes>,
 }
+
+type Routes = BTreeMap<String, Arc<Route>>;
 
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) reporter: Arc<Reporter>,
     pub(crate) supervisors: Supervisors,
-    routes: Mutex<BTreeMap<String, Arc<Route>>>,
-    last_call: AtomicU64,
+    routes: Mutex<Routes>,
+    last_call: Arc<AtomicU64>,
 }
 
 struct Route {
@@ -62,9 +66,21 @@ impl Capsule {
     }
 
     pub(crate) fn new(policy: Policy, settings: Settings, reporter: Arc<Reporter>) -> Self {
-        let (supervisors, routes, last_call) = Default::default();
+        let (scope, last_call) = match &settings.principal {
+            Some(principal) => (principal.scope.clone(), principal.shared.last_call.clone()),
+            None => (Scope::new(policy, Vec::new()), Arc::default()),
+        };
+        let (supervisors, routes) = Default::default();
         let shared = Shared { settings, reporter, supervisors, routes, last_call };
-        Self { shared: Arc::new(shared), scope: Scope::new(policy, Vec::new()), timeout: None }
+        Self { shared: Arc::new(shared), scope, timeout: None, added: Arc::default() }
+    }
+
+    /// Starts to set up a capsule for a host's own entry points, such as scripts and routes, which no model is
+    /// offered. It has this one's policy, approver, listener and secrets, but the `tools` rules do not apply to its
+    /// own tools. The tools that its guests call, and the capsule that its methods are given, are this one's,
+    /// narrowed as the asking call is.
+    pub fn companion(&self) -> Builder {
+        Builder::beside(self)
     }
 
     /// The policy that calls are held to.
@@ -74,7 +90,8 @@ impl Capsule {
 
     /// The tools that the policy does not deny, by name.
     pub fn tools(&self) -> Vec<Tool> {
-        let routes = lock(&self.shared.routes);
+        let mut routes = lock(&self.shared.routes).clone();
+        routes.extend(Routes::clone(&self.added));
         let offered = routes.iter().filter(|(name, _)| self.policy().tool(name).decision() != Decision::Deny);
         offered.map(|(_, route)| route.tool.clone()).collect()
     }
@@ -85,6 +102,21 @@ impl Capsule {
         let policy = self.policy().narrow(layer.clone())?;
         let narrowings = self.scope.narrowings.iter().cloned().chain([layer]).collect();
         Ok(Self { scope: Scope::new(policy, narrowings), ..self.clone() })
+    }
+
+    /// The same capsule with further tools behind its gate, for this value and its clones and narrowings only. A
+    /// [reload](Self::reload) leaves them alone, and other tools cannot call them.
+    pub fn with_kit(&self, Kit { launcher, tools }: Kit) -> Result<Self, DuplicateTool> {
+        let (mut added, pool) = (Routes::clone(&self.added), Arc::new(Pool::new(launcher)));
+        if let Some(tool) = tools.iter().find(|tool| self.route(tool.name()).is_some()) {
+            return Err(DuplicateTool(tool.name().to_owned()));
+        }
+        add_routes(&mut added, tools, &pool)?;
+        Ok(Self { added: Arc::new(added), ..self.clone() })
+    }
+
+    fn route(&self, tool: &str) -> Option<Arc<Route>> {
+        self.added.get(tool).cloned().or_else(|| lock(&self.shared.routes).get(tool).cloned())
     }
 
     /// The same capsule, giving each call this long whatever its tool says. `limits.wall` still caps it.
@@ -101,13 +133,7 @@ impl Capsule {
         for Kit { launcher, tools } in kits {
             let kept = in_use.iter().find(|pool| pool.is_of(&launcher)).cloned();
             let pool = kept.unwrap_or_else(|| Arc::new(Pool::new(launcher)));
-            for tool in tools {
-                if let Some(other) =
-                    routes.insert(tool.name().to_owned(), Arc::new(Route { tool, pool: pool.clone() }))
-                {
-                    return Err(DuplicateTool(other.tool.name().to_owned()));
-                }
-            }
+            add_routes(&mut routes, tools, &pool)?;
         }
         // The old pools retire their guests as they drop, which must not happen under the lock.
         std::mem::swap(&mut *lock(&self.shared.routes), &mut routes);
@@ -151,18 +177,19 @@ impl Capsule {
 
     /// A person is asked last, so never about a call that could not run.
     fn admit(&self, call: CallId, name: &str, input: &Value) -> Result<Arc<Route>, CallError> {
-        let (verdict, is_gated) = (self.policy().tool(name), !self.shared.settings.is_resident);
-        if is_gated && verdict.decision() == Decision::Deny {
-            self.settle(call, name, input, &verdict)?;
+        let Settings { is_resident, principal, escalation, .. } = &self.shared.settings;
+        let verdict = (!is_resident && principal.is_none()).then(|| self.policy().tool(name));
+        let verdict = verdict.filter(|verdict| !verdict.is_allowed());
+        if let Some(denial) = verdict.as_ref().filter(|verdict| verdict.decision() == Decision::Deny) {
+            self.settle(call, name, input, denial)?;
         }
-        let route = lock(&self.shared.routes).get(name).cloned();
-        let route = route
+        let route = self
+            .route(name)
             .ok_or_else(|| self.error(ErrorKind::UnknownTool, format!("there is no tool named `{name}`")))?;
         route.tool.check(input).map_err(|error| self.error(error.kind(), error.to_string()))?;
-        match &self.shared.settings.escalation {
-            _ if !is_gated => {}
-            _ if !verdict.is_allowed() => self.settle(call, name, input, &verdict)?,
-            Some((layer, test)) if test(name, input) => {
+        match (verdict, escalation) {
+            (Some(verdict), _) => self.settle(call, name, input, &verdict)?,
+            (None, Some((layer, test))) if test(name, input) => {
                 let tools = Some(Block { escalate: ["*"].into_iter().collect(), ..Block::default() });
                 let asking =
                     self.policy().narrow(Layer::new(layer, Document { tools, ..Document::default() }));
@@ -199,7 +226,8 @@ impl Capsule {
         let (shared, scope) = (Arc::downgrade(&self.shared), self.scope.clone());
         Arc::new(move |method, input, time_left| {
             let shared = shared.upgrade().ok_or("the host has closed the capsule")?;
-            Self { shared, scope: scope.clone(), timeout: Some(time_left) }.answer(method, input)
+            Self { shared, scope: scope.clone(), timeout: Some(time_left), added: Arc::default() }
+                .answer(method, input)
         })
     }
 
@@ -209,16 +237,28 @@ impl Capsule {
             name: String,
             input: Value,
         }
+        let Settings { methods, principal, .. } = &self.shared.settings;
+        let tools = principal.as_ref().map_or_else(
+            || self.clone(),
+            |principal| Self { scope: self.scope.clone(), ..principal.clone() },
+        );
         if method == "tool" {
             let Nested { name, input } = serde_json::from_value(input)?;
-            return Ok(self.call(&name, &input)?);
+            return Ok(tools.call(&name, &input)?);
         }
-        self.shared
-            .settings
-            .methods
-            .get(method)
-            .ok_or_else(|| format!("the host has no method `{method}`"))?(input, self)
+        methods.get(method).ok_or_else(|| format!("the host has no method `{method}`"))?(input, &tools)
     }
+}
+
+fn add_routes(routes: &mut Routes, tools: Vec<Tool>, pool: &Arc<Pool>) -> Result<(), DuplicateTool> {
+    for tool in tools {
+        if let Some(other) =
+            routes.insert(tool.name().to_owned(), Arc::new(Route { tool, pool: pool.clone() }))
+        {
+            return Err(DuplicateTool(other.tool.name().to_owned()));
+        }
+    }
+    Ok(())
 }
 
 impl fmt::Debug for Capsule {

@@ -1,6 +1,7 @@
 //! What a host can observe.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bailiwick_policy::Refusal;
@@ -41,10 +42,10 @@ pub enum Event {
     GuestEnded { calls: Vec<CallId>, reason: String },
 }
 
-type Listener = Box<dyn Fn(&Event) + Send + Sync>;
+type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
 /// Builds events only if someone listens.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Reporter {
     pub(crate) listener: Option<Listener>,
     pub(crate) redactor: Redactor,

@@ -1,6 +1,7 @@
 //! Keeping secret values out of text.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bailiwick_policy::{Refusal, Request};
 use serde_json::Value;
@@ -9,23 +10,36 @@ const MASK: &str = "[redacted]";
 /// Masking anything shorter would shred ordinary text, and so give the value away.
 const SHORTEST: usize = 4;
 
-/// Replaces secret values in text with `[redacted]`. Values of under four bytes are left alone.
+/// Replaces secret values in text with `[redacted]`. Values of under four bytes are left alone. Clones are cheap.
 #[derive(Clone, Default)]
 pub struct Redactor {
     /// Longest first, so that one secret inside another leaves nothing of the longer.
-    secrets: Vec<String>,
+    secrets: Arc<Vec<String>>,
 }
 
 impl Redactor {
-    /// Adds a secret: as it is, and as it would stand in a JSON string.
+    /// Adds a secret: as it is, and as it would stand in a JSON string or in a URL.
     pub fn add(&mut self, secret: &str) {
         let secret = secret.trim();
-        if secret.len() >= SHORTEST {
-            let quoted = Value::from(secret).to_string();
-            let escaped = quoted.get(1..quoted.len() - 1).filter(|escaped| *escaped != secret);
-            self.secrets.extend(escaped.into_iter().chain([secret]).map(str::to_owned));
-            self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        if secret.len() < SHORTEST || self.secrets.iter().any(|known| known == secret) {
+            return;
         }
+        let quoted = Value::from(secret).to_string();
+        let escaped = quoted.get(1..quoted.len() - 1).unwrap_or(secret).to_owned();
+        let in_query: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        self.insert([secret.to_owned(), escaped, in_query.replace('+', "%20"), in_query]);
+    }
+
+    /// Adds all the secrets of another.
+    pub fn merge(&mut self, other: &Self) {
+        self.insert(other.secrets.iter().cloned());
+    }
+
+    fn insert(&mut self, spellings: impl IntoIterator<Item = String>) {
+        let secrets = Arc::make_mut(&mut self.secrets);
+        secrets.extend(spellings);
+        secrets.sort_by(|one, other| other.len().cmp(&one.len()).then_with(|| one.cmp(other)));
+        secrets.dedup();
     }
 
     /// The text without the secrets.

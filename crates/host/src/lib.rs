@@ -3,6 +3,8 @@
 
 pub mod confine;
 pub mod image;
+#[cfg(all(feature = "secrets", unix))]
+pub mod secrets;
 #[cfg(all(feature = "tools", unix))]
 pub mod tools;
 pub mod workspace;

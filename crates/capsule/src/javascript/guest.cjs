@@ -5,7 +5,7 @@
 
 /**
  * @typedef {{ module: string | null, export: string[], parameters: string[] | null, variadic: boolean }} Entry
- * @typedef {{ tools: Record<string, Entry>, globals: Record<string, string> }} Setup
+ * @typedef {{ tools: Record<string, Entry>, entries: Record<string, Entry>, globals: Record<string, string> }} Setup
  * @typedef {{ id: number, credit: number, abort?: AbortController, resume?: () => void }} Call
  * @typedef {Record<string, any>} Loose
  */
@@ -323,7 +323,7 @@ function binding(name, { parameters, variadic }) {
 }
 
 /** @param {Setup} setup */
-function install({ tools, globals }) {
+function install({ tools, entries: own, globals }) {
   entries = new Map(Object.entries(tools));
   /** @type {Map<string, Loose>} */
   const nodes = new Map([["", Object.create(null)]]);
@@ -337,6 +337,7 @@ function install({ tools, globals }) {
     return value;
   };
   for (const name of entries.keys()) node(name);
+  for (const [name, entry] of Object.entries(own)) entries.set(name, entry);
   scope.axon = {
     tools: node(""),
     ask,

@@ -67,6 +67,8 @@ fn locate(name: &str, path: &OsStr) -> Option<PathBuf> {
 pub struct Setup {
     /// Every tool that JavaScript may call under `axon.tools`, by its dotted name.
     pub tools: BTreeMap<String, Entry>,
+    /// What only the host calls, by name.
+    pub entries: BTreeMap<String, Entry>,
     /// Each global, and the dotted name of the tool or group of tools that it stands for.
     pub globals: BTreeMap<String, String>,
 }

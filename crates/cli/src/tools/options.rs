@@ -63,6 +63,7 @@ impl Options {
             approvals,
             timeout: self.timeout,
             on_event: Some(Arc::new(on_event)),
+            ..tools::Options::default()
         };
         let (holder, failed) =
             (agent.clone().map_or(Holder::Project { policy }, Holder::Agent), Cell::new(None));

@@ -105,8 +105,8 @@ impl Catalogue {
             .chain([self.javascript.clone()])
     }
 
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &String> {
-        self.declared.values().flat_map(|(_, declared)| &declared.secrets)
+    pub(super) fn setup(&self) -> Setup {
+        setup(&self.toolset)
     }
 
     pub(super) fn diagnostics(&self) -> Vec<Diagnostic> {
@@ -193,7 +193,7 @@ fn setup(toolset: &Toolset) -> Setup {
         .tools()
         .iter()
         .map(|tool| (tool.name.clone(), tool.implementation.clone().map(entry).unwrap_or_default()));
-    Setup { tools: tools.collect(), globals: toolset.globals().clone() }
+    Setup { tools: tools.collect(), globals: toolset.globals().clone(), ..Setup::default() }
 }
 
 fn paths(resources: &[Arc<Resource>]) -> Vec<Utf8PathBuf> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bailiwick_capsule::{BoxError, Context, Guest, InProcess, Kit, Redactor, Tool};
+use bailiwick_capsule::{BoxError, Context, Kit, Tool};
 use bailiwick_manifest::{SecretText, Transport};
 use bailiwick_resolve::{AgentTool, Resource};
 use bailiwick_sandbox::Sandbox;
@@ -13,7 +13,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::Value;
 
 use super::site::Site;
-use super::{http, mcp, script};
+use super::{extend, http, mcp, script};
+use crate::secrets::Secrets;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -21,7 +22,6 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Clone, Default)]
 pub(super) struct Declared {
     pub(super) kit: Option<Kit>,
-    pub(super) secrets: Vec<String>,
     pub(super) faults: Vec<Diagnostic>,
 }
 
@@ -36,8 +36,9 @@ pub(super) struct Source {
     pub(super) sandbox: Sandbox,
     /// The host's `PATH`.
     pub(super) search_path: std::ffi::OsString,
-    secrets: BTreeMap<String, String>,
-    pub(super) redactor: Redactor,
+    secrets: Secrets,
+    /// The secrets that it names and may not use.
+    withheld: Vec<String>,
 }
 
 impl Declared {
@@ -58,16 +59,10 @@ impl Declared {
             )
             .into());
         }
-        let secrets: BTreeMap<_, _> = tool
-            .secrets()
-            .into_iter()
-            .filter_map(|name| Some((name.to_owned(), site.secret(resource, name)?)))
-            .collect();
-        let mut redactor = Redactor::default();
-        for value in secrets.values() {
-            redactor.add(value);
-            redactor.add(&url::form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>());
-        }
+        let (lent, withheld): (Vec<_>, _) =
+            tool.secrets().into_iter().map(str::to_owned).partition(|name| site.lends(resource, name));
+        // Asking for a value now has it redacted from the start. A missing one is an error when the tool is called.
+        lent.iter().for_each(|name| drop(site.secrets.get(name)));
         let is_inline =
             matches!(tool.transport, Transport::Script { code: bailiwick_manifest::Code::Inline(_), .. });
         let instructions = Some(tool.instructions.trim()).filter(|text| !text.is_empty() && !is_inline);
@@ -84,8 +79,8 @@ impl Declared {
             timeout: tool.timeout.or(site.options.timeout),
             search_path: site.options.path(),
             sandbox: site.sandbox.clone(),
-            secrets,
-            redactor,
+            secrets: site.secrets.clone(),
+            withheld,
         };
         let kit = match &tool.transport {
             Transport::Http { base, methods, headers, query } => {
@@ -102,22 +97,25 @@ impl Declared {
                 .and_then(|server| server.kit(&source))
                 .map_err(|error| source.hide(&error))?,
         };
-        Ok(Self { kit: Some(kit), secrets: source.secrets.into_values().collect(), faults: Vec::new() })
+        Ok(Self { kit: Some(kit), faults: Vec::new() })
     }
 }
 
 impl Source {
     pub(super) fn secret(&self, name: &str) -> Result<String, BoxError> {
-        Ok(self
-            .secrets
-            .get(name)
-            .cloned()
-            .ok_or_else(|| format!("the secret `{name}` is not set, or this tool may not use it"))?)
+        if self.withheld.iter().any(|withheld| withheld == name) {
+            return Err(format!(
+                "a tool from a module or `.agents/` may use the secret `{name}` only if the agent's `secrets` or the \
+                 project's `env.needs` names it"
+            )
+            .into());
+        }
+        Ok(self.secrets.require(name)?)
     }
 
     pub(super) fn reveal(&self, text: &SecretText) -> Result<String, BoxError> {
         text.secrets().try_for_each(|name| self.secret(name).map(drop))?;
-        Ok(text.reveal(|name| self.secrets.get(name).cloned())?)
+        Ok(self.secrets.reveal(text)?)
     }
 
     pub(super) fn reveal_all(
@@ -128,7 +126,11 @@ impl Source {
     }
 
     pub(super) fn hide(&self, error: &BoxError) -> BoxError {
-        self.redactor.text(error.to_string()).into()
+        self.redact(error.to_string()).into()
+    }
+
+    pub(super) fn redact(&self, text: String) -> String {
+        self.secrets.redactor().text(text)
     }
 
     pub(super) fn patience(&self) -> Duration {
@@ -160,23 +162,7 @@ impl Source {
     where
         F: Fn(&str, Value, &Context) -> Result<Value, BoxError> + Send + Sync + 'static,
     {
-        let (names, source): (Vec<_>, _) =
-            (tools.iter().map(|tool| tool.name().to_owned()).collect(), Arc::new(self.clone()));
-        let launcher = InProcess::new(move |terms| {
-            let call = Arc::new(call(terms.confine(sandbox.clone())?));
-            Ok(names.iter().fold(Guest::new(), |guest, name| {
-                let (call, source, own) = (call.clone(), source.clone(), name.clone());
-                // A server may repeat a secret, and a result goes to the model.
-                guest.tool(name, move |input, context| {
-                    call(&own, input, context)
-                        .map(|value| source.redactor.value(value))
-                        .map_err(|error| source.hide(&error))
-                })
-            }))
-        });
-        Kit::new(
-            launcher,
-            tools.into_iter().map(|tool| self.timeout.into_iter().fold(tool, Tool::with_timeout)),
-        )
+        let tools = tools.into_iter().map(|tool| self.timeout.into_iter().fold(tool, Tool::with_timeout));
+        extend::host_kit(sandbox, self.secrets.clone(), tools.collect(), call)
     }
 }

@@ -1,9 +1,11 @@
 //! Starts the JavaScript guest on compiled code.
 
+use std::borrow::Cow;
+use std::fmt;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
-use bailiwick_capsule::javascript::{GUEST, Runtime, Setup};
+use bailiwick_capsule::javascript::{Entry, GUEST, Runtime, Setup};
 use bailiwick_capsule::{BoxError, Launcher, Sandboxed, Started, Terms};
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::Code;
@@ -14,12 +16,14 @@ use super::{Options, lock};
 
 const GUEST_FILE: &str = "guest.cjs";
 
-/// Writes the code to a private folder when it is first needed, so that listing tools touches no disk.
-pub(super) struct JavaScript {
+/// Launches the JavaScript guest on compiled code, from [`Tools::javascript`](super::Tools::javascript). The code is
+/// written to a private folder when it is first needed.
+#[must_use]
+pub struct JavaScript {
     sandbox: Sandbox,
     runtime: Option<Runtime>,
     code: Code,
-    files: Vec<(&'static str, &'static str)>,
+    files: Vec<(String, Cow<'static, str>)>,
     /// Its modules are named from the folder.
     setup: Setup,
     prepared: Mutex<Option<(TempDir, Sandboxed)>>,
@@ -28,12 +32,32 @@ pub(super) struct JavaScript {
 impl JavaScript {
     pub(super) fn new(sandbox: Sandbox, code: Code, setup: Setup, options: &Options) -> Self {
         let runtime = options.runtime.clone().or_else(|| Runtime::find(&options.path()));
-        Self { sandbox, runtime, code, files: vec![(GUEST_FILE, GUEST)], setup, prepared: Mutex::default() }
+        Self {
+            sandbox,
+            runtime,
+            code,
+            files: vec![(GUEST_FILE.into(), GUEST.into())],
+            setup,
+            prepared: Mutex::default(),
+        }
     }
 
-    pub(super) fn with_file(mut self, name: &'static str, text: &'static str) -> Self {
-        self.files.push((name, text));
+    /// Adds a file beside the compiled modules, which it imports as `./NAME`.
+    pub fn with_file(mut self, name: &str, text: impl Into<Cow<'static, str>>) -> Self {
+        self.files.push((name.to_owned(), text.into()));
         self
+    }
+
+    /// Makes a call of the tool `name` run a function that a file or module exports, with the input as its argument.
+    pub fn with_entry(mut self, name: &str, file: &str, export: &str) -> Self {
+        let entry = Entry { module: Some(file.into()), export: vec![export.to_owned()], ..Entry::default() };
+        self.setup.entries.insert(name.to_owned(), entry);
+        self
+    }
+
+    /// Changes the sandbox: to expose a folder of packages, say.
+    pub fn with_sandbox(self, change: impl FnOnce(Sandbox) -> Sandbox) -> Self {
+        Self { sandbox: change(self.sandbox), ..self }
     }
 
     fn prepare(&self) -> Result<(TempDir, Sandboxed), BoxError> {
@@ -42,16 +66,27 @@ impl JavaScript {
         let scratch = super::private_folder()?;
         let folder = <&Utf8Path>::try_from(scratch.path())?;
         self.code.write_to(folder)?;
-        self.files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text))?;
+        self.files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), &**text))?;
 
         let mut setup = self.setup.clone();
-        for module in setup.tools.values_mut().filter_map(|entry| entry.module.as_mut()) {
+        for module in setup
+            .tools
+            .values_mut()
+            .chain(setup.entries.values_mut())
+            .filter_map(|entry| entry.module.as_mut())
+        {
             *module = scratch.path().join(&module);
         }
         let sandbox = self.code.packages().fold(self.sandbox.clone().expose(folder), Sandbox::expose);
         let launcher = Sandboxed::new(sandbox, runtime.program())
             .args(runtime.arguments(folder.join(GUEST_FILE).as_ref()));
         Ok((scratch, launcher.setup(serde_json::to_value(setup)?)))
+    }
+}
+
+impl fmt::Debug for JavaScript {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("JavaScript").field("runtime", &self.runtime).finish_non_exhaustive()
     }
 }
 

@@ -13,6 +13,7 @@
 mod catalogue;
 mod config;
 mod declared;
+mod extend;
 mod http;
 mod javascript;
 mod mcp;
@@ -29,7 +30,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use bailiwick_capsule::javascript::Runtime;
-pub use bailiwick_capsule::{BoxError, CallError, Capsule, ErrorKind, Event, Stream, Tool};
+pub use bailiwick_capsule::{BoxError, CallError, Capsule, Context, ErrorKind, Event, Kit, Stream, Tool};
 use bailiwick_policy::{Approvals, LoadError};
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::Toolset;
@@ -38,7 +39,10 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::Value;
 
 use self::catalogue::Catalogue;
+pub use self::http::{HttpClient, HttpRequest, HttpResponse};
+pub use self::javascript::JavaScript;
 use self::site::Site;
+use crate::secrets::{self, Variables};
 use crate::workspace::{self, Surroundings};
 
 /// Why tools could not be opened. A fault in one tool's file is a [`Diagnostic`] instead.
@@ -54,6 +58,9 @@ pub enum Error {
     /// The sandbox cannot be described.
     #[error(transparent)]
     Confine(#[from] crate::confine::Error),
+    /// The stored secrets cannot be read.
+    #[error(transparent)]
+    Secrets(#[from] secrets::Error),
     /// A rule cannot be compiled.
     #[error(transparent)]
     Policy(#[from] LoadError),
@@ -91,14 +98,16 @@ pub enum Holder {
 
 /// Hears a capsule's events.
 pub type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
+/// Answers a tool's `axon.ask`. It gets untrusted input, and the capsule as the asking call has it.
+pub type Method = Arc<dyn Fn(Value, &Capsule) -> Result<Value, BoxError> + Send + Sync>;
 /// Adds a host's own settings to a sandbox: a proxy, a resolver, accepted gaps.
 pub type Equip<'a> = &'a dyn Fn(Sandbox) -> Result<Sandbox, BoxError>;
 
 /// What a host brings.
 #[derive(Clone, Default)]
 pub struct Options {
-    /// The host's environment: its `PATH`, what `env.allow` may pass in, and the values of secrets.
-    pub variables: BTreeMap<OsString, OsString>,
+    /// The host's environment: its `PATH`, what `env.allow` may pass in, and what may stand in for a secret.
+    pub variables: Variables,
     /// Policy files that narrow the holder's.
     pub narrowings: Vec<Utf8PathBuf>,
     /// What runs JavaScript. The default is Bun if it is on `PATH`, else Node.
@@ -109,6 +118,8 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Hears every event.
     pub on_event: Option<Listener>,
+    /// What tools can ask of the host, by name.
+    pub methods: BTreeMap<String, Method>,
 }
 
 impl Options {
@@ -121,8 +132,8 @@ impl Options {
     }
 
     fn equipped(&self, sandbox: Sandbox, equip: Equip<'_>) -> Result<Sandbox, Error> {
-        equip(sandbox.host_environment(&self.variables).approvals(self.approvals.clone()))
-            .map_err(Error::Equip)
+        let sandbox = equip(sandbox.approvals(self.approvals.clone())).map_err(Error::Equip)?;
+        Ok(sandbox.host_environment(&self.variables))
     }
 }
 
@@ -154,9 +165,10 @@ impl Tools {
     ) -> Result<Self, Error> {
         let site = Site::open(surroundings, &holder, options, equip)?;
         let catalogue = Catalogue::read(&site, &site.files()?, None)?;
-        let secrets = site.secrets.iter().chain(catalogue.secrets());
-        let mut builder = secrets
-            .fold(Capsule::builder(site.sandbox.policy().clone()), |builder, value| builder.secret(value));
+        let mut builder = Capsule::builder(site.sandbox.policy().clone()).secrets(&site.secrets.redactor());
+        for (name, method) in site.options.methods.clone() {
+            builder = builder.method(name, move |input, capsule| method(input, capsule));
+        }
         builder = site.options.timeout.into_iter().fold(builder, bailiwick_capsule::Builder::timeout);
         if let Some(listener) = site.options.on_event.clone() {
             builder = builder.on_event(move |event| listener(event));

@@ -104,7 +104,7 @@ impl Script {
             };
             (exit, readers.map(|reader| reader.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))))
         });
-        let (stdout, stderr) = (stdout?, self.source.redactor.text(stderr?));
+        let (stdout, stderr) = (stdout?, self.source.redact(stderr?));
         call.print(Stream::Stderr, &stderr)?;
         if exit.success() {
             return Ok(stdout.strip_suffix('\n').unwrap_or(&stdout).into());

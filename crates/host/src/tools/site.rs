@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use bailiwick_policy::{Access, Anchors, Document, Grant, Layer, Policy, Rules, escape_path};
-use bailiwick_resolve::{AgentTool, Ceiling, Kind, Resource, Tier};
+use bailiwick_resolve::{AgentTool, Ceiling, Kind, Resource, Snapshot, Tier};
 use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::config::{self, Config, Escalation};
 use super::{Equip, Error, Holder, Options};
 use crate::confine;
+use crate::secrets::{KeyFile, Secrets};
 use crate::workspace::{Surroundings, Workspace, read_policy};
 
 pub(super) struct Site {
-    workspace: Workspace,
+    pub(super) workspace: Workspace,
     agent: Option<String>,
     /// Whether `.agents/` is on the ladder of a project.
     opts_in: bool,
@@ -22,9 +23,9 @@ pub(super) struct Site {
     pub(super) sandbox: Sandbox,
     pub(super) options: Options,
     pub(super) escalation: Option<Arc<Escalation>>,
-    /// The names of the secrets that the holder itself asks for, and their values.
+    /// The names of the secrets that the holder itself asks for.
     secret_names: Vec<String>,
-    pub(super) secrets: Vec<String>,
+    pub(super) secrets: Secrets,
 }
 
 impl Site {
@@ -45,15 +46,17 @@ impl Site {
             .map(|(_, folder)| folder)
             .chain([site.folder.clone()])
             .flat_map(|folder| [folder.join("tools"), folder.join("modules")]);
-        site.sandbox = site.options.equipped(folders.fold(site.sandbox, Sandbox::protect), equip)?;
-        site.secrets = site.secret_names.iter().filter_map(|name| site.options.variable(name)).collect();
+        let sandbox = site.options.equipped(folders.fold(site.sandbox, Sandbox::protect), equip)?;
+        site.sandbox =
+            KeyFile::find(surroundings.home.as_deref(), &site.options.variables).conceal(sandbox)?;
         Ok(site)
     }
 
     fn of_agent(workspace: Workspace, name: &str, options: Options) -> Result<Self, Error> {
-        let view = workspace.agent_view(name)?;
+        let (view, secrets) = (workspace.agent_view(name)?, workspace.secrets(&options.variables)?);
+        let values = secrets.values_of(&view.secrets)?;
         Ok(Self {
-            sandbox: confine::as_agent(&view, &options.narrowings, |name| options.variable(name))?,
+            sandbox: confine::as_agent(&view, &options.narrowings, |name| values.get(name).cloned())?,
             workspace,
             agent: Some(name.to_owned()),
             opts_in: false,
@@ -61,14 +64,14 @@ impl Site {
             options,
             escalation: None,
             secret_names: view.secrets,
-            secrets: Vec::new(),
+            secrets,
         })
     }
 
     fn of_project(
         surroundings: &Surroundings,
         file: Option<&Utf8Path>,
-        options: Options,
+        mut options: Options,
         equip: Equip<'_>,
     ) -> Result<Self, Error> {
         let workspace = open_project(surroundings)?;
@@ -76,6 +79,12 @@ impl Site {
         let anchors = |root: &Utf8Path| surroundings.home.iter().fold(Anchors::new(root), Anchors::with_home);
         let Config { policy, workspace: opts_in, escalation, needs, passthrough, sources } =
             config::evaluate(&root, &options, equip)?;
+        // As variables, they pass in only where every ceiling and narrowing lets them.
+        let secrets = workspace.secrets(&options.variables)?;
+        options.variables.retain(|name, _| !needs.iter().any(|needed| name == needed.as_str()));
+        options
+            .variables
+            .extend(secrets.values_of(&needs)?.into_iter().map(|(name, value)| (name.into(), value.into())));
 
         let files: Vec<_> = file
             .into_iter()
@@ -116,8 +125,13 @@ impl Site {
             options,
             escalation,
             secret_names: needs,
-            secrets: Vec::new(),
+            secrets,
         })
+    }
+
+    pub(super) fn ladder(&self) -> Result<Snapshot, Error> {
+        let ladder = self.workspace.snapshot()?;
+        Ok(if self.opts_in { ladder.with_shared() } else { ladder })
     }
 
     /// The tool files as they now are.
@@ -131,8 +145,7 @@ impl Site {
                 .map(|AgentTool { resource, .. }| resource)
                 .collect());
         }
-        let ladder = self.workspace.snapshot()?;
-        let ladder = if self.opts_in { ladder.with_shared() } else { ladder };
+        let ladder = self.ladder()?;
         let mut names: Vec<_> = ladder.resources(Kind::Tool)?.into_iter().map(|file| file.name()).collect();
         names.dedup();
         // Unlike `winners`, this fails for a name that two modules claim, rather than leaving it out.
@@ -140,11 +153,11 @@ impl Site {
         winners.filter_map(Result::transpose).collect()
     }
 
-    /// A secret for a tool file. A module or `.agents/` gets only those that its holder names.
-    pub(super) fn secret(&self, file: &Resource, name: &str) -> Option<String> {
-        let is_named =
-            self.secret_names.iter().any(|own| own == name) || self.sandbox.policy().passes_env(name);
-        self.options.variable(name).filter(|_| is_named || !is_borrowed(file))
+    /// Whether a tool file may use a secret. A module or `.agents/` gets only those that its holder names.
+    pub(super) fn lends(&self, file: &Resource, secret: &str) -> bool {
+        !is_borrowed(file)
+            || self.secret_names.iter().any(|own| own == secret)
+            || self.sandbox.policy().passes_env(secret)
     }
 
     /// Whether a tool may import this JSON: as part of its own code, or as something that it could read anyway.

@@ -113,6 +113,11 @@ impl Workspace {
         self.tiers.folder(Tier::Project).or(self.tiers.folder(Tier::Org)).unwrap_or(&self.surroundings.start)
     }
 
+    /// What it was opened with.
+    pub fn surroundings(&self) -> &Surroundings {
+        &self.surroundings
+    }
+
     /// Where the tiers are.
     pub fn tiers(&self) -> &Tiers {
         &self.tiers

@@ -20,7 +20,7 @@ use super::{VERSIONS, identity, notification};
 use crate::confine::Installation;
 use crate::tools::declared::Source;
 use crate::tools::site::{Site, is_borrowed};
-use crate::tools::{http, lock};
+use crate::tools::{HttpClient, lock};
 
 /// Fails once the answer is no longer wanted.
 pub(super) type Patience<'a> = &'a dyn Fn() -> Result<(), BoxError>;
@@ -47,14 +47,10 @@ impl Server {
         url: &SecretText,
         headers: &BTreeMap<String, SecretText>,
     ) -> Result<Self, BoxError> {
-        let (url, headers, timeout) =
-            (url::Url::parse(&source.reveal(url)?)?, source.reveal_all(headers)?, source.patience());
+        let (url, headers, timeout) = (source.reveal(url)?, source.reveal_all(headers)?, source.patience());
         let open = move |sandbox: &Sandbox| {
-            Ok(Box::new(Remote::new(
-                http::Client::new(sandbox.clone(), timeout),
-                url.clone(),
-                headers.clone(),
-            )) as _)
+            Ok(Box::new(Remote::new(HttpClient::new(sandbox.clone(), timeout), url.clone(), headers.clone()))
+                as _)
         };
         Ok(Self { sandbox: source.sandbox.clone(), open: Box::new(open) })
     }
@@ -100,7 +96,7 @@ impl Server {
             || if begun.elapsed() < limit { Ok(()) } else { Err("the server did not answer in time".into()) };
         let listed = Session::start((self.open)(&self.sandbox)?, &patience)?.list(&patience)?;
         let tool = |Listed { name, description, input_schema }| {
-            let description = source.redactor.text(description.unwrap_or_else(|| source.description.clone()));
+            let description = source.redact(description.unwrap_or_else(|| source.description.clone()));
             Tool::new(format!("{}.{name}", source.name), input_schema).with_description(description)
         };
         let (open, prefix) = (Arc::new(self.open), source.name.len() + 1);

@@ -7,31 +7,30 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bailiwick_capsule::BoxError;
 use serde_json::Value;
 use ureq::Body;
-use url::Url;
 
 use super::client::{Channel, Patience};
-use crate::tools::http::{Client, Request};
+use crate::tools::http::{HttpClient, HttpRequest};
 use crate::tools::{MOST_BYTES, lock};
 
 const SESSION: &str = "mcp-session-id";
 
 pub(super) struct Remote {
-    client: Client,
-    url: Url,
+    client: HttpClient,
+    url: String,
     /// The file's own, then those that the handshake settles.
     headers: Mutex<Vec<(String, String)>>,
     has_expired: AtomicBool,
 }
 
 impl Remote {
-    pub(super) fn new(client: Client, url: Url, mut headers: Vec<(String, String)>) -> Self {
+    pub(super) fn new(client: HttpClient, url: String, mut headers: Vec<(String, String)>) -> Self {
         headers.push(("accept".to_owned(), "application/json, text/event-stream".to_owned()));
         Self { client, url, headers: Mutex::new(headers), has_expired: AtomicBool::new(false) }
     }
 
     fn post(&self, message: &Value) -> Result<Body, BoxError> {
         let headers = lock(&self.headers).clone();
-        let response = self.client.send(Request {
+        let (_, response) = self.client.open(HttpRequest {
             method: "POST".to_owned(),
             url: self.url.clone(),
             headers,
