@@ -4,6 +4,7 @@ mod confine;
 mod context;
 mod image;
 mod policy;
+mod secret;
 mod tools;
 mod workspace;
 
@@ -33,6 +34,9 @@ enum Command {
     Confine(confine::Command),
     #[command(flatten)]
     Tools(tools::Command),
+    /// Store, list and remove secrets
+    #[command(subcommand)]
+    Secret(secret::Command),
     /// Ask a policy for verdicts
     #[command(subcommand)]
     Policy(policy::Command),
@@ -44,6 +48,7 @@ fn run(command: Command, context: &Context) -> Outcome {
         Command::Image(command) => image::run(command, context),
         Command::Confine(command) => confine::run(command, context),
         Command::Tools(command) => tools::run(command, context),
+        Command::Secret(command) => secret::run(command, context),
         Command::Policy(command) => policy::run(command, context),
     }
 }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, ToSocketAddrs};
 
 use bailiwick_host::confine;
 use bailiwick_host::image::Image;
+use bailiwick_host::secrets::KeyFile;
 use bailiwick_policy::Anchors;
 use bailiwick_sandbox::{GapKind, Mechanism, Proxy, Sandbox};
 use camino::Utf8PathBuf;
@@ -60,6 +61,7 @@ impl Options {
         if sandbox.policy().grants_network() {
             sandbox = proxy()?.into_iter().fold(sandbox, Sandbox::proxy);
         }
+        let sandbox = KeyFile::find(context.home.as_deref(), &env::vars_os().collect()).conceal(sandbox)?;
         let fixed = self.resolve.clone();
         let sandbox = sandbox.resolver(move |name: &str| {
             let given: Vec<_> =
@@ -77,7 +79,8 @@ impl Options {
     fn place(&self, context: &Context) -> Result<Sandbox, Failure> {
         let narrowings: Vec<_> = self.narrow.iter().map(|file| context.path(file)).collect();
         let policy = self.policy.as_ref().map(|file| context.path(file));
-        let from_environment = |name: &str| env::var(name).ok();
+        let secrets =
+            || Ok::<_, Failure>(crate::workspace::open(context)?.secrets(&env::vars_os().collect())?);
         Ok(match (&self.image, &self.agent, policy) {
             (Some(folder), _, policy) => {
                 let image = Image::open(context.path(folder))?;
@@ -91,14 +94,17 @@ impl Options {
                     policy.as_deref(),
                     &narrowings,
                     context.home.as_deref(),
-                    &from_environment,
+                    &secrets()?,
                 )?
             }
-            (None, Some(name), _) => confine::as_agent(
-                &crate::workspace::open(context)?.agent_view(name)?,
-                &narrowings,
-                from_environment,
-            )?,
+            (None, Some(name), _) => {
+                let (view, secrets) = (crate::workspace::open(context)?.agent_view(name)?, secrets()?);
+                let values = secrets.values_of(&view.secrets)?;
+                for missing in view.secrets.iter().filter_map(|name| secrets.require(name).err()) {
+                    note(format_args!("warning: {missing}"));
+                }
+                confine::as_agent(&view, &narrowings, |name| values.get(name).cloned())?
+            }
             (None, None, Some(policy)) => {
                 let root =
                     self.root.as_ref().map_or_else(|| context.directory.clone(), |root| context.path(root));

@@ -1,6 +1,12 @@
-//! `tools`, `prepare`, `call` and `mcp`, with the official MCP SDK on both sides.
+//! `tools`, `prepare`, `call`, `secret` and `mcp`, the last with the official MCP SDK on both sides.
 
 #![cfg(test)]
+
+mod attended;
+#[path = "../confine/fixture.rs"]
+#[allow(dead_code, reason = "the tests of `exec` use the rest")]
+mod place;
+mod secrets;
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;

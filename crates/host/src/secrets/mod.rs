@@ -56,6 +56,16 @@ pub enum Owner {
     Account,
 }
 
+impl fmt::Display for Owner {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Workspace => "workspace",
+            Self::Source => "source",
+            Self::Account => "account",
+        })
+    }
+}
+
 impl Workspace {
     /// The secrets as they now are. `variables` are the host's: they may stand in for a secret, and say where the
     /// key is.

@@ -45,6 +45,11 @@ impl Store {
         self.folder.join(FILE)
     }
 
+    /// Where its key is.
+    pub fn key(&self) -> &KeyFile {
+        &self.key
+    }
+
     /// The names that have a value, in order. This needs no key.
     pub fn names(&self) -> Result<Vec<String>, Error> {
         Ok(self.read()?.into_keys().collect())
