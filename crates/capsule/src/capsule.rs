@@ -148,22 +148,37 @@ impl Capsule {
     /// Passes the gate and sends a call, without waiting for its result. This blocks while an approver is asked
     /// or a guest is started.
     pub fn start(&self, tool: &str, input: &Value) -> Result<Call, CallError> {
-        let call = CallId(self.shared.last_call.fetch_add(1, Ordering::Relaxed) + 1);
-        let (reporter, begun) = (&self.shared.reporter, Instant::now());
-        let redactor = &reporter.redactor;
-        reporter.emit(|| Event::Called {
-            call,
-            tool: redactor.text(tool),
-            input: redactor.value(input.clone()),
-        });
+        let (call, reporter, begun) = (self.announce(tool, input), &self.shared.reporter, Instant::now());
         let process = self.dispatch(call, tool, input).inspect_err(|error| {
             reporter.emit(|| Event::Finished { call, elapsed: begun.elapsed(), error: Some(error.clone()) });
         })?;
         Ok(Call::new(call, process, self.shared.clone()))
     }
 
+    /// Passes the gate, with its events, for a tool that is in no kit because the host itself does its work.
+    pub fn permit(&self, tool: &Tool, input: &Value) -> Result<(), CallError> {
+        let (call, begun) = (self.announce(tool.name(), input), Instant::now());
+        let outcome = self.admit(call, tool.name(), input, Some(tool));
+        let finished = || Event::Finished { call, elapsed: begun.elapsed(), error: outcome.clone().err() };
+        self.shared.reporter.emit(finished);
+        outcome
+    }
+
+    fn announce(&self, tool: &str, input: &Value) -> CallId {
+        let call = CallId(self.shared.last_call.fetch_add(1, Ordering::Relaxed) + 1);
+        let redactor = &self.shared.reporter.redactor;
+        self.shared.reporter.emit(|| Event::Called {
+            call,
+            tool: redactor.text(tool),
+            input: redactor.value(input.clone()),
+        });
+        call
+    }
+
     fn dispatch(&self, call: CallId, name: &str, input: &Value) -> Result<Arc<Process>, CallError> {
-        let route = self.admit(call, name, input)?;
+        let route = self.route(name);
+        self.admit(call, name, input, route.as_ref().map(|route| &route.tool))?;
+        let route = route.ok_or_else(|| self.unknown(name))?;
         let frame = wire::encode(&ToGuest::Call {
             id: call.0,
             tool: name.into(),
@@ -176,17 +191,15 @@ impl Capsule {
     }
 
     /// A person is asked last, so never about a call that could not run.
-    fn admit(&self, call: CallId, name: &str, input: &Value) -> Result<Arc<Route>, CallError> {
+    fn admit(&self, call: CallId, name: &str, input: &Value, tool: Option<&Tool>) -> Result<(), CallError> {
         let Settings { is_resident, principal, escalation, .. } = &self.shared.settings;
         let verdict = (!is_resident && principal.is_none()).then(|| self.policy().tool(name));
         let verdict = verdict.filter(|verdict| !verdict.is_allowed());
         if let Some(denial) = verdict.as_ref().filter(|verdict| verdict.decision() == Decision::Deny) {
             self.settle(call, name, input, denial)?;
         }
-        let route = self
-            .route(name)
-            .ok_or_else(|| self.error(ErrorKind::UnknownTool, format!("there is no tool named `{name}`")))?;
-        route.tool.check(input).map_err(|error| self.error(error.kind(), error.to_string()))?;
+        let tool = tool.ok_or_else(|| self.unknown(name))?;
+        tool.check(input).map_err(|error| self.error(error.kind(), error.to_string()))?;
         match (verdict, escalation) {
             (Some(verdict), _) => self.settle(call, name, input, &verdict)?,
             (None, Some((layer, test))) if test(name, input) => {
@@ -198,7 +211,11 @@ impl Capsule {
             }
             _ => {}
         }
-        Ok(route)
+        Ok(())
+    }
+
+    fn unknown(&self, name: &str) -> CallError {
+        self.error(ErrorKind::UnknownTool, format!("there is no tool named `{name}`"))
     }
 
     fn settle(
