@@ -1,0 +1,148 @@
+//! Running the tools that one reply calls.
+
+use std::sync::mpsc;
+
+use bailiwick_capsule::{CallError, Capsule, ErrorKind, Tool};
+use bailiwick_policy::{Decision, Layer};
+use serde_json::Value;
+
+use super::{Agent, Colleague, Meter, Task};
+use crate::Cancel;
+use crate::engine::{ToolCall, Usage};
+use crate::text::abridge;
+use crate::thread::ToolResult;
+
+const LONGEST_RESULT: usize = 64 << 10;
+const MOST_AT_ONCE: usize = 16;
+pub(super) const NOT_RUN: &str = "this call was not run, as the request had ended";
+
+/// What every call of one task needs.
+pub(super) struct Caller<'a> {
+    pub(super) agent: &'a Agent,
+    /// Narrowed for the task.
+    pub(super) capsule: Option<Capsule>,
+    pub(super) narrowings: Vec<Layer>,
+    pub(super) cancel: Cancel,
+    pub(super) meter: Option<&'a dyn Meter>,
+}
+
+impl Caller<'_> {
+    /// The tools that the policy does not deny.
+    pub(super) fn offered(&self) -> Vec<Tool> {
+        let Some(capsule) = &self.capsule else { return Vec::new() };
+        let mut tools = capsule.tools();
+        tools.retain(|tool| self.colleague(tool.name()).is_none());
+        let colleagues = self.agent.colleagues.iter().map(|colleague| &colleague.tool);
+        tools.extend(
+            colleagues
+                .filter(|tool| capsule.policy().tool(tool.name()).decision() != Decision::Deny)
+                .cloned(),
+        );
+        tools
+    }
+
+    /// Runs the calls side by side, and passes each result to `done` as it comes. A built-in tool that may change
+    /// files runs alone, in its place: models write a file and run it in one reply.
+    pub(super) fn run_all<E>(
+        &self,
+        calls: &[ToolCall],
+        mut done: impl FnMut(ToolResult, Usage) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let runs_alone = |call: &ToolCall| call.name.starts_with("write.") || call.name.starts_with("code.");
+        let groups = calls.chunk_by(|one, next| !runs_alone(one) && !runs_alone(next));
+        groups.flat_map(|group| group.chunks(MOST_AT_ONCE)).try_for_each(|group| match group {
+            [call] => {
+                let (result, usage) = self.run(call);
+                done(result, usage)
+            }
+            _ => std::thread::scope(|scope| {
+                let (sender, results) = mpsc::channel();
+                for call in group {
+                    let own = sender.clone();
+                    let started = std::thread::Builder::new()
+                        .spawn_scoped(scope, move || drop(own.send(self.run(call))));
+                    if started.is_err() {
+                        let _ = sender.send(self.run(call));
+                    }
+                }
+                drop(sender);
+                results
+                    .iter()
+                    .try_for_each(|(result, usage)| done(result, usage))
+                    .inspect_err(|_| self.cancel.cancel())
+            }),
+        })
+    }
+
+    fn run(&self, call: &ToolCall) -> (ToolResult, Usage) {
+        let mut usage = Usage::default();
+        let outcome = match (&self.capsule, &call.input) {
+            _ if self.cancel.is_cancelled() => Err(NOT_RUN.to_owned()),
+            (None, _) => Err(format!("there is no tool named `{}`", call.name)),
+            (Some(capsule), Value::Object(_)) => match self.colleague(&call.name) {
+                Some(colleague) => self.consult(capsule, colleague, &call.input, &mut usage),
+                None => {
+                    self.call(capsule, call).map(|value| text_of(&value)).map_err(|error| explain(&error))
+                }
+            },
+            (_, other) => Err(format!(
+                "the arguments must be one JSON object, so nothing was run. They were: {}",
+                abridge(text_of(other), 1000)
+            )),
+        };
+        let result = ToolResult::of(call, outcome);
+        (
+            ToolResult {
+                content: abridge(self.agent.engine.redact(result.content), LONGEST_RESULT),
+                ..result
+            },
+            usage,
+        )
+    }
+
+    fn call(&self, capsule: &Capsule, ToolCall { name, input, .. }: &ToolCall) -> Result<Value, CallError> {
+        let call = capsule.start(name, input)?;
+        let canceller = call.canceller();
+        let _listening = self.cancel.on_cancel(move || canceller.cancel());
+        call.wait()
+    }
+
+    fn colleague(&self, name: &str) -> Option<&Colleague> {
+        self.agent
+            .colleagues
+            .iter()
+            .map(|colleague| &**colleague)
+            .find(|colleague| colleague.tool.name() == name)
+    }
+
+    fn consult(
+        &self,
+        capsule: &Capsule,
+        colleague: &Colleague,
+        input: &Value,
+        usage: &mut Usage,
+    ) -> Result<String, String> {
+        capsule.permit(&colleague.tool, input).map_err(|error| explain(&error))?;
+        let task =
+            Task::new(input.get("question").map(text_of).unwrap_or_default()).cancel(self.cancel.clone());
+        let task = Task { narrowings: self.narrowings.clone(), meter: self.meter, ..task };
+        let outcome = (colleague.consult)(task).map_err(|error| error.to_string())?;
+        *usage = outcome.usage;
+        Ok(outcome.text)
+    }
+}
+
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn explain(error: &CallError) -> String {
+    match error.kind() {
+        ErrorKind::TimedOut | ErrorKind::Cancelled | ErrorKind::Crashed | ErrorKind::Protocol => {
+            format!("{error}. It may have done some or all of its work.\n{}", error.output())
+                .trim_end()
+                .to_owned()
+        }
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,243 @@
+//! A stream's pieces as one reply.
+//!
+//! genai gives the text and the reasoning. The rest is read from the raw frames: genai passes on no cost, loses
+//! everything where a server ends without `[DONE]`, and repeats or drops a call whose `index` is not as OpenAI's.
+
+use std::sync::{Arc, Mutex};
+
+use genai::chat::{ChatFrameSink, ContentPart, FrameCtx, RawFrameRef, StopReason, StreamEnd};
+use serde_json::{Value, json};
+
+use super::names::WireNames;
+use crate::engine::{ApiFormat, Delta, Error, ErrorKind, Finish, Reply, ToolCall, Usage};
+use crate::lock;
+
+/// Far more than the frames of any model's longest reply.
+const MOST_BYTES: usize = 128 << 20;
+const MOST_CALLS: usize = 1024;
+
+pub(super) struct Gatherer {
+    content: String,
+    frames: Arc<Frames>,
+}
+
+struct Frames {
+    format: ApiFormat,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    bytes: usize,
+    calls: Vec<PartialCall>,
+    /// Some OpenAI-compatible servers need their `reasoning_content` back, and the others refuse the key.
+    reasoning: String,
+    stop_reason: Option<String>,
+    usage: Usage,
+}
+
+#[derive(Default)]
+struct PartialCall {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+}
+
+impl Gatherer {
+    pub(super) fn new(format: ApiFormat) -> Self {
+        Self { content: String::new(), frames: Arc::new(Frames { format, seen: Mutex::default() }) }
+    }
+
+    pub(super) fn frame_sink(&self) -> Arc<dyn ChatFrameSink> {
+        self.frames.clone()
+    }
+
+    pub(super) fn add(&mut self, delta: Delta<'_>, on_delta: &mut dyn FnMut(Delta<'_>)) -> Result<(), Error> {
+        if let Delta::Text(text) = delta {
+            self.content.push_str(text);
+        }
+        on_delta(delta);
+        self.check_size()
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), Error> {
+        let seen = lock(&self.frames.seen);
+        if seen.bytes > MOST_BYTES || seen.calls.len() > MOST_CALLS {
+            return Err(Error::new(ErrorKind::Rejected, "the model's reply is over 128 MiB or 1,024 calls"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self, end: Option<StreamEnd>, names: &WireNames<'_>) -> Result<Reply, Error> {
+        let Seen { bytes, calls, reasoning, stop_reason, usage } =
+            std::mem::take(&mut *lock(&self.frames.seen));
+        if bytes == 0 {
+            let message = "the model server sent no event stream: check the base URL and the format";
+            return Err(Error::new(ErrorKind::Transient, message));
+        }
+        if (end.is_none() && stop_reason.is_none()) || stop_reason.as_deref() == Some("error") {
+            return Err(Error::new(ErrorKind::Transient, "the model's reply was cut short"));
+        }
+        let finish = match stop_reason.map(StopReason::from) {
+            Some(StopReason::MaxTokens(_)) => Finish::Length,
+            Some(StopReason::ContentFilter(_)) => Finish::Filtered,
+            Some(StopReason::Other(reason)) if reason == "refusal" => Finish::Filtered,
+            _ => Finish::Complete,
+        };
+        let signed = end.and_then(|end| end.captured_content).into_iter().flatten();
+        let thoughts =
+            signed.chain((!reasoning.is_empty()).then_some(ContentPart::ReasoningContent(reasoning)));
+        let thoughts =
+            thoughts.filter(|_| !calls.is_empty()).filter_map(|part| serde_json::to_value(part).ok());
+        Ok(Reply {
+            content: self.content,
+            thoughts: thoughts.collect(),
+            calls: calls.into_iter().map(|call| call.finish(names, finish)).collect(),
+            finish,
+            usage,
+            ..Reply::default()
+        })
+    }
+}
+
+impl ChatFrameSink for Frames {
+    fn on_frame(&self, _: &FrameCtx, frame: RawFrameRef<'_>) {
+        let mut seen = lock(&self.seen);
+        seen.bytes += frame.data.len();
+        match (frame.json(), self.format) {
+            (Some(frame), ApiFormat::OpenAi) => seen.read_openai(&frame),
+            (Some(frame), ApiFormat::Anthropic) => seen.read_anthropic(&frame),
+            (None, _) => {}
+        }
+    }
+}
+
+impl Seen {
+    fn read_openai(&mut self, frame: &Value) {
+        if let Some(usage) = frame.get("usage").filter(|usage| usage.is_object()) {
+            self.usage = Usage {
+                input_tokens: count(usage, "/prompt_tokens"),
+                cache_read_tokens: count(usage, "/prompt_tokens_details/cached_tokens"),
+                cache_write_tokens: count(usage, "/prompt_tokens_details/cache_write_tokens"),
+                output_tokens: count(usage, "/completion_tokens"),
+                cost: cost(usage),
+            };
+        }
+        let Some(choice) = frame.get("choices").and_then(|choices| choices.get(0)) else { return };
+        self.stop(text(choice, "finish_reason"));
+        let Some(delta) = choice.get("delta") else { return };
+        self.reasoning.push_str(text(delta, "reasoning_content"));
+        for piece in delta.get("tool_calls").and_then(Value::as_array).into_iter().flatten() {
+            let function = piece.get("function").unwrap_or(piece);
+            let call = self.call(piece.get("index"), text(piece, "id"), text(function, "name"));
+            match function.get("arguments").zip(call) {
+                Some((Value::String(piece), call)) => call.arguments.push_str(piece),
+                Some((whole @ Value::Object(_), call)) => call.arguments = whole.to_string(),
+                _ => {}
+            }
+        }
+    }
+
+    fn read_anthropic(&mut self, frame: &Value) {
+        // `message_start` counts the input, and `message_delta` brings any of the counts up to date.
+        if let Some(usage) = frame.get("message").unwrap_or(frame).get("usage") {
+            let own = &mut self.usage;
+            own.cache_read_tokens = count(usage, "/cache_read_input_tokens").max(own.cache_read_tokens);
+            own.cache_write_tokens = count(usage, "/cache_creation_input_tokens").max(own.cache_write_tokens);
+            let cached = own.cache_read_tokens.saturating_add(own.cache_write_tokens);
+            own.input_tokens = count(usage, "/input_tokens").saturating_add(cached).max(own.input_tokens);
+            own.output_tokens = count(usage, "/output_tokens").max(own.output_tokens);
+            own.cost = cost(usage).or(own.cost);
+        }
+        if let Some(block) = frame.get("content_block").filter(|block| text(block, "type") == "tool_use") {
+            self.call(frame.get("index"), text(block, "id"), text(block, "name"));
+        }
+        let Some(delta) = frame.get("delta") else { return };
+        self.stop(text(delta, "stop_reason"));
+        if text(delta, "type") == "input_json_delta"
+            && let Some(call) = self.call(frame.get("index"), "", "")
+        {
+            call.arguments.push_str(text(delta, "partial_json"));
+        }
+    }
+
+    fn stop(&mut self, reason: &str) {
+        if !reason.is_empty() {
+            self.stop_reason = Some(reason.to_owned());
+        }
+    }
+
+    /// The call that a piece continues, or starts. Servers number calls from 0, from 1, all as 0, or not at all.
+    fn call(&mut self, index: Option<&Value>, id: &str, name: &str) -> Option<&mut PartialCall> {
+        let index = index.and_then(Value::as_u64);
+        let continues = |call: &PartialCall| {
+            let is_same = if id.is_empty() { index.is_some() } else { call.id == id };
+            call.index == index && (name.is_empty() || call.name.is_empty() || is_same)
+        };
+        let place = self.calls.iter().rposition(continues).unwrap_or_else(|| {
+            self.calls.push(PartialCall { index, id: id.to_owned(), ..PartialCall::default() });
+            self.calls.len() - 1
+        });
+        let call = self.calls.get_mut(place)?;
+        if call.name.is_empty() {
+            name.clone_into(&mut call.name);
+        }
+        Some(call)
+    }
+}
+
+impl PartialCall {
+    fn finish(self, names: &WireNames<'_>, finish: Finish) -> ToolCall {
+        let input = match self.arguments.trim() {
+            "" | "null" if finish == Finish::Complete => json!({}),
+            written => serde_json::from_str(written).unwrap_or_else(|_| written.into()),
+        };
+        ToolCall { id: self.id, name: names.to_dotted(self.name), input }
+    }
+}
+
+fn text<'a>(object: &'a Value, key: &str) -> &'a str {
+    object.get(key).and_then(Value::as_str).unwrap_or_default()
+}
+
+fn count(usage: &Value, pointer: &str) -> u64 {
+    usage.pointer(pointer).and_then(Value::as_u64).unwrap_or_default()
+}
+
+/// OpenRouter and the gateways that follow it say what a reply cost.
+fn cost(usage: &Value) -> Option<f64> {
+    usage.get("cost")?.as_f64().filter(|cost| *cost >= 0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn calls(pieces: Value) -> Vec<(String, String)> {
+        let mut seen = Seen::default();
+        for piece in pieces.as_array().unwrap() {
+            seen.read_openai(&json!({ "choices": [{ "delta": { "tool_calls": [piece] } }] }));
+        }
+        seen.calls.into_iter().map(|call| (call.name, call.arguments)).collect()
+    }
+
+    #[test]
+    fn each_call_is_gathered_once_however_a_server_numbers_them() {
+        let expected = [("a".to_owned(), r#"{"x":1}"#.to_owned()), ("b".to_owned(), "{}".to_owned())];
+        let start = |index: Value, name: &str, arguments: &str| json!({ "index": index, "id": name, "function": { "name": name, "arguments": arguments } });
+        let more = |index: Value| json!({ "index": index, "function": { "arguments": ":1}" } });
+        for (first, second) in [
+            (json!(0), json!(1)),
+            (json!(1), json!(u32::MAX)),
+            (json!(0), json!(0)),
+            (json!(null), json!(null)),
+        ] {
+            let pieces = json!([start(first.clone(), "a", r#"{"x""#), more(first), start(second, "b", "{}")]);
+            assert_eq!(calls(pieces), expected);
+        }
+        let interleaved =
+            json!([start(json!(0), "a", r#"{"x""#), start(json!(1), "b", "{}"), more(json!(0))]);
+        assert_eq!(calls(interleaved), expected);
+    }
+}

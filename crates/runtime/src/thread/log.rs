@@ -1,0 +1,173 @@
+//! A thread's file: a header, then one message a line, in JSON.
+
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Message};
+use crate::Cancel;
+
+pub(super) const VERSION: u64 = 1;
+const LONGEST_NAP: Duration = Duration::from_millis(25);
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    version: u64,
+    #[serde(default)]
+    thread: String,
+}
+
+#[derive(Serialize)]
+struct Stamped<'a, T> {
+    #[serde(flatten)]
+    record: &'a T,
+    at: Timestamp,
+}
+
+/// How much of a file has been read.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Position {
+    pub(super) bytes: u64,
+    lines: usize,
+    /// With its time in it, this tells the file from one that has taken its place.
+    last_line: Vec<u8>,
+}
+
+impl Position {
+    fn pass(&mut self, line: Vec<u8>) {
+        *self = Self { bytes: self.bytes + line.len() as u64, lines: self.lines + 1, last_line: line };
+    }
+}
+
+/// The open file, locked.
+#[derive(Debug)]
+pub(super) struct Log {
+    path: Utf8PathBuf,
+    file: File,
+    position: Position,
+}
+
+impl Log {
+    /// Opens or makes the file, and waits until no one else has it.
+    pub(super) fn lock(path: Utf8PathBuf, cancel: &Cancel) -> Result<Self, Error> {
+        let failed = |cause| Error::Io { file: path.clone(), cause };
+        let file = open(&path).map_err(failed)?;
+        // A blocking lock could not be cancelled.
+        let mut nap = Duration::from_micros(200);
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self { path, file, position: Position::default() }),
+                Err(TryLockError::Error(cause)) => return Err(failed(cause)),
+                Err(TryLockError::WouldBlock) if cancel.wait(nap) => return Err(Error::Cancelled),
+                Err(TryLockError::WouldBlock) => nap = LONGEST_NAP.min(nap * 2),
+            }
+        }
+    }
+
+    pub(super) fn file(&self) -> &Utf8Path {
+        &self.path
+    }
+
+    pub(super) fn position(&self) -> &Position {
+        &self.position
+    }
+
+    /// Goes on from where an earlier holder stopped, if the file is still the one that it left.
+    pub(super) fn resume(&mut self, position: Position) -> bool {
+        let mut found = vec![0; position.last_line.len()];
+        let start = position.bytes - found.len() as u64;
+        let is_same = self.file.read_exact_at(&mut found, start).is_ok() && found == position.last_line;
+        if is_same {
+            self.position = position;
+        }
+        is_same
+    }
+
+    /// Reads the rest of the file. A last line that a kill tore is cut off, and a new file gets its header.
+    pub(super) fn read_on(&mut self, name: &str, messages: &mut Vec<Message>) -> Result<(), Error> {
+        let Self { path, file, position } = self;
+        let failed = |cause| Error::Io { file: path.clone(), cause };
+        let (mut file, mut has_header) = (&*file, position.bytes > 0);
+        file.seek(SeekFrom::Start(position.bytes)).map_err(failed)?;
+        let mut reader = BufReader::new(file);
+        loop {
+            let mut line = Vec::new();
+            if reader.read_until(b'\n', &mut line).map_err(failed)? == 0 {
+                break;
+            }
+            let (is_whole, json) =
+                (line.ends_with(b"\n"), line.strip_prefix(BOM).unwrap_or(&line).trim_ascii());
+            let read = match json {
+                [] => Ok(None),
+                _ if has_header => {
+                    serde_json::from_slice(json).map(|message| messages.push(message)).map(|()| None)
+                }
+                _ => serde_json::from_slice(json).map(Some),
+            };
+            match read {
+                Ok(Some(Header { version, .. })) if version > VERSION => {
+                    return Err(Error::Newer { file: path.clone(), version });
+                }
+                Ok(header) => has_header |= header.is_some(),
+                Err(_) if !is_whole => {
+                    file.set_len(position.bytes).map_err(failed)?;
+                    break;
+                }
+                Err(cause) => {
+                    return Err(Error::Damaged {
+                        file: path.clone(),
+                        line: position.lines + 1,
+                        cause: cause.to_string(),
+                    });
+                }
+            }
+            if !is_whole {
+                file.write_all(b"\n").map_err(failed)?;
+                line.push(b'\n');
+                position.pass(line);
+                break;
+            }
+            position.pass(line);
+        }
+        if has_header { Ok(()) } else { self.append(&Header { version: VERSION, thread: name.to_owned() }) }
+    }
+
+    pub(super) fn append(&mut self, record: &impl Serialize) -> Result<(), Error> {
+        let write = || {
+            let mut line = serde_json::to_vec(&Stamped { record, at: Timestamp::now() })?;
+            line.push(b'\n');
+            // Half a line, as a full disk leaves it, must not have the next line joined to it.
+            (&self.file).write_all(&line).inspect_err(|_| drop(self.file.set_len(self.position.bytes)))?;
+            Ok(line)
+        };
+        let line = write().map_err(|cause| Error::Io { file: self.path.clone(), cause })?;
+        self.position.pass(line);
+        Ok(())
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that is being started still shares the descriptor.
+        let _ = self.file.unlock();
+    }
+}
+
+/// For the owner's eyes only, and never through a link that a tool may have left in the file's place.
+fn open(path: &Utf8Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
+    options.open(path).or_else(|error| match path.parent() {
+        Some(folder) if error.kind() == io::ErrorKind::NotFound => {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            options.open(path)
+        }
+        _ => Err(error),
+    })
+}
