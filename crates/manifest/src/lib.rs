@@ -60,7 +60,7 @@ pub use manifest::*;
 pub use markdown::*;
 pub use origin::{Located, Origin, Setting};
 pub use policy::{WrittenPolicy, read_policy};
-pub use reader::MAX_FILE_SIZE;
+pub use reader::{MAX_FILE_SIZE, read_value};
 pub use reference::{InvalidReference, Pin, Reference};
 pub use schema::Format;
 pub use template::check_template;

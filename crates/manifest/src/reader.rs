@@ -127,3 +127,8 @@ impl Reader {
         value
     }
 }
+
+/// Reads a YAML or JSON file of any shape, such as a schema that a step names.
+pub fn read_value(file: &str, text: &str) -> Report<serde_json::Value> {
+    Reader::run(file, text, |reader| reader.yaml().map(|root| root.to_json()))
+}

@@ -1,6 +1,7 @@
-//! A cap on spending.
+//! A cap on spending, and what models cost.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Problem;
 
@@ -57,5 +58,43 @@ impl Budget {
         usd.filter(|usd| usd.is_finite() && *usd >= 0.0)
             .map(|usd| Self::Capped { usd, per })
             .ok_or_else(invalid)
+    }
+}
+
+/// What a model costs, in US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Price {
+    /// For tokens sent.
+    pub input: Rate,
+    /// For tokens received.
+    pub output: Rate,
+    /// For tokens read from the provider's cache. The default is `input`.
+    pub cache_read: Option<Rate>,
+    /// For tokens written to it. The default is `input`.
+    pub cache_write: Option<Rate>,
+}
+
+/// An amount of dollars that is not negative.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "f64")]
+#[schemars(inline, extend("minimum" = 0))]
+pub struct Rate(f64);
+
+impl Rate {
+    /// The dollars for this many tokens.
+    pub fn of(self, tokens: u64) -> f64 {
+        self.0 * tokens as f64 / 1e6
+    }
+}
+
+impl TryFrom<f64> for Rate {
+    type Error = &'static str;
+
+    fn try_from(usd: f64) -> Result<Self, Self::Error> {
+        (usd.is_finite() && usd >= 0.0)
+            .then_some(Self(usd))
+            .ok_or("a price is a number of dollars, 0 or more")
     }
 }

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::frontmatter::{Front, Frontmatter, Manner};
-use super::{Budget, Network, SecretText, Window, lists};
+use super::{Budget, Network, Price, SecretText, Window, lists};
 use crate::diagnostic::{Problem, Report, nearest};
 use crate::reader::Reader;
 use crate::yaml::Node;
@@ -175,7 +175,7 @@ pub struct Provider {
     pub headers: BTreeMap<String, SecretText>,
     /// What each model id costs, for budgets.
     #[serde(default)]
-    pub prices: BTreeMap<String, serde_json::Value>,
+    pub prices: BTreeMap<String, Price>,
 }
 
 /// The dialect of a model API.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frontmatter::{Front, Frontmatter, Manner};
 use super::{Budget, Step, Window, defaults, lines, lists, step};
-use crate::diagnostic::{Problem, Report};
+use crate::diagnostic::{Problem, Report, suggest};
 use crate::origin::Located;
 use crate::reader::Reader;
 
@@ -30,7 +30,7 @@ pub struct Flow {
     pub after: Option<Located<String>>,
     /// With `trigger: flow`: the outcomes of that flow which count.
     #[schemars(default, schema_with = "lists::schema")]
-    pub on: Vec<String>,
+    pub on: Vec<Ending>,
     /// The schedule's time zone, in place of the workspace's.
     pub timezone: Option<String>,
     /// The model for every step, in place of each agent's.
@@ -77,6 +77,33 @@ pub enum Overlap {
     Queue,
 }
 
+/// An outcome of a run that another [`Flow`] may follow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ending {
+    /// It did its work.
+    Completed,
+    /// It failed, was rejected, or expired at a gate.
+    Failed,
+    /// A person stopped it.
+    Cancelled,
+    /// Any of those.
+    Any,
+}
+
+fn ending(word: &str) -> Result<Ending, Problem> {
+    match word.to_lowercase().as_str() {
+        "completed" | "success" => Ok(Ending::Completed),
+        "failed" | "failure" => Ok(Ending::Failed),
+        "cancelled" | "canceled" => Ok(Ending::Cancelled),
+        "any" | "always" => Ok(Ending::Any),
+        _ => {
+            let fix = suggest(word, &["completed", "failed", "cancelled", "any"]);
+            Err(Problem::invalid(format!("`{word}` is not an outcome of a run"), fix))
+        }
+    }
+}
+
 impl Flow {
     /// Reads a flow. `file` names it in diagnostics.
     pub fn read(file: &str, text: &str) -> Report<Self> {
@@ -103,7 +130,10 @@ impl Flow {
                 trigger,
                 schedule: front.parsed("schedule", schedule),
                 after: front.with("after", lists::name).map(without_flow_prefix),
-                on: on.into_iter().map(|outcome| outcome.value).collect(),
+                on: on
+                    .iter()
+                    .filter_map(|word| front.reader.accept(word.origin.offset(), ending(word)))
+                    .collect(),
                 timezone: front.parsed("timezone", defaults::timezone),
                 model: front.take("model"),
                 budget: front.parsed("budget", |text| Budget::parse(text, Window::Run)),

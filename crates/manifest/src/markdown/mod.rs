@@ -15,10 +15,10 @@ mod step;
 pub(crate) mod tool;
 
 pub use agent::{Agent, Group, PermissionMode, ToolGrant};
-pub use budget::{Budget, Window};
+pub use budget::{Budget, Price, Rate, Window};
 pub use defaults::{ApiFormat, Defaults, Event, Notify, Provider};
 pub use eval::{Assertion, Case, Eval};
-pub use flow::{Flow, Overlap, Trigger};
+pub use flow::{Ending, Flow, Overlap, Trigger};
 pub use frontmatter::Frontmatter;
 pub use network::{Level, Network};
 pub use secret::{MissingSecret, SecretText};

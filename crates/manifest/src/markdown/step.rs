@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::lines::{self, Line, Place};
 use super::{Assertion, lists};
@@ -98,13 +98,21 @@ pub struct Step {
 }
 
 /// Who does a step, or is evaluated.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Target {
     /// An agent, by name.
     Agent(String),
     /// Another flow, by name.
     Flow(String),
+}
+
+impl Target {
+    /// The agent's or the flow's name.
+    pub fn name(&self) -> &str {
+        let (Self::Agent(name) | Self::Flow(name)) = self;
+        name
+    }
 }
 
 /// What a step fans out over.

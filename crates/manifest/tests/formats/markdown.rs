@@ -1,4 +1,6 @@
-use bailiwick_manifest::{Agent, Budget, Code, Defaults, Event, Level, Skill, Tool, Transport, Window};
+use bailiwick_manifest::{
+    Agent, Budget, Code, Defaults, Ending, Event, Flow, Level, Skill, Tool, Transport, Window,
+};
 use serde_json::json;
 
 use crate::codes;
@@ -190,4 +192,18 @@ fn a_tools_transport_follows_from_its_keys() {
     {
         assert!(Tool::read("t", &front(bad)).value.is_none(), "{bad}");
     }
+}
+
+#[test]
+fn a_price_and_an_outcome_are_checked() {
+    let prices =
+        |price: &str| Defaults::read("a", &format!("---\nprovider: {{ prices: {{ m: {price} }} }}\n---"));
+    let price = prices("{ input: 3, output: 0.5 }").value.unwrap().provider.unwrap().prices["m"];
+    assert_eq!((price.input.of(2_000_000), price.output.of(1_000_000)), (6.0, 0.5));
+    for bad in ["{ input: -1, output: 1 }", "{ input: 1 }", "{ input: 1, output: 1, cached: 1 }", "3"] {
+        assert!(prices(bad).value.is_none(), "{bad}");
+    }
+    let after = |on: &str| Flow::read("f", &format!("---\ntrigger: flow\nafter: a\non: {on}\n---\n1. [[b]]"));
+    assert_eq!(after("[success, Failed]").value.unwrap().on, [Ending::Completed, Ending::Failed]);
+    assert!(after("faild").value.is_none());
 }
