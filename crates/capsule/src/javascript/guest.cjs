@@ -318,7 +318,8 @@ function binding(name, { parameters, variadic }) {
   return (/** @type {unknown[]} */ ...given) => {
     const pair = (/** @type {string} */ key, /** @type {number} */ index) =>
       /** @type {const} */ ([key, variadic && index + 1 === parameters?.length ? given.slice(index) : given[index]]);
-    return ask("tool", { name, input: parameters ? Object.fromEntries(parameters.map(pair)) : (given[0] ?? {}) });
+    // Through `axon`, where an entry module may have wrapped it.
+    return scope.axon.ask("tool", { name, input: parameters ? Object.fromEntries(parameters.map(pair)) : (given[0] ?? {}) });
   };
 }
 

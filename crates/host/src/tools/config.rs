@@ -1,44 +1,125 @@
 //! An Axon project's `axon.config.ts`, which is code, and so is evaluated in a capsule with no grants.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bailiwick_capsule::javascript::{Entry, Setup};
 use bailiwick_capsule::{BoxError, Capsule, Kit, Tool};
-use bailiwick_policy::{Anchors, Document, Layer, Policy};
+use bailiwick_policy::{Anchors, Decision, Document, Layer, Policy, escape_path};
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::{Implementation, Severity, Toolset};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::javascript::JavaScript;
 use super::{Equip, Error, Options, lock};
 
 pub(super) const FILE: &str = "axon.config.ts";
+/// Where in its workspace a project's threads are kept.
+pub const THREADS: &str = "runs/threads";
+const CODE: [&str; 6] = ["boot.md", "boot.vue", "components", "prompts", "scripts", "server"];
 const READER: &str = "config.cjs";
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What `axon.config.ts` says, apart from its policy.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ProjectConfig {
+    /// Who the agent is: its `name`, its `description`, and whatever else the author likes.
+    pub identity: Map<String, Value>,
+    /// Where its model is served.
+    pub engine: Option<EngineConfig>,
+    /// The options of each module that it lists, by the module's name.
+    pub modules: BTreeMap<String, Map<String, Value>>,
+    /// The variables that pass in.
+    pub env: EnvConfig,
+    /// Whether `.agents/` is on its ladder.
+    pub workspace: bool,
+    /// Its keys that mean nothing here.
+    pub unknown: Vec<String>,
+    /// The file and all that it imports. It is empty where there is no such file.
+    #[serde(skip)]
+    pub sources: Vec<Utf8PathBuf>,
+}
+
+/// An `engine`, such as `Ollama({ model })`.
+#[derive(Clone, Deserialize)]
+#[non_exhaustive]
+pub struct EngineConfig {
+    /// The function's name.
+    pub service: String,
+    /// Its argument.
+    pub options: Map<String, Value>,
+}
+
+impl fmt::Debug for EngineConfig {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("EngineConfig").field("service", &self.service).finish_non_exhaustive()
+    }
+}
+
+/// The `env` of a config.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EnvConfig {
+    /// Secrets that the agent cannot work without.
+    pub needs: Vec<String>,
+    /// Host variables that pass in if they are set.
+    pub passthrough: Vec<String>,
+}
+
+impl ProjectConfig {
+    /// The variables that hold a model's key or the server's token, which stay out whatever `env` says.
+    pub(super) fn withheld(&self, options: &Options) -> Vec<String> {
+        let services = self.engine.iter().map(|engine| engine.service.clone());
+        let services = services.chain(options.variable("BAILIWICK_BASE_URL"));
+        let usual = services.map(|service| format!("{}_API_KEY", service.trim().to_uppercase()));
+        let written =
+            self.engine.as_ref().map(|engine| json!(engine.options).to_string()).unwrap_or_default();
+        let named = written.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned()));
+        let hosts = ["BAILIWICK_API_KEY", "BAILIWICK_BASE_URL", "BAILIWICK_TOKEN"].map(str::to_owned);
+        usual.chain(named).chain(hosts).collect()
+    }
+
+    /// Keeps from the agent what would outlast a narrowed request: the prompts, scripts and routes of `folders`,
+    /// which later run under the whole policy, and the threads of other requests.
+    pub(super) fn guard(
+        &self,
+        sandbox: Sandbox,
+        folders: impl Iterator<Item = Utf8PathBuf>,
+        threads: &Utf8Path,
+    ) -> Result<Sandbox, Error> {
+        if self.sources.is_empty() {
+            return Ok(sandbox);
+        }
+        let code = folders.flat_map(|folder| CODE.map(|name| folder.join(name)));
+        let sandbox = code.fold(sandbox, Sandbox::protect);
+        if sandbox.policy().read(threads).decision() == Decision::Deny {
+            return Ok(sandbox);
+        }
+        let mut document = Document::default();
+        document.fs.get_or_insert_default().deny.any.0.push(escape_path(threads.as_str()));
+        Ok(sandbox.narrow(Layer::new("the project's threads", document))?)
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Config {
     pub(super) policy: Option<Layer>,
-    pub(super) workspace: bool,
     pub(super) escalation: Option<Arc<Escalation>>,
-    pub(super) needs: Vec<String>,
-    pub(super) passthrough: Vec<String>,
-    /// The file, and all that it imports.
-    pub(super) sources: Vec<Utf8PathBuf>,
+    pub(super) settings: ProjectConfig,
 }
 
 #[derive(Deserialize)]
 struct Evaluated {
     policy: Option<String>,
     escalates: bool,
-    workspace: Option<bool>,
-    needs: Option<Vec<String>>,
-    passthrough: Option<Vec<String>>,
-    others: Vec<String>,
+    settings: ProjectConfig,
 }
 
 /// The config's `policy.escalate(call)`.
@@ -54,7 +135,8 @@ impl Escalation {
     pub(super) fn applies(&self, tool: &str, input: &Value) -> bool {
         let (module, function) = tool.rsplit_once('.').unwrap_or(("", tool));
         let call = json!({ "tool": tool, "module": module, "fn": function, "args": self.arguments(tool, input), "input": input });
-        self.capsule.call("escalate", &json!({ "file": self.module, "call": call })) != Ok(Value::Bool(false))
+        self.capsule.call("escalate", &json!({ "file": self.module, "input": call }))
+            != Ok(Value::Bool(false))
     }
 
     fn arguments(&self, tool: &str, input: &Value) -> Vec<Value> {
@@ -87,10 +169,13 @@ fn read(root: &Utf8Path, file: &Utf8Path, options: &Options, equip: Equip<'_>) -
         .ok_or(format!("it has errors:{errors}"))?;
 
     let capsule = capsule(root, &compiled, options, equip)?;
-    let Evaluated { policy, escalates, workspace, needs, passthrough, others } =
-        serde_json::from_value(capsule.call("read", &json!({ "file": module }))?)?;
+    let configs = compiled.code().origins().filter(|(source, _)| source.file_stem() == Some("module.config"));
+    let imported: BTreeMap<_, _> =
+        configs.filter_map(|(source, module)| Some((source.parent()?.file_name()?, module))).collect();
+    let Evaluated { policy, escalates, settings } =
+        serde_json::from_value(capsule.call("read", &json!({ "file": module, "input": imported }))?)?;
     if let Some(key) =
-        others.iter().find(|key| strsim::damerau_levenshtein(&key.to_lowercase(), "policy") <= 3)
+        settings.unknown.iter().find(|key| strsim::damerau_levenshtein(&key.to_lowercase(), "policy") <= 3)
     {
         return Err(format!("`{key}` is not a key; did you mean `policy`?").into());
     }
@@ -98,12 +183,10 @@ fn read(root: &Utf8Path, file: &Utf8Path, options: &Options, equip: Equip<'_>) -
     let policy = policy.map(document).transpose().map_err(|error| format!("policy: {error}"))?;
     Ok(Config {
         policy: policy.map(|document| Layer::new(file.as_str(), document)),
-        workspace: workspace.unwrap_or_default(),
+
         escalation: escalates
             .then(|| Arc::new(Escalation { capsule, module, implementations: Mutex::default() })),
-        needs: needs.unwrap_or_default(),
-        passthrough: passthrough.unwrap_or_default(),
-        sources: compiled.sources().to_vec(),
+        settings: ProjectConfig { sources: compiled.sources().to_vec(), ..settings },
     })
 }
 
@@ -116,7 +199,7 @@ fn capsule(
     let policy =
         Policy::new(Layer::new("the evaluation of a config", Document::default()), &Anchors::new(root))?;
     let entry = |name: &str| {
-        let parameters = Some(vec!["file".to_owned(), "call".to_owned()]);
+        let parameters = Some(vec!["file".to_owned(), "input".to_owned()]);
         (
             name.to_owned(),
             Entry { module: Some(READER.into()), export: vec![name.to_owned()], parameters, variadic: false },

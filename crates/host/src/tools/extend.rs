@@ -19,6 +19,11 @@ impl Tools {
         &self.site.workspace
     }
 
+    /// What the project's `axon.config.ts` says, apart from its policy.
+    pub fn config(&self) -> &super::ProjectConfig {
+        &self.site.config
+    }
+
     /// The project's folder, or the agent's, where tools start.
     pub fn folder(&self) -> &Utf8Path {
         &self.site.folder

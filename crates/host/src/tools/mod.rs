@@ -39,6 +39,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::Value;
 
 use self::catalogue::Catalogue;
+pub use self::config::{EngineConfig, EnvConfig, ProjectConfig, THREADS};
 pub use self::http::{HttpClient, HttpRequest, HttpResponse};
 pub use self::javascript::JavaScript;
 use self::site::Site;
@@ -208,7 +209,16 @@ impl Tools {
 
     /// Writes the TypeScript declarations, and gives their path.
     pub fn prepare(&self) -> Result<Utf8PathBuf, Error> {
-        let file = self.site.folder.join(Toolset::DECLARATIONS);
+        let declarations = lock(&self.catalogue).toolset.declarations();
+        self.write_generated(
+            Utf8Path::new(Toolset::DECLARATIONS).file_name().unwrap_or_default(),
+            &declarations,
+        )
+    }
+
+    /// Writes a file of this name beside the declarations, and gives its path.
+    pub fn write_generated(&self, name: &str, text: &str) -> Result<Utf8PathBuf, Error> {
+        let file = self.site.folder.join(Toolset::DECLARATIONS).with_file_name(name);
         let folder = file.parent().unwrap_or(&file);
         // A tool may be able to write here, and must not steer this write elsewhere with a link.
         if folder.is_symlink() {
@@ -217,7 +227,7 @@ impl Tools {
         std::fs::create_dir_all(folder)?;
         let mut draft =
             tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        draft.write_all(lock(&self.catalogue).toolset.declarations().as_bytes())?;
+        draft.write_all(text.as_bytes())?;
         draft.persist(&file).map_err(|failure| failure.error)?;
         Ok(file)
     }

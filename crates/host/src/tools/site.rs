@@ -7,7 +7,7 @@ use bailiwick_resolve::{AgentTool, Ceiling, Kind, Resource, Snapshot, Tier};
 use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::config::{self, Config, Escalation};
+use super::config::{self, Config, EnvConfig, Escalation, ProjectConfig};
 use super::{Equip, Error, Holder, Options};
 use crate::confine;
 use crate::secrets::{KeyFile, Secrets};
@@ -16,8 +16,7 @@ use crate::workspace::{Surroundings, Workspace, read_policy};
 pub(super) struct Site {
     pub(super) workspace: Workspace,
     agent: Option<String>,
-    /// Whether `.agents/` is on the ladder of a project.
-    opts_in: bool,
+    pub(super) config: ProjectConfig,
     /// The project's folder, or the agent's.
     pub(super) folder: Utf8PathBuf,
     pub(super) sandbox: Sandbox,
@@ -47,6 +46,8 @@ impl Site {
             .chain([site.folder.clone()])
             .flat_map(|folder| [folder.join("tools"), folder.join("modules")]);
         let sandbox = site.options.equipped(folders.fold(site.sandbox, Sandbox::protect), equip)?;
+        let threads = sandbox.policy().root().join(config::THREADS);
+        let sandbox = site.config.guard(sandbox, ladder.folders().map(|(_, folder)| folder), &threads)?;
         site.sandbox =
             KeyFile::find(surroundings.home.as_deref(), &site.options.variables).conceal(sandbox)?;
         Ok(site)
@@ -59,7 +60,7 @@ impl Site {
             sandbox: confine::as_agent(&view, &options.narrowings, |name| values.get(name).cloned())?,
             workspace,
             agent: Some(name.to_owned()),
-            opts_in: false,
+            config: ProjectConfig::default(),
             folder: view.start,
             options,
             escalation: None,
@@ -77,14 +78,17 @@ impl Site {
         let workspace = open_project(surroundings)?;
         let root = workspace.root().canonicalize_utf8()?;
         let anchors = |root: &Utf8Path| surroundings.home.iter().fold(Anchors::new(root), Anchors::with_home);
-        let Config { policy, workspace: opts_in, escalation, needs, passthrough, sources } =
-            config::evaluate(&root, &options, equip)?;
+        let Config { policy, escalation, settings } = config::evaluate(&root, &options, equip)?;
+        let EnvConfig { needs, passthrough } = settings.env.clone();
         // As variables, they pass in only where every ceiling and narrowing lets them.
         let secrets = workspace.secrets(&options.variables)?;
         options.variables.retain(|name, _| !needs.iter().any(|needed| name == needed.as_str()));
         options
             .variables
             .extend(secrets.values_of(&needs)?.into_iter().map(|(name, value)| (name.into(), value.into())));
+        for name in settings.withheld(&options) {
+            options.variables.remove(std::ffi::OsStr::new(&name));
+        }
 
         let files: Vec<_> = file
             .into_iter()
@@ -99,7 +103,7 @@ impl Site {
             &mut base.document.env.get_or_insert_default().allow,
             passthrough.iter().chain(&needs).cloned(),
         );
-        if let Some(knowledge) = shared_knowledge(&workspace).filter(|_| opts_in) {
+        if let Some(knowledge) = shared_knowledge(&workspace).filter(|_| settings.workspace) {
             grant(&mut base.document.fs.get_or_insert_default().read, [escape_path(knowledge.as_str())]);
         }
 
@@ -115,12 +119,12 @@ impl Site {
         Ok(Self {
             sandbox: files
                 .into_iter()
-                .chain(sources)
+                .chain(settings.sources.clone())
                 .chain(inheritance.files())
                 .fold(Sandbox::new(policy), Sandbox::protect),
             workspace,
             agent: None,
-            opts_in,
+            config: settings,
             folder: root,
             options,
             escalation,
@@ -131,7 +135,7 @@ impl Site {
 
     pub(super) fn ladder(&self) -> Result<Snapshot, Error> {
         let ladder = self.workspace.snapshot()?;
-        Ok(if self.opts_in { ladder.with_shared() } else { ladder })
+        Ok(if self.config.workspace { ladder.with_shared() } else { ladder })
     }
 
     /// The tool files as they now are.
