@@ -66,6 +66,10 @@ impl<T> AffixIndex<T> {
         Some(at)
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = &T> {
+        self.nodes.iter().flat_map(|node| &node.entries)
+    }
+
     /// Visits each entry whose affixes fit `name` without overlapping.
     #[inline]
     pub(crate) fn visit(&self, set: SetId, name: &[u8], mut visit: impl FnMut(&T)) {

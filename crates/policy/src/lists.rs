@@ -145,6 +145,11 @@ impl Hits {
         self.0.get(usize::from(slot.0)).copied().filter(|&rule| rule != RuleId::MAX)
     }
 
+    pub(crate) fn plain(&self) -> Option<PlainHits> {
+        let (rules, exceptions) = self.0.split_first_chunk()?;
+        exceptions.iter().all(|&rule| rule == RuleId::MAX).then_some(PlainHits(*rules))
+    }
+
     /// The rule by which `list` matches, unless one of its exceptions does too.
     #[inline]
     pub(crate) fn holds(&self, list: List) -> Option<RuleId> {
@@ -156,6 +161,27 @@ impl Hits {
     pub(crate) fn restriction(&self, deny: List, escalate: List) -> Option<Outcome> {
         let by = |list, decision| self.holds(list).map(|rule| Outcome { decision, rule: Some(rule) });
         by(deny, Decision::Deny).or_else(|| by(escalate, Decision::Escalate))
+    }
+}
+
+/// [`Hits`] with no exception among them.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PlainHits([RuleId; 6]);
+
+impl PlainHits {
+    /// Fails for an exception.
+    #[inline]
+    pub(crate) fn add(&mut self, mark: Mark) -> Option<()> {
+        let first = self.0.get_mut(usize::from(mark.slot().0))?;
+        *first = mark.rule.min(*first);
+        Some(())
+    }
+}
+
+impl From<PlainHits> for Hits {
+    #[inline(always)]
+    fn from(plain: PlainHits) -> Self {
+        Self(std::array::from_fn(|slot| plain.0.get(slot).copied().unwrap_or(RuleId::MAX)))
     }
 }
 
@@ -314,12 +340,18 @@ pub(crate) fn split_exception(written: &str) -> (&str, bool) {
     written.strip_prefix('!').map_or((written, false), |rest| (rest.trim_start(), true))
 }
 
+/// With no early exit, so that it compiles to vector instructions.
+#[inline]
+pub(crate) fn holds_any<const N: usize>(text: &str, wanted: &[u8; N]) -> bool {
+    text.bytes().fold(false, |found, byte| wanted.iter().fold(found, |found, &one| found | (byte == one)))
+}
+
 fn readable(text: &str) -> Result<(), Unreadable> {
     if text.is_empty() {
         Err(Unreadable::new("it is empty", "remove it; in YAML, quote a rule that starts with `!` or `*`"))
     } else if text.len() > MAX_RULE {
         Err(Unreadable::new(format!("it is longer than {MAX_RULE} bytes"), "split it into several rules"))
-    } else if text.bytes().any(|byte| matches!(byte, b'\0' | b'\n' | b'\r')) {
+    } else if holds_any(text, b"\0\n\r") {
         Err(Unreadable::new("it holds a line break or a NUL", "write each rule as an item of a list"))
     } else {
         Ok(())

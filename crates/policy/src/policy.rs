@@ -204,7 +204,7 @@ impl Policy {
     }
 
     /// The absolute folder that a requested path starts at, and the path from there.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn place<'a>(
         &'a self,
         cwd: &'a [u8],

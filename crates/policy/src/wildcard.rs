@@ -55,6 +55,11 @@ impl Wildcard {
         self.0.iter().filter(|atom| !matches!(atom, Atom::Byte(_))).eq([&Atom::Star])
     }
 
+    /// Whether every match has this byte.
+    pub(crate) fn holds(&self, byte: u8) -> bool {
+        self.0.contains(&Atom::Byte(byte))
+    }
+
     /// The text before the first wildcard.
     pub(crate) fn prefix(&self) -> impl Iterator<Item = u8> {
         self.0.iter().map_while(as_byte)

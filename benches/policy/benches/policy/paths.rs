@@ -16,6 +16,14 @@ fn document(work: &Workload) -> Document {
     serde_json::from_value(json!({"fs": {"read": work.allow, "deny": work.deny}})).unwrap()
 }
 
+/// Leaves out the requests beneath a file rule's match: `**/*.d` denies what is inside `conf.d`, and not in globset.
+fn comparable(mut work: Workload) -> Workload {
+    let file_rules = work.deny.iter().filter(|rule| !rule.ends_with("/**")).cloned().collect();
+    let [_, deny] = glob_sets(&Workload { allow: Vec::new(), deny: file_rules, paths: Vec::new() });
+    work.paths.retain(|path| !path.match_indices('/').any(|(at, _)| deny.is_match(&path[..at])));
+    work
+}
+
 fn verdicts(title: &str, work: &Workload, policy: &Policy, #[cfg(feature = "cedar")] is_regular: bool) {
     let [allow, deny] = glob_sets(work);
     let by_globs = |path: &&String| {
@@ -39,7 +47,7 @@ pub(crate) fn run() {
             for count in [10, 100, 1000, 10_000] {
                 let title = format!("path, {tree_name} tree, {count} {mix} rules");
                 if wanted(&title) {
-                    let work = Workload::new(&tree, count, irregular);
+                    let work = comparable(Workload::new(&tree, count, irregular));
                     verdicts(
                         &title,
                         &work,

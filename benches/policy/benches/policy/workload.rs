@@ -34,8 +34,7 @@ pub(crate) fn made_up_tree() -> Vec<String> {
     (0..50_000).map(|_| file(&mut rng)).collect()
 }
 
-/// The files under `BENCH_TREE`, or `/usr`, whose names need no escaping. Folders with a dot are left out, since
-/// `**/*.d` denies what is inside `conf.d` here and not in globset.
+/// The files under `BENCH_TREE`, or `/usr`, that have an extension and whose paths need no escaping.
 pub(crate) fn real_tree() -> Vec<String> {
     let top = std::env::var("BENCH_TREE").unwrap_or("/usr".to_owned());
     let files = walkdir::WalkDir::new(&top)
@@ -48,16 +47,21 @@ pub(crate) fn real_tree() -> Vec<String> {
         path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte))
             && path
                 .rsplit_once('/')
-                .is_some_and(|(folder, name)| !folder.contains('.') && name.contains('.') && name.len() > 4)
+                .is_some_and(|(_, name)| name.rfind('.').is_some_and(|dot| dot > 0 && dot + 1 < name.len()))
     };
     paths.filter(is_plain).collect()
+}
+
+/// `BENCH_SEED` draws other rules and requests.
+fn seed() -> u64 {
+    std::env::var("BENCH_SEED").map_or(0, |seed| seed.parse().unwrap())
 }
 
 impl Workload {
     /// Rules cut from the tree's own paths, a quarter of them denies. Regular ones are `folder/**`, a file, or
     /// `**/name`; with `irregular`, a tenth are like `folder/**/name*.ext`.
     pub(crate) fn new(tree: &[String], count: usize, irregular: bool) -> Self {
-        let mut rng = Rng::with_seed(count as u64);
+        let mut rng = Rng::with_seed(count as u64 + seed());
         let (mut rules, mut named) = (BTreeSet::new(), Vec::new());
         while rules.len() < count {
             let path = &tree[rng.usize(..tree.len())];

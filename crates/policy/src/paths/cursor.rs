@@ -3,9 +3,10 @@
 use smallvec::SmallVec;
 
 use super::bounds::Outlook;
-use super::index::{ANY_DEPTH, Ending, Index, NodeId, Place, Sieve, TOP};
-use super::scan::Name;
-use crate::lists::{Hits, List, Slot};
+use super::index::{ANY_DEPTH, Ending, Index, NodeId, Place, TOP};
+use super::name::Name;
+use super::wilds::Sieve;
+use crate::lists::{Hits, List, PlainHits, Slot};
 
 type Nodes = SmallVec<[NodeId; 12]>;
 
@@ -30,6 +31,14 @@ pub(super) struct Cursor {
     waiting: u16,
     /// The slots whose restrictions are lifted for all beneath.
     lifted: u16,
+}
+
+/// The whole of a [`Cursor`] that has met no exception.
+pub(super) struct Plain<'a> {
+    pub(super) literal: Option<NodeId>,
+    pub(super) hits: PlainHits,
+    pub(super) active: &'a [NodeId],
+    pub(super) deep: &'a [NodeId],
 }
 
 /// The usual lengths need no call to `memcpy`.
@@ -81,7 +90,7 @@ impl Cursor {
         let child = self.literal.and_then(|literal| index.named_child(literal, name));
         self.literal = child.map(|(child, _)| child);
         let landmark = child.filter(|&(_, is_landmark)| is_landmark).map(|(child, _)| child.id);
-        if self.sieve.passes(name) | index.may_float(name) {
+        if self.sieve.meets(Sieve::of_name(name)) | index.may_float(name) {
             self.advance(index, name);
         } else {
             self.active.clear();
@@ -97,16 +106,9 @@ impl Cursor {
     /// Follows the wildcard edges, and the literal ones of the nodes that float.
     #[inline(never)]
     fn advance(&mut self, index: &Index, name: &Name<'_>) {
-        let mut reached = Nodes::new();
+        let (mut reached, by_name) = (Nodes::new(), index.may_float(name));
         for &id in self.active.iter().chain(&self.deep) {
-            let Some((node, place)) = index.node(id).zip(index.place(id)) else { continue };
-            if node.floats
-                && node.ahead_by_name != 0
-                && let Some((child, _)) = index.named_child(place, name)
-            {
-                reached.push(child.id);
-            }
-            index.wild_children(node, name, |child| reached.push(child));
+            index.floating_children(id, name, by_name, |child| reached.push(child));
         }
         self.active = reached;
     }
@@ -170,6 +172,17 @@ impl Cursor {
         let here =
             Self::exact_grants(&self.active, index).fold(0, |slots, ending| slots | ending.mark.slot().bit());
         Outlook { sure: self.hits, maybe: (ahead | here) & !self.lifted }
+    }
+
+    /// Where it stands, if no exception has had a say.
+    pub(super) fn plain(&self) -> Option<Plain<'_>> {
+        let hits = self.hits.plain().filter(|_| self.waiting | self.lifted == 0)?;
+        Some(Plain {
+            literal: self.literal.map(|literal| literal.id),
+            hits,
+            active: &self.active,
+            deep: &self.deep,
+        })
     }
 
     /// Whether a grant in `list` is this very path, with no wildcard.

@@ -7,11 +7,10 @@ use camino::Utf8PathBuf;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
+use super::name::{Name, hash};
 use super::pattern::{NameTest, Pattern, Segment, Start};
-use super::scan::{Name, mix};
-use crate::affix::{AffixIndex, SetId};
+use super::wilds::{Sieve, Wilds};
 use crate::lists::Mark;
-use crate::wildcard::Wildcard;
 
 pub(super) type NodeId = u32;
 
@@ -27,38 +26,6 @@ pub(super) struct Ending {
     pub(super) beneath: bool,
 }
 
-/// Rules out most names for a node's wildcard edges at once: each edge sets a bit for its start or for its end.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Sieve {
-    starts: u64,
-    ends: u64,
-}
-
-impl Sieve {
-    pub(super) const ALL: Self = Self { starts: u64::MAX, ends: 0 };
-
-    fn of(wildcard: &Wildcard) -> Self {
-        let start: Vec<_> = wildcard.prefix().take(2).collect();
-        let mut end: Vec<_> = wildcard.reversed_suffix().take(3).collect();
-        end.reverse();
-        match (start.len(), end.len()) {
-            (_, 3) => Self { starts: 0, ends: Name::new(&end).end_bit() },
-            (2, _) => Self { starts: Name::new(&start).start_bit(), ends: 0 },
-            _ => Self::ALL,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn or(self, other: Self) -> Self {
-        Self { starts: self.starts | other.starts, ends: self.ends | other.ends }
-    }
-
-    #[inline(always)]
-    pub(super) fn passes(self, name: &Name<'_>) -> bool {
-        self.starts & name.start_bit() | self.ends & name.end_bit() != 0
-    }
-}
-
 /// A node, with what its literal edges are hashed by. That follows from the names that lead to it, so the
 /// lookups for a path's names do not have to wait for one another.
 #[derive(Debug, Clone, Copy)]
@@ -70,7 +37,8 @@ pub(super) struct Place {
 #[derive(Debug, Default)]
 pub(super) struct Node {
     seed: u64,
-    wild: Option<SetId>,
+    /// Where its wildcard edges are in [`Index::wilds`].
+    wild: Option<u32>,
     pub(super) sieve: Sieve,
     pub(super) deep: Option<NodeId>,
     pub(super) endings: SmallVec<[Ending; 1]>,
@@ -86,6 +54,36 @@ impl Node {
     fn is_landmark(&self) -> bool {
         !self.endings.is_empty() || self.ahead_by_wildcard != 0
     }
+
+    /// Whether some pattern goes on beneath it.
+    #[inline]
+    pub(super) fn goes_on(&self) -> bool {
+        self.ahead_by_name | self.ahead_by_wildcard != 0
+    }
+
+    /// Whether one name can lead from it to a node that floats.
+    pub(super) fn has_floating_edges(&self) -> bool {
+        self.wild.is_some() || (self.floats && self.ahead_by_name != 0)
+    }
+}
+
+/// A name on the way to a landmark.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Step<'a> {
+    pub(super) name: &'a [u8],
+    /// The node that it leads to, if that is a landmark too.
+    pub(super) landmark: Option<NodeId>,
+}
+
+/// What is known of every name that an edge matches.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Shape {
+    /// It has a dot, and these last two bytes.
+    DottedEnding([u8; 2]),
+    Other {
+        initial: Option<u8>,
+        length: Option<usize>,
+    },
 }
 
 #[derive(Debug)]
@@ -98,21 +96,14 @@ struct NameEdge {
     length: u16,
     /// Whether the child has anything but literal edges.
     is_landmark: bool,
-}
-
-#[derive(Debug)]
-struct WildEdge {
-    child: NodeId,
-    /// Whether fitting the affixes is already a match.
-    affixes_suffice: bool,
-    test: NameTest,
+    floats: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct Index {
     nodes: Vec<Node>,
     names: HashTable<NameEdge>,
-    wilds: AffixIndex<WildEdge>,
+    wilds: Vec<Wilds>,
     spellings: Vec<u8>,
     /// A bit for the name of each literal edge from a node that floats. Its length is a power of two.
     floating_names: Vec<u64>,
@@ -121,11 +112,14 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn new() -> Self {
+    pub(super) fn for_rules(count: usize) -> Self {
+        // Rules share their first names, so there are about two nodes to each.
+        let mut nodes = Vec::with_capacity(count * 5 / 2 + 8);
+        nodes.extend([Node::default(), Node { floats: true, seed: 1, ..Node::default() }]);
         Self {
-            nodes: vec![Node::default(), Node { floats: true, seed: 1, ..Node::default() }],
-            names: HashTable::new(),
-            wilds: AffixIndex::new(),
+            nodes,
+            names: HashTable::with_capacity(count * 2),
+            wilds: Vec::new(),
             spellings: Vec::new(),
             floating_names: Vec::new(),
             last_start: (String::new(), TOP, 0),
@@ -142,15 +136,23 @@ impl Index {
         self.node(id).map(|node| Place { id, seed: node.seed })
     }
 
-    /// Visits each child of `parent` whose wildcard matches `name`.
-    #[inline]
-    pub(super) fn wild_children(&self, parent: &Node, name: &Name<'_>, mut visit: impl FnMut(NodeId)) {
-        if let Some(set) = parent.wild.filter(|_| parent.sieve.passes(name)) {
-            self.wilds.visit(set, name.bytes, |edge| {
-                if edge.affixes_suffice || edge.test.matches(name.bytes) {
-                    visit(edge.child);
-                }
-            });
+    /// Visits each child of `id` that floats and that `name` leads to. `by_name` is [`Self::may_float`].
+    #[inline(always)]
+    pub(super) fn floating_children(
+        &self,
+        id: NodeId,
+        name: &Name<'_>,
+        by_name: bool,
+        mut visit: impl FnMut(NodeId),
+    ) {
+        let Some(parent) = self.node(id) else { return };
+        if by_name & parent.floats
+            && let Some((child, _)) = self.named_child(Place { id, seed: parent.seed }, name)
+        {
+            visit(child.id);
+        }
+        if let Some(wilds) = parent.wild.and_then(|at| self.wilds.get(at as usize)) {
+            wilds.children(name, visit);
         }
     }
 
@@ -170,13 +172,13 @@ impl Index {
     /// Whether any node that floats might have a literal edge of this name.
     #[inline(always)]
     pub(super) fn may_float(&self, name: &Name<'_>) -> bool {
-        let (word, bit) = self.floating_bit(name);
+        let (word, bit) = self.floating_bit(name.print);
         self.floating_names.get(word).is_some_and(|bits| bits & bit != 0)
     }
 
     #[inline(always)]
-    fn floating_bit(&self, name: &Name<'_>) -> (usize, u64) {
-        ((name.hash >> 6) as usize & self.floating_names.len().wrapping_sub(1), 1 << (name.hash & 63))
+    fn floating_bit(&self, hash: u64) -> (usize, u64) {
+        ((hash >> 6) as usize & self.floating_names.len().wrapping_sub(1), 1 << (hash & 63))
     }
 
     fn spelling(&self, edge: &NameEdge) -> &[u8] {
@@ -190,23 +192,21 @@ impl Index {
         for edge in &mut self.names {
             edge.is_landmark = self.nodes.get(edge.child as usize).is_some_and(Node::is_landmark);
         }
-        let floating =
-            || self.names.iter().filter(|edge| self.node(edge.parent).is_some_and(|parent| parent.floats));
-        let names: Vec<_> = floating().map(|edge| self.spelling(edge).to_vec()).collect();
-        self.floating_names = vec![0; (names.len() * 2).next_power_of_two()];
-        for name in names {
-            let (word, bit) = self.floating_bit(&Name::new(&name));
+        let hashes: Vec<_> = self.floating_edges().map(|edge| Name::new(self.spelling(edge)).print).collect();
+        self.floating_names = vec![0; (hashes.len() * 2).next_power_of_two()];
+        for hash in hashes {
+            let (word, bit) = self.floating_bit(hash);
             self.floating_names.get_mut(word).into_iter().for_each(|bits| *bits |= bit);
         }
     }
 
-    pub(super) fn insert(&mut self, pattern: Pattern<'_>, mark: Mark) -> Option<()> {
+    pub(super) fn insert(&mut self, mut pattern: Pattern<'_>, mark: Mark) -> Option<()> {
         let slot = mark.slot().bit();
         let mut at = match pattern.start {
             Start::AnyDepth => ANY_DEPTH,
             Start::Folder(folder) => self.insert_start(folder.as_str(), slot)?,
         };
-        for segment in pattern.segments {
+        for segment in pattern.segments.drain(..) {
             at = match segment {
                 Segment::Name(name) => self.insert_name(at, name.as_bytes(), slot)?,
                 Segment::Wild(test) => self.insert_wild(at, test, slot)?,
@@ -249,7 +249,7 @@ impl Index {
         self.spellings.extend_from_slice(name.bytes);
         let seed = child_seed(seed, &name);
         let child = self.push_node(floats, Some(seed))?;
-        let edge = NameEdge { words: name.words, parent, child, start, length, is_landmark: false };
+        let edge = NameEdge { words: name.words, parent, child, start, length, is_landmark: false, floats };
         self.names.insert_unique(seed, edge, |edge| {
             self.nodes.get(edge.child as usize).map_or(0, |child| child.seed)
         });
@@ -261,21 +261,13 @@ impl Index {
         let node = self.nodes.get_mut(parent as usize)?;
         node.ahead_by_wildcard |= slot;
         node.sieve = node.sieve.or(Sieve::of(test.outline()));
-        let set = *node.wild.get_or_insert_with(|| self.wilds.new_set());
-        let edges = self.wilds.entries(set, test.outline().prefix(), test.outline().reversed_suffix())?;
-        // The search for an equal edge is bounded, to keep compiling linear. A missed one only costs a node.
-        let same = |edge: &&WildEdge| {
-            edge.test.written == test.written && edge.test.class.is_none() && test.class.is_none()
-        };
-        if let Some(edge) = edges.iter().take(16).find(same) {
-            return Some(edge.child);
-        }
-        edges.push(WildEdge {
-            child,
-            affixes_suffice: test.class.is_none() && test.written.has_one_star(),
-            test,
+        let next = u32::try_from(self.wilds.len()).ok()?;
+        let at = *node.wild.get_or_insert_with(|| {
+            self.wilds.push(Wilds::default());
+            next
         });
-        self.push_node(true, None)
+        let standing = self.wilds.get_mut(at as usize)?.insert(test, child)?;
+        if standing == child { self.push_node(true, None) } else { Some(standing) }
     }
 
     fn insert_deep(&mut self, parent: NodeId, slot: u16) -> Option<NodeId> {
@@ -286,26 +278,72 @@ impl Index {
         Some(deep)
     }
 
-    /// Each path at which some pattern ends or meets its first wildcard.
-    pub(super) fn landmarks(&self) -> Vec<Utf8PathBuf> {
-        let edges: foldhash::HashMap<_, _> = self.names.iter().map(|edge| (edge.child, edge)).collect();
+    /// The nodes for the paths at which some pattern ends or meets its first wildcard.
+    pub(super) fn landmark_ids(&self) -> impl Iterator<Item = NodeId> {
+        (0..).zip(&self.nodes).filter(|(_, node)| !node.floats && node.is_landmark()).map(|(id, _)| id)
+    }
 
-        let path = |id: NodeId| {
-            let upwards: Vec<_> =
-                std::iter::successors(edges.get(&id), |edge| edges.get(&edge.parent)).collect();
-            let names =
-                upwards.iter().rev().map(|edge| String::from_utf8_lossy(self.spelling(edge)).into_owned());
-            std::iter::once("/".to_owned()).chain(names).collect()
+    /// Visits each landmark beneath `top`, as the names and the nodes that lead from there to it.
+    pub(super) fn trails<T>(&self, top: NodeId, mut visit: impl FnMut(&[Step<'_>]) -> T) {
+        let (mut edges, mut trail) = (vec![None; self.nodes.len()], Vec::new());
+        for edge in &self.names {
+            edges.get_mut(edge.child as usize).into_iter().for_each(|slot| *slot = Some(edge));
+        }
+        for mut id in self.landmark_ids().filter(|&id| id != top) {
+            trail.clear();
+            while id != top
+                && let Some(Some(edge)) = edges.get(id as usize)
+            {
+                trail.push(Step { name: self.spelling(edge), landmark: edge.is_landmark.then_some(id) });
+                id = edge.parent;
+            }
+            if id == top {
+                trail.reverse();
+                visit(&trail);
+            }
+        }
+    }
+
+    pub(super) fn landmarks(&self) -> Vec<Utf8PathBuf> {
+        let mut paths = Vec::from_iter(self.node(TOP).filter(|top| top.is_landmark()).map(|_| "/".into()));
+        self.trails(TOP, |trail| {
+            let names = trail.iter().map(|step| String::from_utf8_lossy(step.name).into_owned());
+            paths.push(std::iter::once("/".to_owned()).chain(names).collect());
+        });
+        paths
+    }
+
+    /// The edges to nodes that float, of those that bear on what is beneath the name that they match.
+    pub(super) fn folder_shapes(&self) -> impl Iterator<Item = Shape> {
+        let bears_beneath = |id| {
+            let reaches = |ending: &Ending| ending.beneath || ending.mark.exception;
+            self.node(id)
+                .is_some_and(|node| node.floats && (node.goes_on() || node.endings.iter().any(reaches)))
         };
-        (0..)
-            .zip(&self.nodes)
-            .filter(|(_, node)| !node.floats && node.is_landmark())
-            .map(|(id, _)| path(id))
-            .collect()
+        let names = self
+            .floating_edges()
+            .filter(move |edge| bears_beneath(edge.child))
+            .map(|edge| self.spelling(edge));
+        let names = names.map(|name| match name.last_chunk().filter(|_| name.contains(&b'.')) {
+            Some(&ending) => Shape::DottedEnding(ending),
+            None => Shape::Other { initial: name.first().copied(), length: Some(name.len()) },
+        });
+        let wilds = self.wilds.iter().flat_map(Wilds::all).filter(move |edge| bears_beneath(edge.child));
+        names.chain(wilds.map(|edge| edge.test.outline()).map(|outline| {
+            let mut suffix = outline.reversed_suffix();
+            match suffix.next().zip(suffix.next()).filter(|_| outline.holds(b'.')) {
+                Some((last, before)) => Shape::DottedEnding([before, last]),
+                None => Shape::Other { initial: outline.prefix().next(), length: None },
+            }
+        }))
+    }
+
+    fn floating_edges(&self) -> impl Iterator<Item = &NameEdge> {
+        self.names.iter().filter(|edge| edge.floats)
     }
 }
 
 #[inline(always)]
 fn child_seed(parent: u64, name: &Name<'_>) -> u64 {
-    mix(parent ^ name.hash, 0xa409_3822_299f_31d1)
+    hash(parent, name.hash())
 }

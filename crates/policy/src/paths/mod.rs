@@ -1,24 +1,33 @@
-//! Path rules: [`pattern`] reads them, [`index`] holds them, and a [`Cursor`] walks a path through them.
+//! Path rules: [`pattern`] reads them, [`index`] holds them, and a [`Cursor`] walks a path through them, unless the
+//! [`shortcut`] has the answer.
 
 mod bounds;
 mod cursor;
+mod glance;
 mod index;
+mod landmarks;
+mod name;
 pub(crate) mod pattern;
-mod scan;
+
+mod shortcut;
 mod spelling;
+mod suspects;
+mod wilds;
 
 use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
 
 use self::cursor::Cursor;
+use self::glance::Glance;
 use self::index::Index;
+use self::name::{Name, last_word};
 pub use self::pattern::escape_path;
 use self::pattern::{Pattern, Start};
-use self::scan::Name;
+use self::shortcut::Shortcut;
 pub(crate) use self::spelling::{absolute, normalise, segments, tidy};
 use crate::lists::{Breadth, Catalogue, Hits, List, Mark, Outcome, Terms};
-use crate::{Access, Anchors, Decision, FsBlock};
+use crate::{Access, Anchors, Decision, FsBlock, Grant};
 
 /// Where the links that restricting rules name really lead.
 pub(crate) type LinkTargets = BTreeMap<Utf8PathBuf, Utf8PathBuf>;
@@ -33,6 +42,7 @@ pub(crate) struct PathRules {
     index: Index,
     root: String,
     at_root: Cursor,
+    shortcut: Option<Shortcut>,
 }
 
 impl PathRules {
@@ -45,7 +55,9 @@ impl PathRules {
     ) -> Self {
         let empty = FsBlock::default();
         let block = block.unwrap_or(&empty);
-        let mut index = Index::new();
+        let listed =
+            |grant: &Option<Grant>| if let Some(Grant::Only(rules)) = grant { rules.0.len() } else { 0 };
+        let mut index = Index::for_rules(listed(&block.read) + listed(&block.write) + block.deny.any.0.len());
         let add = &mut |text: &str, mark: Mark| {
             pattern::read(text, mark, anchors, &mut |pattern| {
                 if !mark.permits() && !links.is_empty() {
@@ -71,6 +83,7 @@ impl PathRules {
         index.seal();
         let mut at_root = Cursor::top(&index);
         segments(root.as_bytes()).for_each(|name| at_root.step(&index, &Name::new(name)));
+        let at_root = at_root.with_any_depth(&index);
         let mut write = Terms::new(write, block.otherwise, &block.escalate.any);
         write.escalates |= !block.escalate.write.is_empty();
         let read = Terms::new(read, block.otherwise, &block.escalate.any);
@@ -80,7 +93,8 @@ impl PathRules {
             write,
             restricts,
             links: links.clone(),
-            at_root: at_root.with_any_depth(&index),
+            shortcut: Shortcut::new(&index, &at_root),
+            at_root,
             index,
             root,
         }
@@ -89,6 +103,21 @@ impl PathRules {
     /// Judges `path`, which starts at the absolute folder `base` unless it is absolute itself. There is no outcome
     /// for one that holds a NUL.
     pub(crate) fn judge(&self, access: Access, base: &[u8], path: &[u8]) -> Option<Outcome> {
+        let from_root = match path {
+            [b'/', ..] => self.below_root(path).and_then(|rest| rest.get(1..)),
+            _ => is_same(base, self.root.as_bytes()).then(|| path.strip_prefix(b"./").unwrap_or(path)),
+        };
+        if let Some((shortcut, path)) = self.shortcut.as_ref().zip(from_root)
+            && let Some(glance) = Glance::at(path)
+            && let Some(hits) = shortcut.hits(&self.index, &glance)
+        {
+            return Some(self.outcome(access, &hits));
+        }
+        self.judge_by_walking(access, base, path)
+    }
+
+    #[inline(never)]
+    fn judge_by_walking(&self, access: Access, base: &[u8], path: &[u8]) -> Option<Outcome> {
         let mut cursor = self.at_root.clone();
         if self.walk_plainly(&mut cursor, base, path).is_some() {
             return Some(self.outcome(access, cursor.finish(&self.index)));
@@ -104,12 +133,16 @@ impl PathRules {
         } else {
             [self.below_root(base)?, path]
         };
-        for part in parts.into_iter().filter(|part| !part.is_empty()) {
-            scan::plain_names(
-                part,
-                #[inline(always)]
-                |name| cursor.step(&self.index, name),
-            )?;
+        for part in parts.into_iter().flat_map(Glance::pieces) {
+            let glance = Glance::at(part)?;
+            let mut step = |name: Name<'_>| {
+                if name.is_plain() {
+                    cursor.step(&self.index, &name);
+                }
+                (name.bytes != b"..").then_some(())
+            };
+            glance.folders(|start, end| step(glance.name(start, end)))?;
+            step(glance.last_name().1)?;
         }
         Some(())
     }
@@ -169,7 +202,7 @@ impl PathRules {
         if by_write.decision == Decision::Allow { by_write } else { by_read }
     }
 
-    #[inline]
+    #[inline(always)]
     fn outcome(&self, access: Access, hits: &Hits) -> Outcome {
         let read = hits.restriction(List::Deny, List::Escalate).unwrap_or_else(|| self.read_grant(hits));
         if access == Access::Read {
@@ -210,4 +243,12 @@ fn restriction(access: Access, hits: &Hits) -> Option<Outcome> {
     let any = hits.restriction(List::Deny, List::Escalate);
     let write = hits.restriction(List::DenyWrite, List::EscalateWrite).filter(|_| access == Access::Write);
     write.into_iter().chain(any).max_by_key(|outcome| outcome.decision)
+}
+
+/// As `==`. A call to `memcmp` costs a twentieth of a verdict, and this is asked of every one.
+#[inline(always)]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    let words = one.as_chunks::<8>().0.iter().zip(other.as_chunks::<8>().0);
+    one.len() == other.len()
+        && words.fold(last_word(one) == last_word(other), |same, (one, other)| same & (one == other))
 }

@@ -6,9 +6,11 @@ use camino::Utf8Path;
 use globset::{GlobBuilder, GlobSet};
 
 use crate::finding::Unreadable;
-use crate::lists::Mark;
+use crate::lists::{Mark, holds_any};
 use crate::wildcard::Wildcard;
 use crate::{Anchors, braces};
+
+const SPECIAL: &[u8; 4] = b"*?[\\";
 
 /// Literal text for use in a path rule, so that `*`, `[`, `!` and the like in it are not special.
 pub fn escape_path(text: &str) -> String {
@@ -97,7 +99,7 @@ pub(crate) fn read(
     anchors: &Anchors,
     add: &mut dyn FnMut(Pattern<'_>),
 ) -> Result<(), Unreadable> {
-    if !text.contains(['{', '}']) {
+    if !holds_any(text, b"{}") {
         return read_alternative(text, mark, anchors, add);
     }
     // `{,src}/x` must not turn into `/x`.
@@ -118,8 +120,9 @@ fn read_alternative(
     add: &mut dyn FnMut(Pattern<'_>),
 ) -> Result<(), Unreadable> {
     let (mut folder, rest) = anchor(glob, anchors)?;
-    let mut segments = Vec::with_capacity(4);
-    for text in rest.split('/').filter(|text| !matches!(*text, "" | ".")) {
+    let mut segments = Vec::with_capacity(12);
+    let has_wildcards = holds_any(rest.strip_suffix("/**").unwrap_or(rest), SPECIAL);
+    for text in names(rest).filter(|text| !matches!(*text, "" | ".")) {
         match (text, segments.last()) {
             ("..", None) => folder = folder.parent().unwrap_or(folder),
             ("..", Some(Segment::Name(_))) => drop(segments.pop()),
@@ -127,6 +130,8 @@ fn read_alternative(
                 return Err(Unreadable::new("`..` follows a wildcard", "write the path without `..`"));
             }
             ("**", Some(Segment::Deep)) => {}
+            ("**", _) => segments.push(Segment::Deep),
+            _ if !has_wildcards => segments.push(Segment::Name(text.into())),
             _ => segments.push(segment(text)?),
         }
     }
@@ -150,6 +155,13 @@ fn read_alternative(
     }
     add(Pattern { start, segments, beneath });
     Ok(())
+}
+
+/// As `split('/')`, which is slower on names this short.
+fn names(text: &str) -> impl Iterator<Item = &str> {
+    let ends =
+        text.bytes().enumerate().filter(|&(_, byte)| byte == b'/').map(|(at, _)| at).chain([text.len()]);
+    ends.scan(0, |start, end| text.get(std::mem::replace(start, end + 1)..end))
 }
 
 /// The folder that a glob starts at, and the rest of it.
@@ -185,7 +197,7 @@ pub(crate) fn segment(text: &str) -> Result<Segment<'_>, Unreadable> {
     if text == "**" {
         return Ok(Segment::Deep);
     }
-    if !text.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'\\')) {
+    if !holds_any(text, SPECIAL) {
         return Ok(Segment::Name(text.into()));
     }
     let (mut first_bracket, mut characters) = (None, text.char_indices());
