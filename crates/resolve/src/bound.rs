@@ -89,18 +89,8 @@ pub struct Ancestor {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Repo {
-    /// Its folder in the image.
-    pub name: String,
-    /// As written: a git URL, a local path or `owner/repo`.
-    pub url: String,
-    /// A branch, tag or commit.
-    pub reference: Option<String>,
-    /// What the repository is to the agent.
-    pub role: Option<String>,
-    /// Whether the agent may change it.
-    pub mode: Mode,
-    /// Whether an input chose the URL, so that the host must permit it.
-    pub from_input: bool,
+    /// What the manifest says of it. Its fields can be read straight from the `Repo`.
+    pub declared: RepoSource,
     /// The folder of the tier that declares it, where a relative path starts.
     pub base: Option<Utf8PathBuf>,
 }
@@ -264,17 +254,16 @@ impl Ancestor {
 
 impl Repo {
     fn new(repo: &Located<RepoSource>, lineage: &[Arc<Resource>]) -> Self {
-        let RepoSource { name, url, reference, role, mode, from_input, .. } = repo.value.clone();
         let declaring = lineage.iter().find(|manifest| manifest.file() == repo.origin.file());
-        Self {
-            name,
-            url,
-            reference,
-            role,
-            mode,
-            from_input,
-            base: declaring.and_then(|manifest| manifest.place.on_disk("")),
-        }
+        Self { declared: repo.value.clone(), base: declaring.and_then(|manifest| manifest.place.on_disk("")) }
+    }
+}
+
+impl std::ops::Deref for Repo {
+    type Target = RepoSource;
+
+    fn deref(&self) -> &RepoSource {
+        &self.declared
     }
 }
 

@@ -32,7 +32,7 @@ pub enum Error {
     /// A file that is needed has errors, or the inputs do not fit.
     #[error(transparent)]
     Faults(#[from] Faults),
-    /// A tier's folder could not be listed.
+    /// A tier could not be read.
     #[error("cannot read {path}: {cause}")]
     Unreadable {
         /// The folder.
@@ -54,6 +54,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn unreadable(path: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Self {
+        move |cause| Self::Unreadable { path: path.to_string(), cause: cause.to_string() }
+    }
+
     /// The error as diagnostics. One with no position of its own is placed at `origin`, which asked for the thing.
     pub fn at(self, origin: &Origin) -> Vec<Diagnostic> {
         vec![match self {

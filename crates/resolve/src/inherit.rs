@@ -7,6 +7,7 @@ use bailiwick_policy::{Block, Document, Layer};
 use camino::Utf8PathBuf;
 use serde::Serialize;
 
+use crate::deployed::{SourceReach, urls_of};
 use crate::ladder::Role;
 use crate::{Error, Kind, Resource, Snapshot, Tier};
 
@@ -48,6 +49,8 @@ impl Ceiling {
 pub struct Inheritance {
     documents: Files<Defaults>,
     policies: Files<WrittenPolicy>,
+    /// In a preview.
+    pub(crate) source_reach: Option<Arc<SourceReach>>,
 }
 
 /// Files and what they say, farthest first.
@@ -65,6 +68,7 @@ impl Snapshot {
         Ok(Inheritance {
             documents: all(self.accumulated(Kind::AgentsMd)?)?,
             policies: all(self.accumulated(Kind::Policy)?)?,
+            source_reach: SourceReach::of(self.tiers())?.map(Arc::new),
         })
     }
 }
@@ -112,6 +116,7 @@ impl Inheritance {
     }
 
     /// Every policy.yaml, and every `network:` as a bound for an agent whose tools use `tool_hosts`. Farthest first.
+    /// In a preview, the hosts that its source may reach follow.
     pub fn ceilings(&self, tool_hosts: &[String]) -> Vec<Ceiling> {
         let policies = self.policies.iter().map(|(file, policy)| {
             let root = match &file.place.role {
@@ -123,7 +128,8 @@ impl Inheritance {
         let networks = self.documents.iter().filter_map(|(file, defaults)| {
             Some(Ceiling::new(file.file(), only_hosts(defaults.network.as_ref()?, tool_hosts)))
         });
-        policies.chain(networks).collect()
+        let of_source = self.source_reach.iter().flat_map(|reach| reach.ceilings.iter().cloned());
+        policies.chain(networks).chain(of_source).collect()
     }
 
     /// The files on disk that can restrict an agent, and so must not be changed by one.
@@ -133,12 +139,17 @@ impl Inheritance {
         files.filter_map(|file| file.path()).collect()
     }
 
-    /// An error for each restriction that is asked for and not enforced.
+    /// An error for each restriction that is asked for and not enforced, and for each call that a preview may not make.
     pub(crate) fn unenforced(&self) -> impl Iterator<Item = Diagnostic> {
+        let beyond_source = self.source_reach.iter().flat_map(|reach| {
+            let own = self.documents.iter().filter(|(file, _)| file.tier() == Tier::Project);
+            own.flat_map(|(file, defaults)| reach.refuse_others(&file.origin(), urls_of(defaults)))
+        });
         self.documents
             .iter()
             .flat_map(|(_, defaults)| &defaults.frontmatter.unenforced)
             .map(refuse_unenforced)
+            .chain(beyond_source)
     }
 }
 

@@ -37,6 +37,7 @@
 mod agent;
 mod bound;
 mod compose;
+pub mod deployed;
 mod error;
 mod inherit;
 mod kind;

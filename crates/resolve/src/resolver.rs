@@ -14,6 +14,7 @@ use crate::{Composition, Error, Snapshot, Tiers};
 /// held. They fix which knowledge, memory and code files there are, but not what those hold.
 #[derive(Debug)]
 pub struct Resolver {
+    tiers: Tiers,
     current: ArcSwap<Snapshot>,
     watch: Watch,
     /// Held by the one thread that makes the next snapshot.
@@ -27,7 +28,12 @@ impl Resolver {
     /// If a `modules/` folder cannot be listed.
     pub fn new(tiers: &Tiers) -> Result<Self, Error> {
         let first = Snapshot::build(tiers, Reading::UpFront, None)?;
-        Ok(Self { current: ArcSwap::from_pointee(first), watch: Watch::new(), turn: Mutex::new(()) })
+        Ok(Self {
+            tiers: tiers.clone(),
+            current: ArcSwap::from_pointee(first),
+            watch: Watch::new(),
+            turn: Mutex::new(()),
+        })
     }
 
     /// A snapshot that has every change made before this call.
@@ -36,21 +42,24 @@ impl Resolver {
     /// does not grow with the ladder. Otherwise it looks at each file's stamp, and reads only those that changed.
     ///
     /// # Errors
-    /// If a `modules/` folder cannot be listed.
+    /// If a `modules/` folder cannot be listed, or a tier cannot be [settled](Tiers::settled).
     pub fn snapshot(&self) -> Result<Arc<Snapshot>, Error> {
-        if !self.watch.is_quiet() {
+        if !self.is_fresh()? {
             let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-            if !self.watch.is_quiet() {
+            if !self.is_fresh()? {
                 self.watch.renew(|| {
                     let previous = self.current.load_full();
-                    let next =
-                        Arc::new(Snapshot::build(previous.tiers(), Reading::UpFront, Some(&previous))?);
+                    let next = Arc::new(Snapshot::build(&self.tiers, Reading::UpFront, Some(&previous))?);
                     self.current.store(Arc::clone(&next));
                     Ok(next)
                 })?;
             }
         }
         Ok(self.latest())
+    }
+
+    fn is_fresh(&self) -> Result<bool, Error> {
+        Ok(self.watch.is_quiet() && !self.tiers.has_left(|| self.latest())?)
     }
 
     /// The snapshot that [`Resolver::snapshot`] last made. This never waits and never touches the disk.

@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use crate::ladder::join;
+
 /// The files of one tier. Paths are relative and use `/`; the tier's top is the empty path.
 ///
 /// [`Folder`] is the usual one. A host that keeps a tier in a database implements this.
@@ -17,9 +19,28 @@ pub trait Source: std::fmt::Debug + Send + Sync {
     /// What messages put before a file's path. It differs between the sources of one ladder.
     fn name(&self) -> &str;
 
+    /// What messages call a file.
+    fn describe(&self, path: &str) -> String {
+        join(self.name(), path)
+    }
+
     /// The folder, if the files are on disk.
     fn folder(&self) -> Option<&Utf8Path> {
         None
+    }
+
+    /// Where a file is on disk. Only a source that joins two folders need say.
+    fn locate(&self, path: &str) -> Option<Utf8PathBuf> {
+        self.folder().map(|folder| join(folder.as_str(), path).into())
+    }
+
+    /// For a source that moves from one whole revision to the next: the present revision, in a folder of its own.
+    /// A snapshot asks once and reads only the answer, so it never sees two revisions mixed.
+    ///
+    /// # Errors
+    /// If the present revision cannot be told. No snapshot is made then.
+    fn settle(&self) -> io::Result<Option<Arc<dyn Source>>> {
+        Ok(None)
     }
 
     /// What a folder holds, in any order. One that does not exist holds nothing.
@@ -55,6 +76,11 @@ pub enum Stamp {
 }
 
 impl Stamp {
+    /// The stamp of a file on disk. It is unknown for one that changed within the last tick of the clock.
+    pub fn of(metadata: &Metadata) -> Self {
+        revision(metadata).map_or(Self::Unknown, Self::Revision)
+    }
+
     pub(crate) fn proves_unchanged(self, now: Self) -> bool {
         self == now && self != Self::Unknown
     }
@@ -129,7 +155,7 @@ impl Source for Folder {
 
 pub(crate) fn stamp(path: &Utf8Path) -> Stamp {
     match fs::metadata(path) {
-        Ok(metadata) => revision(&metadata).map_or(Stamp::Unknown, Stamp::Revision),
+        Ok(metadata) => Stamp::of(&metadata),
         // A dangling link is a broken file, not a missing one: a ceiling must not vanish with its target.
         Err(error) if is_absent(&error) && !path.is_symlink() => Stamp::Absent,
         Err(_) => Stamp::Unknown,

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
+use crate::deployed::{self, Deployment, Joined, Preview};
 use crate::source::{Folder, Source};
+use crate::{Error, Snapshot};
 
 /// A rung of the ladder. A nearer tier sorts before a farther one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -55,11 +57,14 @@ pub struct Tiers {
     pub(crate) sources: Vec<(Tier, Arc<dyn Source>)>,
     /// Workspaces and accounts further up the path, whose ceilings still hold.
     pub(crate) enclosing: Vec<Enclosing>,
+    /// The workspace's own folder, while the project tier has other data.
+    home: Option<Utf8PathBuf>,
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct Enclosing {
     pub(crate) folder: Utf8PathBuf,
+    pub(crate) source: Arc<dyn Source>,
     /// Where the relative rules of its ceiling start.
     pub(crate) root: Utf8PathBuf,
 }
@@ -74,6 +79,9 @@ impl Tiers {
     /// upward, and the ceilings further up. In no workspace and no account, `start` is taken as the workspace.
     pub fn discover(start: &Utf8Path) -> Self {
         let real = start.canonicalize_utf8().unwrap_or_else(|_| start.to_owned());
+        if Deployment::holding(&real).is_some() {
+            return Self::of_workspace(start);
+        }
         let tiers = match start.ancestors().chain(real.ancestors()).find(|folder| Self::is_root(folder)) {
             Some(project) if is_workspace(project) => Self::of_workspace(project),
             Some(account) => Self::new().with(Tier::Org, account).enclosed(account),
@@ -90,6 +98,11 @@ impl Tiers {
     /// As [`Tiers::discover`], for a folder that is known to be the workspace.
     pub fn of_workspace(project: &Utf8Path) -> Self {
         let real = project.canonicalize_utf8().unwrap_or_else(|_| project.to_owned());
+        if let Some(deployment) = Deployment::holding(&real) {
+            // Whoever stands in a revision gets its workspace, and so the account's ceiling.
+            return Self::of_workspace(&deployment.workspace())
+                .with_shared_source(Tier::Project, deployed::live(&deployment.workspace()));
+        }
         let account =
             account_of(project).or_else(|| account_of(&real)).or(is_account(project).then_some(project));
         let tiers = account.into_iter().fold(Self::new(), |tiers, account| tiers.with(Tier::Org, account));
@@ -99,22 +112,115 @@ impl Tiers {
     /// Uses `folder` for a tier. See [`Tiers::with_source`].
     #[must_use]
     pub fn with(self, tier: Tier, folder: impl Into<Utf8PathBuf>) -> Self {
-        self.with_source(tier, Folder::new(folder))
+        match (tier, folder.into()) {
+            (Tier::Project, folder) => self.with_shared_source(tier, deployed::source_of(&folder)),
+            (_, folder) => self.with_source(tier, Folder::new(folder)),
+        }
     }
 
     /// Uses `source` for a tier, in place of any that it had. An account may keep its files under `library/`.
     ///
     /// [`Tier::Biome`] takes any number of sources, each one module, in place of the workspace's `modules/`.
     #[must_use]
-    pub fn with_source(mut self, tier: Tier, source: impl Source + 'static) -> Self {
+    pub fn with_source(self, tier: Tier, source: impl Source + 'static) -> Self {
+        self.with_shared_source(tier, Arc::new(source))
+    }
+
+    /// As [`Tiers::with_source`], for a source that serves several ladders.
+    #[must_use]
+    pub fn with_shared_source(mut self, tier: Tier, source: Arc<dyn Source>) -> Self {
         self.sources.retain(|(other, _)| *other != tier || tier == Tier::Biome);
-        self.sources.push((tier, Arc::new(source)));
+        self.sources.push((tier, source));
         self
     }
 
-    /// A tier's folder, if it has one.
+    /// The same workspace over the data in the real folder `data`, which becomes the project tier's folder. The
+    /// source is not copied. Its own data is neither read nor written.
+    ///
+    /// # Errors
+    /// If the project tier is not on disk, or cannot be [settled](Tiers::settled).
+    pub fn with_data(&self, data: &Utf8Path) -> Result<Self, Error> {
+        let missing =
+            || Error::Unreadable { path: "the workspace".into(), cause: "it is not on disk".into() };
+        let project = self.source(Tier::Project).ok_or_else(missing)?;
+        let project = settle(project)?.unwrap_or_else(|| Arc::clone(project));
+        let source = project.locate("").ok_or_else(missing)?;
+        let source = source.canonicalize_utf8().map_err(Error::unreadable(&source))?;
+        let hold = deployed::hold(&source).map_err(Error::unreadable(&source))?;
+        let home = self.home().map(Utf8Path::to_owned);
+        Ok(Self { home, ..self.clone().moved_to(Arc::new(Joined::new(source, data).holding(hold))) })
+    }
+
+    /// Puts another workspace in the project's place, under the same ceilings.
+    pub(crate) fn moved_to(mut self, project: Arc<dyn Source>) -> Self {
+        if let (Some(old), Some(new)) = (self.folder(Tier::Project).map(Utf8Path::to_owned), project.folder())
+        {
+            let rooted_here = self.enclosing.iter_mut().filter(|outer| outer.root == old);
+            rooted_here.for_each(|outer| outer.root = new.to_owned());
+        }
+        Self { home: None, ..self.with_shared_source(Tier::Project, project) }
+    }
+
+    /// A tier's source, or its first.
+    pub fn source(&self, tier: Tier) -> Option<&Arc<dyn Source>> {
+        self.sources.iter().find(|(other, _)| *other == tier).map(|(_, source)| source)
+    }
+
+    /// A tier's folder, if it has one. For a deployed workspace that is the folder of its data.
     pub fn folder(&self, tier: Tier) -> Option<&Utf8Path> {
-        self.sources.iter().find(|(other, _)| *other == tier)?.1.folder()
+        self.source(tier)?.folder()
+    }
+
+    /// The workspace's own folder, which differs from the project tier's only after [`Tiers::with_data`].
+    pub fn home(&self) -> Option<&Utf8Path> {
+        self.home.as_deref().or_else(|| self.folder(Tier::Project))
+    }
+
+    /// The folder of the workspace's source, where that lies apart from its data.
+    pub fn source_apart(&self) -> Option<Utf8PathBuf> {
+        let project = self.source(Tier::Project)?;
+        project.locate("").filter(|source| Some(source.as_path()) != project.folder())
+    }
+
+    /// What the workspace is a preview of, if it is one.
+    ///
+    /// # Errors
+    /// If it is deployed, and its records cannot be read.
+    pub fn preview(&self) -> Result<Option<Preview>, Error> {
+        let Some(home) = self.home() else { return Ok(None) };
+        let preview = Deployment::of(home).and_then(|found| found.map_or(Ok(None), |it| it.preview()));
+        preview.map_err(Error::unreadable(home))
+    }
+
+    /// The same tiers, with each that moves between revisions held at its present one. See [`Source::settle`].
+    ///
+    /// # Errors
+    /// If a deployed workspace cannot find its account, or a source cannot tell its present revision.
+    pub fn settled(&self) -> Result<Self, Error> {
+        let mut settled = self.clone();
+        let enclosing = settled.enclosing.iter_mut().map(|outer| &mut outer.source);
+        for source in settled.sources.iter_mut().map(|(_, source)| source).chain(enclosing) {
+            *source = settle(source)?.unwrap_or_else(|| Arc::clone(source));
+        }
+        let own =
+            settled.source_apart().map(|source| source.join(".agents")).filter(|folder| folder.is_dir());
+        Ok(own.into_iter().fold(settled, |tiers, folder| tiers.with(Tier::Shared, folder)))
+    }
+
+    /// Whether a source has moved on from the revision that a snapshot of these tiers reads.
+    pub(crate) fn has_left(&self, snapshot: impl Fn() -> Arc<Snapshot>) -> Result<bool, Error> {
+        for source in self.every_source() {
+            if let Some(now) = settle(source)?.map(|now| now.locate(""))
+                && !snapshot().tiers().every_source().any(|then| then.locate("") == now)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn every_source(&self) -> impl Iterator<Item = &Arc<dyn Source>> {
+        self.sources.iter().map(|(_, source)| source).chain(self.enclosing.iter().map(|outer| &outer.source))
     }
 
     fn with_shared_from(self, start: &Utf8Path) -> Self {
@@ -135,6 +241,7 @@ impl Tiers {
                     inner.ancestors().find(|each| each.parent() == Some(&folder.join("workspaces")));
                 self.enclosing.push(Enclosing {
                     folder: folder.to_owned(),
+                    source: deployed::source_of(folder),
                     root: workspace.unwrap_or(folder).to_owned(),
                 });
             }
@@ -143,8 +250,12 @@ impl Tiers {
     }
 }
 
+fn settle(source: &Arc<dyn Source>) -> Result<Option<Arc<dyn Source>>, Error> {
+    source.settle().map_err(Error::unreadable(source.name()))
+}
+
 /// The folder whose `workspaces/` holds `project`.
-fn account_of(project: &Utf8Path) -> Option<&Utf8Path> {
+pub(crate) fn account_of(project: &Utf8Path) -> Option<&Utf8Path> {
     let holder = project.ancestors().skip(1).find(|folder| folder.file_name() == Some("workspaces"))?;
     // Dev containers keep repositories in /workspaces, and that makes no account of the whole machine.
     holder.parent().filter(|account| account.parent().is_some())
@@ -161,6 +272,7 @@ fn is_account(folder: &Utf8Path) -> bool {
 fn is_marked(folder: &Utf8Path) -> bool {
     ["agents", "manifests", "workspace-manifests"].iter().any(|name| folder.join(name).is_dir())
         || folder.join("axon.config.ts").is_file()
+        || deployed::is_deployed(folder)
 }
 
 fn is_workspace(folder: &Utf8Path) -> bool {

@@ -143,7 +143,8 @@ mod linux {
         for (place, witness) in
             snapshot.witnesses().filter(|(place, _)| place.source.name() != crate::system::NAME)
         {
-            let (top, path) = (place.source.folder()?, place.on_disk(witness)?);
+            let (source, path) = (place.source.locate("")?, place.on_disk(witness)?);
+            let top = if path.starts_with(&source) { &source } else { place.source.folder()? };
             for path in path.ancestors().take_while(|path| path.starts_with(top)) {
                 if !seen.insert(path.to_owned()) {
                     break;

@@ -58,9 +58,9 @@ impl Agent {
     pub fn ceilings(&self) -> Vec<Ceiling> {
         // In a layer apart, no `!` exception of the agent's can undo these rules.
         let reach = self.own_policy().fs.filter(has_grants).and_then(|_| Reach::new(self).ok());
-        let bounds = reach.map(|reach| Document { fs: Some(reach.out_of_bounds()), ..Document::default() });
-        let bounds = bounds.map(|document| Ceiling::new(BOUNDS, document));
-        bounds.into_iter().chain(self.written_ceilings()).collect()
+        let bounds = reach.iter().flat_map(Reach::out_of_bounds);
+        let bounds = bounds.map(|fs| Ceiling::new(BOUNDS, Document { fs: Some(fs), ..Document::default() }));
+        bounds.chain(self.written_ceilings()).collect()
     }
 
     fn written_ceilings(&self) -> Vec<Ceiling> {
@@ -136,7 +136,7 @@ impl Agent {
             .filter_map(|tool| Some((tool, tool.declared()?)))
     }
 
-    fn tool_hosts(&self) -> Vec<String> {
+    pub(crate) fn tool_hosts(&self) -> Vec<String> {
         self.trusted_tools().filter_map(|(_, tool)| tool.host()).map(str::to_owned).collect()
     }
 

@@ -11,6 +11,7 @@ use camino::Utf8PathBuf;
 
 use self::tools::Toolbox;
 pub use self::tools::{AgentTool, ToolDefinition};
+use crate::deployed::provider_url;
 use crate::error::Gathered;
 use crate::inherit::refuse_unenforced;
 use crate::{Error, Inheritance, Kind, Resource, Snapshot, Tier};
@@ -139,6 +140,9 @@ impl Agent {
         let of_tools = self.tools.iter().filter_map(AgentTool::declared).map(|tool| &tool.frontmatter);
         let keys =
             of_tools.chain([&self.definition.frontmatter]).flat_map(|frontmatter| &frontmatter.unenforced);
-        keys.map(refuse_unenforced).chain(self.inheritance.unenforced()).collect()
+        let beyond_source = self.inheritance.source_reach.iter().flat_map(|reach| {
+            reach.refuse_others(&self.resource.origin(), provider_url(self.definition.provider.as_ref()))
+        });
+        keys.map(refuse_unenforced).chain(self.inheritance.unenforced()).chain(beyond_source).collect()
     }
 }

@@ -6,12 +6,14 @@ use bailiwick_policy::{FsBlock, Grant, escape_path};
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::Agent;
+use crate::deployed::{Apart, Deployment};
 use crate::ladder::{Place, Role};
+use crate::tiers::account_of;
 use crate::{Error, Kind, Tier};
 
 const SECRETS: &str = "secrets.json";
 /// What is never shared with an agent, even in the library.
-const PRIVATE: [&str; 4] = ["agents", "runs", "workspaces", SECRETS];
+const PRIVATE: [&str; 5] = ["agents", "runs", "workspaces", Deployment::STORES, SECRETS];
 
 impl Agent {
     /// The folder that it starts in: the workspace's `agents/<name>/`, even for an agent from another tier.
@@ -39,7 +41,7 @@ impl Agent {
 
     /// The real folder of the account's library, if there is one.
     pub fn library(&self) -> Option<Utf8PathBuf> {
-        let account = self.ladder.tiers().folder(Tier::Org)?;
+        let account = self.ladder.tiers().source(Tier::Org)?.locate("")?;
         let is_plain_tier = || !account.join("workspaces").exists();
         account
             .join("library")
@@ -52,16 +54,27 @@ impl Agent {
 pub(super) struct Reach<'a> {
     agent: &'a Agent,
     root: Utf8PathBuf,
-    account: Option<Utf8PathBuf>,
+    /// The org tier's folder, and the account that holds the workspace where that is another.
+    accounts: BTreeSet<Utf8PathBuf>,
+    apart: Option<Apart>,
     own: Utf8PathBuf,
     data: Vec<Utf8PathBuf>,
 }
 
 impl<'a> Reach<'a> {
     pub(super) fn new(agent: &'a Agent) -> Result<Self, Error> {
-        let account =
-            agent.ladder.tiers().folder(Tier::Org).and_then(|folder| folder.canonicalize_utf8().ok());
-        Ok(Self { agent, root: agent.root()?, account, own: agent.folder()?, data: agent.data_folders()? })
+        let tiers = agent.ladder.tiers();
+        let accounts = tiers.folder(Tier::Org).into_iter().chain(tiers.home().and_then(account_of));
+        let accounts = accounts.filter_map(|folder| folder.canonicalize_utf8().ok()).collect();
+        let apart = Apart::of(tiers)?;
+        Ok(Self {
+            agent,
+            root: agent.root()?,
+            accounts,
+            apart,
+            own: agent.folder()?,
+            data: agent.data_folders()?,
+        })
     }
 
     /// The grants of an agent that makes none of its own, added to its `restrictions`.
@@ -83,24 +96,44 @@ impl<'a> Reach<'a> {
         FsBlock { read: Some(read), write: Some(self.rules(self.data.iter().cloned())), ..restrictions }
     }
 
-    /// What no grant of an agent's own opens: the stored secrets, and the account's other workspaces.
-    pub(super) fn out_of_bounds(&self) -> FsBlock {
-        let listed =
-            self.account.iter().filter_map(|account| account.join("workspaces").read_dir_utf8().ok());
-        let workspaces = listed.flatten().flatten().map(|entry| real_path(entry.path()));
-        let (own, others): (BTreeSet<_>, BTreeSet<_>) =
-            workspaces.filter(|path| path.is_dir()).partition(|path| self.root.starts_with(path));
-        let owners: BTreeSet<_> = self.account.iter().chain(&own).chain([&self.root]).collect();
-        let paths = owners.into_iter().map(|folder| folder.join(SECRETS)).chain(others);
-        let mut fs = FsBlock::default();
-        fs.deny.any.0.extend(paths.map(|path| self.rule(&path)));
-        fs
+    /// What no grant of an agent's own opens, as layers: the account's other workspaces, whenever they are made;
+    /// then the stored secrets and revisions. One list would let the first's exception reopen the second.
+    pub(super) fn out_of_bounds(&self) -> [FsBlock; 2] {
+        let [mut others, mut stored] = [FsBlock::default(), FsBlock::default()];
+        let mut closed = BTreeSet::from([self.root.join(SECRETS)]);
+        for account in &self.accounts {
+            let holder = real_path(&account.join("workspaces"));
+            let listed =
+                holder.read_dir_utf8().into_iter().flatten().flatten().map(|entry| entry.into_path());
+            for (name, real) in listed.map(|name| (name.clone(), real_path(&name))) {
+                if self.root.starts_with(&real) {
+                    others.deny.any.0.push(format!("!{}", escape_path(name.as_str())));
+                    closed.insert(real.join(SECRETS));
+                } else if real != name {
+                    closed.insert(real);
+                }
+            }
+            others.deny.any.0.push(format!("{}/*", self.rule(&self.as_seen(&holder))));
+            closed.extend([account.join(SECRETS), account.join(Deployment::STORES)]);
+        }
+        if let Some(apart) = &self.apart {
+            closed.insert(self.root.join(Deployment::LINK));
+            closed.extend(self.agent.ladder.tiers().home().map(|home| real_path(home).join(SECRETS)));
+            stored.deny.write.0.extend(apart.names().iter().map(|name| self.rule(&self.root.join(name))));
+        }
+        stored.deny.any.0.extend(closed.iter().map(|path| self.rule(&self.as_seen(path))));
+        [others, stored]
+    }
+
+    /// Rules speak of a source that lies apart as if it were in the workspace.
+    fn as_seen(&self, path: &Utf8Path) -> Utf8PathBuf {
+        self.apart.as_ref().map_or_else(|| path.to_owned(), |apart| apart.as_seen(path))
     }
 
     /// The rule for `.agents/data/knowledge`.
     pub(super) fn shared_knowledge(&self) -> Option<String> {
         let folder = self.agent.ladder.tiers().folder(Tier::Shared)?.join("data/knowledge");
-        self.inside_shared(&folder).map(|real| self.rule(&real))
+        self.inside_shared(&folder).map(|real| self.rule(&self.as_seen(&real)))
     }
 
     /// The real path of something in `.agents/`, unless a link leads out of it: the layer gains no authority.
@@ -112,7 +145,7 @@ impl<'a> Reach<'a> {
 
     fn rules(&self, paths: impl Iterator<Item = Utf8PathBuf>) -> Grant {
         let real: BTreeSet<_> =
-            paths.map(|path| real_path(&path)).filter(|path| !self.is_private(path)).collect();
+            paths.map(|path| self.as_seen(&real_path(&path))).filter(|path| !self.is_private(path)).collect();
         let mut outermost: Vec<_> = real.into_iter().collect();
         outermost.dedup_by(|inner, outer| inner.starts_with(outer));
         outermost.iter().map(|path| self.rule(path)).collect()
@@ -120,7 +153,7 @@ impl<'a> Reach<'a> {
 
     /// A linked folder is followed, but not to another agent, another workspace, the runs or the secrets.
     fn is_private(&self, path: &Utf8Path) -> bool {
-        let owners = || self.account.iter().chain([&self.root]);
+        let owners = || self.accounts.iter().chain([&self.root]);
         let is_own = |owner: &&Utf8PathBuf| {
             path.starts_with(&self.own) || (**owner != self.root && path.starts_with(&self.root))
         };

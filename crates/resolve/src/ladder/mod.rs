@@ -11,7 +11,7 @@ mod shelf;
 mod snapshot;
 
 pub use lookup::Resolution;
-pub(crate) use place::{Place, Role};
+pub(crate) use place::{Place, Role, join};
 pub use resource::Resource;
 pub(crate) use shelf::Reading;
 pub use snapshot::Snapshot;

@@ -70,11 +70,11 @@ impl Place {
 
     /// The name by which messages call a path.
     pub(crate) fn describe(&self, path: &str) -> String {
-        join(self.source.name(), &self.within(path))
+        self.source.describe(&self.within(path))
     }
 
     pub(crate) fn on_disk(&self, path: &str) -> Option<Utf8PathBuf> {
-        self.source.folder().map(|folder| join(folder.as_str(), &self.within(path)).into())
+        self.source.locate(&self.within(path))
     }
 
     pub(crate) fn list(&self, path: &str) -> Result<Vec<Entry>, Error> {

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::place::{Place, Role};
 use super::resource::Resource;
 use super::shelf::{Reading, Shelf};
-use crate::source::{Folder, Stamp};
+use crate::source::Stamp;
 use crate::{Error, Kind, Tier, Tiers, system};
 
 /// The ladder as it stood. Cloning is cheap, and any number of threads can read one without a lock.
@@ -42,13 +42,15 @@ impl Snapshot {
     /// a job pays only for what it touches. A [`Resolver`](crate::Resolver)'s snapshots read everything at once.
     ///
     /// # Errors
-    /// If a `modules/` folder cannot be listed.
+    /// If a `modules/` folder cannot be listed, or a tier cannot be [settled](Tiers::settled).
     pub fn open(tiers: &Tiers) -> Result<Self, Error> {
         Self::build(tiers, Reading::OnDemand, None)
     }
 
     pub(crate) fn build(tiers: &Tiers, reading: Reading, previous: Option<&Self>) -> Result<Self, Error> {
-        let identity = |place: &Place| (place.describe(""), place.rank(), place.role.clone());
+        let tiers = tiers.settled()?;
+        let identity =
+            |place: &Place| (place.describe(""), place.on_disk(""), place.rank(), place.role.clone());
         let known: HashMap<_, _> = previous
             .iter()
             .flat_map(|old| old.every_shelf())
@@ -61,20 +63,20 @@ impl Snapshot {
                 Arc::new(Shelf::up_front(place, previous.map(|shelf| &***shelf)))
             }
         };
-        let mut shelves: Vec<_> = tier_places(tiers).into_iter().map(shelve).collect();
-        shelves.extend(module_places(tiers, &shelves)?.into_iter().map(shelve));
+        let mut shelves: Vec<_> = tier_places(&tiers).into_iter().map(shelve).collect();
+        shelves.extend(module_places(&tiers, &shelves)?.into_iter().map(shelve));
         shelves.sort_by_cached_key(|shelf| (shelf.place.rank(), shelf.place.describe("")));
         let (shared, plain): (Vec<_>, Vec<_>) =
             shelves.into_iter().partition(|shelf| shelf.place.tier == Tier::Shared);
-        let enclosing = enclosing_places(tiers).map(shelve).collect();
-        let common = Common { tiers: tiers.clone(), plain, shared, enclosing, own: OnceLock::new() };
+        let enclosing = enclosing_places(&tiers).map(shelve).collect();
+        let common = Common { tiers, plain, shared, enclosing, own: OnceLock::new() };
         if reading == Reading::UpFront {
             common.own.get_or_init(|| common.own_shelves(shelve));
         }
         Ok(Self { shelves: common.plain.as_slice().into(), common: Arc::new(common) })
     }
 
-    /// Where the tiers are.
+    /// Where the tiers are, each at the revision that this snapshot reads.
     pub fn tiers(&self) -> &Tiers {
         &self.common.tiers
     }
@@ -216,7 +218,7 @@ fn module_role(name: &str) -> Role {
 
 fn enclosing_places(tiers: &Tiers) -> impl Iterator<Item = Place> {
     tiers.enclosing.iter().flat_map(|outer| {
-        let top = Place::new(Arc::new(Folder::new(&outer.folder)), Tier::Org);
+        let top = Place::new(Arc::clone(&outer.source), Tier::Org);
         let is_account = outer.root != outer.folder;
         let folders = [Some(""), is_account.then_some("library")].into_iter().flatten();
         folders.map(move |folder| top.beneath(folder, Tier::Org, 3, Role::Enclosing(outer.root.clone())))

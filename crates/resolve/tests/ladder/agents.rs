@@ -221,6 +221,25 @@ fn an_agents_own_policy_opens_no_sibling_and_no_secrets() {
 }
 
 #[test]
+fn a_sibling_that_is_made_after_the_start_is_denied_too() {
+    let tree = with_agent("policy: { fs: { write: [/] } }", &[]);
+    let policy = policy(&tree);
+    tree.write("workspaces/desk-preview-x/storage/s", "");
+    assert!(policy.write(&tree.path("@/storage/s")).is_allowed());
+    for path in ["workspaces/desk-preview-x/storage/s", ".deploys/desk-preview-x/history.json"] {
+        assert!(!policy.read(&tree.path(path)).is_allowed(), "{path}");
+    }
+}
+
+#[test]
+fn a_narrow_grant_stays_a_whole_folder_within_the_bounds() {
+    let tree = with_agent("policy: { fs: { read: [./src] } }", &[]);
+    let policy = policy(&tree);
+    let mixed = policy.regions().into_iter().filter(|it| it.read == bailiwick_policy::Coverage::Mixed);
+    assert_eq!(mixed.collect::<Vec<_>>(), []);
+}
+
+#[test]
 fn the_agents_folder_adds_nothing_without_the_opt_in_and_no_authority_with_it() {
     let files = [
         ("@/.agents/tools/board.ts", ""),
