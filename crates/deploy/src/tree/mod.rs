@@ -1,0 +1,130 @@
+//! The listing of a revision: every path, and what is there.
+
+mod scan;
+mod source;
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::scan::{Digests, hash_file};
+pub(crate) use self::source::{Contents, Shape};
+use crate::error::{Error, Result};
+use crate::{Change, ChangeKind, disk};
+
+/// The BLAKE3 digest of a file's content.
+pub(crate) type Digest = [u8; 32];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Blob {
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
+    pub(crate) is_executable: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Node {
+    Folder,
+    File(Blob),
+    Link(String),
+}
+
+/// Sorted by path, so a folder comes before what it holds.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Tree(Vec<(String, Node)>);
+
+/// A path at which two trees differ.
+pub(crate) struct Difference<'a> {
+    pub(crate) path: &'a str,
+    pub(crate) old: Option<&'a Node>,
+    pub(crate) new: Option<&'a Node>,
+}
+
+impl Tree {
+    /// The listing as it is stored, and the digest by which it is known.
+    pub(crate) fn pack(&self) -> (Vec<u8>, String) {
+        let bytes = disk::pack(&self.0);
+        let digest = blake3::hash(&bytes).to_string();
+        (bytes, digest)
+    }
+
+    pub(crate) fn unpack(what: &str, bytes: &[u8]) -> Result<Self> {
+        disk::unpack(what, bytes).map(Self)
+    }
+
+    /// Refuses a tree that could not be written out, or could lead out of its own folder.
+    pub(crate) fn validate(&self) -> Result<()> {
+        let mut last = "";
+        for (path, node) in &self.0 {
+            let unfit = |reason| Err(Error::Unfit { path: path.clone(), reason });
+            let is_in_folder = |(folder, _)| self.get(folder) == Some(&Node::Folder);
+            if last >= path.as_str()
+                || path.split('/').any(|name| matches!(name, "" | "." | ".."))
+                || !path.rsplit_once('/').is_none_or(is_in_folder)
+            {
+                return unfit("it is not a plain path within the workspace");
+            }
+            if matches!(node, Node::Link(target) if !stays_inside(path, target)) {
+                return unfit("it is a link that leads out of the workspace; put a copy in its place");
+            }
+            last = path;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Option<&Node> {
+        let at = self.0.binary_search_by(|(other, _)| other.as_str().cmp(path)).ok()?;
+        self.0.get(at).map(|(_, node)| node)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = (&str, &Blob)> {
+        self.0.iter().filter_map(|(path, node)| match node {
+            Node::File(blob) => Some((path.as_str(), blob)),
+            _ => None,
+        })
+    }
+
+    /// What turns this tree into `new`, by path.
+    pub(crate) fn differences<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = Difference<'a>> {
+        let (mut olds, mut news) = (self.0.iter().peekable(), new.0.iter().peekable());
+        let pairs = std::iter::from_fn(move || {
+            let order = match (olds.peek(), news.peek()) {
+                (Some((old, _)), Some((new, _))) => old.cmp(new),
+                (Some(_), None) => Ordering::Less,
+                (None, _) => Ordering::Greater,
+            };
+            let (old, new) = (olds.next_if(|_| order.is_le()), news.next_if(|_| order.is_ge()));
+            let (path, _) = old.or(new)?;
+            Some(Difference { path, old: old.map(|(_, node)| node), new: new.map(|(_, node)| node) })
+        });
+        pairs.filter(|pair| pair.old != pair.new)
+    }
+
+    /// The differences that people are told of: folders go without saying.
+    pub(crate) fn changes(&self, new: &Self) -> Vec<Change> {
+        let counts = |node: Option<&Node>| node.is_some_and(|node| *node != Node::Folder);
+        let change = |Difference { path, old, new }| {
+            let kind = match (counts(old), counts(new)) {
+                (false, false) => return None,
+                (false, true) => ChangeKind::Added,
+                (true, true) => ChangeKind::Changed,
+                (true, false) => ChangeKind::Removed,
+            };
+            Some(Change { path: path.to_owned(), kind })
+        };
+        self.differences(new).filter_map(change).collect()
+    }
+}
+
+/// A target may climb only at its start, through real folders: `link/..` could be anywhere.
+fn stays_inside(path: &str, target: &str) -> bool {
+    let parts: Vec<_> = target.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let climbs = parts.iter().take_while(|part| **part == "..").count();
+    !target.starts_with('/')
+        && climbs <= path.matches('/').count()
+        && !parts.iter().skip(climbs).any(|part| *part == "..")
+}
