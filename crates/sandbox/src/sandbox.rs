@@ -45,6 +45,13 @@ impl Referee {
     }
 }
 
+/// A host folder, and those of its paths that are seen within the root.
+#[derive(Clone)]
+pub(crate) struct Graft {
+    pub(crate) source: PathBuf,
+    pub(crate) names: Vec<PathBuf>,
+}
+
 /// A policy, and the surroundings that commands are confined in. Each [`spawn`](Self::spawn) makes a sandbox of
 /// its own from them.
 ///
@@ -58,6 +65,7 @@ pub struct Sandbox {
     pub(crate) start: PathBuf,
     /// A host folder, and where it is seen inside.
     pub(crate) shown: Option<(PathBuf, PathBuf)>,
+    pub(crate) graft: Option<Graft>,
     pub(crate) exposed: Vec<PathBuf>,
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) repositories: Vec<PathBuf>,
@@ -81,6 +89,7 @@ impl Sandbox {
             host_variables: Variables::default(),
             variables: Variables::default(),
             shown: None,
+            graft: None,
             exposed: Vec::new(),
             protected: Vec::new(),
             repositories: Vec::new(),
@@ -131,6 +140,22 @@ impl Sandbox {
     /// host's path. Without namespaces the folder stays where it is.
     pub fn show_at(self, folder: impl AsRef<Path>, inside: impl Into<PathBuf>) -> Self {
         Self { shown: Some((self.absolute(folder), inside.into())), ..self }
+    }
+
+    /// Shows the relative paths `names` of the real folder `source` within the root, read-only, as the policy allows
+    /// them there. Nothing new can be made directly in the folders that hold them.
+    pub fn graft(self, source: impl AsRef<Path>, names: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let names = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        Self { graft: Some(Graft { source: self.absolute(source), names }), ..self }
+    }
+
+    /// The path by which the policy knows a host path: its own, unless it is part of a [graft](Self::graft).
+    pub fn as_seen(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = self.absolute(path);
+        self.graft
+            .as_ref()
+            .and_then(|graft| rebase(&path, &graft.source, self.policy.root().as_ref()))
+            .unwrap_or(path)
     }
 
     /// Makes a file or folder readable whatever the path rules say: for a tool's own code.

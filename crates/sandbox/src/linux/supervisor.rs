@@ -211,7 +211,8 @@ impl Supervisor {
     fn serve_view(&mut self, index: usize, device: OwnedFd) -> Result<(), Error> {
         let (layout, referee) = (&self.plan.layout, self.plan.sandbox.referee.clone());
         let Some((inside, view)) = layout.views().nth(index) else { return Ok(()) };
-        let mut builder = View::builder(&view.source, &view.source, view.policy.clone())
+        let seen = self.plan.sandbox.as_seen(&view.source);
+        let mut builder = View::builder(&view.source, &seen, view.policy.clone())
             .approvals(referee.approvals)
             .on_refusal(move |refusal| (referee.on_refusal)(&refusal));
         for protected in &layout.protected {
@@ -221,7 +222,7 @@ impl Supervisor {
             .beneath(inside)
             .filter(|(path, _)| layout.cover_above(path).is_some_and(|(top, _)| top == inside))
         {
-            builder = rebase(path, inside, &view.source)
+            builder = rebase(path, inside, &seen)
                 .into_iter()
                 .fold(builder, |builder, path| builder.mount_point(path));
         }

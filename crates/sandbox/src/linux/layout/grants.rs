@@ -2,7 +2,7 @@
 //! soon as the host replaces that name. So a folder is bound only if nothing beneath it is granted less, and
 //! any other gets a view.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bailiwick_policy::{Access, Coverage, Decision};
@@ -98,6 +98,12 @@ impl Planner<'_> {
             regions.divide_at(folder);
         }
         let mut opened = self.open_linked_folders(&mut regions)?;
+        for folder in self.graft_holders().into_iter().collect::<BTreeSet<_>>() {
+            regions.divide_at(&folder);
+            self.open_up(&folder, &mut regions);
+            opened.push(folder);
+        }
+        regions.0.retain(|path, _| !self.is_grafted_over(path));
         if self.means.namespaces {
             self.open_up(Path::new("/"), &mut regions);
             opened.push("/".into());
@@ -133,7 +139,7 @@ impl Planner<'_> {
             let folder = name.parent().unwrap_or(name);
             if !self.means.namespaces {
                 self.give_up(GapKind::Links, format!("{} would not exist", name.display()));
-            } else if regions.at(folder).write == Level::All {
+            } else if regions.at(folder).write == Level::All && self.sandbox.graft.is_none() {
                 return Err(Error::Invalid(format!(
                     "cannot add the link {} to a writable folder",
                     name.display()

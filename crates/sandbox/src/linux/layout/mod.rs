@@ -4,6 +4,7 @@
 //! folders. It is built at the host's own paths, in layers: the private places, the `grants`, the `system`,
 //! and what to `protect`. Last, a shown folder is moved to where it is seen.
 
+mod graft;
 mod grants;
 mod home;
 mod protect;
@@ -110,9 +111,11 @@ impl Layout {
             Planner { sandbox, policy, root: policy.root().as_ref(), means, layout, unheld: BTreeMap::new() };
         planner.add_private_places(scratch);
         planner.add_grants()?;
+        planner.add_grafts();
         planner.add_protection()?;
         planner.add_system(network)?;
         planner.add_exposed();
+        planner.move_grafts();
         planner.add_home();
         planner.add_skeletons();
         planner.move_shown_folder();

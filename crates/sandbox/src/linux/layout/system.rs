@@ -210,9 +210,9 @@ impl Planner<'_> {
             let is_readable = match self.layout.cover(path) {
                 Some((_, Content::Bind(_))) => true,
                 Some((_, Content::View(view))) if kind.is_dir() => {
-                    view.policy.beneath(Access::Read, path) == Coverage::Allowed
+                    view.policy.beneath(Access::Read, &self.sandbox.as_seen(path)) == Coverage::Allowed
                 }
-                Some((_, Content::View(view))) => view.policy.read(path).is_allowed(),
+                Some((_, Content::View(view))) => view.policy.read(&self.sandbox.as_seen(path)).is_allowed(),
                 _ => false,
             };
             if !self.could_be_planted(&trail) && path.parent().is_some() {
