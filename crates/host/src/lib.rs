@@ -2,6 +2,8 @@
 //! command in it and, with the feature `tools`, call its tools.
 
 pub mod confine;
+#[cfg(unix)]
+pub mod deploy;
 pub mod image;
 #[cfg(all(feature = "secrets", unix))]
 pub mod secrets;

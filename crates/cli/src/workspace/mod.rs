@@ -148,10 +148,10 @@ pub(crate) fn surroundings(context: &Context) -> Result<Surroundings, Failure> {
         tier.filter(|_| !folder.is_empty()).map(|tier| (tier, context.path(folder))).ok_or_else(usage)
     };
     Ok(Surroundings {
-        start: context.start.clone(),
         home: context.home.clone(),
         config: folder_variable("XDG_CONFIG_HOME"),
         tiers: context.tiers.iter().map(tier).collect::<Result<_, _>>()?,
+        ..Surroundings::new(&context.start)
     })
 }
 

@@ -22,6 +22,8 @@ mod installation;
 
 use bailiwick_mount::{Image, Secrets};
 use bailiwick_policy::{Anchors, Grant, Layer, LoadError, Policy};
+use bailiwick_resolve::Tiers;
+use bailiwick_resolve::deployed::Apart;
 pub use bailiwick_sandbox::{Child, Command, Exit, Gap, GapKind, Sandbox, Stdio};
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -92,12 +94,20 @@ pub fn as_agent(
     secrets: impl Fn(&str) -> Option<String>,
 ) -> Result<Sandbox, Error> {
     let sandbox = Sandbox::new(view.policy.clone()).start_in(&view.start);
+    let sandbox = with_source(sandbox, view.apart.as_ref(), &view.tiers);
     let sandbox = view.policy_files.iter().fold(sandbox, Sandbox::protect);
     let sandbox = view.links.iter().fold(sandbox, |sandbox, (name, target)| sandbox.link(name, target));
     let values = view.secrets.iter().filter_map(|name| Some((name, secrets(name)?)));
     narrowed(values.fold(sandbox, |sandbox, (name, value)| sandbox.env(name, value)), narrowings, |layer| {
         layer
     })
+}
+
+/// Shows a source that lies apart in its usual place, and keeps the revisions of `tiers` for as long.
+pub(crate) fn with_source(sandbox: Sandbox, apart: Option<&Apart>, tiers: &Tiers) -> Sandbox {
+    apart
+        .into_iter()
+        .fold(sandbox.holding(tiers.clone()), |sandbox, apart| sandbox.graft(apart.source(), apart.names()))
 }
 
 fn narrowed(sandbox: Sandbox, files: &[Utf8PathBuf], adapt: fn(Layer) -> Layer) -> Result<Sandbox, Error> {

@@ -95,9 +95,11 @@ impl Workspace {
     pub fn secret_stores(&self, variables: &Variables) -> Result<Vec<(Owner, Store)>, Error> {
         let key = KeyFile::find(self.surroundings().home.as_deref(), variables);
         let account = self.tiers().folder(Tier::Org);
-        let own = Some(self.root()).filter(|root| Some(*root) != account);
-        let folders: [(_, Option<Utf8PathBuf>); 2] = [
+        let preview = self.preview().map_err(|error| Error::file("open", self.home(), error))?;
+        let own = Some(self.home()).filter(|root| Some(*root) != account);
+        let folders: [(_, Option<Utf8PathBuf>); 3] = [
             (Owner::Workspace, own.map(Utf8Path::to_owned)),
+            (Owner::Source, preview.map(|preview| preview.source)),
             (Owner::Account, account.map(Utf8Path::to_owned)),
         ];
         let store =

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bailiwick_policy::{Access, Anchors, Document, Grant, Layer, Policy, Rules, escape_path};
+use bailiwick_resolve::deployed::Apart;
 use bailiwick_resolve::{AgentTool, Ceiling, Kind, Resource, Snapshot, Tier};
 use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -35,7 +36,7 @@ impl Site {
         equip: Equip<'_>,
     ) -> Result<Self, Error> {
         let mut site = match holder {
-            Holder::Agent(name) => Self::of_agent(Workspace::open(surroundings)?, name, options)?,
+            Holder::Agent(name) => Self::of_agent(Workspace::open(surroundings)?.pinned()?, name, options)?,
             Holder::Project { policy } => Self::of_project(surroundings, policy.as_deref(), options, equip)?,
         };
         // A tool that could write a tool file, or make a folder for one, could name any secret in it.
@@ -75,7 +76,7 @@ impl Site {
         mut options: Options,
         equip: Equip<'_>,
     ) -> Result<Self, Error> {
-        let workspace = open_project(surroundings)?;
+        let workspace = open_project(surroundings)?.pinned()?;
         let root = workspace.root().canonicalize_utf8()?;
         let anchors = |root: &Utf8Path| surroundings.home.iter().fold(Anchors::new(root), Anchors::with_home);
         let Config { policy, escalation, settings } = config::evaluate(&root, &options, equip)?;
@@ -90,6 +91,8 @@ impl Site {
             options.variables.remove(std::ffi::OsStr::new(&name));
         }
 
+        let ladder = workspace.snapshot()?;
+        let (inheritance, apart) = (ladder.inheritance()?, Apart::of(ladder.tiers())?);
         let files: Vec<_> = file
             .into_iter()
             .chain(options.narrowings.iter().map(AsRef::as_ref))
@@ -111,7 +114,6 @@ impl Site {
         for layer in layers {
             policy = policy.narrow(layer?)?;
         }
-        let inheritance = workspace.snapshot()?.inheritance()?;
         for Ceiling { layer, root: own, .. } in inheritance.ceilings(&[]) {
             let own = own.map_or_else(|| root.clone(), |own| own.canonicalize_utf8().unwrap_or(own));
             policy = policy.narrow_at(layer, &anchors(&own))?;
@@ -167,10 +169,12 @@ impl Site {
     /// Whether a tool may import this JSON: as part of its own code, or as something that it could read anyway.
     pub(super) fn may_import(&self, file: &Utf8Path, tool_folders: &[Utf8PathBuf]) -> bool {
         let policy = self.sandbox.policy();
+        let is_in_tool_folder = tool_folders.iter().any(|folder| file.starts_with(folder));
+        let Ok(file) = &Utf8PathBuf::try_from(self.sandbox.as_seen(file)) else { return false };
         let is_own = file.file_name() == Some("package.json")
             && policy.root().starts_with(file.parent().unwrap_or(file))
             || file.iter().any(|part| part == "node_modules")
-            || tool_folders.iter().any(|folder| file.starts_with(folder))
+            || is_in_tool_folder
             || ["src", "lib"].iter().any(|code| file.starts_with(policy.root().join(code)));
         policy.read(file).is_allowed() || (is_own && policy.restriction(Access::Read, file).is_none())
     }
@@ -195,8 +199,8 @@ fn open_project(surroundings: &Surroundings) -> Result<Workspace, Error> {
 }
 
 /// `.agents/data/knowledge`, unless a link leads out of `.agents/`.
-fn shared_knowledge(workspace: &Workspace) -> Option<Utf8PathBuf> {
-    let folder = workspace.tiers().folder(Tier::Shared)?.canonicalize_utf8().ok()?.join("data/knowledge");
+fn shared_knowledge(ladder: &Snapshot) -> Option<Utf8PathBuf> {
+    let folder = ladder.tiers().folder(Tier::Shared)?.canonicalize_utf8().ok()?.join("data/knowledge");
     folder.canonicalize_utf8().ok().filter(|real| *real == folder)
 }
 

@@ -16,10 +16,12 @@ mod uses;
 mod view;
 
 use std::io;
+use std::sync::Arc;
 
 use bailiwick_manifest::{Diagnostic, Faults, MAX_FILE_SIZE};
 use bailiwick_policy::Layer;
-use bailiwick_resolve::{Agent, Composition, Resolver, Snapshot, Tier, Tiers};
+pub use bailiwick_resolve::deployed::Preview;
+use bailiwick_resolve::{Agent, Composition, Resolver, Snapshot, Source, Tier, Tiers};
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::check::Checked;
@@ -72,12 +74,23 @@ pub struct Surroundings {
     pub config: Option<Utf8PathBuf>,
     /// Folders to use in place of those that are found.
     pub tiers: Vec<(Tier, Utf8PathBuf)>,
+    /// Sources to use in place of any folder, such as a tier that is kept in a database.
+    pub sources: Vec<(Tier, Arc<dyn Source>)>,
+    /// A folder to use in place of the workspace's data. See [`Workspace::with_data`].
+    pub data: Option<Utf8PathBuf>,
 }
 
 impl Surroundings {
     /// Starts at `start`, with no home and so no user tier.
     pub fn new(start: impl Into<Utf8PathBuf>) -> Self {
-        Self { start: start.into(), home: None, config: None, tiers: Vec::new() }
+        Self {
+            start: start.into(),
+            home: None,
+            config: None,
+            tiers: Vec::new(),
+            sources: Vec::new(),
+            data: None,
+        }
     }
 }
 
@@ -94,7 +107,7 @@ impl Workspace {
     /// # Errors
     /// If the start, or a folder given for a tier, is not a folder.
     pub fn open(surroundings: &Surroundings) -> Result<Self, Error> {
-        let Surroundings { start, home, config, tiers: given } = surroundings;
+        let Surroundings { start, home, config, tiers: given, sources, data } = surroundings;
         for folder in given.iter().map(|(_, folder)| folder).chain([start]) {
             folder.read_dir().map_err(Error::of("open the folder", folder))?;
         }
@@ -104,11 +117,81 @@ impl Workspace {
             .clone()
             .or_else(|| Some(home.as_ref()?.join(".config")))
             .map(|config| (Tier::User, config.join("bailiwick")));
-        let tiers = user.iter().chain(given).fold(found, |tiers, (tier, folder)| tiers.with(*tier, folder));
-        Ok(Self { surroundings: surroundings.clone(), tiers })
+        let folders = user.iter().chain(given).filter(|(tier, _)| *tier != Tier::Project);
+        let tiers = folders.fold(found, |tiers, (tier, folder)| tiers.with(*tier, folder));
+        let tiers = with_sources(tiers, sources);
+        let tiers = data.as_ref().map(|data| tiers.with_data(data)).transpose()?.unwrap_or(tiers);
+        let workspace = Self { surroundings: surroundings.clone(), tiers };
+        // No process is left to apply a deploy that waits for a run which crashed. A reader need not be able to.
+        #[cfg(unix)]
+        let _ = bailiwick_deploy::Target::catch_up(workspace.root());
+        Ok(workspace)
     }
 
-    /// The workspace's folder; or the account's, where the start is in an account and in none of its workspaces.
+    /// The folder `surroundings.start` as `tier`, with nothing that lies around it on this machine but `account`.
+    pub(crate) fn alone(
+        surroundings: &Surroundings,
+        tier: Tier,
+        account: Option<&Utf8Path>,
+    ) -> Result<Self, Error> {
+        let folder = &surroundings.start;
+        folder.read_dir().map_err(Error::of("open the folder", folder))?;
+        let given = surroundings.tiers.iter().map(|(tier, folder)| (*tier, folder.as_path()));
+        let folders = account.map(|account| (Tier::Org, account)).into_iter().chain(given);
+        let tiers = folders.fold(Tiers::new(), |tiers, (tier, folder)| tiers.with(tier, folder));
+        let tiers = with_sources(tiers, &surroundings.sources).with(tier, folder);
+        Ok(Self {
+            surroundings: surroundings.clone(),
+            tiers: tiers.with(Tier::Shared, folder.join(".agents")),
+        })
+    }
+
+    /// The same workspace, held at the revision that is live now. One that was never deployed is returned as it is.
+    ///
+    /// # Errors
+    /// If its revision cannot be found.
+    pub fn pinned(&self) -> Result<Self, Error> {
+        let Some(project) = self.tiers.source(Tier::Project) else { return Ok(self.clone()) };
+        let settled = project.settle().map_err(Error::of("open", self.root()))?;
+        settled.map_or_else(|| Ok(self.clone()), |source| self.with_project(source))
+    }
+
+    pub(crate) fn with_project(&self, source: Arc<dyn Source>) -> Result<Self, Error> {
+        let mut surroundings = self.surroundings.clone();
+        surroundings.sources.push((Tier::Project, source));
+        Self::open(&surroundings)
+    }
+
+    /// The same source, account and ceilings, over the data in `folder`, which lies outside the workspace. The
+    /// workspace's own data is neither seen nor written.
+    ///
+    /// # Errors
+    /// If the folder does not exist.
+    pub fn with_data(&self, folder: impl AsRef<Utf8Path>) -> Result<Self, Error> {
+        let folder = folder.as_ref();
+        let data = Some(folder.canonicalize_utf8().map_err(Error::of("open the folder", folder))?);
+        Self::open(&Surroundings { data, ..self.pinned()?.surroundings })
+    }
+
+    /// The folder of its authored files. Unless it is deployed or has other data, that is [`Workspace::root`].
+    pub fn source(&self) -> Utf8PathBuf {
+        self.tiers.source_apart().unwrap_or_else(|| self.root().to_owned())
+    }
+
+    /// The folder that its secrets and budgets belong to. That is [`Workspace::root`], unless it has other data.
+    pub fn home(&self) -> &Utf8Path {
+        self.tiers.home().unwrap_or_else(|| self.root())
+    }
+
+    /// What it is a preview of, if it is one.
+    ///
+    /// # Errors
+    /// If it is deployed, and its records cannot be read.
+    pub fn preview(&self) -> Result<Option<Preview>, Error> {
+        Ok(self.tiers.preview()?)
+    }
+
+    /// The workspace's folder, which holds its data; or the account's, where the start is in an account and in none of its workspaces.
     pub fn root(&self) -> &Utf8Path {
         self.tiers.folder(Tier::Project).or(self.tiers.folder(Tier::Org)).unwrap_or(&self.surroundings.start)
     }
@@ -152,7 +235,9 @@ impl Workspace {
         folders.retain(|folder| folder.is_dir());
         let own = self.tiers.folder(Tier::Project).filter(|own| !folders.iter().any(|folder| folder == own));
         let as_project = |folder: Utf8PathBuf| {
-            let mut surroundings = Surroundings { start: folder.clone(), ..self.surroundings.clone() };
+            let mut surroundings =
+                Surroundings { start: folder.clone(), data: None, ..self.surroundings.clone() };
+            surroundings.sources.retain(|(tier, _)| *tier != Tier::Project);
             surroundings.tiers.push((Tier::Project, folder));
             Self::open(&surroundings)
         };
@@ -164,6 +249,10 @@ impl Workspace {
     pub fn agent(&self, name: &str) -> Result<Agent, Error> {
         Ok(self.snapshot()?.agent(name)?)
     }
+}
+
+fn with_sources(tiers: Tiers, sources: &[(Tier, Arc<dyn Source>)]) -> Tiers {
+    sources.iter().fold(tiers, |tiers, (tier, source)| tiers.with_shared_source(*tier, Arc::clone(source)))
 }
 
 /// What a folder holds, in order, without what is hidden.

@@ -1,7 +1,8 @@
 //! What a sandbox needs to run a command as one of a workspace's agents.
 
 use bailiwick_policy::Policy;
-use bailiwick_resolve::{Agent, Tier};
+use bailiwick_resolve::deployed::Apart;
+use bailiwick_resolve::{Agent, Tier, Tiers};
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{Error, Workspace, entries};
@@ -23,6 +24,17 @@ pub struct AgentView {
     pub policy_files: Vec<Utf8PathBuf>,
     /// The names of the secrets that the agent's file asks for.
     pub secrets: Vec<String>,
+    /// In a deployed workspace, the source that is seen within `root`.
+    pub apart: Option<Apart>,
+    /// The tiers at the revisions that it sees, which are not pruned while this lasts.
+    pub tiers: Tiers,
+}
+
+impl AgentView {
+    /// Where the host finds what the agent sees at `path`, which is absolute and has no `..`.
+    pub fn locate(&self, path: &Utf8Path) -> Utf8PathBuf {
+        self.apart.as_ref().map_or_else(|| path.to_owned(), |apart| apart.locate(path))
+    }
 }
 
 impl Workspace {
@@ -47,13 +59,20 @@ impl Workspace {
         let mut links: Vec<_> = links.chain(borrowed).collect();
         links.sort_by(|(one, _), (other, _)| one.cmp(other));
         links.dedup_by(|(later, _), (first, _)| later == first);
+        let tiers = agent.ladder.tiers().clone();
+        let apart = Apart::of(&tiers)?;
+        let is_free = |name: &Utf8Path| {
+            name.symlink_metadata().is_err() && apart.as_ref().is_none_or(|apart| apart.locate(name) == name)
+        };
         Ok(AgentView {
-            links: links.into_iter().filter(|(name, _)| name.symlink_metadata().is_err()).collect(),
+            links: links.into_iter().filter(|(name, _)| is_free(name)).collect(),
             policy_files: agent.inheritance.files().into_iter().chain(agent.resource.path()).collect(),
             secrets: agent.definition.secrets.iter().map(|name| name.value.clone()).collect(),
             policy,
             root,
             start,
+            apart,
+            tiers,
         })
     }
 }

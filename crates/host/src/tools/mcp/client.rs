@@ -66,8 +66,8 @@ impl Server {
     ) -> Result<Self, BoxError> {
         let (mut sandbox, mut words) = (source.sandbox.clone(), Vec::new());
         for word in [program].into_iter().chain(arguments) {
-            let places =
-                [&source.folder, source.sandbox.policy().root()].map(|folder: &Utf8Path| folder.join(word));
+            let places = [&source.folder, &site.workspace.source(), source.sandbox.policy().root()]
+                .map(|folder: &Utf8Path| folder.join(word));
             let own = places
                 .iter()
                 .filter(|place| word.contains(['/', '.']) && place.is_file())

@@ -33,6 +33,14 @@ impl Checked {
     pub fn errors(&self) -> usize {
         self.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count()
     }
+
+    fn in_order(mut self) -> Self {
+        self.diagnostics.sort();
+        self.diagnostics.dedup_by(|later, first| {
+            (&later.file, later.line, &later.message) == (&first.file, first.line, &first.message)
+        });
+        self
+    }
 }
 
 impl Workspace {
@@ -60,11 +68,14 @@ impl Workspace {
         }
         files.retain(|(_, path)| !checked.files.contains(path.as_str()));
         self.check_files(&files, &mut checked)?;
-        checked.diagnostics.sort();
-        checked.diagnostics.dedup_by(|later, first| {
-            (&later.file, later.line, &later.message) == (&first.file, first.line, &first.message)
-        });
-        Ok(checked)
+        Ok(checked.in_order())
+    }
+
+    /// Checks this one ladder, whatever folders lie around it.
+    pub(crate) fn check_alone(&self) -> Result<Checked, Error> {
+        let mut checked = Checked::default();
+        self.check_ladder(&mut checked)?;
+        Ok(checked.in_order())
     }
 
     fn at(&self, start: &Utf8Path) -> Result<Self, Error> {
