@@ -48,7 +48,7 @@ fn repository(per_folder: usize, lines: fn(usize) -> usize) -> TempDir {
         fs::create_dir_all(&folder).unwrap();
         fs::write(folder.join(format!("file{index}.rs")), text).unwrap();
     }
-    // git reads a file again at each status while it is as new as the index.
+    // On both sides, git would read each file that is as new as the index.
     thread::sleep(Duration::from_millis(1100));
     let commit = "git init -q && git -c core.compression=0 -c core.bigFileThreshold=1 add -A \
         && git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 commit -qm start && echo >untracked && sync";

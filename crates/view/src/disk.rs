@@ -11,6 +11,9 @@ use foldhash::HashMap;
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
 use rustix::io::Errno;
 
+/// The most by which a file system with fine times lags behind the clock.
+pub(crate) const CLOCK_TICK: Duration = Duration::from_millis(20);
+
 /// Which file a name leads to.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Identity {
@@ -48,7 +51,7 @@ impl Stamp {
     /// Whether the file system's clock has ticked since, so that a further change must give another stamp.
     pub(crate) fn is_settled(self) -> bool {
         let (seconds, nanoseconds) = self.changed;
-        let tick = if nanoseconds == 0 { Duration::from_secs(2) } else { Duration::from_millis(20) };
+        let tick = if nanoseconds == 0 { Duration::from_secs(2) } else { CLOCK_TICK };
         let changed = Duration::new(seconds.try_into().unwrap_or(0), nanoseconds);
         SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.saturating_sub(changed) > tick)
     }

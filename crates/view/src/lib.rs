@@ -34,6 +34,7 @@
 
 mod disk;
 mod gate;
+mod git;
 mod liaison;
 mod locks;
 mod nodes;
@@ -44,5 +45,5 @@ mod view;
 mod watches;
 mod wire;
 
-pub use gate::Protected;
+pub use gate::{Protected, TRUSTED_BY_GIT};
 pub use view::{Builder, View, mount_options};

@@ -26,6 +26,10 @@ pub(crate) struct Node {
     pub(crate) identity: Identity,
     /// The file as it was last described to the kernel.
     pub(crate) described: Stamp,
+    /// The kernel may remember that description.
+    pub(crate) is_remembered: bool,
+    /// For git's index: while this is its modification time, it is shown with this later second.
+    pub(crate) postdated: Option<((i64, u32), i64)>,
     pub(crate) cached: Cached,
     pub(crate) handles: Vec<u64>,
     pub(crate) folder: Option<Box<Folder>>,
@@ -71,6 +75,8 @@ impl Node {
             was_removed: false,
             identity,
             described,
+            is_remembered: false,
+            postdated: None,
             cached,
             handles: Vec::new(),
             folder,

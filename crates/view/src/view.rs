@@ -12,7 +12,7 @@ use rustix::process::{getegid, geteuid};
 
 use crate::gate::{Gate, Protected};
 use crate::liaison::{Inbox, Liaison, Message, Sink};
-use crate::server::{Owner, Server};
+use crate::server::{Owner, Server, WorkTree};
 use crate::sys;
 
 /// The data for `mount(2)` of a view whose device is the descriptor `device`. `uid` and `gid` are the user's,
@@ -41,6 +41,7 @@ impl View {
             policy,
             protected: Vec::new(),
             mount_points: Vec::new(),
+            work_trees: Vec::new(),
             approvals: Approvals::none(),
             sink: Arc::new(drop),
             owner: Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() },
@@ -66,6 +67,7 @@ pub struct Builder {
     policy: Policy,
     protected: Vec<Protected>,
     mount_points: Vec<PathBuf>,
+    work_trees: Vec<WorkTree>,
     approvals: Approvals,
     sink: Sink,
     owner: Owner,
@@ -91,6 +93,18 @@ impl Builder {
         self
     }
 
+    /// Says that the index in `git_folder` is that of the host's work tree `top`, which `policy` covers by that
+    /// path, so that git takes its unreadable files for unchanged. A `.git` beneath the source needs no such word.
+    pub fn work_tree(
+        mut self,
+        git_folder: impl Into<PathBuf>,
+        top: impl Into<PathBuf>,
+        policy: Policy,
+    ) -> Self {
+        self.work_trees.push(WorkTree { git_folder: git_folder.into(), top: top.into(), policy });
+        self
+    }
+
     /// Who settles escalations. By default there is no one, and they are refused.
     pub fn approvals(self, approvals: Approvals) -> Self {
         Self { approvals, ..self }
@@ -112,7 +126,7 @@ impl Builder {
     ///
     /// When the source is not a folder that can be opened, or the kernel is older than Linux 5.9.
     pub fn serve(self, device: OwnedFd) -> io::Result<View> {
-        let Self { source, path, policy, protected, mount_points, approvals, sink, owner } = self;
+        let Self { source, path, policy, protected, mount_points, work_trees, approvals, sink, owner } = self;
         let explain = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot serve a view of {}: {error}", source.display()))
         };
@@ -124,7 +138,15 @@ impl Builder {
 
         let gate = Gate::new(policy, protected, mount_points);
         let (report, started) = mpsc::channel();
-        let serve = move |descriptors| match Server::new(descriptors, &path, gate, liaison, messages, owner) {
+        let serve = move |descriptors| match Server::new(
+            descriptors,
+            &path,
+            gate,
+            work_trees,
+            liaison,
+            messages,
+            owner,
+        ) {
             Ok(server) => {
                 drop(report);
                 server.run();

@@ -2,15 +2,13 @@
 
 use crate::fixture::{GUARDED, Project, as_each_user};
 
-const STATUS: &str = "git status --porcelain --untracked-files=all";
+const STATUS: &str = "git --no-optional-locks status --porcelain --untracked-files=all";
 
 fn repository(project: &Project) {
     project.host(
         "git init -qb main && git config user.name Test && git config user.email test@example.com
         mkdir src tracked ignored && seq 100 >src/numbers && ln -s src/numbers link && echo /ignored/.env >.gitignore
         echo SECRET | tee tracked/.env >ignored/.env
-        # git trusts the status of a file only when the index is newer.
-        touch -d yesterday tracked/.env
         git add -A && git commit -qm start",
     );
 }
@@ -25,6 +23,71 @@ fn the_status_is_the_same_before_inside_and_after() {
         let inside = project.start_inside(GUARDED, STATUS).finish();
         assert_eq!((inside.stdout.as_str(), inside.stderr.as_str()), (before.as_str(), ""));
         assert_eq!(project.host(STATUS), before);
+    });
+}
+
+/// Leaves the index as a clone does whose files were written in the same second.
+const RACY: &str = "touch -r tracked/.env $(git rev-parse --git-path index)";
+
+#[test]
+fn a_denied_file_as_young_as_the_index_is_unchanged() {
+    as_each_user(|project| {
+        repository(project);
+        for version in [2, 4] {
+            project.host(&format!("git update-index --index-version {version}; {RACY}"));
+            for policy in [GUARDED, "{fs: {read: ./**, deny: ./tracked/*}, proc: {allow: true}}"] {
+                let inside = project.start_inside(policy, STATUS).finish();
+                assert_eq!((inside.stdout.as_str(), inside.stderr.as_str()), ("", ""));
+            }
+            let work = "echo 101 >>src/numbers; git add -A; git stash -q; git reset -q --hard; git fsck --no-dangling";
+            let inside = project.start_inside(GUARDED, work).finish();
+            assert_eq!(inside.stderr, "");
+            inside.succeeded();
+        }
+    });
+}
+
+#[test]
+fn an_edit_in_the_second_of_the_index_is_still_seen() {
+    as_each_user(|project| {
+        for (hash, edited) in [("sha1", "note"), ("sha256", "note"), ("sha1", ".env")] {
+            // Git can tell such an edit from no edit only by the content.
+            project.host(&format!(
+                "until [ $(stat -c %Z .env note .git/index | uniq -c | cut -c7) = 3 ]; do
+                    rm -rf .git; git init -q --object-format={hash}
+                    echo old | tee .env >note; git add -A; echo new >{edited}
+                done 2>/dev/null"
+            ));
+            assert_eq!(project.inside(GUARDED, "git status --porcelain | sed -n 's/^.M //p'"), edited);
+            project.host("rm -rf .git");
+        }
+    });
+}
+
+#[test]
+fn branches_can_be_tracked_and_renamed_and_no_other_setting_changed() {
+    as_each_user(|project| {
+        repository(project);
+        project.host(
+            "git init -q --bare remote.git; git remote add origin remote.git; echo remote.git >>.gitignore",
+        );
+        let work = "git push -qu origin main; git branch -m trunk; git switch -qc gone -t origin/main
+            git switch -q trunk; git branch -qD gone; git pull -q; git rev-parse --abbrev-ref @{u}";
+        let inside = project.start_inside(GUARDED, work).finish();
+        assert_eq!((inside.stdout.as_str(), inside.stderr.as_str()), ("origin/main", ""));
+        let settings = "git config --get-regexp ^branch; ls .git | grep ^config";
+        let tracked = "branch.trunk.remote origin\nbranch.trunk.merge refs/heads/main\nconfig";
+        assert_eq!(project.host(settings), tracked);
+        for change in
+            ["git config branch.trunk.remote ./src", "git remote add other src", "git config core.pager less"]
+        {
+            project.start_inside(GUARDED, change).finish().refused("names it exactly");
+        }
+        let kept_open =
+            "cp .git/config .git/config.lock; exec 3>>.git/config.lock; mv .git/config.lock .git/config
+            echo '[branch \"late\"] remote = src' >&3";
+        project.start_inside(GUARDED, kept_open).finish();
+        assert_eq!(project.host(settings), tracked);
     });
 }
 
@@ -52,7 +115,7 @@ fn a_linked_worktree_can_be_the_root() {
     as_each_user(|project| {
         repository(project);
         project.host("mkdir ../home/main && mv * .git* ../home/main && git -C ../home/main worktree add -qb linked \"$PWD\"");
-        project.host("touch -d yesterday tracked/.env; git status");
+        project.host(RACY);
         assert_eq!(project.inside(GUARDED, STATUS), "");
         project.inside(GUARDED, "echo new >src/new && git add -A && git commit -qm linked");
         assert_eq!(project.host("git -C ../home/main log -1 --format=%s linked"), "linked");

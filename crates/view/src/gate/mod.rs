@@ -9,7 +9,8 @@ use bailiwick_policy::{Access, Decision, Policy, Refusal, RefusalCause, Request,
 use foldhash::HashSet;
 use rustix::fs::FileType;
 
-pub use self::protected::Protected;
+pub(crate) use self::protected::CHECKED_CONFIG;
+pub use self::protected::{Protected, TRUSTED_BY_GIT};
 
 /// The layer that is named in the refusals that no rule stands behind.
 const LAYER: &str = "sandbox";
@@ -46,6 +47,10 @@ impl Gate {
             added_worktrees: HashSet::default(),
             restricted_paths: OnceCell::new(),
         }
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.policy
     }
 
     pub(crate) fn decision(&self, access: Access, path: &Path) -> Decision {
@@ -107,6 +112,17 @@ impl Gate {
                 !added && !names.any(|name| self.policy.names_exactly(Access::Write, name))
             })
         })
+    }
+
+    /// Whether `path` is a repository's `config` that only its protection keeps from being written.
+    pub(crate) fn guards_config(&self, path: &Path) -> bool {
+        let is_config = |protected: &Protected| {
+            matches!(protected, Protected::GitFolder(_)) && protected.covering(path) == Some(path)
+        };
+        path.ends_with("config")
+            && self.decision(Access::Write, path) == Decision::Allow
+            && self.protection(path).is_some()
+            && self.protected.iter().filter(|protected| protected.covering(path).is_some()).all(is_config)
     }
 
     /// Notes a folder that was made from inside.

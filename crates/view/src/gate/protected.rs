@@ -11,12 +11,15 @@ pub enum Protected {
     /// A file, such as a policy or a linked worktree's `.git`, or a folder with all that is beneath it.
     File(PathBuf),
     /// A repository's git folder: the entry itself, and whatever in it makes git run a program later. That is
-    /// `hooks`, `config`, `config.worktree` and `commondir`, its own and those of its worktrees and submodules.
+    /// each of [`TRUSTED_BY_GIT`], its own and those of its worktrees and submodules. Git can still note in
+    /// `config` which branch follows which.
     GitFolder(PathBuf),
 }
 
 /// The entries of a git folder that hold programs or settings, or say where those are.
-const TRUSTED_BY_GIT: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+pub const TRUSTED_BY_GIT: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+/// Where a view puts a `config` that it has checked, for the moment until it is in place.
+pub(crate) const CHECKED_CONFIG: &str = "config.checked";
 /// The entries of a git folder that hold other git folders.
 const NESTS: [&str; 2] = ["worktrees", "modules"];
 
@@ -60,16 +63,17 @@ impl Protected {
 fn trusted_depth(names: &[&OsStr]) -> Option<usize> {
     // On some file systems git would find `HOOKS` when it looks for `hooks`.
     let is_among = |list: &[&str], name: &OsStr| list.iter().any(|&listed| name.eq_ignore_ascii_case(listed));
+    let is_trusted = |name: &OsStr| is_among(&TRUSTED_BY_GIT, name) || is_among(&[CHECKED_CONFIG], name);
     let first = names.first()?;
     if !is_among(&NESTS, first) {
-        return is_among(&TRUSTED_BY_GIT, first).then_some(1);
+        return is_trusted(first).then_some(1);
     }
     // A submodule's name may have slashes, so its entries are at no fixed depth. A branch may have any name.
     let branches = names.windows(2).skip(2).position(|pair| {
         matches!(pair, [refs, kind] if *refs == "refs" && is_among(&["heads", "tags", "remotes"], kind))
     });
     let mut entries = names.iter().skip(2).take(branches.unwrap_or(usize::MAX));
-    entries.position(|name| is_among(&TRUSTED_BY_GIT, name)).map(|index| index + 3)
+    entries.position(|name| is_trusted(name)).map(|index| index + 3)
 }
 
 #[cfg(test)]

@@ -23,7 +23,10 @@ const MAX_XATTR: usize = 64 << 10;
 
 impl Server {
     pub(super) fn describe(&mut self, id: NodeId, status: &Statx) -> Result<abi::AttrOut, Errno> {
-        self.nodes.get_mut(id)?.described = Stamp::of(status);
+        let valid_seconds = self.attributes_last(id, self.nodes.get(id)?, status);
+        let (node, stamp) = (self.nodes.get_mut(id)?, Stamp::of(status));
+        (node.described, node.is_remembered) = (stamp, valid_seconds != 0);
+        let postdated = node.postdated.filter(|(real, _)| *real == stamp.modified);
         let Identity { device, ino, .. } = Identity::of(status);
         let attr = abi::Attr {
             // A view is one device, so the files of a mount beneath it need numbers of their own.
@@ -31,7 +34,7 @@ impl Server {
             size: status.stx_size,
             blocks: status.stx_blocks,
             atime: status.stx_atime.tv_sec,
-            mtime: status.stx_mtime.tv_sec,
+            mtime: postdated.map_or(status.stx_mtime.tv_sec, |(_, second)| second),
             ctime: status.stx_ctime.tv_sec,
             atime_ns: status.stx_atime.tv_nsec,
             mtime_ns: status.stx_mtime.tv_nsec,
@@ -43,7 +46,6 @@ impl Server {
             block_size: status.stx_blksize,
             ..Default::default()
         };
-        let valid_seconds = self.attributes_last(id, self.nodes.get(id)?, status);
         Ok(abi::AttrOut { valid_seconds, attr, ..Default::default() })
     }
 
@@ -65,8 +67,14 @@ impl Server {
             return Err(Unanswered::Waits(Wait::Approver));
         }
         self.watch(call.node);
-        let (_, status) = self.reach(call.node, false)?;
-        reply(self.describe(call.node, &status)?)
+        match self.reach(call.node, false) {
+            Ok((_, status)) => reply(self.describe(call.node, &status)?),
+            Err(Errno::STALE) => {
+                let status = disk::status(self.successor(call.node, OFlags::PATH)?)?;
+                reply(abi::AttrOut { valid_seconds: 0, ..self.describe(call.node, &status)? })
+            }
+            Err(errno) => Err(errno.into()),
+        }
     }
 
     /// Whoever was approved to write to a file is not asked again for its attributes while it is open.

@@ -178,6 +178,7 @@ impl Server {
         // The next open drops a closed file's content. A file that is being written inside would lose its cache to
         // each echo; there the kernel drops it when a read finds a new modification time.
         let content = node.folder.is_some() || (!node.handles.is_empty() && !is_written);
-        Some(Notice::Node { node: id, parent: node.parent, content })
+        // A needless notice makes the kernel discard the attributes that are on their way, and read from its cache.
+        (content || node.is_remembered).then_some(Notice::Node { node: id, parent: node.parent, content })
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
-use bailiwick_policy::Access;
+use bailiwick_policy::{Access, Decision};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use rustix::process::umask;
@@ -55,7 +55,8 @@ impl Server {
         let status = disk::status(&file)?;
         let entry =
             self.introduce(&Place { parent: call.node, folder: folder.as_fd(), name, path: &path }, status)?;
-        Ok([entry.as_bytes(), self.add_handle(entry.node, file, &status, asked)?.as_bytes()].concat())
+        Ok([entry.as_bytes(), self.add_handle(entry.node, file, &status, asked, Vec::new())?.as_bytes()]
+            .concat())
     }
 
     pub(super) fn make_node(&mut self, mut call: Call<'_>) -> Outcome {
@@ -106,11 +107,23 @@ impl Server {
 
     pub(super) fn remove(&mut self, mut call: Call<'_>) -> Outcome {
         let name = call.name()?;
-        self.permit_entry(&call, name)?;
         let flags = if call.opcode == opcode::RMDIR { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        if flags == AtFlags::REMOVEDIR && self.is_kept_and_full(&self.path(call.node)?.join(name)) {
+            return Err(Errno::NOTEMPTY.into());
+        }
+        self.permit_entry(&call, name)?;
         rustix::fs::unlinkat(self.enter(call.node)?, name, flags)?;
         self.nodes.remove(call.node, name);
         Ok(Vec::new())
+    }
+
+    /// Tools tidy up by removing each folder above a file until one is not empty. That is no refusal.
+    fn is_kept_and_full(&self, folder: &Path) -> bool {
+        let first_entry = |opened| disk::each_entry(opened, |_, _| Err(Errno::NOTEMPTY));
+        self.gate.judge(Access::Write, folder, &mut Vec::new()).is_err()
+            && self.gate.decision(Access::Read, folder) == Decision::Allow
+            && self.disk.open(folder, OFlags::RDONLY | OFlags::DIRECTORY).and_then(first_entry)
+                == Err(Errno::NOTEMPTY)
     }
 
     pub(super) fn rename(&mut self, mut call: Call<'_>) -> Outcome {
@@ -130,6 +143,9 @@ impl Server {
 
         if disk::status_in(new.folder, new.name).is_ok() && !self.is_spelled_exactly(&new)? {
             return Err(Errno::EXIST.into());
+        }
+        if flags.is_empty() && self.update_tracking(&old, &new)? {
+            return Ok(Vec::new());
         }
         let exchanges = flags.contains(RenameFlags::EXCHANGE);
         let mut escalations = Vec::new();

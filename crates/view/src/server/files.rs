@@ -1,6 +1,7 @@
 //! Open files. Every open comes here to be judged; reads are then served from the kernel's cache.
 
 use std::io::IoSlice;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread;
@@ -26,6 +27,8 @@ const MAX_HELPERS: usize = 32;
 pub(super) struct Handle {
     pub(super) file: Arc<OwnedFd>,
     pub(super) writable: bool,
+    /// The bytes that read as zeros.
+    blanks: Vec<Range<usize>>,
 }
 
 /// The flags of the host's open, for those of the caller's. Should the host have put a pipe or a terminal in the
@@ -64,7 +67,11 @@ impl Server {
             rustix::fs::ftruncate(&file, 0)?;
             status = disk::status(&file)?;
         }
-        reply(self.add_handle(call.node, file, &status, asked)?)
+        let blanks = match access {
+            Access::Read => self.prepare_index(call.node, &file, &status)?,
+            Access::Write => Vec::new(),
+        };
+        reply(self.add_handle(call.node, file, &status, asked, blanks)?)
     }
 
     /// Keeps an open file, and sees to it that the kernel serves its current content.
@@ -74,9 +81,13 @@ impl Server {
         file: OwnedFd,
         status: &Statx,
         asked: OFlags,
+        blanks: Vec<Range<usize>>,
     ) -> Result<abi::OpenOut, Errno> {
         let (node, stamp) = (self.nodes.get_mut(id)?, Stamp::of(status));
         let (mode, mut flags) = (asked & OFlags::ACCMODE, 0);
+        if !blanks.is_empty() {
+            node.cached = Cached::Unknown;
+        }
         if node.described != stamp {
             self.device.expire_attributes(id)?;
         } else if node.cached == Cached::Nothing
@@ -92,7 +103,7 @@ impl Server {
         if [Cached::Nothing, Cached::AsOf(stamp)].contains(&node.cached) {
             flags |= opened::KEEP_CACHE;
         }
-        node.cached = Cached::as_of(stamp);
+        node.cached = if blanks.is_empty() { Cached::as_of(stamp) } else { Cached::Unknown };
         if mode == OFlags::WRONLY {
             // Through the cache, one append could arrive in two parts, with the host's own between them.
             flags |= opened::DIRECT_IO;
@@ -103,8 +114,10 @@ impl Server {
         }
         self.last_handle += 1;
         node.handles.push(self.last_handle);
-        self.handles
-            .insert(self.last_handle, Handle { file: Arc::new(file), writable: mode != OFlags::RDONLY });
+        self.handles.insert(
+            self.last_handle,
+            Handle { file: Arc::new(file), writable: mode != OFlags::RDONLY, blanks },
+        );
         Ok(abi::OpenOut { handle: self.last_handle, flags, padding: 0 })
     }
 
@@ -120,7 +133,14 @@ impl Server {
 
     pub(super) fn read(&mut self, mut call: Call<'_>) -> Outcome {
         let abi::TransferIn { handle, offset, size, .. } = call.take()?;
-        Ok(read_at(&self.handle(handle)?.file, offset, size as usize)?)
+        let Handle { file, blanks, .. } = self.handle(handle)?;
+        let mut content = read_at(file, offset, size as usize)?;
+        for blank in blanks {
+            let [start, end] =
+                [blank.start, blank.end].map(|at| at.saturating_sub(offset as usize).min(content.len()));
+            content.get_mut(start..end).unwrap_or_default().fill(0);
+        }
+        Ok(content)
     }
 
     pub(super) fn write(&mut self, mut call: Call<'_>) -> Outcome {
@@ -181,7 +201,7 @@ impl Server {
     }
 }
 
-fn read_at(file: &OwnedFd, offset: u64, size: usize) -> Result<Vec<u8>, Errno> {
+pub(super) fn read_at(file: &OwnedFd, offset: u64, size: usize) -> Result<Vec<u8>, Errno> {
     let mut content = Vec::with_capacity(size);
     // The kernel takes a short reply for the end of the file.
     while content.len() < size {

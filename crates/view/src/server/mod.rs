@@ -4,6 +4,7 @@ mod attributes;
 mod caching;
 mod changes;
 mod files;
+mod git;
 mod locking;
 mod names;
 mod questions;
@@ -14,7 +15,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use std::{hint, io, mem};
 
 use foldhash::HashMap;
@@ -25,6 +26,7 @@ use zerocopy::{Immutable, IntoBytes};
 
 use self::caching::Caching;
 use self::files::Handle;
+pub(crate) use self::git::WorkTree;
 use self::questions::Questions;
 use crate::disk::{self, Disk, Identity, Volume};
 use crate::gate::Gate;
@@ -62,6 +64,8 @@ enum Unanswered {
 enum Wait {
     Approver,
     Lock,
+    /// At most about a second, so a signal does not end it.
+    Until(SystemTime),
 }
 
 impl From<Errno> for Unanswered {
@@ -88,6 +92,7 @@ pub(crate) struct Server {
     device: Arc<Device>,
     disk: Disk,
     gate: Gate,
+    work_trees: Vec<WorkTree>,
     owner: Owner,
     /// The device of the source folder.
     home_device: u64,
@@ -113,6 +118,7 @@ impl Server {
         [device, root, bell]: [OwnedFd; 3],
         path: &Path,
         gate: Gate,
+        work_trees: Vec<WorkTree>,
         liaison: Liaison,
         messages: mpsc::Receiver<Message>,
         owner: Owner,
@@ -141,6 +147,7 @@ impl Server {
             helpers: Vec::new(),
             disk,
             gate,
+            work_trees,
             owner,
             home_device,
             liaison,
@@ -170,6 +177,7 @@ impl Server {
                 self.entered.clear();
                 self.take_changes();
                 self.retry(Wait::Lock);
+                self.retry_if(|wait| matches!(wait, Wait::Until(time) if time <= SystemTime::now()));
                 last_tick = Instant::now();
             }
         }
@@ -183,7 +191,7 @@ impl Server {
         let sources = [self.bell.as_fd(), self.device.as_fd()].into_iter().chain(watched);
         let mut sources: Vec<_> =
             sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
-        let timeout = until_tick.or(self.held.iter().any(|held| held.wait == Wait::Lock).then_some(TICK));
+        let timeout = until_tick.or(self.held.iter().any(|held| held.wait != Wait::Approver).then_some(TICK));
         let _ = rustix::event::poll(
             &mut sources,
             timeout.and_then(|time| Timespec::try_from(time).ok()).as_ref(),
@@ -231,10 +239,14 @@ impl Server {
         }
     }
 
-    /// Answers waiting requests afresh, so that nothing learned before the wait is relied on.
     fn retry(&mut self, wait: Wait) {
+        self.retry_if(|other| other == wait);
+    }
+
+    /// Answers waiting requests afresh, so that nothing learned before the wait is relied on.
+    fn retry_if(&mut self, is_due: impl Fn(Wait) -> bool) {
         let due: Vec<Held>;
-        (due, self.held) = mem::take(&mut self.held).into_iter().partition(|held| held.wait == wait);
+        (due, self.held) = mem::take(&mut self.held).into_iter().partition(|held| is_due(held.wait));
         due.iter().for_each(|held| self.answer(&held.bytes));
     }
 
@@ -285,7 +297,8 @@ impl Server {
     /// A caller got a signal.
     fn interrupt(&mut self, mut call: Call<'_>) -> Outcome {
         let unique: u64 = call.take()?;
-        for held in self.held.extract_if(.., |held| held.unique == unique) {
+        let ends = |held: &mut Held| held.unique == unique && !matches!(held.wait, Wait::Until(_));
+        for held in self.held.extract_if(.., ends) {
             self.questions.let_go(held.thread);
             self.device.reply(held.unique, Err(Errno::INTR));
         }

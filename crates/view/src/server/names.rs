@@ -44,6 +44,20 @@ impl Server {
         if Identity::of(&status) == node.identity { Ok((file, status)) } else { Err(Errno::STALE) }
     }
 
+    /// Opens the folder that the host has put in the place of a node's. The kernel opens folders unasked, so one
+    /// may be open under a node that went stale a moment before, and `ESTALE` would then reach the caller.
+    pub(super) fn successor(&self, id: NodeId, flags: OFlags) -> Result<OwnedFd, Errno> {
+        let node = self.nodes.get(id)?;
+        if node.folder.is_none() || node.was_removed {
+            return Err(Errno::STALE);
+        }
+        let folder = self.disk.open(&node.path, flags | OFlags::DIRECTORY);
+        let folder = folder.map_err(|errno| if errno == Errno::NOENT { errno } else { Errno::STALE })?;
+        // Nothing has checked what kind of file system another device holds.
+        let is_beside = Identity::of(&disk::status(&folder)?).device == node.identity.device;
+        if is_beside { Ok(folder) } else { Err(Errno::STALE) }
+    }
+
     pub(super) fn path(&self, id: NodeId) -> Result<Rc<Path>, Errno> {
         Ok(Rc::clone(&self.nodes.get(id)?.path))
     }
@@ -157,11 +171,13 @@ impl Server {
         let (parent, size) = (call.node, size as usize);
         let path = self.path(parent)?;
         let escalates = self.permit_listing(&call, &path, offset)?;
-        let may_be_cached = self.watch(parent) && !escalates;
-        let (folder, _) = self.open_node(parent, OFlags::RDONLY | OFlags::DIRECTORY).map_err(|errno| {
-            // What `readdir` says of a folder that was removed.
-            if errno == Errno::STALE { Errno::NOENT } else { errno }
-        })?;
+        let is_watched = self.watch(parent);
+        let (folder, is_own) = match self.open_node(parent, OFlags::RDONLY | OFlags::DIRECTORY) {
+            // `ENOENT` is what `readdir` says of a folder that was removed.
+            Err(Errno::STALE) => (self.successor(parent, OFlags::RDONLY).map_err(|_| Errno::NOENT)?, false),
+            opened => (opened?.0, true),
+        };
+        let may_be_cached = is_watched && is_own && !escalates;
         if offset != 0 {
             rustix::fs::seek(&folder, SeekFrom::Start(offset))?;
         }
@@ -182,7 +198,7 @@ impl Server {
                 Some(bare_entry(entry.ino(), FileType::Directory))
             } else {
                 let place = Place { parent, folder: folder.as_fd(), name, path: &path.join(name) };
-                self.list_entry(&place, entry.ino(), entry.file_type())
+                self.list_entry(&place, entry.ino(), entry.file_type(), is_own)
             };
             if let Some(described) = described {
                 let (ino, kind) = (described.attr.ino, described.attr.mode >> 12);
@@ -218,14 +234,24 @@ impl Server {
         }
     }
 
-    /// `None` leaves the entry out. One that the kernel knows already, or that has no status, is only named.
-    fn list_entry(&mut self, place: &Place<'_>, ino: u64, kind: FileType) -> Option<abi::EntryOut> {
+    /// `None` leaves the entry out. One that the kernel knows already, that has no status, or that is not in the
+    /// node's own folder is only named.
+    fn list_entry(
+        &mut self,
+        place: &Place<'_>,
+        ino: u64,
+        kind: FileType,
+        is_own: bool,
+    ) -> Option<abi::EntryOut> {
         let is_listed =
             |kind| self.gate.visibility(place.path, kind == FileType::Directory) == Visibility::Listed;
         let known = self.nodes.child(place.parent, place.name).and_then(|child| self.nodes.get(child).ok());
-        if known.is_some_and(|node| {
-            (node.identity.device, node.identity.ino, node.identity.kind()) == (self.home_device, ino, kind)
-        }) {
+        if !is_own
+            || known.is_some_and(|node| {
+                (node.identity.device, node.identity.ino, node.identity.kind())
+                    == (self.home_device, ino, kind)
+            })
+        {
             return is_listed(kind).then(|| bare_entry(ino, kind));
         }
         let status = disk::status_in(place.folder, place.name);

@@ -52,18 +52,31 @@ isolated! {
             eventually(|| status("d/e").mode() & 0o777 == 0o700);
             host.write("d/.env", "");
             host.write("d/c", "");
-            eventually(|| view.lists("d", &["a", "c", "e"]));
+            eventually(|| view.list("d") == ["a", "c", "e"]);
             assert_eq!(view.list("d/e"), ["b"]);
             fs::rename(host.at("d/e"), host.at("f")).unwrap();
-            eventually(|| !view.at("d/e/b").exists() && view.lists("f", &["b"]));
+            eventually(|| !view.at("d/e/b").exists() && view.list("f") == ["b"]);
             host.write("f/g", "");
-            eventually(|| view.lists("f", &["b", "g"]));
+            eventually(|| view.list("f") == ["b", "g"]);
             // The new folder is likely to get the old one's inode number.
             fs::remove_dir_all(host.at("f")).unwrap();
             host.write("f/h", "");
-            eventually(|| view.lists("f", &["h"]));
+            eventually(|| view.list("f") == ["h"]);
             host.write("f/i", "");
-            eventually(|| view.lists("f", &["h", "i"]));
+            eventually(|| view.list("f") == ["h", "i"]);
+        });
+    }
+
+    fn a_folder_that_is_replaced_while_it_is_opened_can_be_listed() {
+        watched_and_not(|host, view| {
+            let opened = File::open(view.at("d/e")).unwrap();
+            fs::rename(host.at("d/e"), host.at("aside")).unwrap();
+            host.write("d/e/new", "");
+            host.write("d/e/.env", "");
+            eventually(|| view.list("d/e") == ["new"]);
+            assert!(opened.metadata().unwrap().is_dir());
+            let names = rustix::fs::Dir::new(opened).unwrap().map(|entry| entry.unwrap().file_name().to_owned());
+            assert_eq!(names.filter(|name| name.count_bytes() > 2).collect::<Vec<_>>(), [c"new"]);
         });
     }
 
@@ -95,13 +108,13 @@ isolated! {
         std::thread::sleep(std::time::Duration::from_millis(20));
         a.write_all_at(b"x", 0).unwrap();
         b.set_permissions(Permissions::from_mode(0o600)).unwrap();
-        // A descriptor that was open already may be one read behind.
-        eventually(|| b.read_exact_at(&mut byte, 0).is_ok() && byte == *b"x");
+        b.read_exact_at(&mut byte, 0).unwrap();
+        assert_eq!(byte, *b"x");
 
         fs::remove_file(view.at("a")).unwrap();
         assert_eq!(b.metadata().unwrap().len(), 1);
         a.set_len(9).unwrap();
-        eventually(|| b.metadata().unwrap().len() == 9);
+        assert_eq!(b.metadata().unwrap().len(), 9);
     }
 
     fn appends_from_both_sides_are_all_kept() {
@@ -137,6 +150,6 @@ isolated! {
         assert_eq!(view.list("d"), ["a", "gone"]);
         assert_eq!(errno(view.read(".env")), libc::EACCES);
         eventually(|| fs::metadata(view.at("d/a")).unwrap().len() == 6 && !view.at("d/gone").exists());
-        eventually(|| view.lists("d", &["a"]));
+        eventually(|| view.list("d") == ["a"]);
     }
 }

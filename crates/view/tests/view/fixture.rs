@@ -101,21 +101,11 @@ impl Mounted {
     }
 
     pub(crate) fn list(&self, path: &str) -> Vec<String> {
-        self.try_list(path).unwrap()
-    }
-
-    /// For waiting on the host's edit: until that shows, the name may lead to a folder that is gone.
-    pub(crate) fn lists(&self, path: &str, wanted: &[&str]) -> bool {
-        self.try_list(path).is_ok_and(|names| names == wanted)
-    }
-
-    fn try_list(&self, path: &str) -> io::Result<Vec<String>> {
-        let entries = fs::read_dir(self.at(path))?;
-        let mut names = entries
-            .map(|entry| Ok(entry?.file_name().to_string_lossy().into()))
-            .collect::<io::Result<Vec<_>>>()?;
+        let entries = fs::read_dir(self.at(path)).unwrap();
+        let mut names: Vec<String> =
+            entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into()).collect();
         names.sort();
-        Ok(names)
+        names
     }
 
     /// Makes enough requests for the view to start watching and caching.
