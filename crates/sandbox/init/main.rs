@@ -76,10 +76,15 @@ fn init(script: &Script) -> ! {
 fn run(script: &Script, section: Section) -> Option<[u32; 2]> {
     let (first, count) = (script.word(2 + 2 * section as usize), script.word(3 + 2 * section as usize));
     let mut last = [protocol::NO_LABEL, 0];
+    let mut result = Ok(0);
     for step in 0..count {
         let at = first + step * STEP_WORDS;
+        let after = script.word(at + 10) as Errno;
+        if after != 0 && result != Err(after) {
+            continue;
+        }
         let (keep, may_fail, label) = (script.word(at + 7), script.word(at + 8), script.word(at + 9) as u32);
-        let result = script.call(at);
+        result = script.call(at);
         if keep != 0 {
             sys::move_descriptor(result.ok(), keep);
         }

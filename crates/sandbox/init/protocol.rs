@@ -37,8 +37,9 @@ pub(crate) const SECTIONS: usize = Section::Cleanup as usize + 1;
 pub(crate) const HEADER_WORDS: usize = 2 + 2 * SECTIONS;
 
 /// A step is these words: the call's number, six arguments, the descriptor to move the result to (0 for
-/// none), whether it may fail, and the label to report if it does.
-pub(crate) const STEP_WORDS: usize = 10;
+/// none), whether it may fail, the label to report if it does, and the error with which the step before must have
+/// failed for this one to run (0 for any outcome).
+pub(crate) const STEP_WORDS: usize = 11;
 
 /// The label of a failure of the init's own.
 #[allow(dead_code, reason = "to the host it is any label that it does not know")]

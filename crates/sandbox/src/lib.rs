@@ -37,6 +37,7 @@ mod proxy;
 mod sandbox;
 mod support;
 mod upstream;
+mod watch;
 
 #[cfg_attr(confines, path = "linux/mod.rs")]
 #[cfg_attr(not(confines), path = "unconfined.rs")]
@@ -54,3 +55,4 @@ pub use gap::{Gap, GapKind, UnknownGap};
 pub use proxy::Proxy;
 pub use sandbox::{Resolver, Sandbox};
 pub use support::{Mechanism, Support};
+pub use watch::Watch;

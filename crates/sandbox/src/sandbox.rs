@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use bailiwick_policy::{Approvals, Layer, LoadError, Policy, Refusal, Request, Verdict};
+use bailiwick_policy::{
+    Approvals, Decision, Layer, LoadError, Policy, Refusal, RefusalCause, Request, Ruling, Verdict,
+};
 
 use crate::environment::Variables;
-use crate::{Child, Command, Error, Gap, GapKind, Mechanism, Proxy, platform};
+use crate::{Child, Command, Error, Gap, GapKind, Mechanism, Proxy, Watch, platform};
 
 /// Turns a granted name into addresses. It is asked only once a connection to that name has been allowed.
 pub trait Resolver: Send + Sync + 'static {
@@ -32,16 +34,30 @@ fn system_resolver(name: &str) -> io::Result<Vec<IpAddr>> {
 #[derive(Clone)]
 pub(crate) struct Referee {
     pub(crate) approvals: Approvals,
-    pub(crate) on_refusal: Arc<dyn Fn(&Refusal) + Send + Sync>,
+    listener: Option<Listener>,
 }
+
+type Listener = Arc<dyn Fn(&Refusal) + Send + Sync>;
 
 impl Referee {
     /// Blocks while a person is asked.
     pub(crate) fn settle(&self, request: &Request, verdict: &Verdict<'_>) -> Result<(), Box<Refusal>> {
-        self.approvals
-            .settle(request, verdict)
-            .map_err(Box::new)
-            .inspect_err(|refusal| (self.on_refusal)(refusal))
+        self.approvals.settle(request, verdict).map_err(Box::new).inspect_err(|refusal| self.report(refusal))
+    }
+
+    /// Reports a denial that is no verdict of the policy engine's.
+    pub(crate) fn refuse(&self, request: Request, layer: &str, rule: Option<String>, reason: String) {
+        let ruling =
+            Ruling { verdict: Decision::Deny, rule, layer: layer.to_owned(), reason, suggestion: None };
+        self.report(&Refusal { request, ruling, cause: RefusalCause::Denied });
+    }
+
+    pub(crate) fn report(&self, refusal: &Refusal) {
+        self.listener.iter().for_each(|listener| listener(refusal));
+    }
+
+    pub(crate) fn is_heard(&self) -> bool {
+        self.listener.is_some()
     }
 }
 
@@ -73,6 +89,7 @@ pub struct Sandbox {
     pub(crate) home: Option<PathBuf>,
     pub(crate) open_files: Option<u64>,
     pub(crate) referee: Referee,
+    pub(crate) watch: Option<Watch>,
     pub(crate) resolver: Arc<dyn Resolver>,
     pub(crate) proxy: Option<Proxy>,
     pub(crate) accepted: BTreeSet<GapKind>,
@@ -96,7 +113,8 @@ impl Sandbox {
             links: Vec::new(),
             home: None,
             open_files: None,
-            referee: Referee { approvals: Approvals::none(), on_refusal: Arc::new(|_| ()) },
+            referee: Referee { approvals: Approvals::none(), listener: None },
+            watch: None,
             resolver: Arc::new(system_resolver),
             proxy: None,
             accepted: BTreeSet::new(),
@@ -205,8 +223,13 @@ impl Sandbox {
     /// Calls `listener` with each refusal, before the command learns of it. It runs on the sandbox's threads,
     /// so it should be quick and must not wait for the sandbox.
     pub fn on_refusal(mut self, listener: impl Fn(&Refusal) + Send + Sync + 'static) -> Self {
-        self.referee.on_refusal = Arc::new(listener);
+        self.referee.listener = Some(Arc::new(listener));
         self
+    }
+
+    /// Which of the paths that the kernel refuses alone the listener hears of. With no listener, none is watched.
+    pub fn watch(self, watch: Watch) -> Self {
+        Self { watch: Some(watch), ..self }
     }
 
     /// Looks granted names up with this instead of the system's resolver.

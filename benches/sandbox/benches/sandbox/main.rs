@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::path::Path;
 
 use bailiwick_policy::{Anchors, Layer, Policy};
-use bailiwick_sandbox::{Command, Sandbox, Stdio};
+use bailiwick_sandbox::{Command, Sandbox, Stdio, Watch};
 use bench_harness::{Race, wanted};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -18,6 +18,10 @@ use self::peers::{Codex, Srt, bubblewrap};
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
+const CHURN: &str = "import os
+for name in map('data/{}'.format, range(2000)):
+    file = os.open(name, os.O_WRONLY | os.O_CREAT); os.write(file, b'x' * 4096); os.close(file); os.unlink(name)";
+
 fn main() {
     whole_folders("start, whole folders", 0);
     whole_folders("start from a 2 GB heap", 2 << 30);
@@ -25,6 +29,8 @@ fn main() {
     globs("start, globs and a host, 100,000 files", 100_000);
     command_line("start by the command");
     gate("each exec");
+    watched("create, write and remove a file", "python3", &["-Sc", CHURN], 2000);
+    watched("rg on 20,000 files", "rg", &["--no-messages", "--count", "text", "src"], 1);
 }
 
 fn folder_rules() -> Value {
@@ -112,9 +118,31 @@ fn gate(title: &str) {
         .run();
 }
 
+/// What reporting the paths that a mount refuses costs, under whole-folder rules.
+fn watched(title: &str, program: &str, arguments: &[&str], items: usize) {
+    if !wanted(title) {
+        return;
+    }
+    let (tree, words) = (tree(20_000), [&[program], arguments].concat());
+    let sandbox = sandbox(
+        tree.path(),
+        json!({"fs": {"read": "./src/**", "write": "./data/**"}, "proc": {"allow": true}}),
+    );
+    let mut plain = std::process::Command::new(program);
+    plain.args(arguments).current_dir(&tree).env("PATH", PATH);
+    let mut race =
+        Race::new(title).rounds(11).items(items).entry("unconfined", || assert!(peers::succeeds(&mut plain)));
+    let words = &words;
+    for &watch in Watch::ALL {
+        let sandbox = sandbox.clone().watch(watch);
+        race = race.entry(watch.name(), move || assert!(run(&sandbox, words)));
+    }
+    race.run();
+}
+
 fn sandbox(root: &Path, rules: Value) -> Sandbox {
     let layer = Layer::new("race", serde_json::from_value(rules).unwrap());
-    Sandbox::new(Policy::new(layer, &Anchors::new(root.to_str().unwrap())).unwrap())
+    Sandbox::new(Policy::new(layer, &Anchors::new(root.to_str().unwrap())).unwrap()).on_refusal(|_| ())
 }
 
 fn run(sandbox: &Sandbox, words: &[&str]) -> bool {

@@ -7,7 +7,7 @@ use bailiwick_host::confine;
 use bailiwick_host::image::Image;
 use bailiwick_host::secrets::KeyFile;
 use bailiwick_policy::Anchors;
-use bailiwick_sandbox::{GapKind, Mechanism, Proxy, Sandbox};
+use bailiwick_sandbox::{GapKind, Mechanism, Proxy, Sandbox, Watch};
 use camino::Utf8PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -40,6 +40,9 @@ pub(crate) struct Options {
     /// Behave as on a machine that lacks this mechanism; repeatable
     #[arg(long, value_name = "MECHANISM", value_delimiter = ',', value_parser = named(Mechanism::ALL, Mechanism::name))]
     without: Vec<Mechanism>,
+    /// Which of the paths that a mount refuses are reported [default: writes, if anything is granted read-only]
+    #[arg(long, value_name = "LEVEL", value_parser = named(Watch::ALL, Watch::name))]
+    watch: Option<Watch>,
     /// Use this address for a name instead of looking it up; the name still needs a grant; repeatable
     #[arg(long, value_name = "NAME=ADDRESS", value_parser = parse_resolution)]
     resolve: Vec<(String, IpAddr)>,
@@ -52,7 +55,8 @@ impl Options {
 
     /// Adds this process's environment, and all the options but those that choose the policy.
     pub(crate) fn equip(&self, sandbox: Sandbox, context: &Context) -> Result<Sandbox, Failure> {
-        let mut sandbox = sandbox.host_environment(env::vars_os());
+        let mut sandbox =
+            self.watch.into_iter().fold(sandbox.host_environment(env::vars_os()), Sandbox::watch);
         if let Some(home) = self.home.as_ref().map(|home| context.path(home)) {
             std::fs::create_dir_all(&home)
                 .map_err(|error| Failure::new(format!("cannot make {home}: {error}")))?;

@@ -60,8 +60,8 @@ fn an_agent_sees_its_own_part_of_the_workspace() {
         .with("AGENTS.md", "Be brief.")
         .with("agents/writer/agent.md", "---\nname: writer\ndescription: Writes\ntools: [code]\n---\nWrite.")
         .with("agents/other/agent.md", "---\nname: other\ndescription: Other\n---\nOther.")
-        .with("knowledge/style.md", "style")
-        .with("secrets.json", "{}");
+        .with("knowledge/style.md", "style");
+    place.sh("echo value | bailiwick secret set TOKEN; test -e secrets.json").ok();
     let exec = |script: &str| place.sh(&format!("bailiwick exec --agent writer -- sh -ec '{script}'"));
     assert_eq!(
         exec("basename $PWD; cat workspace/knowledge/style.md ../../knowledge/style.md").ok(),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use libc::{AT_FDCWD, AT_REMOVEDIR, O_WRONLY};
 use rustix::fs::Access;
 
+use super::layout::children;
 use super::plan::Means;
 use super::protocol::Section;
 use super::script::{Label, Script, Slot, call};
@@ -127,14 +128,36 @@ impl Limits {
     /// Whether the kernel has killed a process for passing the memory limit.
     pub(super) fn ran_out_of_memory(&self) -> bool {
         let Some(Limit { cgroup: Some(Cgroup { folder, is_v2 }), .. }) = &self.memory else { return false };
-        let counters =
-            fs::read_to_string(folder.join(if *is_v2 { "memory.events" } else { "memory.oom_control" }));
-        counters
-            .unwrap_or_default()
-            .lines()
-            .filter_map(|line| line.strip_prefix("oom_kill "))
-            .any(|count| count != "0")
+        has_counted(&folder.join(if *is_v2 { "memory.events" } else { "memory.oom_control" }), "oom_kill")
     }
+
+    /// The file in which the cgroup counts the forks that it refuses.
+    pub(super) fn process_events(&self) -> Option<PathBuf> {
+        Some(self.processes.as_ref()?.cgroup.as_ref()?.folder.join("pids.events"))
+    }
+
+    pub(super) fn refused_a_process(&self) -> bool {
+        self.process_events().is_some_and(|events| has_counted(&events, "max"))
+    }
+
+    /// Whether processes are limited with no cgroup, so that nothing counts the forks that are refused.
+    pub(super) fn counts_processes(&self) -> bool {
+        matches!(self.processes, Some(Limit { cgroup: None, .. }))
+    }
+
+    /// Whether there is no room for another thread, by the sandbox's `/proc`, which also lists the init.
+    pub(super) fn is_full(&self, processes: &Path) -> bool {
+        let numbered =
+            |entry: &PathBuf| entry.file_name().and_then(|name| name.to_str()?.parse::<u32>().ok()).is_some();
+        let threads =
+            children(processes).filter(numbered).flat_map(|process| children(&process.join("task")));
+        self.processes.as_ref().is_some_and(|limit| threads.count() as u64 > limit.value)
+    }
+}
+
+fn has_counted(counters: &Path, name: &str) -> bool {
+    let counters = fs::read_to_string(counters).unwrap_or_default();
+    counters.lines().filter_map(|line| line.split_once(' ')).any(|(key, count)| key == name && count != "0")
 }
 
 fn lower(script: &mut Script, resource: i32, value: u64) {

@@ -5,14 +5,16 @@ use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
+use bailiwick_policy::Access;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 
 use super::notification::{Answer, Notification, errno_of};
 use super::plan::Plan;
+use super::witness;
 
-const SYS_FCHMODAT2: i64 = 452;
+pub(super) const SYS_FCHMODAT2: i64 = 452;
 const SYS_SETXATTRAT: i64 = 463;
 const SYS_REMOVEXATTRAT: i64 = 466;
 const SYS_FILE_SETATTR: i64 = 469;
@@ -93,6 +95,7 @@ fn apply(plan: &Plan, notification: &Notification) -> Result<(), Errno> {
     let status = rustix::fs::fstat(&file)?;
     // A file with no name left is nobody else's.
     if !plan.layout.is_writable(&real) && status.st_nlink != 0 {
+        witness::report(plan, Access::Write, &real);
         return Err(Errno::ACCESS);
     }
     // The host may be root, whose capabilities the command does not have.

@@ -3,8 +3,10 @@
 //! 1. `plan` works out what to enforce and with what: the `layout` of the files, the `limits`, and the gaps.
 //! 2. `setup` writes that as a `script` of system calls.
 //! 3. `keeper` starts the embedded init program, which runs the script.
-//! 4. `supervisor`, a thread of the host, serves the views, the exec `gate` and the `gateway` until the end.
+//! 4. `supervisor`, a thread of the host, serves the views, the exec `gate`, the `gateway` and the `witness` until
+//!    the end.
 
+mod finder;
 mod gate;
 mod gateway;
 mod keeper;
@@ -13,6 +15,7 @@ mod limits;
 mod metadata;
 mod notification;
 mod plan;
+mod program;
 #[path = "../../init/protocol.rs"]
 mod protocol;
 mod script;
@@ -20,6 +23,7 @@ mod setup;
 mod supervisor;
 #[expect(unsafe_code, reason = "the one module that calls libc")]
 mod sys;
+mod witness;
 
 use std::collections::BTreeMap;
 use std::fs::File;

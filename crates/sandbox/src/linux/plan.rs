@@ -8,7 +8,7 @@ use super::limits::Limits;
 use super::setup::landlock;
 use super::sys;
 use crate::environment::Variables;
-use crate::{Command, Error, Gap, GapKind, Mechanism, Sandbox};
+use crate::{Command, Error, Gap, GapKind, Mechanism, Sandbox, Watch};
 
 /// The mechanisms that a start may use.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +61,7 @@ pub(super) struct Plan {
     pub(super) layout: Layout,
     pub(super) limits: Limits,
     pub(super) network: Network,
+    pub(super) watch: Watch,
     pub(super) variables: Variables,
     /// The folder to start in, as seen inside.
     pub(super) start: PathBuf,
@@ -122,12 +123,18 @@ impl Plan {
             variables.set_default("TMPDIR", "/dev/shm");
         }
         check_text(command, &variables)?;
-        Ok(Self { sandbox, means, layout, limits, network, variables, start, home, scratch, gaps })
+        let watch = match sandbox.watch {
+            _ if !sandbox.referee.is_heard() => Watch::Nothing,
+            Some(watch) => watch,
+            None if layout.has_read_only_grant => Watch::Writes,
+            None => Watch::Nothing,
+        };
+        Ok(Self { sandbox, means, layout, limits, network, watch, variables, start, home, scratch, gaps })
     }
 
-    /// Whether the keeper makes anything outside the namespaces.
+    /// Whether the keeper has anything to remove at the end.
     pub(super) fn needs_cleanup(&self) -> bool {
-        self.scratch.is_some() || self.limits.uses_cgroups()
+        self.scratch.is_some() || self.limits.uses_cgroups() || !self.layout.to_remove.is_empty()
     }
 }
 

@@ -121,7 +121,7 @@ macro_rules! text_arguments {
         }
     )*};
 }
-text_arguments!(str, String, OsStr, Path, std::path::PathBuf);
+text_arguments!(str, String, OsStr, std::ffi::OsString, Path, std::path::PathBuf);
 
 impl<T: Argument + ?Sized> Argument for &T {
     fn word(&self, script: &mut Script) -> u64 {
@@ -145,12 +145,19 @@ pub(super) struct Step {
     keep: usize,
     may_fail: bool,
     label: usize,
+    after: i32,
 }
 
 impl Step {
     /// Moves the descriptor that the call gives to `slot`. If the call fails, the slot is left empty.
     pub(super) fn keep(&mut self, slot: Slot) -> &mut Self {
         self.keep = slot.0;
+        self
+    }
+
+    /// Passes over the step unless the one before it failed with this error.
+    pub(super) fn only_after(&mut self, errno: i32) -> &mut Self {
+        self.after = errno;
         self
     }
 
@@ -206,7 +213,7 @@ impl Script {
     pub(super) fn push(&mut self, number: i64, given: &[u64]) -> &mut Step {
         let arguments = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
         let label = self.labels.len().saturating_sub(1);
-        let step = Step { number, arguments, keep: 0, may_fail: self.optional, label };
+        let step = Step { number, arguments, keep: 0, may_fail: self.optional, label, after: 0 };
         &mut self.steps.push_mut((self.section, step)).1
     }
 
@@ -249,7 +256,7 @@ impl Script {
         for section in 0..SECTIONS {
             let first = self.data.len() / 8;
             for (_, step) in self.steps.iter().filter(|(own, _)| *own as usize == section) {
-                let last = [step.keep as u64, step.may_fail.into(), step.label as u64];
+                let last = [step.keep as u64, step.may_fail.into(), step.label as u64, step.after as u64];
                 let words = [step.number as u64].into_iter().chain(step.arguments).chain(last);
                 self.data.extend(words.flat_map(u64::to_ne_bytes));
             }

@@ -1,6 +1,7 @@
 //! The host's thread for one sandbox. It hears the init, and hands each event to the part that it is for.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{self, ExitStatus};
@@ -10,12 +11,14 @@ use std::{fs, io, thread};
 use bailiwick_view::View;
 use rustix::event::{PollFd, PollFlags};
 
+use super::finder::{Finder, Places};
 use super::gate::Gate;
 use super::gateway::Gateway;
-use super::notification::Notification;
+use super::notification::{Answer, Notification};
 use super::plan::Plan;
 use super::script::{Handover, Label};
-use super::{keeper, metadata, os_error, protocol, setup, sys};
+use super::witness::limits::Overruns;
+use super::{keeper, metadata, os_error, program, protocol, setup, sys, witness};
 use crate::sandbox::rebase;
 use crate::{Command, Error, Exit, Handle, Mechanism};
 
@@ -48,8 +51,11 @@ pub(super) fn start(
         keeper::start(&script, &passed).map_err(Error::during("start the sandbox's init"))?;
 
     let (plan, handle, (report, outcome)) = (Arc::new(plan), Handle::new(remote), mpsc::channel());
+    let places = Arc::new(Places::new(&plan));
     let supervisor = Supervisor {
-        gate: Arc::new(Gate::new(plan.clone(), command)),
+        gate: Arc::new(Gate::new(plan.clone(), places.clone(), command)),
+        places,
+        overruns: Overruns::new(command),
         ending: Ending {
             handle: handle.clone(),
             keeper,
@@ -58,7 +64,7 @@ pub(super) fn start(
         },
         plan,
         labels,
-        program: command.program.display().to_string(),
+        program: command.program.clone(),
         report: Some(report),
         views: Vec::new(),
         listener: None,
@@ -80,7 +86,9 @@ pub(super) fn start(
 struct Supervisor {
     plan: Arc<Plan>,
     labels: Vec<Label>,
-    program: String,
+    program: OsString,
+    places: Arc<Places>,
+    overruns: Overruns,
     /// Where to say whether the command started, until that has been said.
     report: Option<mpsc::Sender<Result<(), Failure>>>,
     views: Vec<View>,
@@ -104,6 +112,7 @@ struct Ready {
     message: bool,
     notification: bool,
     sockets: bool,
+    overrun: bool,
 }
 
 impl Supervisor {
@@ -115,6 +124,9 @@ impl Supervisor {
             }
             if let Some(gateway) = self.gateway.as_mut().filter(|_| ready.sockets) {
                 gateway.serve_sockets();
+            }
+            if ready.overrun {
+                self.overruns.check_cgroup(&self.plan);
             }
             if ready.message && !self.serve_message() {
                 return;
@@ -128,9 +140,15 @@ impl Supervisor {
         let watched = [self.ending.handle.remote().as_fd()].into_iter().chain(listener).chain(sockets);
         let mut polled: Vec<_> =
             watched.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN)).collect();
+        polled.extend(self.overruns.events().map(|events| PollFd::from_borrowed_fd(events, PollFlags::PRI)));
         if rustix::event::poll(&mut polled, None).is_err() {
             return Ready::default();
         }
+        let overrun = self
+            .overruns
+            .events()
+            .and_then(|_| polled.pop())
+            .is_some_and(|events| !events.revents().is_empty());
         let mut events = polled.iter().map(PollFd::revents);
         let message = events.next().is_some_and(|events| !events.is_empty());
         let from_filter = listener.and_then(|_| events.next()).unwrap_or(PollFlags::empty());
@@ -139,7 +157,7 @@ impl Supervisor {
         if from_filter.contains(PollFlags::HUP) {
             self.listener = None;
         }
-        Ready { message, notification: from_filter.contains(PollFlags::IN), sockets }
+        Ready { message, notification: from_filter.contains(PollFlags::IN), sockets, overrun }
     }
 
     fn serve_notification(&mut self) {
@@ -149,7 +167,17 @@ impl Supervisor {
             (libc::SYS_connect, Some(gateway)) => {
                 gateway.serve_connect(notification, self.ending.handle.remote())
             }
-            _ => metadata::serve(&self.plan, notification),
+            (libc::SYS_exit_group, _) => {
+                self.overruns.check_failure(&self.plan, &notification);
+                notification.answer(Answer::Proceed);
+            }
+            (call, _) if !self.plan.means.namespaces && metadata::JUDGED.contains(&call) => {
+                metadata::serve(&self.plan, notification);
+            }
+            _ => {
+                witness::observe(&self.plan, &Finder { places: &self.places, notification: &notification });
+                notification.answer(Answer::Proceed);
+            }
         }
     }
 
@@ -163,7 +191,10 @@ impl Supervisor {
                 Ok(()) => return true,
                 Err(error) => Err(error.into()),
             },
-            protocol::STARTED => Ok(()),
+            protocol::STARTED => {
+                self.overruns.check_cgroup(&self.plan);
+                Ok(())
+            }
             // After the start, the only steps that run are those that make a socket.
             protocol::FAILED if self.report.is_none() => {
                 return self.take_descriptor(Some(Handover::Socket), None).is_ok();
@@ -174,6 +205,7 @@ impl Supervisor {
                 Err(Failure::Lacks(Mechanism::Namespaces, error))
             }
             protocol::EXITED => {
+                self.overruns.check_at_end(&self.plan);
                 self.ending.exit = self.interpret(ExitStatus::from_raw(first.cast_signed()), second != 0);
                 return false;
             }
@@ -218,6 +250,9 @@ impl Supervisor {
         for protected in &layout.protected {
             builder = builder.protect(protected.clone());
         }
+        for (git_folder, work_tree) in &layout.indexes {
+            builder = builder.work_tree(git_folder, work_tree, self.plan.sandbox.policy.clone());
+        }
         for (path, _) in layout
             .beneath(inside)
             .filter(|(path, _)| layout.cover_above(path).is_some_and(|(top, _)| top == inside))
@@ -236,7 +271,10 @@ impl Supervisor {
             Some(Label::Trying(mechanism, step)) => Failure::Lacks(*mechanism, Error::during(step)(source)),
             Some(Label::Exec) => Failure::Fatal(match self.gate.last_refusal() {
                 Some(refusal) => Error::Refused(Box::new(refusal)),
-                None => Error::Program { program: self.program.clone(), source },
+                None => Error::Program {
+                    program: self.program.display().to_string(),
+                    source: program::explain(&self.plan, &self.program, source),
+                },
             }),
             None => Error::during("start the command's process")(source).into(),
         }

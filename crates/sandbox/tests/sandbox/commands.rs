@@ -125,6 +125,29 @@ fn an_exec_that_fails_earns_no_trust() {
 }
 
 #[test]
+fn a_script_with_no_first_line_runs_under_its_own_grant() {
+    let project = Project::new().with("bare", "expr $1 + 1").with("other", "expr 1");
+    project.host("chmod +x bare other");
+    for sandbox in both(&project, json!({"allow": "./bare *"})) {
+        assert_eq!(sandbox.command(Command::new("./bare").arg("1").stdout(Stdio::Piped)).ok(), "2\n");
+        assert_eq!(sandbox.sh("./bare 2; env ./bare 3").ok(), "3\n4\n");
+        sandbox.sh("./other").refused("./other");
+        sandbox.sh("/bin/sh ./other").refused("other");
+    }
+}
+
+#[test]
+fn a_missing_interpreter_is_named() {
+    let project = Project::new().with("broken", "#! /no/such -x\n").with("windows", "#!/bin/sh\r\ntrue\r\n");
+    for sandbox in both(&project, json!({"allow": true})) {
+        for (program, named) in [("./broken", r#""/no/such""#), ("./windows", r#""/bin/sh\r""#)] {
+            let error = sandbox.spawn(Command::new(program)).unwrap_err().to_string();
+            assert!(error.starts_with(&format!("cannot run {program}: its interpreter {named}")), "{error}");
+        }
+    }
+}
+
+#[test]
 fn a_process_cannot_mark_itself() {
     let project = Project::new();
     let mark = "bash -c 'ulimit -Sx 5'";

@@ -29,7 +29,9 @@ fn memory_is_limited_for_all_processes_together() {
     let sandbox = project.sandbox(json!({"limits": {"memory": "128MiB"}}));
     if Support::probe().has(Mechanism::Cgroups) {
         sandbox.sh(&hold_memory(1)).ok();
-        assert_eq!(sandbox.sh(&hold_memory(4)).exit, Exit::OutOfMemory);
+        let run = sandbox.sh(&hold_memory(4));
+        assert_eq!(run.exit, Exit::OutOfMemory);
+        run.refused("limits.memory");
     } else {
         eprintln!("this user cannot make a cgroup, so the named gap is what is tested");
         assert_eq!(sandbox.stopping_gaps(), [GapKind::MemoryLimit]);
@@ -57,7 +59,9 @@ fn processes_are_limited() {
     ] {
         if has_cgroup || !rustix::process::geteuid().is_root() {
             sandbox.sh(&start(9)).ok();
-            sandbox.sh(&start(10)).fails_with("fork");
+            assert_eq!(sandbox.sh(&format!("{}; exit 1", start(8))).refusals, []);
+            let refusal = sandbox.sh(&start(10)).fails_with("fork").refused("limits.processes of test is 10");
+            assert_eq!(refusal.ruling.rule.as_deref(), Some("limits.processes"));
         } else {
             assert_eq!(sandbox.stopping_gaps(), [GapKind::ProcessLimit]);
         }

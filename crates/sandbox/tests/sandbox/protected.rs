@@ -43,6 +43,8 @@ fn without_views_an_accepted_gap_still_holds_what_a_mount_can() {
     sandbox.sh("echo two > file; git commit -qam two").ok();
     sandbox.sh("touch .git/hooks/pre-commit").fails_with("Read-only file system");
     sandbox.sh("mv .git aside").fails_with("busy");
+    sandbox.sh("echo ../planted > .git/commondir").ok();
+    assert!(!project.has(".git/commondir"));
 }
 
 #[test]

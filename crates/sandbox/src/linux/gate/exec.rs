@@ -5,7 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::io::Errno;
 
-use super::finder::Finder;
+use crate::platform::finder::Finder;
+use crate::platform::program::{SHELL, head};
 
 /// More than the kernel takes for all arguments together.
 const MOST_ARGUMENT_BYTES: usize = 6 << 20;
@@ -33,15 +34,7 @@ impl Exec {
         };
         let mut memory = notification.memory();
         let written = memory.path(path)?;
-        let absolute = match written.as_os_str().is_empty() {
-            true if folder == libc::AT_FDCWD => return Err(Errno::NOENT),
-            true => PathBuf::from(format!("/proc/self/fd/{folder}")),
-            false if written.is_absolute() => written.clone(),
-            false => notification.descriptor_path(folder)?.join(&written),
-        };
-        let real = finder.program_at(&absolute)?;
-        // `scripts/../other` must not pass for something in `scripts`.
-        let absolute = if climbs(&absolute) { real.clone() } else { absolute };
+        let program = Self::of_program(written, folder, finder)?;
 
         let (mut words, mut room) = (Vec::new(), MOST_ARGUMENT_BYTES);
         while next != 0
@@ -55,13 +48,32 @@ impl Exec {
         let mut words = words.into_iter();
         // A login shell has a dash before its name.
         let own_name = base_name(Path::new(words.next().unwrap_or_default().trim_start_matches('-')));
-        Ok(Self {
-            written,
-            absolute: absolute.components().collect(),
-            real,
-            own_name,
-            arguments: words.collect(),
-        })
+        Ok(Self { own_name, arguments: words.collect(), ..program })
+    }
+
+    /// An exec with no arguments of the program at `written`, which starts at the descriptor `folder`.
+    fn of_program(written: PathBuf, folder: i32, finder: &Finder<'_>) -> Result<Self, Errno> {
+        let absolute = match written.as_os_str().is_empty() {
+            true if folder == libc::AT_FDCWD => return Err(Errno::NOENT),
+            true => PathBuf::from(format!("/proc/self/fd/{folder}")),
+            false if written.is_absolute() => written.clone(),
+            false => finder.notification.descriptor_path(folder)?.join(&written),
+        };
+        let real = finder.program_at(&absolute)?;
+        // `scripts/../other` must not pass for something in `scripts`.
+        let absolute = if climbs(&absolute) { real.clone() } else { absolute.components().collect() };
+        Ok(Self { own_name: base_name(&written), written, absolute, real, arguments: Vec::new() })
+    }
+
+    /// The kernel cannot run a script with no `#!`, so shells and `execvp` then give it to `/bin/sh`. If this is
+    /// that second exec, gives the first.
+    pub(super) fn script(&self, finder: &Finder<'_>) -> Option<Self> {
+        let (file, arguments) = self.arguments.split_first().filter(|_| self.written == Path::new(SHELL))?;
+        let file = Some(file).filter(|file| file.contains('/') && !file.starts_with(['-', '+']))?;
+        let script = Self::of_program(file.into(), libc::AT_FDCWD, finder).ok()?;
+        let head = head(&finder.on_host(&script.real)?)?;
+        let is_bare = !head.starts_with(b"#!") && !head.starts_with(b"\x7fELF");
+        is_bare.then(|| Self { arguments: arguments.to_vec(), ..script })
     }
 
     /// The command line, with the program called `program`.

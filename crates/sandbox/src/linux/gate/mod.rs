@@ -1,7 +1,6 @@
 //! The exec gate: judges each program that is started inside, on its real arguments.
 
 mod exec;
-mod finder;
 mod mark;
 
 use std::iter::once_with;
@@ -13,9 +12,9 @@ use bailiwick_policy::{Access, Coverage, Decision, Refusal, Request, Verdict};
 use rustix::io::Errno;
 
 use self::exec::{Exec, base_name, climbs};
-use self::finder::{Finder, Places};
 use self::mark::Mark;
 pub(super) use self::mark::clear_mark;
+use super::finder::{Finder, Places};
 use super::notification::{Answer, Notification, errno_of};
 use super::plan::Plan;
 use crate::Command;
@@ -23,7 +22,7 @@ use crate::Command;
 #[derive(Debug)]
 pub(super) struct Gate {
     plan: Arc<Plan>,
-    places: Places,
+    places: Arc<Places>,
     /// The `PATH` that the command started with. What it sets later does not change what a name in a rule means.
     path: Vec<PathBuf>,
     /// The policy's root, as seen inside.
@@ -59,13 +58,13 @@ struct Judgement<'a> {
 }
 
 impl Gate {
-    pub(super) fn new(plan: Arc<Plan>, command: &Command) -> Self {
+    pub(super) fn new(plan: Arc<Plan>, places: Arc<Places>, command: &Command) -> Self {
         // In a folder that can be written, any program could be made a part of the tool.
         let is_fixed =
             |folder: &PathBuf| plan.sandbox.policy.beneath(Access::Write, folder) == Coverage::Denied;
         let real = |folder| plan.sandbox.absolute(folder).canonicalize().ok().filter(is_fixed);
         Self {
-            places: Places::new(&plan),
+            places,
             path: plan.variables.path(),
             root: plan.layout.inside(plan.sandbox.policy.root().as_ref()),
             tool_folders: command
@@ -128,6 +127,17 @@ impl Gate {
     }
 
     fn judge(&self, exec: &Exec, mark: Mark, finder: &Finder<'_>) -> Judgement<'_> {
+        let as_itself = self.judge_program(exec, mark, finder);
+        let script = (!mark.is_trusted()).then(|| exec.script(finder)).flatten();
+        let as_script = script.map(|script| self.judge_program(&script, mark, finder));
+        // A rule against the shell itself still holds.
+        let is_restricted = || !self.plan.sandbox.policy.descendant(&exec.line("sh")).is_allowed();
+        as_script
+            .filter(|other| other.decision() <= as_itself.decision() && !is_restricted())
+            .unwrap_or(as_itself)
+    }
+
+    fn judge_program(&self, exec: &Exec, mark: Mark, finder: &Finder<'_>) -> Judgement<'_> {
         let policy = &self.plan.sandbox.policy;
         let mut names = vec![base_name(&exec.absolute), base_name(&exec.real), exec.own_name.clone()];
         names.retain(|name| !name.is_empty());

@@ -25,6 +25,7 @@ use super::keeper::Remote;
 use super::notification::{Answer, Notification};
 use super::plan::Plan;
 use super::protocol;
+use super::witness::loopback::Loopback;
 
 pub(super) const RESOLVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 53), 53);
 /// The sandbox's own address, and the start of the made-up ones. The range is set aside for benchmarks.
@@ -50,6 +51,7 @@ pub(super) struct Gateway {
     /// The calls for which the init has been asked for a socket, in the order of asking.
     waiting: VecDeque<(Notification, SocketAddr)>,
     connections: Connections,
+    loopback: Loopback,
 }
 
 impl Gateway {
@@ -61,6 +63,7 @@ impl Gateway {
             listeners: VecDeque::new(),
             waiting: VecDeque::new(),
             connections: Connections::default(),
+            loopback: Loopback::default(),
         }
     }
 
@@ -105,11 +108,16 @@ impl Gateway {
         let verdict = self.plan.sandbox.policy.connect(&endpoint);
         if verdict.decision() == Decision::Deny {
             // A loopback port that is not granted is the sandbox's own.
-            if address.ip().is_loopback() {
-                return notification.answer(Answer::Proceed);
+            let (is_private, referee) = (address.ip().is_loopback(), &self.plan.sandbox.referee);
+            if !is_private || (referee.is_heard() && self.loopback.is_withheld(address.port(), &notification))
+            {
+                let _ = referee.settle(&Request::Connect(endpoint.clone()), &verdict);
             }
-            let _ = self.plan.sandbox.referee.settle(&Request::Connect(endpoint.clone()), &verdict);
-            return notification.answer(Answer::Fail(Errno::ACCESS));
+            return notification.answer(if is_private {
+                Answer::Proceed
+            } else {
+                Answer::Fail(Errno::ACCESS)
+            });
         }
         if self.expect(address) {
             notification.answer(Answer::Proceed);

@@ -11,8 +11,10 @@ mod protect;
 mod system;
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::ops::Bound;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use bailiwick_policy::Policy;
@@ -79,10 +81,16 @@ pub(super) struct Layout {
     pub(super) entries: BTreeMap<PathBuf, Content>,
     /// What every view keeps unwritable.
     pub(super) protected: Vec<Protected>,
+    /// The folder with each repository's index, and its work tree.
+    pub(super) indexes: Vec<(PathBuf, PathBuf)>,
+    /// Files that nothing keeps from being made, and that are removed at the end.
+    pub(super) to_remove: Vec<PathBuf>,
     /// Granted host folders that do not exist yet, and that no view can make on demand.
     pub(super) to_create: Vec<PathBuf>,
     /// Links to make in the home: the name within it, and the target.
     pub(super) home_links: Vec<(PathBuf, PathBuf)>,
+    /// Whether a mount keeps any of the policy's grants from being written.
+    pub(super) has_read_only_grant: bool,
     shown: Option<(PathBuf, PathBuf)>,
 }
 
@@ -113,6 +121,11 @@ impl Layout {
         planner.add_grants()?;
         planner.add_grafts();
         planner.add_protection()?;
+        planner.layout.has_read_only_grant = planner
+            .layout
+            .entries
+            .values()
+            .any(|entry| matches!(entry, Content::Bind(bind) if !bind.is_writable));
         planner.add_system(network)?;
         planner.add_exposed();
         planner.move_grafts();
@@ -166,6 +179,12 @@ impl Layout {
     /// Where a host path is seen.
     pub(super) fn inside(&self, path: &Path) -> PathBuf {
         let moved = self.shown.as_ref().and_then(|(folder, inside)| rebase(path, folder, inside));
+        moved.unwrap_or_else(|| path.to_owned())
+    }
+
+    /// The host path that would be seen at `path`, were it granted.
+    pub(super) fn outside(&self, path: &Path) -> PathBuf {
+        let moved = self.shown.as_ref().and_then(|(folder, inside)| rebase(path, inside, folder));
         moved.unwrap_or_else(|| path.to_owned())
     }
 
@@ -297,6 +316,15 @@ impl Trail {
         }
         self.end = self.end.components().collect();
     }
+}
+
+/// Reads from a file that a command may have made huge, or a pipe.
+pub(super) fn read_start(path: &Path, most: u64) -> Option<Vec<u8>> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    let mut start = Vec::new();
+    file.metadata().ok().filter(fs::Metadata::is_file)?;
+    file.take(most).read_to_end(&mut start).ok()?;
+    Some(start)
 }
 
 /// The paths in a folder; none if it cannot be listed.

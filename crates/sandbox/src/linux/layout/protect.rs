@@ -2,22 +2,21 @@
 //! program outside this one: the policy's own files, and git's hooks and settings.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use bailiwick_policy::{Access, Coverage, Document, FsBlock, Grant, Layer, Policy, escape_path};
 pub(in crate::platform) use bailiwick_view::Protected;
+use bailiwick_view::TRUSTED_BY_GIT;
 
 use super::system::anchors;
-use super::{Bind, Content, Planner, Trail, children};
+use super::{Bind, Content, Planner, Trail, children, read_start};
 use crate::{Error, GapKind};
 
 /// How many names beneath a write grant are looked at, nearest first, to find repositories.
 const MOST_NAMES: usize = 512;
 
-/// What a git folder must keep, where no view can keep all its kin.
+/// With both of these granted, there is nothing left to protect in a git folder.
 const GIT_PROGRAMS: [&str; 2] = ["hooks", "config"];
 
 impl Planner<'_> {
@@ -33,12 +32,13 @@ impl Planner<'_> {
             if entry.symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
                 files.insert(entry.clone());
             }
-            if entry.is_dir() {
-                git_folders.insert(Trail::follow(&entry).end);
-            } else if let Some(shared) = shared_git_folder(&work_tree) {
+            let Some(GitFolders { own, shared }) = GitFolders::of(&work_tree) else { continue };
+            if !entry.is_dir() {
                 self.follow_work_tree(&work_tree, &shared)?;
-                git_folders.insert(shared);
             }
+            self.serve_index(&work_tree, &shared)?;
+            self.layout.indexes.push((own, work_tree));
+            git_folders.insert(shared);
         }
         for folder in git_folders {
             self.protect_git_folder(&folder);
@@ -85,13 +85,27 @@ impl Planner<'_> {
         if !may(Access::Read) || (self.policy.path(wanted, shared).is_allowed() && self.shows(shared)) {
             return Ok(());
         }
-        let Some(text) = shared.to_str().filter(|_| is_writable && self.means.fuse) else {
-            self.bind(shared, is_writable);
-            return Ok(());
-        };
-        let fs = FsBlock { write: Some(Grant::from_iter([escape_path(text)])), ..FsBlock::default() };
-        let layer = Layer::new("the linked git folder", Document { fs: Some(fs), ..Document::default() });
-        self.view(shared, &Policy::new(layer, &anchors(self.policy))?, true);
+        self.bind(shared, is_writable);
+        if is_writable { self.view_whole(shared, true) } else { Ok(()) }
+    }
+
+    /// Only through a view is git told that the files which it cannot read have not changed. One that can be
+    /// written gets its view for protection.
+    fn serve_index(&mut self, work_tree: &Path, git_folder: &Path) -> Result<(), Error> {
+        let is_bound = matches!(self.layout.cover(git_folder), Some((_, Content::Bind(bind))) if !bind.is_writable)
+            && self.policy.beneath(Access::Write, git_folder) == Coverage::Denied;
+        let hides_files = self.policy.beneath(Access::Read, work_tree) != Coverage::Allowed;
+        if is_bound && hides_files { self.view_whole(git_folder, false) } else { Ok(()) }
+    }
+
+    /// Puts a view that grants all of it on a git folder, if there can be one.
+    fn view_whole(&mut self, git_folder: &Path, is_writable: bool) -> Result<(), Error> {
+        let Some(text) = git_folder.to_str().filter(|_| self.means.fuse) else { return Ok(()) };
+        let mut fs = FsBlock::default();
+        *(if is_writable { &mut fs.write } else { &mut fs.read }) =
+            Some(Grant::from_iter([escape_path(text)]));
+        let layer = Layer::new("the git folder's grant", Document { fs: Some(fs), ..Document::default() });
+        self.view(git_folder, &Policy::new(layer, &anchors(self.policy))?, is_writable);
         Ok(())
     }
 
@@ -104,9 +118,7 @@ impl Planner<'_> {
     }
 
     fn protect_git_folder(&mut self, folder: &Path) {
-        let open: Vec<_> =
-            GIT_PROGRAMS.iter().map(|name| folder.join(name)).filter(|path| self.is_open(path)).collect();
-        if open.is_empty() {
+        if !GIT_PROGRAMS.iter().any(|name| self.is_open(&folder.join(name))) {
             return;
         }
         if self.means.fuse {
@@ -117,8 +129,19 @@ impl Planner<'_> {
             GapKind::ProtectedFiles,
             format!("the hooks and settings in {} could be changed", folder.display()),
         );
-        for path in open {
-            self.bind_read_only(&path);
+        let worktrees = children(&folder.join("worktrees"));
+        for own in worktrees.chain([folder.to_owned()]) {
+            for path in TRUSTED_BY_GIT.map(|name| own.join(name)) {
+                if self.is_open(&path) {
+                    self.bind_read_only(&path);
+                }
+            }
+        }
+        // A mount needs a file to cover. Git never makes this one here, and would take its settings from
+        // wherever it points.
+        let redirection = folder.join("commondir");
+        if self.is_open(&redirection) && redirection.symlink_metadata().is_err() {
+            self.layout.to_remove.push(redirection);
         }
     }
 
@@ -189,24 +212,34 @@ fn nearest_folders(top: &Path) -> Vec<PathBuf> {
     folders
 }
 
-/// The git folder that a `.git` file leads to: the main repository's for a linked worktree, its own for a
-/// submodule. An earlier command may have written that file, so the folder must point back at the work tree.
-fn shared_git_folder(work_tree: &Path) -> Option<PathBuf> {
-    let entry = work_tree.join(".git");
-    let own = work_tree.join(read_small(&entry)?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
-    let leads_to =
-        |text: &str, expected: &Path| own.join(text.trim()).canonicalize().is_ok_and(|path| path == expected);
-    if read_small(&own.join("gitdir")).is_some_and(|back| leads_to(&back, &entry)) {
-        let worktrees = own.parent().filter(|folder| folder.ends_with("worktrees"))?;
-        let shared = worktrees
-            .parent()
-            .filter(|folder| folder.join("HEAD").is_file() && folder.join("objects").is_dir());
-        return shared.map(Path::to_owned);
+/// Where git keeps a work tree's records. The two differ only for a linked worktree.
+struct GitFolders {
+    own: PathBuf,
+    shared: PathBuf,
+}
+
+impl GitFolders {
+    /// An earlier command may have written a `.git` file, so the folder that it names must point back.
+    fn of(work_tree: &Path) -> Option<Self> {
+        let entry = work_tree.join(".git");
+        let alone = |own: &Path| Self { own: own.to_owned(), shared: own.to_owned() };
+        if entry.is_dir() {
+            return Some(alone(&Trail::follow(&entry).end));
+        }
+        let own = work_tree.join(read_small(&entry)?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+        let leads_to = |text: &str, expected: &Path| {
+            own.join(text.trim()).canonicalize().is_ok_and(|path| path == expected)
+        };
+        if read_small(&own.join("gitdir")).is_some_and(|back| leads_to(&back, &entry)) {
+            let shared = own.parent().filter(|folder| folder.ends_with("worktrees"))?.parent()?.to_owned();
+            let is_repository = shared.join("HEAD").is_file() && shared.join("objects").is_dir();
+            return is_repository.then_some(Self { own, shared });
+        }
+        settings(&own.join("config"), "worktree")
+            .iter()
+            .any(|back| leads_to(back, work_tree))
+            .then(|| alone(&own))
     }
-    settings(&own.join("config"), "worktree")
-        .iter()
-        .any(|back| leads_to(back, work_tree))
-        .then(|| own.clone())
 }
 
 /// The values of a key in one of git's settings files, in any section.
@@ -219,11 +252,6 @@ fn settings(file: &Path, key: &str) -> Vec<String> {
         .collect()
 }
 
-/// Reads a file that an earlier command may have made huge, or a pipe.
 fn read_small(path: &Path) -> Option<String> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-    let mut text = String::new();
-    file.metadata().ok().filter(fs::Metadata::is_file)?;
-    file.take(1 << 20).read_to_string(&mut text).ok()?;
-    Some(text)
+    String::from_utf8(read_start(path, 1 << 20)?).ok()
 }

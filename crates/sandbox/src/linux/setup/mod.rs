@@ -10,16 +10,16 @@ mod seccomp;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use libc::{AT_FDCWD, O_CLOEXEC};
 use rustix::process::{getegid, geteuid};
 
 use super::gate;
 use super::plan::{Network, Plan};
+use super::program::{self, SHELL};
 use super::protocol::{CHILDREN, CONTROL, Section};
-use super::script::{Label, Script, Slot, call};
+use super::script::{Argument, Label, Script, Slot, call};
 use crate::{Command, Mechanism};
 
 const SIGNAL_SET_SIZE: usize = 8;
@@ -50,6 +50,13 @@ pub(super) fn trial(with_view: bool) -> Script {
 fn write(script: &mut Script, plan: &Plan, command: &Command, descriptors: &BTreeMap<u8, OwnedFd>) {
     detach_keeper(script, descriptors);
     plan.limits.write(script);
+    for file in &plan.layout.to_remove {
+        script.doing(Section::Cleanup, format!("remove {}", file.display()));
+        script.optional_if(true, |script| {
+            script.locate(file.parent().unwrap_or(file), Slot::FILE);
+            call!(script, SYS_unlinkat(Slot::FILE, file.file_name().unwrap_or_default(), 0));
+        });
+    }
     if let Some(scratch) = &plan.scratch {
         make_scratch(script, scratch);
     }
@@ -182,18 +189,16 @@ fn exec(script: &mut Script, plan: &Plan, command: &Command, descriptors: &BTree
 
     let assign = |(name, value): (&OsString, &OsString)| [name.as_os_str(), value].join("=".as_ref());
     let environment = script.strings(plan.variables.0.iter().map(assign));
-    let program = Path::new(&command.program);
-    let candidates: Vec<PathBuf> = match program.as_os_str().as_bytes() {
-        [] => vec![PathBuf::new()],
-        [b'/', ..] => vec![plan.layout.inside(program)],
-        name if name.contains(&b'/') => vec![program.to_owned()],
-        _ => plan.variables.path().iter().map(|folder| folder.join(program)).collect(),
-    };
-    let arguments = script.strings([&command.program].into_iter().chain(&command.arguments));
+    let words: Vec<u64> = command.arguments.iter().map(|word| word.word(script)).chain([0]).collect();
+    let arguments = [&[command.program.word(script)], &words[..]].concat().as_slice().word(script);
     script.begin(Section::Command, Label::Exec);
     // So that even an empty `PATH` ends in "not found".
     call!(script, SYS_faccessat(AT_FDCWD, "", 0)).may_fail();
-    for candidate in candidates {
+    for candidate in program::candidates(plan, &command.program) {
         call!(script, SYS_execve(candidate, arguments, environment)).may_fail();
+        let for_shell = [&[SHELL.word(script), candidate.word(script)], &words[..]].concat();
+        call!(script, SYS_execve(SHELL, for_shell.as_slice(), environment))
+            .only_after(libc::ENOEXEC)
+            .may_fail();
     }
 }

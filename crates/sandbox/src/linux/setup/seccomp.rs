@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
 
 use super::landlock::HOLDS_SOCKETS;
-use crate::platform::metadata;
+use crate::Watch;
 use crate::platform::plan::{Network, Plan};
 use crate::platform::protocol::Section;
 use crate::platform::script::{Argument, Handover, Script, Slot, call};
+use crate::platform::{metadata, witness};
 
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 /// The x32 calling convention numbers its calls from here.
@@ -105,6 +106,7 @@ fn rules(plan: &Plan) -> BTreeMap<i64, Code> {
     }
     rules.insert(libc::SYS_ioctl, one_of(1, &controls, FORBID, ALLOW));
     add_network(&mut rules, plan);
+    add_witness(&mut rules, plan);
     if !plan.means.namespaces {
         add_stand_ins_for_namespaces(&mut rules);
     }
@@ -130,6 +132,24 @@ fn add_network(rules: &mut BTreeMap<i64, Code>, plan: &Plan) {
     }
     if plan.network == Network::Gateway {
         always(rules, &[libc::SYS_connect], NOTIFY);
+    }
+}
+
+fn add_witness(rules: &mut BTreeMap<i64, Code>, plan: &Plan) {
+    let notified = |(call, _): &(i64, _)| (*call, vec![give(NOTIFY)]);
+    if plan.watch >= Watch::Writes {
+        let writes = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC).cast_unsigned();
+        let reads = if plan.watch >= Watch::Everything { NOTIFY } else { ALLOW };
+        for &(call, flags) in witness::OPENS {
+            rules.insert(call, cases(&[(&[Test::HasAny(flags as u32, writes)], NOTIFY)], reads));
+        }
+        rules.extend(witness::CHANGES.iter().map(notified));
+    }
+    if plan.watch >= Watch::Everything {
+        rules.extend(witness::LOOKS.iter().map(notified));
+    }
+    if plan.limits.counts_processes() && plan.sandbox.referee.is_heard() {
+        rules.insert(libc::SYS_exit_group, one_of(0, &[0], ALLOW, NOTIFY));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Follows a path as a stopped process would, to learn which program it means.
+//! Follows a path as a stopped process would, to learn which file it means.
 //!
 //! Paths are followed through the layout to the host's own files. Going in through `/proc/PID/root` could lead
 //! into a view, and a host that waits on its own view cannot even be killed.
@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use crate::platform::layout::{Content, MOST_LINKS};
@@ -19,7 +20,11 @@ use crate::platform::plan::Plan;
 /// Where the host can look at a part of the sandbox's file system.
 #[derive(Debug)]
 enum Place {
-    Host(PathBuf),
+    /// It `is_open` if the mounts refuse nothing there.
+    Host {
+        source: PathBuf,
+        is_open: bool,
+    },
     /// Only through the process's root: a private file system.
     Private,
     /// In the process's own folder of `/proc`.
@@ -38,11 +43,13 @@ impl Places {
         let place = |content: &Content| match content {
             Content::Link(target) => Place::Link(target.clone()),
             Content::Scratch | Content::Processes => Place::Private,
-            other => other.source().map_or(Place::Bare, |source| Place::Host(source.to_owned())),
+            Content::Bind(bind) => Place::Host { source: bind.source.clone(), is_open: bind.is_writable },
+            Content::View(view) => Place::Host { source: view.source.clone(), is_open: true },
+            _ => Place::Bare,
         };
         let mut places: HashMap<OsString, _> = match plan.means.namespaces {
             true => plan.layout.entries.iter().map(|(path, content)| (path.into(), place(content))).collect(),
-            false => [(OsString::new(), Place::Host("/".into()))].into(),
+            false => [(OsString::new(), Place::Host { source: "/".into(), is_open: false })].into(),
         };
         places.extend(["/proc/self", "/proc/thread-self"].map(|path| (path.into(), Place::OwnProcess)));
         Self(places)
@@ -71,6 +78,7 @@ enum Seen {
 }
 
 /// A path being followed.
+#[derive(Default)]
 struct Walk {
     at: PathBuf,
     links: usize,
@@ -81,12 +89,45 @@ struct Walk {
 impl Finder<'_> {
     /// The real path of the program at the absolute `path`.
     pub(super) fn program_at(&self, path: &Path) -> Result<PathBuf, Errno> {
-        let mut walk = Walk { at: PathBuf::with_capacity(64), links: 0, through_proc: false };
+        let mut walk = Walk::default();
         match self.follow(&mut walk, path) {
             Ok(()) => Ok(walk.at),
             Err(Errno::NOENT) if walk.through_proc => Ok(walk.at),
             Err(errno) => Err(errno),
         }
+    }
+
+    /// The absolute `path` with its links followed, as far as it exists.
+    pub(super) fn resolve(&self, path: &Path, follows_link: bool) -> PathBuf {
+        let mut walk = Walk::default();
+        let last = path.file_name().filter(|_| !follows_link);
+        let _ = self.follow(&mut walk, last.and(path.parent()).unwrap_or(path));
+        walk.at.extend(last);
+        walk.at
+    }
+
+    /// Whether an absolute path lies in a writable bind or a view and has no link on it, which one call can tell.
+    pub(super) fn is_plainly_open(&self, path: &Path) -> bool {
+        let (Place::Host { source, is_open: true }, rest) = self.places.of(path) else { return false };
+        let open = |path| {
+            rustix::fs::openat2(
+                CWD,
+                path,
+                OFlags::PATH | OFlags::CLOEXEC,
+                Mode::empty(),
+                ResolveFlags::NO_SYMLINKS,
+            )
+        };
+        rest.as_os_str()
+            .as_bytes()
+            .split(|&byte| byte == b'/')
+            .all(|name| !matches!(name, b"" | b"." | b".."))
+            && open(source.join(rest)).err() != Some(Errno::LOOP)
+    }
+
+    /// Whether there is anything at a resolved path.
+    pub(super) fn exists(&self, path: &Path) -> bool {
+        !matches!(self.look(path), Seen::Other(Errno::NOENT))
     }
 
     /// Succeeds if the walk ends at a program.
@@ -114,16 +155,25 @@ impl Finder<'_> {
         outcome
     }
 
-    /// What is at `path`, whose folders are no links.
-    fn look(&self, path: &Path) -> Seen {
+    /// Where the host can look at a resolved path.
+    pub(super) fn on_host(&self, path: &Path) -> Option<PathBuf> {
         let (place, rest) = self.places.of(path);
-        let on_host = match place {
-            Place::Link(target) => return Seen::Link(target.clone()),
-            Place::Bare => return Seen::Other(Errno::NOENT),
-            Place::Host(source) if rest.as_os_str().is_empty() => source.clone(),
-            Place::Host(source) => source.join(rest),
+        Some(match place {
+            Place::Link(_) | Place::Bare => return None,
+            Place::Host { source, .. } if rest.as_os_str().is_empty() => source.clone(),
+            Place::Host { source, .. } => source.join(rest),
             Place::OwnProcess => self.notification.in_proc(rest),
             Place::Private => self.notification.in_proc("root").join(path.strip_prefix("/").unwrap_or(path)),
+        })
+    }
+
+    /// What is at `path`, whose folders are no links.
+    fn look(&self, path: &Path) -> Seen {
+        let Some(on_host) = self.on_host(path) else {
+            return match self.places.of(path) {
+                (Place::Link(target), _) => Seen::Link(target.clone()),
+                _ => Seen::Other(Errno::NOENT),
+            };
         };
         let seen = fs::symlink_metadata(&on_host).and_then(|found| match found {
             _ if found.is_symlink() => fs::read_link(&on_host).map(Seen::Link),
