@@ -1,5 +1,6 @@
 //! The `bailiwick` command: arguments and printing over the libraries.
 
+mod completions;
 mod confine;
 mod context;
 mod image;
@@ -10,7 +11,7 @@ mod workspace;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::context::{Context, Failure, GlobalOptions, Outcome};
 
@@ -40,6 +41,11 @@ enum Command {
     /// Ask a policy for verdicts
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Print the script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 fn run(command: Command, context: &Context) -> Outcome {
@@ -50,6 +56,7 @@ fn run(command: Command, context: &Context) -> Outcome {
         Command::Tools(command) => tools::run(command, context),
         Command::Secret(command) => secret::run(command, context),
         Command::Policy(command) => policy::run(command, context),
+        Command::Completions { shell } => completions::run(shell, Arguments::command()),
     }
 }
 
