@@ -79,7 +79,8 @@ impl Site {
         let workspace = open_project(surroundings)?.pinned()?;
         let root = workspace.root().canonicalize_utf8()?;
         let anchors = |root: &Utf8Path| surroundings.home.iter().fold(Anchors::new(root), Anchors::with_home);
-        let Config { policy, escalation, settings } = config::evaluate(&root, &options, equip)?;
+        let Config { policy, escalation, settings } =
+            config::evaluate(&workspace.source().canonicalize_utf8()?, &options, equip)?;
         let EnvConfig { needs, passthrough } = settings.env.clone();
         // As variables, they pass in only where every ceiling and narrowing lets them.
         let secrets = workspace.secrets(&options.variables)?;
@@ -106,7 +107,8 @@ impl Site {
             &mut base.document.env.get_or_insert_default().allow,
             passthrough.iter().chain(&needs).cloned(),
         );
-        if let Some(knowledge) = shared_knowledge(&workspace).filter(|_| settings.workspace) {
+        if let Some(knowledge) = shared_knowledge(&ladder).filter(|_| settings.workspace) {
+            let knowledge = apart.iter().fold(knowledge, |real, apart| apart.as_seen(&real));
             grant(&mut base.document.fs.get_or_insert_default().read, [escape_path(knowledge.as_str())]);
         }
 
@@ -119,11 +121,10 @@ impl Site {
             policy = policy.narrow_at(layer, &anchors(&own))?;
         }
         Ok(Self {
-            sandbox: files
-                .into_iter()
-                .chain(settings.sources.clone())
-                .chain(inheritance.files())
-                .fold(Sandbox::new(policy), Sandbox::protect),
+            sandbox: files.into_iter().chain(settings.sources.clone()).chain(inheritance.files()).fold(
+                confine::with_source(Sandbox::new(policy), apart.as_ref(), ladder.tiers()),
+                Sandbox::protect,
+            ),
             workspace,
             agent: None,
             config: settings,
