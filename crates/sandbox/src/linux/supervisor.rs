@@ -245,8 +245,8 @@ impl Supervisor {
         let Some((inside, view)) = layout.views().nth(index) else { return Ok(()) };
         let seen = self.plan.sandbox.as_seen(&view.source);
         let mut builder = View::builder(&view.source, &seen, view.policy.clone())
-            .approvals(referee.approvals)
-            .on_refusal(move |refusal| (referee.on_refusal)(&refusal));
+            .approvals(referee.approvals.clone())
+            .on_refusal(move |refusal| referee.report(&refusal));
         for protected in &layout.protected {
             builder = builder.protect(protected.clone());
         }
