@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bailiwick_manifest::{Defaults, Diagnostic, Located, Network, Setting, WrittenPolicy};
 use bailiwick_policy::{Block, Document, Layer};
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
 use crate::deployed::{SourceReach, urls_of};
@@ -97,6 +97,20 @@ impl Inheritance {
             .map(|(_, defaults)| &**defaults)
     }
 
+    /// Each AGENTS.md whose budget holds here, farthest first, with its tier and that tier's folder. That of a
+    /// workspace or an account further up the path has no tier.
+    pub fn owners(&self) -> impl Iterator<Item = (Option<Tier>, Option<&Utf8Path>, &Defaults)> {
+        self.documents.iter().filter(|(file, _)| !matches!(file.place.role, Role::Module(_))).map(
+            |(file, defaults)| {
+                (
+                    (file.place.role == Role::Whole).then(|| file.tier()),
+                    file.place.source.folder(),
+                    &**defaults,
+                )
+            },
+        )
+    }
+
     /// The nearest value of a key, as in `inheritance.nearest(|defaults| defaults.notify.as_ref())`.
     pub fn nearest<'a, T>(&'a self, key: impl Fn(&'a Defaults) -> Option<T>) -> Option<T> {
         self.defaults().rev().find_map(key)
@@ -158,7 +172,8 @@ pub(crate) fn only_hosts(network: &Network, tool_hosts: &[String]) -> Document {
     Document { network: Some(Block { allow, ..Block::default() }), ..Document::default() }
 }
 
-pub(crate) fn refuse_unenforced(key: &Located<String>) -> Diagnostic {
+/// The error for a key, among those that a frontmatter lists as unenforced, in a file that is about to run.
+pub fn refuse_unenforced(key: &Located<String>) -> Diagnostic {
     let message = format!("Bailiwick does not enforce `{}`, and will not run without it", key.value);
     key.origin.error("unenforced", message, "remove it, or say the same in a policy")
 }

@@ -53,7 +53,7 @@ pub use bailiwick_manifest::{EnvVar, Inputs, Pin, Reference};
 pub use bound::{Ancestor, Bound, Bundle, BundlePart, Content, Deliverable, Repo, Seed};
 pub use compose::Composition;
 pub use error::Error;
-pub use inherit::{Ceiling, Inheritance, Prose};
+pub use inherit::{Ceiling, Inheritance, Prose, refuse_unenforced};
 pub use kind::{Definition, Kind};
 pub use ladder::{Resolution, Resource, Snapshot};
 pub use resolver::Resolver;

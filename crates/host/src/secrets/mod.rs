@@ -39,7 +39,7 @@ pub use self::store::{FILE, LONGEST_VALUE, Store};
 use crate::workspace::Workspace;
 
 /// Lists the host variables that may stand in for a secret.
-const ALLOWED: &str = "BAILIWICK_ALLOW_ENV";
+pub const ALLOWED: &str = "BAILIWICK_ALLOW_ENV";
 
 /// A host's environment, such as `std::env::vars_os().collect()`.
 pub type Variables = BTreeMap<OsString, OsString>;

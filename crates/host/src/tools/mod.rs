@@ -119,6 +119,8 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Hears every event.
     pub on_event: Option<Listener>,
+    /// For an agent that does one step of a run.
+    pub adjustments: workspace::Adjustments,
     /// What tools can ask of the host, by name.
     pub methods: BTreeMap<String, Method>,
 }

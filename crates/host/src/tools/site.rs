@@ -55,14 +55,15 @@ impl Site {
     }
 
     fn of_agent(workspace: Workspace, name: &str, options: Options) -> Result<Self, Error> {
-        let (view, secrets) = (workspace.agent_view(name)?, workspace.secrets(&options.variables)?);
+        let view = workspace.adjusted_view(name, &options.adjustments)?;
+        let secrets = workspace.secrets(&options.variables)?;
         let values = secrets.values_of(&view.secrets)?;
         Ok(Self {
             sandbox: confine::as_agent(&view, &options.narrowings, |name| values.get(name).cloned())?,
             workspace,
             agent: Some(name.to_owned()),
             config: ProjectConfig::default(),
-            folder: view.start,
+            folder: view.folder,
             options,
             escalation: None,
             secret_names: view.secrets,

@@ -28,7 +28,7 @@ pub use self::check::Checked;
 pub use self::explain::{Explanation, Listing};
 pub use self::scaffold::{Scaffolded, init};
 pub use self::uses::{Override, User, Uses};
-pub use self::view::AgentView;
+pub use self::view::{Adjustments, AgentView};
 
 /// Why a workspace could not be opened or used.
 #[derive(Debug, thiserror::Error)]

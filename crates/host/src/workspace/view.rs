@@ -1,5 +1,8 @@
 //! What a sandbox needs to run a command as one of a workspace's agents.
 
+use std::collections::BTreeMap;
+
+use bailiwick_manifest::Group;
 use bailiwick_policy::Policy;
 use bailiwick_resolve::deployed::Apart;
 use bailiwick_resolve::{Agent, Tier, Tiers};
@@ -15,7 +18,9 @@ pub struct AgentView {
     pub policy: Policy,
     /// The workspace's real folder.
     pub root: Utf8PathBuf,
-    /// The agent's own folder, where it starts.
+    /// The agent's own folder.
+    pub folder: Utf8PathBuf,
+    /// Where it starts: its own folder, unless its outputs are [moved](Adjustments::outputs).
     pub start: Utf8PathBuf,
     /// Names in `start` that exist only inside, and what each leads to: `workspace`, `account`, and the files of an
     /// agent from another tier. A link grants nothing.
@@ -30,7 +35,39 @@ pub struct AgentView {
     pub tiers: Tiers,
 }
 
+/// How an agent's usual view is changed for one step of a run.
+#[derive(Debug, Clone, Default)]
+pub struct Adjustments {
+    /// A folder directly in the agent's `outputs/`, which it then sees under that name. The agent starts in an empty
+    /// folder beside its own, with links to all else that its own holds. No other agent is affected.
+    pub outputs: Option<Utf8PathBuf>,
+    /// Lets it run any command, as the `code` group would. Its own restrictions and the ceilings still hold.
+    pub any_command: bool,
+}
+
 impl AgentView {
+    fn move_outputs(&mut self, outputs: &Utf8Path) -> Result<(), Error> {
+        let (own, usual) = (&self.folder, self.folder.join("outputs"));
+        let names = own.file_name().zip(outputs.file_name());
+        let Some((agent, name)) = names.filter(|_| outputs.parent() == Some(&usual)) else { return Ok(()) };
+        if !self.policy.write(outputs).is_allowed() {
+            return Ok(());
+        }
+        self.start = self.root.join(format!("agents/.{agent}{name}"));
+        for folder in [&self.start, outputs] {
+            std::fs::create_dir_all(folder).map_err(Error::of("make the folder", folder))?;
+        }
+        let of_source = self.apart.iter().flat_map(Apart::names).map(|name| self.root.join(name));
+        let held = entries(own)?.into_iter().chain(of_source.filter(|path| path.parent() == Some(own)));
+        let links = held
+            .map(|path| (path.clone(), path))
+            .chain(self.links.drain(..))
+            .chain([(usual, outputs.to_owned())]);
+        let moved = links.filter_map(|(name, target)| Some((self.start.join(name.file_name()?), target)));
+        self.links = moved.collect::<BTreeMap<_, _>>().into_iter().collect();
+        Ok(())
+    }
+
     /// Where the host finds what the agent sees at `path`, which is absolute and has no `..`.
     pub fn locate(&self, path: &Utf8Path) -> Utf8PathBuf {
         self.apart.as_ref().map_or_else(|| path.to_owned(), |apart| apart.locate(path))
@@ -43,7 +80,13 @@ impl Workspace {
     /// # Errors
     /// If the agent, something that it names, or a ceiling is missing or broken.
     pub fn agent_view(&self, name: &str) -> Result<AgentView, Error> {
-        let agent = self.agent(name)?;
+        self.adjusted_view(name, &Adjustments::default())
+    }
+
+    /// As [`agent_view`](Self::agent_view), for one step of a run.
+    pub fn adjusted_view(&self, name: &str, adjustments: &Adjustments) -> Result<AgentView, Error> {
+        let mut agent = self.agent(name)?;
+        agent.groups.extend(adjustments.any_command.then_some(Group::Code));
         let policy = agent.policy(self.surroundings.home.as_deref())?;
         let (root, start) = (agent.root()?, agent.folder()?);
         for folder in
@@ -64,16 +107,19 @@ impl Workspace {
         let is_free = |name: &Utf8Path| {
             name.symlink_metadata().is_err() && apart.as_ref().is_none_or(|apart| apart.locate(name) == name)
         };
-        Ok(AgentView {
+        let mut view = AgentView {
             links: links.into_iter().filter(|(name, _)| is_free(name)).collect(),
             policy_files: agent.inheritance.files().into_iter().chain(agent.resource.path()).collect(),
             secrets: agent.definition.secrets.iter().map(|name| name.value.clone()).collect(),
             policy,
             root,
+            folder: start.clone(),
             start,
             apart,
             tiers,
-        })
+        };
+        adjustments.outputs.iter().try_for_each(|outputs| view.move_outputs(outputs))?;
+        Ok(view)
     }
 }
 

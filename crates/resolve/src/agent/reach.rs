@@ -12,8 +12,10 @@ use crate::tiers::account_of;
 use crate::{Error, Kind, Tier};
 
 const SECRETS: &str = "secrets.json";
+/// It holds the answers to gates and what budgets have spent, which an agent must not be able to write.
+const RUNS: &str = "runs";
 /// What is never shared with an agent, even in the library.
-const PRIVATE: [&str; 5] = ["agents", "runs", "workspaces", Deployment::STORES, SECRETS];
+const PRIVATE: [&str; 5] = ["agents", RUNS, "workspaces", Deployment::STORES, SECRETS];
 
 impl Agent {
     /// The folder that it starts in: the workspace's `agents/<name>/`, even for an agent from another tier.
@@ -97,10 +99,10 @@ impl<'a> Reach<'a> {
     }
 
     /// What no grant of an agent's own opens, as layers: the account's other workspaces, whenever they are made;
-    /// then the stored secrets and revisions. One list would let the first's exception reopen the second.
+    /// then the stored secrets, runs and revisions. One list would let the first's exception reopen the second.
     pub(super) fn out_of_bounds(&self) -> [FsBlock; 2] {
         let [mut others, mut stored] = [FsBlock::default(), FsBlock::default()];
-        let mut closed = BTreeSet::from([self.root.join(SECRETS)]);
+        let mut closed = BTreeSet::from([SECRETS, RUNS].map(|name| self.root.join(name)));
         for account in &self.accounts {
             let holder = real_path(&account.join("workspaces"));
             let listed =
@@ -114,11 +116,12 @@ impl<'a> Reach<'a> {
                 }
             }
             others.deny.any.0.push(format!("{}/*", self.rule(&self.as_seen(&holder))));
-            closed.extend([account.join(SECRETS), account.join(Deployment::STORES)]);
+            closed.extend([SECRETS, RUNS, Deployment::STORES].map(|name| account.join(name)));
         }
         if let Some(apart) = &self.apart {
             closed.insert(self.root.join(Deployment::LINK));
-            closed.extend(self.agent.ladder.tiers().home().map(|home| real_path(home).join(SECRETS)));
+            let home = self.agent.ladder.tiers().home().map(real_path);
+            closed.extend(home.iter().flat_map(|home| [home.join(SECRETS), home.join(RUNS)]));
             stored.deny.write.0.extend(apart.names().iter().map(|name| self.rule(&self.root.join(name))));
         }
         stored.deny.any.0.extend(closed.iter().map(|path| self.rule(&self.as_seen(path))));

@@ -208,6 +208,8 @@ fn an_agents_own_policy_opens_no_sibling_and_no_secrets() {
     let closed = [
         "workspaces/other/storage/s",
         "workspaces/other/secrets.json",
+        "@/runs/1/journal.jsonl",
+        "runs/.spend/today.jsonl",
         "../far/s",
         "@/secrets.json",
         "secrets.json",
