@@ -98,6 +98,10 @@ impl Failure {
         Self { status, ..self }
     }
 
+    pub(crate) fn into_message(self) -> String {
+        self.message
+    }
+
     pub(crate) fn report(self, json: bool) -> ExitCode {
         note(format_args!("error: {}", self.message));
         if json {

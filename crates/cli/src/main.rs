@@ -5,6 +5,7 @@ mod confine;
 mod context;
 mod image;
 mod policy;
+mod runtime;
 mod secret;
 mod tools;
 mod workspace;
@@ -35,6 +36,8 @@ enum Command {
     Confine(confine::Command),
     #[command(flatten)]
     Tools(tools::Command),
+    #[command(flatten)]
+    Runtime(runtime::Command),
     /// Store, list and remove secrets
     #[command(subcommand)]
     Secret(secret::Command),
@@ -54,6 +57,7 @@ fn run(command: Command, context: &Context) -> Outcome {
         Command::Image(command) => image::run(command, context),
         Command::Confine(command) => confine::run(command, context),
         Command::Tools(command) => tools::run(command, context),
+        Command::Runtime(command) => runtime::run(command, context),
         Command::Secret(command) => secret::run(command, context),
         Command::Policy(command) => policy::run(command, context),
         Command::Completions { shell } => completions::run(shell, Arguments::command()),
@@ -61,7 +65,8 @@ fn run(command: Command, context: &Context) -> Outcome {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, options } = Arguments::parse();
+    let words = runtime::separate_script_words(Arguments::command, std::env::args_os().collect());
+    let Arguments { command, options } = Arguments::parse_from(words);
     let json = options.json;
     let status = if let Command::Policy(command) = &command { command.failure_status() } else { None };
     Context::new(options)

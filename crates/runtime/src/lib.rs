@@ -25,7 +25,9 @@
 pub mod agent;
 mod cancel;
 pub mod engine;
+pub mod project;
 mod reactor;
+pub mod serve;
 mod text;
 pub mod thread;
 

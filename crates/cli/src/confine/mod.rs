@@ -3,7 +3,7 @@
 pub(crate) mod console;
 mod doctor;
 mod options;
-mod refusals;
+pub(crate) mod refusals;
 mod run;
 
 use std::ffi::OsString;

@@ -13,7 +13,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::context::{Context, Failure, note};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 #[command(group = clap::ArgGroup::new("source").required(true).multiple(true))]
 pub(crate) struct Options {
     /// The policy, as YAML or JSON. With --image, the base where the manifest has none, else a narrowing

@@ -60,7 +60,7 @@ impl Refusals {
 }
 
 /// Text from the command, with whatever could steer a terminal or reorder a line spelt out.
-pub(super) fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let spell = |letter: char| {
         if "\\'\"".contains(letter) { letter.to_string() } else { letter.escape_debug().to_string() }
     };

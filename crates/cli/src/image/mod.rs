@@ -178,7 +178,7 @@ fn home() -> Option<Utf8PathBuf> {
     Utf8PathBuf::try_from(std::env::home_dir()?).ok()
 }
 
-fn cache_folder(context: &Context) -> Result<Utf8PathBuf, Failure> {
+pub(crate) fn cache_folder(context: &Context) -> Result<Utf8PathBuf, Failure> {
     let chosen = std::env::var("BAILIWICK_CACHE").ok().filter(|folder| !folder.is_empty());
     let usual = || {
         Some(folder_variable("XDG_CACHE_HOME").or_else(|| Some(home()?.join(".cache")))?.join("bailiwick"))

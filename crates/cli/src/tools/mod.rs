@@ -8,16 +8,17 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use bailiwick_host::tools::{ErrorKind, Event, Severity, Tools};
+use bailiwick_runtime::project::{self, Prepared};
 use serde_json::json;
 
-use self::options::Options;
+pub(crate) use self::options::Options;
 use crate::context::{Context, Failure, Outcome, note};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     /// List the tools that the policy offers
     Tools(Options),
-    /// Write the tools' TypeScript declarations to .agent/tool-globals.d.ts
+    /// Write TypeScript declarations to .agent/, and install Vue if the prompts need it
     Prepare(Options),
     /// Call a tool, and print its result as JSON
     Call {
@@ -61,10 +62,12 @@ fn list(tools: &Tools, context: &Context) -> Outcome {
 
 fn prepare(tools: &Tools, context: &Context) -> Outcome {
     let (file, count) = (tools.prepare()?, tools.capsule().tools().len());
-    context.print(
-        &json!({ "file": file, "tools": count }),
-        format_args!("declared {count} tools in {file}\n"),
-    )?;
+    let cache = crate::image::cache_folder(context).ok();
+    let Prepared { types, vue, .. } =
+        project::prepare(tools, cache.as_deref(), &std::env::vars_os().collect())?;
+    let mut text = format!("declared {count} tools in {file}\n");
+    text.extend(vue.iter().map(|vue| format!("prompts use the Vue in {vue}\n")));
+    context.print(&json!({ "file": file, "tools": count, "types": types, "vue": vue }), text)?;
     Ok(report(tools))
 }
 
@@ -105,12 +108,21 @@ fn report(tools: &Tools) -> ExitCode {
 }
 
 /// Standard output is for results, so what tools print goes to standard error, as do the rules behind refusals.
-fn show_event(event: &Event) {
+pub(crate) fn show_event(event: &Event) {
     let text = match event {
         Event::Output { text, .. } => text,
         Event::Refused { refusal, .. } => &format!("bailiwick: {refusal}\n"),
         _ => return,
     };
+    show(text);
+}
+
+/// A line that may quote what a tool said.
+pub(crate) fn show_notice(line: &str) {
+    show(&format!("{line}\n"));
+}
+
+fn show(text: &str) {
     // A tool must not be able to redraw the terminal that a person is asked on.
     let _ = io::stderr().write_all(
         text.replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "").as_bytes(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bailiwick_host::tools::{self, Event, Holder, Runtime, Tools};
+use bailiwick_host::workspace::Surroundings;
 use bailiwick_policy::Approvals;
 
 use crate::confine;
@@ -21,7 +22,7 @@ use crate::context::{Context, Failure};
 )]
 pub(crate) struct Options {
     #[command(flatten)]
-    confinement: confine::Options,
+    pub(crate) confinement: confine::Options,
     /// What runs TypeScript tools [default: bun if it is installed, else node]
     #[arg(long, value_parser = ["bun", "node"])]
     runtime: Option<String>,
@@ -41,13 +42,14 @@ impl Options {
         self.open_with(context, on_event, Approvals::none())
     }
 
-    fn open_with(
+    /// Where the tools are, and what this process brings to them.
+    pub(crate) fn read(
         &self,
         context: &Context,
         on_event: fn(&Event),
         approvals: Approvals,
-    ) -> Result<Tools, Failure> {
-        let confine::Options { policy, image, agent, narrow, root, .. } = &self.confinement;
+    ) -> Result<(Surroundings, tools::Options), Failure> {
+        let confine::Options { image, narrow, root, .. } = &self.confinement;
         if image.is_some() {
             return Err(Failure::usage("an image has no tools; give --agent or --policy"));
         }
@@ -55,7 +57,7 @@ impl Options {
         if let Some(root) = root {
             surroundings.start = context.path(root);
         }
-        let policy = policy.as_ref().map(|file| context.path(file));
+
         let options = tools::Options {
             variables: std::env::vars_os().collect(),
             narrowings: narrow.iter().map(|file| context.path(file)).collect(),
@@ -65,6 +67,18 @@ impl Options {
             on_event: Some(Arc::new(on_event)),
             ..tools::Options::default()
         };
+        Ok((surroundings, options))
+    }
+
+    fn open_with(
+        &self,
+        context: &Context,
+        on_event: fn(&Event),
+        approvals: Approvals,
+    ) -> Result<Tools, Failure> {
+        let (surroundings, options) = self.read(context, on_event, approvals)?;
+        let confine::Options { policy, agent, .. } = &self.confinement;
+        let policy = policy.as_ref().map(|file| context.path(file));
         let (holder, failed) =
             (agent.clone().map_or(Holder::Project { policy }, Holder::Agent), Cell::new(None));
         let equip = |sandbox| {

@@ -1,0 +1,80 @@
+//! What this process brings to an agent: its environment, its terminal and its choice of model.
+
+use std::sync::Arc;
+
+use bailiwick_policy::Approvals;
+use bailiwick_runtime::Cancel;
+use bailiwick_runtime::engine::Choice;
+use bailiwick_runtime::project::{Project, Settings};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::confine::console::prompt::approvals;
+use crate::context::{Context, Failure, note};
+use crate::tools;
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("agent", |agent| agent.hide(true)))]
+pub(crate) struct Host {
+    #[command(flatten)]
+    tools: tools::Options,
+    /// Use the model server at this URL, or of this name, whatever the agent's files say [default: $BAILIWICK_BASE_URL]
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// Use this model, whatever the agent's files say [default: $BAILIWICK_MODEL]
+    #[arg(long, value_name = "ID")]
+    model: Option<String>,
+}
+
+impl Host {
+    /// Escalations are asked at the terminal, if there is one.
+    pub(crate) fn open(&self, context: &Context) -> Result<Project, Failure> {
+        Ok(Project::open(self.settings(context, approvals(None))?)?)
+    }
+
+    pub(crate) fn settings(&self, context: &Context, approvals: Approvals) -> Result<Settings, Failure> {
+        let confinement = self.tools.confinement.clone();
+        if confinement.agent.is_some() {
+            return Err(Failure::usage(
+                "--agent is not for this command; to run an agent, give its name to `run`",
+            ));
+        }
+        let (surroundings, options) = self.tools.read(context, tools::show_event, approvals)?;
+        let mut settings = Settings::new(surroundings);
+        settings.tools = options;
+        settings.policy = confinement.policy.as_ref().map(|file| context.path(file));
+        settings.cache = crate::image::cache_folder(context).ok();
+        settings.on_notice = Arc::new(tools::show_notice);
+        settings.engine = Choice::from_variables(|name| match name {
+            "BAILIWICK_BASE_URL" if self.base_url.is_some() => self.base_url.clone(),
+            "BAILIWICK_MODEL" if self.model.is_some() => self.model.clone(),
+            _ => std::env::var(name).ok(),
+        })?;
+        // It names the service whose key must stay out of every capsule.
+        settings
+            .tools
+            .variables
+            .extend(self.base_url.iter().map(|url| ("BAILIWICK_BASE_URL".into(), url.into())));
+        let context = context.clone();
+        settings.equip = Arc::new(move |sandbox| {
+            Ok(confinement.equip(sandbox, &context).map_err(Failure::into_message)?)
+        });
+        Ok(settings)
+    }
+}
+
+/// A signal that is given at the first Ctrl-C or `kill`. A second ends the process at once.
+pub(crate) fn interruption() -> Result<Cancel, Failure> {
+    let (mut signals, cancel) = (Signals::new([SIGHUP, SIGINT, SIGTERM])?, Cancel::new());
+    let given = cancel.clone();
+    std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
+        for signal in signals.forever() {
+            if given.is_cancelled() {
+                note("stopping at once");
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+            given.cancel();
+        }
+    })?;
+    Ok(cancel)
+}

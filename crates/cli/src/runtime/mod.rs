@@ -1,0 +1,65 @@
+//! Commands that render prompts, run scripts and agents, and serve routes.
+
+mod host;
+mod picker;
+mod run;
+mod serve;
+mod words;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use serde_json::{Map, Value, json};
+
+pub(crate) use self::host::{Host, interruption};
+pub(crate) use self::words::separate_script_words;
+use crate::context::{Context, Failure, Outcome};
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Render a prompt as Markdown
+    Prompt {
+        /// Such as triage, github:issue or workspace:runbook; `boot` is the system prompt
+        name: String,
+        /// Give it a value, as JSON or as plain text; repeatable
+        #[arg(short, long = "input", value_name = "NAME=VALUE")]
+        inputs: Vec<String>,
+        #[command(flatten)]
+        host: Host,
+    },
+    /// Run a script, a flow or an agent
+    Run(run::Run),
+    /// Serve the project's routes over HTTP
+    Serve(serve::Serve),
+}
+
+pub(crate) fn run(command: Command, context: &Context) -> Outcome {
+    match command {
+        Command::Prompt { name, inputs, host } => {
+            let (props, cancel) = (values(&inputs)?, interruption()?);
+            let text = host.open(context)?.prompt(&name, &props, &cancel)?;
+            match context.json {
+                true => context.print(&json!({ "name": name, "text": text }), "")?,
+                false => writeln!(io::stdout(), "{text}")?,
+            }
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Run(run) => run.start(context),
+        Command::Serve(serve) => serve.start(context),
+    }
+}
+
+/// A value is text unless it is JSON. So is a number that would not read back as it was typed, such as `1.10`.
+fn values(inputs: &[String]) -> Result<Map<String, Value>, Failure> {
+    let pair = |input: &String| {
+        let (name, text) = input
+            .split_once('=')
+            .ok_or_else(|| Failure::usage(format!("-i takes NAME=VALUE, not `{input}`")))?;
+        let is_faithful = |value: &Value| value.as_number().is_none_or(|number| number.to_string() == text);
+        Ok((
+            name.to_owned(),
+            serde_json::from_str(text).ok().filter(is_faithful).unwrap_or_else(|| text.into()),
+        ))
+    };
+    inputs.iter().map(pair).collect()
+}

@@ -1,0 +1,239 @@
+//! `run`: finds what a name stands for, and runs it.
+
+use std::fmt;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bailiwick_host::tools::Severity;
+use bailiwick_resolve as ladder;
+use bailiwick_runtime::project::{Arguments, Error, Project, Request, Sink};
+use bailiwick_runtime::{Cancel, Entry};
+
+use super::{Host, interruption, picker, values};
+use crate::context::{Context, Failure, Outcome, note};
+
+/// What a shell gives for a command that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Run {
+    /// A script (review, workspace:scout), a flow or an agent [default: choose from a list]
+    name: Option<String>,
+    /// A script's arguments, or the task of a flow or an agent. Put one that is also an option of ours after `--`
+    #[arg(value_name = "TEXT")]
+    words: Vec<String>,
+    /// Give a script an argument, as JSON or as plain text; repeatable
+    #[arg(short, long = "input", value_name = "NAME=VALUE")]
+    inputs: Vec<String>,
+    /// What NAME is, where it could be several things
+    #[arg(long)]
+    kind: Option<Kind>,
+    /// Go on with this thread of the project's agent
+    #[arg(long, value_name = "NAME")]
+    thread: Option<String>,
+    #[command(flatten)]
+    host: Host,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Kind {
+    Script,
+    Flow,
+    Agent,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// Something that can be run.
+pub(super) struct Target {
+    pub(super) kind: Kind,
+    pub(super) name: String,
+    pub(super) description: String,
+}
+
+impl Run {
+    pub(super) fn start(mut self, context: &Context) -> Outcome {
+        let workspace = crate::workspace::open(context)?;
+        let mut targets = declared(&workspace.snapshot()?)?;
+        // A workspace's flows and agents need no project, and its `scripts/` are mostly its tools' programs.
+        let is_declared = targets.iter().any(|target| self.names(target));
+        let project = (!is_declared || workspace.source().join("axon.config.ts").exists())
+            .then(|| self.host.open(context))
+            .transpose()?;
+        let first_own = targets.len();
+        targets.extend(project.as_ref().map(own).transpose()?.into_iter().flatten());
+        let own_agent = targets
+            .iter()
+            .skip(first_own)
+            .find(|target| target.kind == Kind::Agent)
+            .map(|target| target.name.clone());
+
+        let target = match &self.name {
+            Some(name) => self.choose(name, targets)?,
+            None => {
+                targets.retain(|target| self.kind.is_none_or(|kind| kind == target.kind));
+                let Some((target, words)) = picker::pick(targets)? else { return Ok(INTERRUPTED.into()) };
+                self.words = words;
+                target
+            }
+        };
+        match (target.kind, project) {
+            (Kind::Script, Some(project)) => self.script(&project, &target.name, context),
+            (Kind::Agent, Some(project)) if own_agent.as_ref() == Some(&target.name) => {
+                self.request(&project, context)
+            }
+            _ => self.declared(&target, context),
+        }
+    }
+
+    fn names(&self, target: &Target) -> bool {
+        self.name.as_ref() == Some(&target.name) && self.kind.is_none_or(|kind| kind == target.kind)
+    }
+
+    fn choose(&self, name: &str, mut targets: Vec<Target>) -> Result<Target, Failure> {
+        let namesakes: Vec<_> = targets.extract_if(.., |target| self.names(target)).collect();
+        let distances =
+            targets.iter().map(|target| (strsim::damerau_levenshtein(name, &target.name), &target.name));
+        let hint = distances
+            .min()
+            .filter(|(distance, _)| (1..=2).contains(distance))
+            .map(|(_, nearest)| format!("; did you mean `{nearest}`?"));
+        match <[_; 1]>::try_from(namesakes) {
+            Ok([only]) => Ok(only),
+            // The project knows best why it has no such script.
+            Err(none) if none.is_empty() && name.contains(':') => {
+                Ok(Target { kind: Kind::Script, name: name.to_owned(), description: String::new() })
+            }
+            Err(none) if none.is_empty() => {
+                let kind = self.kind.map_or("script, flow or agent".to_owned(), |kind| kind.to_string());
+                Err(Failure::new(format!("there is no {kind} named `{name}`{}", hint.unwrap_or_default())))
+            }
+            Err(several) => {
+                let kinds: Vec<_> = several.iter().map(|target| format!("--kind {}", target.kind)).collect();
+                Err(Failure::usage(format!("several things are named `{name}`; add {}", kinds.join(" or "))))
+            }
+        }
+    }
+
+    fn script(self, project: &Project, name: &str, context: &Context) -> Outcome {
+        if self.thread.is_some() {
+            return Err(Failure::usage(
+                "a script chooses its own threads; to give it `--thread`, put that after `--`",
+            ));
+        }
+        let (arguments, cancel) =
+            (Arguments::from_words(self.words).with_values(values(&self.inputs)?), begin(project)?);
+        let output = match context.json {
+            true => project.run(name, &arguments, &cancel),
+            false => project.stream(name, &arguments, &cancel, printer(&cancel)),
+        };
+        // A hook that the script called may have left a plugin at work.
+        project.close(Duration::MAX, &cancel);
+        let output = output.map_err(failure)?;
+        let value = output.value.as_str().map_or_else(|| output.value.to_string(), str::to_owned);
+        context.print(&output, if output.value.is_null() { String::new() } else { value + "\n" })?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn request(self, project: &Project, context: &Context) -> Outcome {
+        let (mut request, cancel) = (Request::new(self.task()?), begin(project)?);
+        request.thread = self.thread;
+        let outcome = project.request(request, &cancel, (!context.json).then(|| printer(&cancel)));
+        project.close(Duration::MAX, &cancel);
+        context.print(&outcome.map_err(failure)?, "\n")?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// A workspace's flow or agent.
+    fn declared(self, target: &Target, _context: &Context) -> Outcome {
+        Err(Failure::new(format!(
+            "cannot run the {} `{}` with `{}` yet",
+            target.kind,
+            target.name,
+            self.task()?
+        )))
+    }
+
+    /// The words as one text. One that looks like an option is more likely a misspelt one than part of a task.
+    fn task(&self) -> Result<String, Failure> {
+        match self.words.iter().find(|word| word.starts_with("--") && !word.contains(char::is_whitespace)) {
+            Some(word) => {
+                Err(Failure::usage(format!("`{word}` is not an option; put the whole task in quotes")))
+            }
+            None => Ok(self.words.join(" ")),
+        }
+    }
+}
+
+/// The workspace's flows and agents.
+fn declared(snapshot: &ladder::Snapshot) -> Result<Vec<Target>, Failure> {
+    let mut targets = Vec::new();
+    for (kind, on_ladder) in [(Kind::Flow, ladder::Kind::Flow), (Kind::Agent, ladder::Kind::Agent)] {
+        targets.extend(snapshot.winners(on_ladder)?.into_iter().map(|resource| {
+            let description = resource.definition().ok().and_then(|definition| definition.description());
+            Target {
+                kind,
+                name: resource.name().to_owned(),
+                description: description.unwrap_or_default().to_owned(),
+            }
+        }));
+    }
+    Ok(targets)
+}
+
+/// The project's scripts, and its agent if that has a name.
+fn own(project: &Project) -> Result<Vec<Target>, Failure> {
+    let tools = project.tools();
+    let text = |key: &str| Some(tools.config().identity.get(key)?.as_str()?.to_owned());
+    let agent = text("name").map(|name| Target {
+        kind: Kind::Agent,
+        name: name.to_lowercase(),
+        description: text("description").unwrap_or_default(),
+    });
+    let scripts = project.scripts()?.into_iter();
+    let scripts: Vec<_> = scripts
+        .map(|script| Target { kind: Kind::Script, name: script.name, description: script.description })
+        .collect();
+    let agent = agent.filter(|agent| scripts.iter().all(|script| script.name != agent.name));
+    Ok(scripts.into_iter().chain(agent).collect())
+}
+
+/// Shows the faults that may explain a failure to come, and gives the signal that ends the work.
+fn begin(project: &Project) -> Result<Cancel, Failure> {
+    let faults = project.diagnostics();
+    faults
+        .iter()
+        .filter(|fault| fault.severity == Severity::Error || fault.code == "unknown-key")
+        .for_each(note);
+    interruption()
+}
+
+/// Prints text as it comes. Once nobody reads it, as after `| head`, the work ends.
+fn printer(cancel: &Cancel) -> Sink {
+    let (cancel, is_terminal) = (cancel.clone(), io::stdout().is_terminal());
+    Arc::new(move |entry| {
+        let Entry::Text(text) = entry else { return };
+        // A model must not be able to redraw the terminal that a person is asked on.
+        let plain = is_terminal.then(|| anstream::adapter::strip_str(text).to_string());
+        let mut stdout = io::stdout().lock();
+        if stdout.write_all(plain.as_ref().unwrap_or(text).as_bytes()).and_then(|()| stdout.flush()).is_err()
+        {
+            cancel.cancel();
+        }
+    })
+}
+
+fn failure(error: Error) -> Failure {
+    let status = match &error {
+        Error::Status { status, .. } => u8::try_from(*status).unwrap_or(1),
+        Error::Cancelled => INTERRUPTED,
+        _ => 1,
+    };
+    Failure::from(error).with_status(status)
+}

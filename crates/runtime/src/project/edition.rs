@@ -1,0 +1,140 @@
+//! A project under one reading of its config, and so under one policy.
+
+use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use bailiwick_host::tools::{Diagnostic, Holder, Severity, THREADS, Tools};
+
+use camino::Utf8PathBuf;
+
+use super::files::{Derived, Listing, Stamps, folders, module_holders, modules};
+use super::prompt::Prompts;
+use super::server::Slot;
+use super::{Error, Script, Settings};
+use crate::Threads;
+use crate::engine::Engine;
+
+const CONFIG: &str = "axon.config.ts";
+
+/// What outlasts a change of the config.
+pub(super) struct Common {
+    pub(super) settings: Settings,
+    pub(super) server: Slot,
+}
+
+impl Common {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self { settings, server: Slot::default() }
+    }
+
+    pub(super) fn notice(&self, text: impl Display) {
+        (self.settings.on_notice)(&text.to_string());
+    }
+}
+
+pub(super) struct Edition {
+    pub(super) common: Arc<Common>,
+    pub(super) tools: Arc<Tools>,
+    pub(super) threads: Threads,
+    pub(super) engine: OnceLock<Result<Arc<dyn Engine>, Error>>,
+    pub(super) prompts: Prompts,
+    pub(super) scripts: Derived<Vec<Script>>,
+    /// Of what the policy, the secrets and the list of modules came from.
+    pub(super) stamps: Stamps,
+}
+
+impl Edition {
+    pub(super) fn open(common: &Arc<Common>) -> Result<Arc<Self>, Error> {
+        let (Settings { surroundings, policy, tools: options, equip, .. }, begun) =
+            (&common.settings, SystemTime::now());
+        let tools = Tools::open_with(
+            surroundings,
+            Holder::Project { policy: policy.clone() },
+            options.clone(),
+            &**equip,
+        )?;
+
+        let installed = modules(&tools)?;
+        if let Some(name) =
+            tools.config().modules.keys().find(|name| installed.iter().all(|(other, _)| other != *name))
+        {
+            let message = format!("modules: `{name}` is not installed; put it in modules/{name}/");
+            return Err(Error::in_file(&tools.workspace().source().join(CONFIG), message));
+        }
+
+        let layers = tools.capsule().policy().layers().map(|layer| Utf8PathBuf::from(&layer.name));
+        let names = ["AGENTS.md", "policy.yaml", "policy.yml", "policy.json", "secrets.json", CONFIG];
+        let ladder = tools.ladder()?;
+        let inherited = ladder.folders().flat_map(|(_, folder)| names.map(|name| folder.join(name)));
+        let files =
+            layers.filter(|file| file.is_absolute()).chain(inherited).chain(tools.config().sources.clone());
+        let files = files.chain(module_holders(&tools)?);
+        Ok(Arc::new(Self {
+            common: common.clone(),
+            stamps: Stamps::of(files, begun),
+            threads: Threads::new(tools.root().join(THREADS)),
+            tools: Arc::new(tools),
+            engine: OnceLock::new(),
+            prompts: Prompts::default(),
+            scripts: Derived::default(),
+        }))
+    }
+
+    /// Where the authored files are.
+    pub(super) fn source(&self) -> Utf8PathBuf {
+        self.tools.workspace().source()
+    }
+
+    /// Reads the tools and the server again, if they have changed.
+    pub(super) fn refresh(self: &Arc<Self>) -> Result<(), Error> {
+        if self.tools.refresh()? {
+            self.common.notice("reloaded the tools");
+            self.tools.diagnostics().iter().for_each(|fault| self.common.notice(fault));
+            // Their globals are those of the old tools.
+            self.prompts.forget_renderers();
+            self.common.server.retire();
+        }
+        self.common.server.refresh(self);
+        Ok(())
+    }
+
+    /// The folders in which a change may call for a refresh.
+    pub(super) fn watched(&self) -> Vec<Utf8PathBuf> {
+        let kinds = ["tools", "server", "lib"]
+            .into_iter()
+            .flat_map(|name| folders(&self.tools, name).unwrap_or_default());
+        let mut all = Listing::of(kinds.chain([self.source().join("src")])).folders;
+        let files = self.stamps.paths().cloned().chain(self.common.server.sources());
+        all.extend(files.filter_map(|file| Some(file.parent()?.to_owned())));
+        all.extend(module_holders(&self.tools).unwrap_or_default());
+        all.sort();
+        all.dedup();
+        all
+    }
+
+    pub(super) fn diagnostics(&self) -> Vec<Diagnostic> {
+        let unknown = self.tools.config().unknown.iter().map(|key| {
+            let message = format!("`{key}` is not a key, and has no effect");
+            let mut fault = Diagnostic::error(self.source().join(CONFIG), "unknown-key", message);
+            fault.severity = Severity::Warning;
+            fault
+        });
+        unknown.chain(self.tools.diagnostics()).collect()
+    }
+
+    pub(super) fn config_error(&self, message: impl Display) -> Error {
+        Error::in_file(&self.source().join(CONFIG), message)
+    }
+
+    /// Fails if a secret in `env.needs` has no value.
+    pub(super) fn check_needs(&self) -> Result<(), Error> {
+        let missing = |error| self.config_error(format_args!("env.needs: {error}"));
+        self.tools
+            .config()
+            .env
+            .needs
+            .iter()
+            .try_for_each(|name| self.tools.secrets().require(name).map(drop).map_err(missing))
+    }
+}

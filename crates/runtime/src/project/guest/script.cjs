@@ -1,0 +1,84 @@
+// Runs one script, in a process of its own, as the runtime would run it from a terminal.
+"use strict";
+
+const { writeSync } = require("node:fs");
+const host = require("./axon.cjs");
+
+const globals = /** @type {Record<string, any>} */ (globalThis);
+
+/** One blocking way out for each stream, so that output keeps its order and none is lost at `process.exit`. @param {1 | 2} descriptor */
+function writer(descriptor) {
+  /** @type {(chunk: string | Uint8Array, ...rest: any[]) => boolean} */
+  return (chunk, ...rest) => {
+    const bytes = typeof chunk === "string" ? Buffer.from(chunk, rest.find((given) => typeof given === "string")) : chunk;
+    for (let done = 0; done < bytes.length; ) {
+      try {
+        done += writeSync(descriptor, bytes, done);
+      } catch (error) {
+        if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EAGAIN") throw error;
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+      }
+    }
+    rest.filter((given) => typeof given === "function").forEach(queueMicrotask);
+    return true;
+  };
+}
+
+const [print, complain] = [writer(1), writer(2)];
+
+/** Making the runtime's own streams is slow, so each is made only if the script touches it. */
+function redirectOutput() {
+  for (const [name, write] of Object.entries({ stdout: print, stderr: complain })) {
+    const original = Object.getOwnPropertyDescriptor(process, name);
+    const get = () => Object.assign(original?.get?.call(process) ?? original?.value, { write });
+    Object.defineProperty(process, name, { get, configurable: true });
+  }
+  for (const [method, write] of Object.entries({ log: print, info: print, debug: print, warn: complain, error: complain })) {
+    globals.console[method] = (/** @type {unknown[]} */ ...given) =>
+      void write(`${given.length === 1 && typeof given[0] === "string" ? given[0] : require("node:util").format(...given)}\n`);
+  }
+}
+
+/** @param {AsyncIterable<any>} entries */
+async function printText(entries) {
+  for await (const entry of entries) {
+    const text = typeof entry === "string" ? entry : entry?.type === "text" ? entry.content : "";
+    print(text);
+  }
+}
+
+/** A default export is the script's value, or a function that gives it. @param {string} module @param {unknown} args */
+async function evaluate(module, args) {
+  const { default: exported } = await host.load(module);
+  const value = await (typeof exported === "function" ? exported(args) : exported);
+  const stream = value?.stream ?? value;
+  if (typeof stream?.[Symbol.asyncIterator] === "function") return printText(stream);
+  // A file without `export` is CommonJS, whose default export is an empty object.
+  return module.endsWith(".cjs") && JSON.stringify(value) === "{}" ? undefined : value;
+}
+
+/** @param {{ scope: number, module: string, file: string, args: unknown, argv: string[] }} script */
+exports.run = async ({ scope, module, file, args, argv }) => {
+  /** @type {import("./channel.cjs").Channel<unknown>[]} */
+  const streams = [];
+  host.onStream = (stream) => void streams.push(stream);
+  host.onStreamError = () => {};
+  host.anchor();
+  redirectOutput();
+  process.argv = [process.argv[0], file, ...argv];
+  Object.assign(globals, { args, defineArgs: () => args });
+  host.install();
+
+  /** @type {{ value: unknown } | undefined} */
+  let ending;
+  await new Promise((resolve, reject) => {
+    host.enter(scope)(() => evaluate(module, args)).then((value) => (ending = { value }), reject);
+    host.idle().then(resolve);
+  });
+  if (!ending) throw new Error("the script awaits something that can never happen");
+  // What the script asked for and did not look at is its output.
+  for (const stream of streams) if (!stream.isRead) await printText(stream);
+  return { value: ending.value, status: Number(process.exitCode ?? 0) };
+};
+
+exports.push = host.push;

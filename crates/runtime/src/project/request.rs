@@ -1,0 +1,77 @@
+//! `axon.request`: one task for the project's agent.
+
+use bailiwick_policy::Document;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::scope::Scope;
+use super::{Error, Sink, engine, prompt, script};
+use crate::{Agent, Outcome, Task, Thread, agent};
+
+/// A task for a project's agent. A key that is not known is an error, as it may be a misspelt `policy`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Request {
+    /// What to do.
+    pub prompt: String,
+    /// The thread to go on with. Without one, nothing is remembered.
+    pub thread: Option<String>,
+    /// A further layer of policy, for the model's tool calls and all that they start.
+    pub policy: Option<Document>,
+    /// `fast`, `default`, `max` or an id.
+    pub model: Option<String>,
+    /// How hard the model thinks, such as `low` or `high`.
+    pub effort: Option<String>,
+    /// How many times the model may reply.
+    pub max_turns: Option<u32>,
+    /// A JSON Schema that the answer must fit.
+    pub output: Option<Value>,
+}
+
+impl Request {
+    /// With no thread, under the whole policy.
+    pub fn new(prompt: impl Into<String>) -> Self {
+        Self { prompt: prompt.into(), ..Self::default() }
+    }
+}
+
+pub(super) fn run(outer: &Scope, request: Request, sink: Option<Sink>) -> Result<Outcome, Error> {
+    let Request { prompt, thread, policy, model, effort, max_turns, output } = request;
+    let mut scope = outer.deeper(policy)?;
+    if scope.is_boot {
+        return Err(Error::refused(
+            "the system prompt cannot make a request, as that would need the system prompt",
+        ));
+    }
+    if let Some(name) = &thread {
+        if scope.held_threads.contains(name) {
+            return Err(Error::refused(format!(
+                "the thread `{name}` is in use by the request that this one is part of"
+            )));
+        }
+        scope.held_threads.push(name.clone());
+    }
+    let edition = &scope.edition;
+    edition.check_needs()?;
+    let engine = engine::of(edition)?;
+
+    let mut task = Task::new(prompt).cancel(scope.cancel.clone());
+    task = model.into_iter().fold(task, Task::model);
+    task = effort
+        .map(|level| level.parse())
+        .transpose()
+        .map_err(Error::refused)?
+        .into_iter()
+        .fold(task, Task::effort);
+    task = max_turns.into_iter().fold(task, Task::max_turns);
+    task = output.into_iter().fold(task, Task::output);
+    task = edition.common.settings.meter.as_deref().into_iter().fold(task, Task::meter);
+    task = sink.into_iter().fold(task, |task, sink| task.on_entry(move |entry| sink(entry)));
+
+    let stored = thread.map(|name| edition.threads.open(&name, &scope.cancel)).transpose();
+    let mut thread = stored.map_err(agent::Error::from)?.unwrap_or_else(Thread::in_memory);
+    let name = edition.tools.config().identity.get("name").and_then(Value::as_str).unwrap_or("agent");
+    let agent = Agent::new(engine).named(name).system(prompt::system(&scope)?).tools(script::offer(&scope)?);
+    Ok(agent.run(&mut thread, task)?)
+}

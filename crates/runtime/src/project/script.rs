@@ -1,0 +1,214 @@
+//! Scripts. Each run has a process of its own, so that it is the same however it was started.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bailiwick_capsule::{BoxError, Capsule, Context, Tool};
+use bailiwick_resolve::Kind;
+use bailiwick_toolset::Dialect;
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::edition::Edition;
+use super::files::{is_entry_point, witnesses};
+use super::guest::{Guest, Program, Role};
+use super::scope::Scope;
+use super::{Arguments, Error, Sink};
+use crate::{Cancel, Entry, lock};
+
+/// The most that a script may print for a caller who wants it all at once.
+const MOST_TEXT: usize = 16 << 20;
+/// How long a script that the model calls may take, unless the host says. It may make requests of its own.
+const TOOL_TIMEOUT: Duration = Duration::from_secs(600);
+/// How often such a script's call is checked for having been cancelled.
+const PULSE: Duration = Duration::from_millis(20);
+
+/// One of a project's scripts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Script {
+    /// Such as `review`, `github:sync` or `workspace:scout`.
+    pub name: String,
+    /// The comment at the top of its file.
+    pub description: String,
+    /// Its file.
+    pub file: Utf8PathBuf,
+}
+
+impl Script {
+    /// The name by which the model and the policy know it, such as `scripts.workspace.scout`.
+    pub fn tool(&self) -> String {
+        format!("scripts.{}", self.name.replace([':', '/'], "."))
+    }
+}
+
+/// What a script gave.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Output {
+    /// Its standard output.
+    pub text: String,
+    /// The same, as entries.
+    pub entries: Vec<Entry>,
+    /// Its default export, or what that returned.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub value: Value,
+}
+
+pub(super) fn list(edition: &Edition) -> Result<Arc<Vec<Script>>, Error> {
+    edition.scripts.get(|| {
+        let (ladder, mut paths) = (edition.tools.ladder()?, witnesses(&edition.tools, "scripts")?);
+        let scripts = ladder.winners(Kind::Script)?.into_iter().filter_map(|resource| {
+            let file = resource.path().filter(|file| is_entry_point(file))?;
+            Some(Script { name: resource.name().to_owned(), description: describe(&file), file })
+        });
+        let scripts: Vec<_> = scripts.collect();
+        paths.extend(scripts.iter().map(|script| script.file.clone()));
+        Ok((scripts, paths))
+    })
+}
+
+/// The first comment of a file, unless that only says where the file is.
+fn describe(file: &Utf8Path) -> String {
+    let mut start = Vec::new();
+    let _ = file
+        .is_file()
+        .then(|| std::fs::File::open(file).and_then(|file| file.take(2048).read_to_end(&mut start)));
+    let text = String::from_utf8_lossy(&start);
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let mut lines = lines
+        .skip_while(|line| {
+            line.is_empty()
+                || line.starts_with("#!")
+                || file.file_name().is_some_and(|name| line.ends_with(name))
+        })
+        .peekable();
+    let is_block = lines.peek().is_some_and(|line| line.starts_with("/*"));
+    let comment = lines.take_while(|line| is_block || line.starts_with("//")).collect::<Vec<_>>().join("\n");
+    let comment = comment.split("*/").next().unwrap_or_default();
+    let lines = comment.lines().map(|line| line.trim().trim_start_matches(['/', '*']).trim());
+    lines.collect::<Vec<_>>().join("\n").trim().to_owned()
+}
+
+/// With a `sink`, the output's text goes only there.
+pub(super) fn run(
+    scope: &Scope,
+    name: &str,
+    arguments: &Arguments,
+    sink: Option<Sink>,
+) -> Result<Output, Error> {
+    let scripts = list(&scope.edition)?;
+    let Some(script) = scripts.iter().find(|script| script.name == name) else {
+        // This says so if two modules claim the name.
+        scope.edition.tools.ladder()?.lookup(Kind::Script, name)?;
+        let names = scripts.iter().map(|script| script.name.as_str());
+        return Err(Error::missing("script", name, names, scope.edition.tools.config().workspace));
+    };
+    if scope.is_the_models {
+        pass_gate(scope, script, arguments)?;
+    }
+    execute(scope, script, arguments, sink)
+}
+
+fn execute(
+    scope: &Scope,
+    script: &Script,
+    arguments: &Arguments,
+    sink: Option<Sink>,
+) -> Result<Output, Error> {
+    #[derive(Deserialize)]
+    struct Ending {
+        #[serde(default)]
+        value: Value,
+        status: i32,
+    }
+    let Script { file, .. } = script;
+    scope.edition.check_needs()?;
+    let program = Program::compile(&scope.edition, std::slice::from_ref(file), &Dialect::default())?;
+    program.check()?;
+    let (scope, _listening) = scope.ended_by(&Cancel::new());
+    let text = Arc::new(Mutex::new(String::new()));
+    let sink = sink.unwrap_or_else(|| gather(text.clone(), scope.cancel.clone()));
+
+    let input = json!({ "module": program.module(file)?, "file": file, "args": arguments.values(), "argv": arguments.words() });
+    // The guest is dropped here, which waits for the last of its output.
+    let ending = Guest::new(&scope, &program, Role::Script(sink))?.call(&scope, "run", input);
+    let text = std::mem::take(&mut *lock(&text));
+    if text.len() > MOST_TEXT {
+        return Err(Error::in_file(file, "it printed more than 16 MiB; read it with `axon.scripts.stream`"));
+    }
+    let Ending { value, status } = match ending {
+        Ok(ending) => serde_json::from_value(ending).map_err(|error| Error::in_file(file, error))?,
+        Err(error) => match error.exit_code() {
+            Some(status) => Ending { value: Value::Null, status },
+            None => return Err(program.failure(file, &error)),
+        },
+    };
+    if status != 0 {
+        return Err(Error::Status { file: file.clone(), status });
+    }
+    let entries = (!text.is_empty()).then(|| Entry::Text(text.clone())).into_iter().collect();
+    Ok(Output { text, entries, value })
+}
+
+fn gather(text: Arc<Mutex<String>>, cancel: Cancel) -> Sink {
+    Arc::new(move |entry| {
+        let mut text = lock(&text);
+        match entry {
+            _ if text.len() > MOST_TEXT => cancel.cancel(),
+            Entry::Text(more) => text.push_str(more),
+            _ => {}
+        }
+    })
+}
+
+/// The scope's tools, and its scripts among them.
+pub(super) fn offer(scope: &Scope) -> Result<Capsule, Error> {
+    let (scripts, own) = (list(&scope.edition)?, scope.capsule.tools());
+    let mut offered: BTreeMap<_, _> = scripts.iter().map(|script| (script.tool(), script.clone())).collect();
+    offered.retain(|name, _| own.binary_search_by(|tool| tool.name().cmp(name)).is_err());
+    let timeout = scope.edition.common.settings.tools.timeout.unwrap_or(TOOL_TIMEOUT);
+    let tools = offered.values().map(|script| as_tool(script).with_timeout(timeout)).collect();
+
+    let (offered, mut models) = (Arc::new(offered), scope.clone());
+    models.is_the_models = true;
+    let kit = scope.edition.tools.host_kit(tools, move |_| {
+        let (offered, scope) = (offered.clone(), models.clone());
+        move |name: &str, input: Value, call: &Context| {
+            run_as_tool(&scope, offered.get(name).ok_or("it is gone")?, input, call)
+        }
+    });
+    scope.capsule.with_kit(kit).map_err(Error::refused)
+}
+
+fn as_tool(script: &Script) -> Tool {
+    let args =
+        json!({ "type": "object", "description": "Its arguments, by name", "additionalProperties": true });
+    let schema = json!({ "type": "object", "properties": { "args": args }, "additionalProperties": false });
+    let description =
+        format!("Runs the script `{}`, and gives what it prints. {}", script.name, script.description);
+    Tool::new(script.tool(), schema).with_description(description.trim_end())
+}
+
+fn run_as_tool(scope: &Scope, script: &Script, mut input: Value, call: &Context) -> Result<Value, BoxError> {
+    let arguments = Arguments::from_json(input.get_mut("args").map(Value::take).unwrap_or_default());
+    let (scope, _listening) = scope.deeper(None)?.ended_by(&Cancel::new());
+    let Output { text, value, .. } = std::thread::scope(|threads| {
+        std::thread::Builder::new().spawn_scoped(threads, || {
+            while !scope.cancel.wait(PULSE) && call.check().is_ok() {}
+            scope.cancel.cancel();
+        })?;
+        let output = execute(&scope, script, &arguments, None);
+        scope.cancel.cancel();
+        Ok::<_, BoxError>(output?)
+    })?;
+    Ok(if value.is_null() { text.into() } else { json!({ "text": text, "value": value }) })
+}
+
+/// A script that the model may not call must not be reached through one that it may.
+fn pass_gate(scope: &Scope, script: &Script, arguments: &Arguments) -> Result<(), Error> {
+    scope.capsule.permit(&as_tool(script), &json!({ "args": arguments.values() })).map_err(Error::refused)
+}

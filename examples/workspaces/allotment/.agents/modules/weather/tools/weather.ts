@@ -1,0 +1,4 @@
+/** The month of the usual last frost. */
+export function lastFrost(): string {
+    return "April"
+}

@@ -1,0 +1,4 @@
+/** Where members send their messages. */
+export function address(): string {
+    return "/api/inbox/messages"
+}
