@@ -115,6 +115,11 @@ impl Capsule {
         Ok(Self { added: Arc::new(added), ..self.clone() })
     }
 
+    /// Whether a tool has this name, denied or not.
+    pub fn has(&self, tool: &str) -> bool {
+        self.route(tool).is_some()
+    }
+
     fn route(&self, tool: &str) -> Option<Arc<Route>> {
         self.added.get(tool).cloned().or_else(|| lock(&self.shared.routes).get(tool).cloned())
     }

@@ -99,11 +99,14 @@ impl fmt::Display for RefusalCause {
     }
 }
 
+type Presumption = Arc<dyn Fn(&Request) -> bool + Send + Sync>;
+
 /// One session's approver and the answers that it remembers. Clones share them.
 #[derive(Clone)]
 pub struct Approvals {
     approver: Option<Arc<dyn Approver>>,
     timeout: Duration,
+    presumed: Option<Presumption>,
     /// The reason is part of the key: it names the rule and what the request resolved to, so an answer does
     /// not carry over to another layer's question, or to a link that has been pointed elsewhere.
     remembered: Arc<Mutex<HashSet<(Request, String)>>>,
@@ -112,7 +115,7 @@ pub struct Approvals {
 impl Approvals {
     /// Refuses every escalation.
     pub fn none() -> Self {
-        Self { approver: None, timeout: DEFAULT_TIMEOUT, remembered: Arc::default() }
+        Self { approver: None, timeout: DEFAULT_TIMEOUT, presumed: None, remembered: Arc::default() }
     }
 
     /// Takes escalations to `approver`, and waits 30 seconds for each answer.
@@ -124,6 +127,13 @@ impl Approvals {
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Approves each escalated request for which `is_covered` holds without asking: for the parts of something
+    /// that a person has approved as a whole.
+    #[must_use]
+    pub fn presuming(self, is_covered: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
+        Self { presumed: Some(Arc::new(is_covered)), ..self }
     }
 
     /// Turns the verdict on `request` into yes or no, blocking while a person is asked.
@@ -165,7 +175,8 @@ impl Approvals {
     ) -> Result<(), RefusalCause> {
         let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (request.clone(), ruling.reason.clone());
-        if remembered().contains(&key) {
+        if self.presumed.as_ref().is_some_and(|is_covered| is_covered(request)) || remembered().contains(&key)
+        {
             return Ok(());
         }
         match self.ask(Question { request: request.clone(), ruling, detail: detail() })? {

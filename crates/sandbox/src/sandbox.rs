@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::net::{IpAddr, TcpStream, ToSocketAddrs};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -220,6 +220,12 @@ impl Sandbox {
         self
     }
 
+    /// See [`Approvals::presuming`].
+    pub fn presuming(mut self, is_covered: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
+        self.referee.approvals = self.referee.approvals.presuming(is_covered);
+        self
+    }
+
     /// Calls `listener` with each refusal, before the command learns of it. It runs on the sandbox's threads,
     /// so it should be quick and must not wait for the sandbox.
     pub fn on_refusal(mut self, listener: impl Fn(&Refusal) + Send + Sync + 'static) -> Self {
@@ -270,6 +276,29 @@ impl Sandbox {
         let path = self.absolute(path);
         let moved = self.shown.as_ref().and_then(|(folder, inside)| rebase(&path, folder, inside));
         moved.filter(|_| platform::has_namespaces(self)).unwrap_or(path)
+    }
+
+    /// The path that the policy knows a command's path by: from where commands start, through the
+    /// [links](Self::link), and out of the folder that is [shown elsewhere](Self::show_at). Links on disk are not
+    /// followed.
+    pub fn outside(&self, path: impl AsRef<Path>) -> PathBuf {
+        let shown = self.shown.as_ref().filter(|_| platform::has_namespaces(self));
+        let links = self.links.iter().map(|(name, target)| (name, target));
+        let jumps: Vec<_> = links.chain(shown.map(|(folder, inside)| (inside, folder))).collect();
+        path.as_ref().components().fold(self.start.clone(), |mut reached, component| {
+            if component == Component::ParentDir {
+                reached.pop();
+            } else {
+                reached.push(component);
+            }
+            let jump = jumps.iter().find(|(from, _)| **from == reached);
+            jump.map_or_else(|| reached.components().collect(), |(_, to)| (*to).clone())
+        })
+    }
+
+    /// Tells the listener of a refusal that the kernel made alone, or that the host made on the policy's behalf.
+    pub fn report(&self, refusal: &Refusal) {
+        self.referee.report(refusal);
     }
 
     /// Starts a command, and returns once its program is running.

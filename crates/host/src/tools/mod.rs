@@ -95,6 +95,8 @@ pub enum Holder {
     },
     /// The workspace's agent of this name.
     Agent(String),
+    /// That agent, working in an image that was built for it, under the image's policy.
+    AgentInImage(String, Box<crate::image::Image>),
 }
 
 /// Hears a capsule's events.

@@ -11,6 +11,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::config::{self, Config, EnvConfig, Escalation, ProjectConfig};
 use super::{Equip, Error, Holder, Options};
 use crate::confine;
+use crate::image::Image;
 use crate::secrets::{KeyFile, Secrets};
 use crate::workspace::{Surroundings, Workspace, read_policy};
 
@@ -37,6 +38,9 @@ impl Site {
     ) -> Result<Self, Error> {
         let mut site = match holder {
             Holder::Agent(name) => Self::of_agent(Workspace::open(surroundings)?.pinned()?, name, options)?,
+            Holder::AgentInImage(name, image) => {
+                Self::in_image(Workspace::open(surroundings)?.pinned()?, name, image, options)?
+            }
             Holder::Project { policy } => Self::of_project(surroundings, policy.as_deref(), options, equip)?,
         };
         // A tool that could write a tool file, or make a folder for one, could name any secret in it.
@@ -69,6 +73,18 @@ impl Site {
             secret_names: view.secrets,
             secrets,
         })
+    }
+
+    fn in_image(workspace: Workspace, name: &str, image: &Image, options: Options) -> Result<Self, Error> {
+        let site = Self::of_agent(workspace, name, options)?;
+        let home = site.workspace.surroundings().home.as_deref();
+        let sandbox = confine::in_image(image, None, &site.options.narrowings, home, &site.secrets)?;
+        // A manifest's own policy does not say which of a file's functions the agent's `tools` name.
+        let Layer { name, document: Document { tools, .. } } = site.workspace.agent(name)?.grants()?;
+        let sandbox = sandbox.narrow(Layer::new(name, Document { tools, ..Document::default() }))?;
+        let values = site.secrets.values_of(&site.secret_names)?;
+        let sandbox = values.into_iter().fold(sandbox, |sandbox, (name, value)| sandbox.env(name, value));
+        Ok(Self { sandbox, ..site })
     }
 
     fn of_project(

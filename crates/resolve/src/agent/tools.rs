@@ -94,6 +94,9 @@ impl Toolbox {
             toolbox.groups.push(Group::Read);
             add_rule(&mut allowed, Group::Read.as_str());
         }
+        // The runtime's own tools: for the skills and knowledge that it lists, and for each agent to consult.
+        allowed.0.extend((!toolbox.groups.contains(&Group::Read)).then(|| "read.reference".to_owned()));
+        allowed.0.extend(agent.agents.iter().map(|name| format!("agents.{}", name.value)));
         if agent.workspace || agent.tools.is_none() {
             let comes_unasked = |tool: &&Arc<Resource>| {
                 tool.tier() == Tier::Shared || (tool.tier() == Tier::Agent && agent.tools.is_none())
