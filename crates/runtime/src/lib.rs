@@ -23,6 +23,7 @@
 #![cfg(unix)]
 
 pub mod agent;
+pub mod builtin;
 mod cancel;
 pub mod engine;
 pub mod project;
@@ -30,6 +31,7 @@ mod reactor;
 pub mod serve;
 mod text;
 pub mod thread;
+pub mod workspace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

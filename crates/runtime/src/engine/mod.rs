@@ -16,6 +16,7 @@ use serde_json::Value;
 pub use self::choice::Choice;
 pub use self::error::{Error, ErrorKind};
 pub use self::http::HttpEngine;
+pub(crate) use self::provider::base_url_of;
 pub use self::provider::{Provider, Service};
 use crate::Cancel;
 use crate::thread::Message;

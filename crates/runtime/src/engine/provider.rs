@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bailiwick_manifest::SecretText;
 use secrecy::SecretString;
+use url::Url;
 
 use super::{ApiFormat, Error};
 
@@ -41,6 +42,12 @@ impl Service {
         Self { name, base_url, key_variable: Some(key_variable) }
     }
 
+    /// The service that is at this URL's scheme, host and port.
+    pub fn at(url: &str) -> Option<Self> {
+        let origin = |url| Url::parse(url).ok().map(|url| url.origin());
+        Self::ALL.into_iter().find(|service| origin(service.base_url) == origin(url))
+    }
+
     /// The service of this name, in any case.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|service| service.name.eq_ignore_ascii_case(name))
@@ -49,6 +56,14 @@ impl Service {
 
 const ANTHROPIC: &str = "https://api.anthropic.com/v1";
 const OPENAI: &str = "https://api.openai.com/v1";
+
+/// The base URL as it is written; or, where only a format is, that of the format's own service.
+pub(crate) fn base_url_of(written: &bailiwick_manifest::Provider) -> Option<&str> {
+    written.base_url.as_ref().map(SecretText::as_str).or(written.format.map(|format| match format {
+        ApiFormat::Anthropic => ANTHROPIC,
+        ApiFormat::OpenAi => OPENAI,
+    }))
+}
 
 /// An endpoint, its key and its models.
 #[derive(Clone)]
@@ -97,11 +112,11 @@ impl Provider {
             secrets.extend(values.values().cloned().map(SecretString::from));
             text.reveal(|name| values.get(name).cloned()).map_err(|error| Error::setup(error.to_string()))
         };
-        let mut provider = Self::at(match (&written.base_url, written.format) {
-            (Some(url), _) => reveal(url)?,
-            (None, Some(ApiFormat::Anthropic)) => ANTHROPIC.to_owned(),
-            (None, Some(ApiFormat::OpenAi)) => OPENAI.to_owned(),
-            (None, None) => return Err(Error::setup("`provider` needs a `base_url`")),
+        let mut provider = Self::at(match &written.base_url {
+            Some(url) => reveal(url)?,
+            None => {
+                base_url_of(written).ok_or_else(|| Error::setup("`provider` needs a `base_url`"))?.to_owned()
+            }
         });
         provider.token = written.token.as_ref().map(&mut reveal).transpose()?.map(Into::into);
         for (name, value) in &written.headers {
