@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::reply::Ending;
 use crate::{Format, Reply};
 
-/// Characters in each piece of a stream.
+/// Characters in each piece of a stream, unless that would make over a thousand.
 const PIECE: usize = 8;
 
 pub(crate) fn response(reply: &Reply, format: Format) -> String {
@@ -142,9 +142,10 @@ fn call_id() -> String {
 }
 
 fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+    let length = PIECE.max(text.len() / 1000);
     std::iter::from_fn(move || {
         let piece;
-        (piece, text) = text.split_at(text.char_indices().nth(PIECE).map_or(text.len(), |(place, _)| place));
+        (piece, text) = text.split_at(text.char_indices().nth(length).map_or(text.len(), |(place, _)| place));
         Some(piece).filter(|piece| !piece.is_empty())
     })
 }

@@ -33,20 +33,18 @@ type Names = [(Utf8PathBuf, &'static str)];
 
 impl References {
     pub(crate) fn of_agent(agent: &Agent, tools: &Tools) -> Result<Self, Error> {
-        let roots = [tools.workspace().root()];
-        let own = roots.map(|root| (root.join("agents").join(agent.name()), ""));
-        let shared = roots.map(|root| (root.to_owned(), "workspace"));
-        let library = agent.library().map(|library| (library, "account"));
-        let names: Vec<_> = own.into_iter().chain(shared).chain(library).collect();
+        let folders = [(agent.folder()?, ""), (agent.root()?, "workspace")];
+        let names: Vec<_> =
+            folders.into_iter().chain(agent.library().map(|library| (library, "account"))).collect();
         let is_named = agent.definition.skills.is_some();
         let skills = agent.skills.iter().filter(|skill| is_named || skill.tier() != Tier::Shared);
         Self::on_ladder(tools, &agent.ladder, skills, &names)
     }
 
     pub(super) fn of_project(tools: &Tools) -> Result<Self, Error> {
-        let (ladder, roots) = (tools.ladder()?, [tools.workspace().root()]);
+        let ladder = tools.ladder()?;
         let skills = ladder.winners(Kind::Skill)?.into_iter().filter(|skill| skill.tier() != Tier::Shared);
-        Self::on_ladder(tools, &ladder, skills, &roots.map(|root| (root.to_owned(), "")))
+        Self::on_ladder(tools, &ladder, skills, &[(tools.root().to_owned(), "")])
     }
 
     /// The image's AGENTS.md tells of all but its skills.
@@ -87,7 +85,8 @@ impl References {
         let (sandbox, mut lines) = (tools.sandbox(), Vec::new());
         let policy = sandbox.policy().on_disk();
         for file in files {
-            let Some(name) = file.path().map(|path| name_of(path, names)) else { continue };
+            let seen = file.path().and_then(|path| sandbox.as_seen(path).try_into().ok());
+            let Some(name) = seen.map(|path| name_of(path, names)) else { continue };
             let Ok(path) = Utf8PathBuf::try_from(sandbox.outside(&name)) else { continue };
             if policy.decide(&Request::Read(path.clone())).decision() == Decision::Deny {
                 continue;

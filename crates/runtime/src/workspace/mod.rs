@@ -114,7 +114,7 @@ type Chain = Vec<(String, Arc<dyn Engine>)>;
 impl WorkspaceAgent {
     /// Reads the agent, builds its image if it names a manifest, and opens its tools. No model is asked.
     pub fn open(surroundings: &Surroundings, name: &str, options: &Options) -> Result<Self, Error> {
-        Self::open_for(Chain::new(), &Workspace::open(surroundings)?, name, options)
+        Self::open_for(Chain::new(), &Workspace::open(surroundings)?.pinned()?, name, options)
     }
 
     fn open_for(
