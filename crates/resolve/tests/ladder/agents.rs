@@ -219,7 +219,7 @@ fn an_agents_own_policy_opens_no_sibling_and_no_secrets() {
     let tree = with_agent("policy: { fs: { write: [/], deny: ['*.key', '!secrets.json'] } }", &files);
     tree.link("workspaces/linked", "../far");
     tree.link("workspaces/alias", "@");
-    assert_eq!((access(&tree, &open), access(&tree, &closed)), ("www".into(), "-----".into()));
+    assert_eq!((access(&tree, &open), access(&tree, &closed)), ("www".into(), "-------".into()));
 }
 
 #[test]
