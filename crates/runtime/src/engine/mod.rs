@@ -4,6 +4,7 @@ mod choice;
 mod error;
 mod http;
 mod provider;
+mod written;
 
 use std::ops::AddAssign;
 use std::str::FromStr;
@@ -16,8 +17,8 @@ use serde_json::Value;
 pub use self::choice::Choice;
 pub use self::error::{Error, ErrorKind};
 pub use self::http::HttpEngine;
-pub(crate) use self::provider::base_url_of;
 pub use self::provider::{Provider, Service};
+pub(crate) use self::written::secrets_for;
 use crate::Cancel;
 use crate::thread::Message;
 

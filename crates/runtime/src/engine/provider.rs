@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use bailiwick_manifest::SecretText;
 use secrecy::SecretString;
 use url::Url;
 
-use super::{ApiFormat, Error};
+use super::ApiFormat;
 
 pub(super) const TIERS: [&str; 3] = ["fast", "default", "max"];
 
@@ -54,16 +53,8 @@ impl Service {
     }
 }
 
-const ANTHROPIC: &str = "https://api.anthropic.com/v1";
-const OPENAI: &str = "https://api.openai.com/v1";
-
-/// The base URL as it is written; or, where only a format is, that of the format's own service.
-pub(crate) fn base_url_of(written: &bailiwick_manifest::Provider) -> Option<&str> {
-    written.base_url.as_ref().map(SecretText::as_str).or(written.format.map(|format| match format {
-        ApiFormat::Anthropic => ANTHROPIC,
-        ApiFormat::OpenAi => OPENAI,
-    }))
-}
+pub(super) const ANTHROPIC: &str = "https://api.anthropic.com/v1";
+pub(super) const OPENAI: &str = "https://api.openai.com/v1";
 
 /// An endpoint, its key and its models.
 #[derive(Clone)]
@@ -95,34 +86,6 @@ impl Provider {
             patience: Duration::from_secs(600),
             proxy: None,
         }
-    }
-
-    /// The `provider:` of an AGENTS.md or an agent.md. `secret` gives the value of each `${NAME}`, and must give
-    /// only what the file's author may have: the values go to a URL that the author chose.
-    pub fn written<E: fmt::Display>(
-        written: &bailiwick_manifest::Provider,
-        secret: impl Fn(&str) -> Result<String, E>,
-    ) -> Result<Self, Error> {
-        let mut secrets = Vec::new();
-        let mut reveal = |text: &SecretText| {
-            let values = text.secrets().map(|name| Ok((name, secret(name)?.trim().to_owned())));
-            let values: BTreeMap<_, _> = values
-                .collect::<Result<_, E>>()
-                .map_err(|error| Error::setup(format!("the provider needs a secret: {error}")))?;
-            secrets.extend(values.values().cloned().map(SecretString::from));
-            text.reveal(|name| values.get(name).cloned()).map_err(|error| Error::setup(error.to_string()))
-        };
-        let mut provider = Self::at(match &written.base_url {
-            Some(url) => reveal(url)?,
-            None => {
-                base_url_of(written).ok_or_else(|| Error::setup("`provider` needs a `base_url`"))?.to_owned()
-            }
-        });
-        provider.token = written.token.as_ref().map(&mut reveal).transpose()?.map(Into::into);
-        for (name, value) in &written.headers {
-            provider.headers.push((name.clone(), reveal(value)?.into()));
-        }
-        Ok(Self { format: written.format, models: written.models.clone(), secrets, ..provider })
     }
 
     /// Sets the dialect. The default is Anthropic's for `api.anthropic.com`, and OpenAI's elsewhere.

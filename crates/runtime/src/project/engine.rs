@@ -43,18 +43,23 @@ fn inherited(edition: &Edition) -> Result<Option<Provider>, engine::Error> {
     let inheritance = inheritance.map_err(|error| engine::Error::setup(error.to_string()))?;
     let written = inheritance.nearest(|defaults| defaults.provider.as_ref());
     written
-        .map(|written| Provider::written(written, |name| edition.tools.secrets().require(name)))
+        .map(|written| {
+            Provider::written(written, edition.tools.workspace(), &edition.common.settings.tools.variables)
+        })
         .transpose()
 }
 
 fn provider(config: &EngineConfig, edition: &Edition) -> Result<Provider, bailiwick_capsule::BoxError> {
-    let (name, service, secrets) =
-        (&config.service, Service::named(&config.service), edition.tools.secrets());
+    let (name, service) = (&config.service, Service::named(&config.service));
     if service.is_none() && config.options.keys().all(|key| !key.to_lowercase().ends_with("url")) {
         let fix = "set BAILIWICK_BASE_URL and BAILIWICK_MODEL, or name another, such as `Ollama({ model })`";
         return Err(format!("`{name}()` is not a service that can be reached from here; {fix}").into());
     }
     let options: Options = serde_json::from_value(Value::Object(config.options.clone()))?;
+    let base_url =
+        options.base_url.as_ref().map(SecretText::as_str).or(service.map(|service| service.base_url));
+    let variables = &edition.common.settings.tools.variables;
+    let secrets = engine::secrets_for(base_url.unwrap_or_default(), edition.tools.workspace(), variables)?;
     let (mut provider, usual_key) = match (&options.base_url, service) {
         // A service's key goes to that service alone.
         (Some(url), _) => (Provider::at(with_version(secrets.reveal(url)?)), None),

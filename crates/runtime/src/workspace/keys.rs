@@ -1,19 +1,15 @@
-//! An agent's engine, and keeping its key and the host's variables where they belong.
+//! An agent's engine, and keeping its key from its tools.
 
-use std::ffi::OsStr;
 use std::sync::Arc;
 
 use bailiwick_host::image::Image;
-use bailiwick_host::secrets::{self, Variables};
+use bailiwick_host::secrets::Variables;
 use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::Transport;
 use bailiwick_resolve::{Agent, AgentTool};
 
 use super::{Chain, Error, Options};
-use crate::engine::{self, Choice, Engine, Provider, Service, base_url_of};
-
-/// Lists the host variables that may stand in for a secret.
-const ALLOWED: &str = "BAILIWICK_ALLOW_ENV";
+use crate::engine::{Choice, Engine, Provider};
 
 pub(super) fn engine(
     workspace: &Workspace,
@@ -22,21 +18,8 @@ pub(super) fn engine(
 ) -> Result<Arc<dyn Engine>, Error> {
     let own = agent.definition.provider.as_ref();
     let written = own.or_else(|| agent.inheritance.nearest(|defaults| defaults.provider.as_ref()));
-    let provider = |written| {
-        let secrets = workspace.secrets(&for_provider(written, &options.tools.variables));
-        Provider::written(written, |name| secrets.as_ref().map_err(secrets::Error::clone)?.require(name))
-    };
-    Ok(options.engine.resolve(|| written.map(provider).transpose() as Result<_, engine::Error>)?)
-}
-
-/// The file's author chose the URL, so a host variable goes there only if the host allows its name, or if it is the
-/// usual key of the service at that URL.
-fn for_provider(written: &bailiwick_manifest::Provider, variables: &Variables) -> Variables {
-    let usual = base_url_of(written).and_then(Service::at).and_then(|service| service.key_variable);
-    let mut variables = variables.clone();
-    variables.entry(ALLOWED.into()).or_insert_with(|| usual.unwrap_or_default().into());
-    variables.remove(OsStr::new(Choice::KEY_VARIABLE));
-    variables
+    let provider = |written| Provider::written(written, workspace, &options.tools.variables);
+    Ok(options.engine.resolve(|| written.map(provider).transpose())?)
 }
 
 /// The host's variables for the agent's tools, without any that holds the key of an engine in the chain. A tool
