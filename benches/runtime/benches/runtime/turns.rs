@@ -1,0 +1,106 @@
+//! Turns through the library, on a stored thread, for an agent with all the built-in tools on offer.
+
+use std::time::Duration;
+
+use bailiwick_host::workspace::Surroundings;
+use bailiwick_runtime::builtin::{self, Group};
+use bailiwick_runtime::engine::{ApiFormat, Choice};
+use bailiwick_runtime::workspace::{Options, WorkspaceAgent};
+use bailiwick_runtime::{Cancel, Task, Threads};
+use bench_harness::{Race, time, wanted};
+use serde_json::json;
+
+use crate::model::{ANSWER, Folder, Model, PROMPT};
+
+const FORMATS: [ApiFormat; 2] = [ApiFormat::OpenAi, ApiFormat::Anthropic];
+
+struct Desk {
+    agent: WorkspaceAgent,
+    threads: Threads,
+    _folder: Folder,
+}
+
+impl Desk {
+    fn new(engine: Choice) -> Self {
+        let agent = "---\ntools: write, code, web\n---\nYou keep the stock of a bakery.";
+        let folder =
+            Folder::new(&[("agents/clerk/agent.md", agent), ("state/stock.md", &"rye 12\n".repeat(200))]);
+        let mut options = Options { engine, ..Options::default() };
+        options.tools.variables.insert("PATH".into(), "/usr/bin:/bin".into());
+        let agent = WorkspaceAgent::open(&Surroundings::new(folder.root()), "clerk", &options).unwrap();
+        Self { agent, threads: Threads::new(folder.root().join("runs/threads")), _folder: folder }
+    }
+
+    /// Opening the thread, the request, the streamed reply, and both lines of the log.
+    fn turn(&self, thread: &str) {
+        let mut thread = self.threads.open(thread, &Cancel::new()).unwrap();
+        assert_eq!(self.agent.run(&mut thread, Task::new(PROMPT)).unwrap().text, ANSWER);
+    }
+}
+
+pub(crate) fn one() {
+    for format in FORMATS {
+        let (model, mut number) = (Model::new(), 0);
+        let desk = Desk::new(model.choice(format));
+        desk.turn("first");
+        let (mut bare, request) = (model.connect(), model.last_request());
+        Race::new(format!("A turn on a new thread, {format:?}"))
+            .entry("Bailiwick", || {
+                number += 1;
+                desk.turn(&number.to_string());
+            })
+            .entry("bare", || bare.exchange(&request))
+            .run();
+    }
+}
+
+/// Each turn is followed by the bare exchange of the very bytes that it sent.
+pub(crate) fn long_threads() {
+    for (format, window) in FORMATS.into_iter().flat_map(|format| [(format, Some(8192)), (format, None)]) {
+        let fitted = if window.is_some() { "fitted to 8,192 tokens" } else { "sent whole" };
+        let title = format!("A long thread, {format:?}, {fitted}");
+        if !wanted(&title) {
+            continue;
+        }
+        let model = Model::new();
+        let provider =
+            window.into_iter().fold(model.provider(format), |own, tokens| own.context_window(tokens));
+        let (desk, mut bare) = (Desk::new(Choice::provider(provider)), model.connect());
+        let turn = |_| {
+            let (whole, request) = (time(|| desk.turn("long")), model.last_request());
+            (whole.saturating_sub(time(|| bare.exchange(&request))), request.len())
+        };
+        let turns: Vec<_> = (0..1000).map(turn).collect();
+        let cells = [1..=50, 76..=125, 476..=525, 951..=1000].map(|span| {
+            let mut sample: Vec<(Duration, usize)> =
+                turns.get(span.start() - 1..*span.end()).unwrap().to_vec();
+            sample.sort();
+            let bytes = sample.iter().map(|(_, bytes)| bytes).sum::<usize>() / sample.len();
+            format!(
+                "turns {span:?}: +{} µs, {} KB",
+                sample.get(sample.len() / 2).unwrap().0.as_micros(),
+                bytes / 1000
+            )
+        });
+        println!("| {title} | {} |", cells.join(" | "));
+    }
+}
+
+pub(crate) fn built_in_tools() {
+    let desk = Desk::new(Model::new().choice(ApiFormat::OpenAi));
+    let capsule =
+        builtin::with_groups(desk.agent.tools(), &[Group::Read, Group::Write, Group::Code]).unwrap();
+    let calls = [
+        ("read.file", json!({ "path": "workspace/state/stock.md" })),
+        (
+            "write.edit",
+            json!({ "path": "workspace/state/stock.md", "old": "rye", "new": "rye", "all": true }),
+        ),
+        ("code.run", json!({ "command": "wc -l workspace/state/stock.md" })),
+    ];
+    for (tool, input) in calls {
+        Race::new(format!("A call of {tool}"))
+            .entry("Bailiwick", || assert!(capsule.call(tool, &input).unwrap().to_string().contains("200")))
+            .run();
+    }
+}
