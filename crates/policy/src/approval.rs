@@ -30,6 +30,12 @@ where
     }
 }
 
+/// The error of an [`Approver`] that has nobody to ask just now. The refusal's cause is then
+/// [`RefusalCause::NoApprover`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("{}", RefusalCause::NoApprover)]
+pub struct NoApprover;
+
 /// What an [`Approver`] is asked. Its text comes from the agent: escape it for wherever it is shown.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
@@ -195,6 +201,7 @@ impl Approvals {
             .spawn(move || drop(answer.send(approver.ask(&question))))
             .map_err(|error| RefusalCause::ApproverFailed(error.to_string()))?;
         match answered.recv_timeout(self.timeout) {
+            Ok(Err(error)) if error.is::<NoApprover>() => Err(RefusalCause::NoApprover),
             Ok(answer) => answer.map_err(|error| RefusalCause::ApproverFailed(error.to_string())),
             Err(RecvTimeoutError::Timeout) => Err(RefusalCause::TimedOut),
             Err(RecvTimeoutError::Disconnected) => {

@@ -51,7 +51,7 @@ mod shell;
 mod verdict;
 mod wildcard;
 
-pub use approval::{Answer, Approvals, Approver, Question, Refusal, RefusalCause};
+pub use approval::{Answer, Approvals, Approver, NoApprover, Question, Refusal, RefusalCause};
 pub use commands::escape_word;
 pub use confinement::{Coverage, Region};
 pub use digest::Digest;
