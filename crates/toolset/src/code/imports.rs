@@ -1,9 +1,11 @@
 //! Points each import at the module or the package that it leads to.
 
+use std::collections::BTreeSet;
+
 use oxc_allocator::Allocator;
 use oxc_ast::ast::{
     Argument, CallExpression, ExportAllDeclaration, ExportFromDeclaration, Expression, ImportDeclaration,
-    ImportExpression, StringLiteral,
+    ImportDeclarationSpecifier, ImportExpression, StringLiteral,
 };
 use oxc_ast_visit::{VisitMut, walk_mut};
 
@@ -20,8 +22,9 @@ pub(super) struct Imports<'c, 's, 'a, 'b> {
 }
 
 impl<'b> Imports<'_, '_, '_, 'b> {
-    /// `severity` is that of an import which leads nowhere.
-    fn redirect(&mut self, source: &mut StringLiteral<'b>, manner: Manner, severity: Severity) {
+    /// `names` are those that a declaration takes from it. `import()` and `require` have none, and may stand in a
+    /// `try` for something optional, so one that leads nowhere is only a warning.
+    fn redirect(&mut self, source: &mut StringLiteral<'b>, manner: Manner, names: Option<BTreeSet<String>>) {
         let (compiler, written) = (&mut *self.compiler, source.value.as_str());
         if let Some(alias) = compiler.sources.dialect.aliases.get(written) {
             return self.set(source, alias);
@@ -47,8 +50,9 @@ impl<'b> Imports<'_, '_, '_, 'b> {
         let name = sibling.unwrap_or_else(|why| {
             let fault =
                 self.module.error(source.span.start, "import", format!("cannot import `{written}`: {why}"));
+            let severity = if names.is_some() { Severity::Error } else { Severity::Warning };
             compiler.sources.report(Diagnostic { severity, ..fault.clone() });
-            compiler.add_failure(&fault)
+            compiler.add_failure(&fault, manner, &names.unwrap_or_default())
         });
         self.set(source, &format!("./{name}"));
     }
@@ -61,25 +65,28 @@ impl<'b> Imports<'_, '_, '_, 'b> {
 impl<'b> VisitMut<'b> for Imports<'_, '_, '_, 'b> {
     fn visit_import_declaration(&mut self, it: &mut ImportDeclaration<'b>) {
         it.with_clause = None;
-        self.redirect(&mut it.source, Manner::Import, Severity::Error);
+        let names = it.specifiers.iter().flatten().map(|specifier| match specifier {
+            ImportDeclarationSpecifier::ImportSpecifier(named) => named.imported.name().to_string(),
+            _ => "default".to_owned(),
+        });
+        self.redirect(&mut it.source, Manner::Import, Some(names.collect()));
     }
 
     fn visit_export_from_declaration(&mut self, it: &mut ExportFromDeclaration<'b>) {
         it.with_clause = None;
-        self.redirect(&mut it.source, Manner::Import, Severity::Error);
+        let names = it.specifiers.iter().map(|specifier| specifier.local.name().to_string());
+        self.redirect(&mut it.source, Manner::Import, Some(names.collect()));
     }
 
     fn visit_export_all_declaration(&mut self, it: &mut ExportAllDeclaration<'b>) {
         it.with_clause = None;
-        self.redirect(&mut it.source, Manner::Import, Severity::Error);
+        self.redirect(&mut it.source, Manner::Import, Some(BTreeSet::new()));
     }
-
-    // The next two may stand in a `try`, for something optional.
 
     fn visit_import_expression(&mut self, it: &mut ImportExpression<'b>) {
         if let Expression::StringLiteral(source) = &mut it.source {
             it.options = None;
-            return self.redirect(source, Manner::Import, Severity::Warning);
+            return self.redirect(source, Manner::Import, None);
         }
         let message = "what this imports is known only at run time, so it is not brought into the capsule";
         self.compiler.sources.warn(self.module, it.span.start, "import", message.to_owned());
@@ -89,9 +96,7 @@ impl<'b> VisitMut<'b> for Imports<'_, '_, '_, 'b> {
     fn visit_call_expression(&mut self, it: &mut CallExpression<'b>) {
         let is_require = self.has_require && it.callee.is_specific_id("require");
         match it.arguments.as_mut_slice() {
-            [Argument::StringLiteral(source)] if is_require => {
-                self.redirect(source, Manner::Require, Severity::Warning)
-            }
+            [Argument::StringLiteral(source)] if is_require => self.redirect(source, Manner::Require, None),
             _ => walk_mut::walk_call_expression(self, it),
         }
     }

@@ -4,27 +4,31 @@
 
 mod imports;
 pub(crate) mod packages;
+mod trace;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use oxc_allocator::Allocator;
-use oxc_ast::ast::ImportMeta;
-use oxc_ast_visit::{Visit, VisitMut};
+use oxc_ast::ast::{Decorator, ImportMeta};
+use oxc_ast_visit::{Visit, VisitMut, walk};
 use oxc_codegen::{Codegen, CodegenOptions, CommentOptions};
 use oxc_parser::Parser;
 use oxc_semantic::SemanticBuilder;
 use oxc_span::Span;
-use oxc_transformer::{TransformOptions, Transformer};
+use oxc_transformer::{HelperLoaderMode, TransformOptions, Transformer};
 
 use self::imports::Imports;
+use self::trace::Map;
 use crate::names::quote;
-use crate::syntax::{self, Module, Sources};
+use crate::syntax::{self, Manner, Module, Sources};
 use crate::{Diagnostic, MayImport};
 
 /// Stands in for `import.meta`, which would describe the copy. It is as long, so that positions hold.
 const META: &str = "$importMeta";
+/// Where oxc's output looks for its helper functions.
+const HELPERS: &str = "babelHelpers";
 
 /// Runnable JavaScript.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -33,6 +37,8 @@ pub struct Code {
     modules: Vec<(String, String)>,
     packages: BTreeSet<Utf8PathBuf>,
     origins: BTreeMap<Utf8PathBuf, String>,
+    /// By module.
+    maps: BTreeMap<String, Map>,
 }
 
 impl Code {
@@ -113,7 +119,8 @@ impl<'s, 'a> Compiler<'s, 'a> {
     pub(crate) fn finish(mut self) -> Code {
         let mut arena = Allocator::default();
         while let Some((module, name)) = self.uncompiled.pop() {
-            let text = self.compile(&arena, module);
+            let (text, map) = self.compile(&arena, module);
+            self.code.maps.insert(name.clone(), map);
             self.code.modules.push((name, text));
             arena.reset();
         }
@@ -121,11 +128,12 @@ impl<'s, 'a> Compiler<'s, 'a> {
         self.code
     }
 
-    fn compile(&mut self, arena: &Allocator, module: &'a Module<'a>) -> String {
-        let (text, mut metas) = (module.program.source_text, Metas::default());
-        metas.visit_program(module.program);
-        let has_meta = !metas.0.is_empty();
-        let text = syntax::edit(text, Span::new(0, module.program.span.end), metas.0);
+    fn compile(&mut self, arena: &Allocator, module: &'a Module<'a>) -> (String, Map) {
+        let mut survey = Survey::default();
+        survey.visit_program(module.program);
+        let (has_meta, options) = (!survey.metas.is_empty(), self.options(module, survey.decorator));
+        let text =
+            syntax::edit(module.program.source_text, Span::new(0, module.program.span.end), survey.metas);
         let mut program =
             Parser::new(arena, arena.alloc_str(&text), module.program.source_type).parse().program;
         program.hashbang = None;
@@ -135,8 +143,8 @@ impl<'s, 'a> Compiler<'s, 'a> {
         let (mut faults, scoping) = (checked.diagnostics, checked.semantic.into_scoping());
         let is_free =
             |name: &str| scoping.root_unresolved_references().keys().any(|free| free.as_str() == name);
-        let (prelude, has_require) = (prelude(module, has_meta, &is_free), is_free("require"));
-        let transformer = Transformer::new(arena, module.path.as_std_path(), &TransformOptions::default());
+        let (mut prelude, has_require) = (prelude(module, has_meta, &is_free), is_free("require"));
+        let transformer = Transformer::new(arena, module.path.as_std_path(), &options);
         faults.extend(transformer.build_with_scoping(scoping, &mut program).diagnostics);
         for fault in faults.iter() {
             let offset = fault.labels.first().map_or(0, |label| label.offset());
@@ -144,14 +152,66 @@ impl<'s, 'a> Compiler<'s, 'a> {
         }
 
         Imports { compiler: self, arena, module, has_require }.visit_program(&mut program);
-        let options = CodegenOptions { comments: CommentOptions::disabled(), ..CodegenOptions::default() };
-        prelude + &Codegen::new().with_options(options).build(&program).code
+        let (comments, source_map_path) = (CommentOptions::disabled(), Some(module.path.clone().into()));
+        let options = CodegenOptions { comments, source_map_path, ..CodegenOptions::default() };
+        let built = Codegen::new().with_options(options).build(&program);
+        if built.code.contains(HELPERS) && !text.contains(HELPERS) {
+            prelude += &self.import_helpers(module);
+        }
+        let first_line = u32::try_from(prelude.lines().count()).unwrap_or_default() + 1;
+        let positions = built.map.iter().flat_map(|map| map.get_tokens()).map(|token| {
+            let compiled = (token.get_dst_line() + first_line, token.get_dst_col() + 1);
+            (compiled, (token.get_src_line() + 1, token.get_src_col() + 1))
+        });
+        (prelude + &built.code, Map { source: module.path.clone(), positions: positions.collect() })
     }
 
-    /// A module that fails to load, in place of an import that cannot be followed.
-    fn add_failure(&mut self, fault: &Diagnostic) -> String {
-        let name = format!("failure.{}.cjs", self.code.modules.len());
-        self.code.modules.push((name.clone(), format!("throw new Error({});\n", quote(&fault.to_string()))));
+    /// Besides types, what Node 20 lacks is compiled away where oxc can. `decorator` is where the first one is.
+    fn options(&self, module: &Module<'_>, decorator: Option<u32>) -> TransformOptions {
+        let mut options = TransformOptions::default();
+        options.helper_loader.mode = HelperLoaderMode::External;
+        options.env.es2026.explicit_resource_management = true;
+        let Some(offset) = decorator else { return options };
+        if let Some(tsconfig) = self.sources.tsconfig(module) {
+            options.decorator.legacy = tsconfig.compiler_options.experimental_decorators == Some(true);
+            options.decorator.emit_decorator_metadata =
+                tsconfig.compiler_options.emit_decorator_metadata == Some(true);
+        }
+        if !options.decorator.legacy {
+            let message = "standard decorators run only on Bun; for Node, write them for `experimentalDecorators` and set that in tsconfig.json";
+            self.sources.warn(module, offset, "decorator", message.to_owned());
+        }
+        options
+    }
+
+    /// The line that gives a module the helpers.
+    fn import_helpers(&mut self, module: &Module<'_>) -> String {
+        const FILE: &str = "helpers.cjs";
+        if self.code.modules.iter().all(|(name, _)| name != FILE) {
+            self.code.modules.push((FILE.to_owned(), include_str!("helpers.cjs").to_owned()));
+        }
+        if is_commonjs(module) {
+            format!("const {HELPERS} = require(\"./{FILE}\");\n")
+        } else {
+            format!("import {HELPERS} from \"./{FILE}\";\n")
+        }
+    }
+
+    /// A module that fails to load, in place of an import that cannot be followed. It exports the `names` that are
+    /// asked of it, or the runtime would complain of those before it ran.
+    fn add_failure(&mut self, fault: &Diagnostic, manner: Manner, names: &BTreeSet<String>) -> String {
+        let mut text = format!("throw new Error({});\n", quote(&fault.to_string()));
+        let extension = match manner {
+            Manner::Require => "cjs",
+            Manner::Import => {
+                let exports: String =
+                    names.iter().map(|name| format!("absent as {}, ", quote(name))).collect();
+                text += &format!("let absent;\nexport {{ {exports}}};\n");
+                "mjs"
+            }
+        };
+        let name = format!("failure.{}.{extension}", self.code.modules.len());
+        self.code.modules.push((name.clone(), text));
         name
     }
 }
@@ -185,11 +245,20 @@ fn prelude(module: &Module<'_>, has_meta: bool, is_free: &dyn Fn(&str) -> bool) 
     prelude
 }
 
+/// What must be known of a file before it is compiled.
 #[derive(Default)]
-struct Metas(Vec<(Span, String)>);
+struct Survey {
+    metas: Vec<(Span, String)>,
+    decorator: Option<u32>,
+}
 
-impl Visit<'_> for Metas {
+impl<'a> Visit<'a> for Survey {
     fn visit_import_meta(&mut self, it: &ImportMeta) {
-        self.0.push((it.span, META.to_owned()));
+        self.metas.push((it.span, META.to_owned()));
+    }
+
+    fn visit_decorator(&mut self, it: &Decorator<'a>) {
+        self.decorator.get_or_insert(it.span.start);
+        walk::walk_decorator(self, it);
     }
 }

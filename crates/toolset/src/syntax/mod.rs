@@ -8,11 +8,12 @@ mod values;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use oxc_allocator::Allocator;
 use oxc_parser::Parser;
-use oxc_resolver::{ResolveError, ResolveOptions, Resolver, TsconfigDiscovery};
+use oxc_resolver::{ResolveError, ResolveOptions, Resolver, TsConfig, TsconfigDiscovery};
 use oxc_span::{SourceType, Span};
 
 pub(crate) use self::doc::Doc;
@@ -190,6 +191,11 @@ impl<'a> Sources<'a> {
             _ if is_installed => Target::Package(file),
             _ => Target::Missing("only code and JSON can be imported".to_owned()),
         }
+    }
+
+    /// The `tsconfig.json` that governs a module, if it can be read.
+    pub(crate) fn tsconfig(&self, module: &Module<'_>) -> Option<Arc<TsConfig>> {
+        self.importer.find_tsconfig(&module.path).ok()?
     }
 
     /// The user's module that an import leads to, if it leads to one.
