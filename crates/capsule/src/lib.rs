@@ -51,7 +51,7 @@ pub use event::{Event, Stream};
 pub use guest::{Context, Guest};
 #[cfg(feature = "sandbox")]
 pub use launcher::Sandboxed;
-pub use launcher::{InProcess, Launcher, Running, Started, Terms};
+pub use launcher::{InProcess, Launcher, Running, Started, Terms, Trace};
 pub use redact::Redactor;
 pub use tool::{Kit, Tool};
 

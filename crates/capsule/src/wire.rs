@@ -138,6 +138,12 @@ impl Deframer {
         Ok(count)
     }
 
+    /// Whether anything has come after the next frame.
+    pub(crate) fn has_second(&self) -> bool {
+        let unread = self.buffer.get(self.start..self.end).and_then(<[u8]>::split_first_chunk);
+        unread.is_some_and(|(header, rest)| rest.len() > u32::from_be_bytes(*header) as usize)
+    }
+
     /// The JSON of the next frame, if all of it has come.
     pub(crate) fn take(&mut self) -> Result<Option<&[u8]>, TooLong> {
         let unread = self.buffer.get(self.start..self.end).unwrap_or_default();

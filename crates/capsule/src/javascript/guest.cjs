@@ -15,6 +15,8 @@ const DESCRIPTOR = 3;
 const MAX_FRAME = 64 * 1024 * 1024;
 const WINDOW = 32;
 const LARGE = 64 * 1024;
+/** The size of the two buffers that are kept. Only the part that is used takes memory. */
+const ROOM = 8 * 1024 * 1024;
 
 // Tools may replace globals.
 const { parse, stringify } = JSON;
@@ -33,23 +35,29 @@ let socket;
 /** @type {string[]} */
 let outgoing = [];
 let outgoingLength = 0;
+const writing = Buffer.allocUnsafe(ROOM);
 
-/** Replies that are ready together leave in one write. @param {string} json */
-function send(json) {
+/**
+ * Replies that are ready together leave in one write.
+ * @param {string} json @param {boolean} [isLast] No other call is in flight, so there is nothing to wait for.
+ */
+function send(json, isLast) {
   // A string that was cut inside an emoji is no Unicode. `stringify` escapes only such halves.
   if (json.includes("\\ud")) json = json.replace(/\\(?:\\|ud[89a-f]..)/g, (found) => (found.length > 2 ? "\\ufffd" : found));
   if (json.length > MAX_FRAME / 3 && Buffer.byteLength(json) > MAX_FRAME) {
     throw new RangeError("the result is more than the 64 MiB that one message may hold");
   }
   outgoingLength += json.length;
-  if (outgoing.push(json) === 1) process.nextTick(flush);
-  if (outgoingLength > LARGE) flush();
+  outgoing.push(json);
+  if (outgoingLength > LARGE || (isLast && !isReceiving)) flush();
+  else if (outgoing.length === 1) process.nextTick(flush);
 }
 
 function flush() {
   if (outgoing.length === 0) return;
-  const size = outgoingLength > LARGE ? outgoing.reduce((sum, json) => sum + Buffer.byteLength(json), 0) : outgoingLength * 3;
-  const bytes = Buffer.allocUnsafe(size + outgoing.length * 4);
+  const size = outgoingLength > ROOM / 4 ? outgoing.reduce((sum, json) => sum + Buffer.byteLength(json), 0) : outgoingLength * 3;
+  const room = size + outgoing.length * 4;
+  const bytes = room <= ROOM && !socket.isCongested() ? writing : Buffer.allocUnsafe(room);
   let end = 0;
   for (const json of outgoing) {
     const length = bytes.write(json, end + 4);
@@ -61,27 +69,40 @@ function flush() {
   socket.write(bytes.subarray(0, end));
 }
 
-/** @type {Buffer[]} */
-let incoming = [];
-let incomingLength = 0;
-let awaited = 4;
+const reading = Buffer.allocUnsafe(ROOM);
+/** Holds the start of a frame whose rest has not come. */
+let partial = reading;
+let partialLength = 0;
+let isReceiving = false;
 
-/** @param {Buffer} chunk */
+/** The chunk's memory may be used again once this returns. @param {Buffer} chunk */
 function receive(chunk) {
-  incoming.push(chunk);
-  incomingLength += chunk.length;
-  if (incomingLength < awaited) return;
-  const bytes = incoming.length === 1 ? chunk : Buffer.concat(incoming, incomingLength);
+  const bytes = partialLength === 0 ? chunk : keep(chunk);
   let start = 0;
-  for (;;) {
-    awaited = bytes.length - start < 4 ? 4 : 4 + bytes.readUInt32BE(start);
-    if (bytes.length - start < awaited) break;
-    dispatch(parse(bytes.toString("utf8", start + 4, start + awaited)));
-    start += awaited;
+  isReceiving = true;
+  for (let end; start + 4 <= bytes.length && (end = start + 4 + bytes.readUInt32BE(start)) <= bytes.length; start = end) {
+    dispatch(parse(decode(bytes, start + 4, end)));
   }
-  incomingLength = bytes.length - start;
-  incoming = incomingLength === 0 ? [] : [bytes.subarray(start)];
+  isReceiving = false;
+  if (start > 0 || bytes === chunk) {
+    [partial, partialLength] = [reading, 0];
+    if (start < bytes.length) keep(bytes.subarray(start));
+  }
   flush();
+}
+
+/** ASCII is copied several times faster than UTF-8 is decoded. @param {Buffer} bytes @param {number} start @param {number} end */
+function decode(bytes, start, end) {
+  const isAscii = end - start > LARGE && require("node:buffer").isAscii(bytes.subarray(start, end));
+  return bytes.toString(isAscii ? "latin1" : "utf8", start, end);
+}
+
+/** Adds to the partial frame, and gives all of it. @param {Buffer} bytes */
+function keep(bytes) {
+  const length = partialLength + bytes.length;
+  if (length > partial.length) partial = Buffer.concat([partial.subarray(0, partialLength)], 2 * length);
+  partialLength += bytes.copy(partial, partialLength);
+  return partial.subarray(0, length);
 }
 
 function hangUp() {
@@ -89,9 +110,24 @@ function hangUp() {
 }
 
 function connectOnNode() {
-  const stream = new (require("node:net").Socket)({ fd: DESCRIPTOR, readable: true, writable: true });
-  stream.on("data", receive).on("end", hangUp).on("error", hangUp);
-  socket = { write: (bytes) => void stream.write(bytes), isCongested: () => stream.writableLength > 0, raw: stream };
+  const buffer = Buffer.allocUnsafe(4 * LARGE);
+  const onread = { buffer, callback: (/** @type {number} */ length) => (receive(buffer.subarray(0, length)), true) };
+  const options = { fd: DESCRIPTOR, readable: true, writable: true, onread };
+  const stream = new (require("node:net").Socket)(options);
+  stream.on("end", hangUp).on("error", hangUp);
+  const { writeSync } = require("node:fs");
+  const isCongested = () => stream.writableLength > 0;
+  /** The stream takes longer than a small call does, so it gets only what the socket will not take at once. */
+  const write = (/** @type {Buffer} */ bytes) => {
+    let written = 0;
+    try {
+      if (!isCongested()) written = writeSync(DESCRIPTOR, bytes);
+    } catch {
+      // The socket is full, or the stream will say what is wrong.
+    }
+    if (written < bytes.length) stream.write(bytes.subarray(written));
+  };
+  socket = { write, isCongested, raw: stream };
 }
 
 /** Bun's own sockets start some 10 ms sooner than its `node:net`, but leave buffering to the caller. */
@@ -217,7 +253,7 @@ async function stream(call, items) {
 /** @param {Call} call @param {string} json */
 function end(call, json) {
   if (!calls.has(call.id)) return;
-  send(json);
+  send(json, calls.size === 1);
   calls.delete(call.id);
 }
 

@@ -90,12 +90,24 @@ pub struct Started {
     pub setup: Value,
     /// Where it sees the policy's root, if not at the root's own path.
     pub root: Option<PathBuf>,
+    /// Rewrites its messages and stack traces, such as to name sources rather than what they were compiled to.
+    pub trace: Option<Trace>,
 }
+
+/// See [`Started::trace`].
+pub type Trace = Box<dyn Fn(&str) -> String + Send + Sync>;
 
 impl Started {
     /// A guest with no pipes and no setup.
     pub fn new(guest: impl Running) -> Self {
-        Self { guest: Box::new(guest), stdout: None, stderr: None, setup: Value::Null, root: None }
+        Self {
+            guest: Box::new(guest),
+            stdout: None,
+            stderr: None,
+            setup: Value::Null,
+            root: None,
+            trace: None,
+        }
     }
 }
 

@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Process, Step};
-use crate::wire::{self, Deframer, ToGuest, ToHost, VERSION};
-use crate::{BoxError, CallError, CallId, ErrorKind, Event, Stream, lock};
+use crate::wire::{self, Deframer, Fault, ToGuest, ToHost, VERSION};
+use crate::{BoxError, CallError, CallId, ErrorKind, Event, Stream, Trace, lock};
 
 /// The longest that one read waits, and so how late a cancel or a deadline can be noticed.
 pub(super) const TICK: Duration = Duration::from_millis(50);
@@ -31,6 +31,7 @@ pub(super) struct Inbox {
     is_greeted: bool,
     /// Where the guest sees the policy's root.
     root: Option<PathBuf>,
+    trace: Option<Trace>,
 }
 
 struct Pipe {
@@ -41,11 +42,21 @@ struct Pipe {
 }
 
 impl Inbox {
-    pub(super) fn new(stdout: Option<OwnedFd>, stderr: Option<OwnedFd>, root: Option<PathBuf>) -> Self {
+    pub(super) fn new(
+        stdout: Option<OwnedFd>,
+        stderr: Option<OwnedFd>,
+        root: Option<PathBuf>,
+        trace: Option<Trace>,
+    ) -> Self {
         let pipe =
             |source: Option<OwnedFd>, stream| Some(Pipe { source: source?.into(), stream, held: Vec::new() });
         let pipes = [pipe(stdout, Stream::Stdout), pipe(stderr, Stream::Stderr)];
-        Self { frames: Deframer::default(), pipes, is_greeted: false, root }
+        Self { frames: Deframer::default(), pipes, is_greeted: false, root, trace }
+    }
+
+    fn traced(&self, fault: Fault) -> Fault {
+        let Some(trace) = &self.trace else { return fault };
+        Fault { message: trace(&fault.message), stack: fault.stack.as_deref().map(trace), ..fault }
     }
 }
 
@@ -60,8 +71,11 @@ impl Process {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Ok(0) | Err(_) => self.bury(inbox),
             Ok(_) => {
-                // What was printed before these frames were sent belongs to the calls that they end.
-                self.read_output(inbox, Duration::ZERO);
+                // What was printed before these frames were sent belongs to the calls that they end. The first
+                // had been begun when the pipes were last read.
+                if inbox.frames.has_second() {
+                    self.read_output(inbox, Duration::ZERO);
+                }
                 if let Err(breach) = self.receive_all(inbox) {
                     self.stop(
                         ErrorKind::Protocol,
@@ -143,9 +157,12 @@ impl Process {
                 (ToHost::Error { id, fault }, _) => {
                     let started = self.state().calls.live_slot(CallId(id)).map(|slot| slot.started);
                     let error = match started {
-                        Some(started) => {
-                            self.blame.explain(CallId(id), started, *fault, inbox.root.as_deref())
-                        }
+                        Some(started) => self.blame.explain(
+                            CallId(id),
+                            started,
+                            inbox.traced(*fault),
+                            inbox.root.as_deref(),
+                        ),
                         None => CallError::new(ErrorKind::Cancelled, ""),
                     };
                     self.conclude(CallId(id), Step::Result(Err(error)))?;
@@ -226,10 +243,8 @@ fn parse(json: &[u8]) -> Result<ToHost, serde_json::Error> {
     }
     serde_json::from_slice(json).or_else(|error| {
         let frame = serde_json::from_slice::<BTreeMap<&str, Header>>(json).unwrap_or_default();
-        let fault = wire::Fault {
-            message: format!("the tool's result cannot be read: {error}"),
-            ..wire::Fault::default()
-        };
+        let fault =
+            Fault { message: format!("the tool's result cannot be read: {error}"), ..Fault::default() };
         frame.get("result").map(|header| ToHost::Error { id: header.id, fault: Box::new(fault) }).ok_or(error)
     })
 }

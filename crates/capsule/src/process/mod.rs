@@ -12,7 +12,6 @@ mod supervise;
 mod waiting;
 
 use std::borrow::Cow;
-use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::thread::Thread;
@@ -109,15 +108,14 @@ impl Process {
                 })
             },
         };
-        let (ours, theirs) = UnixStream::pair()?;
+        let (outbox, theirs) = Outbox::new()?;
         let started = launcher.launch(theirs, &terms)?;
-        let outbox = Outbox::new(ours);
         outbox.send_first(&ToGuest::Hello { version: VERSION, setup: Cow::Owned(started.setup) });
-        outbox.send(order.call, std::mem::take(&mut order.frame));
+        outbox.send(order.call, std::mem::take(&mut order.frame), false);
         Ok(Arc::new(Self {
             guest: started.guest,
             outbox,
-            inbox: Mutex::new(Inbox::new(started.stdout, started.stderr, started.root)),
+            inbox: Mutex::new(Inbox::new(started.stdout, started.stderr, started.root, started.trace)),
             state,
             blame,
             reporter,
@@ -153,8 +151,13 @@ impl Process {
             return Standing::InDoubt;
         }
         state.calls.open(order.call, order.started, order.timeout);
+        // A host that has results still to take is working through many calls, and will soon be back. Whoever
+        // reads next flushes first, and the supervisor does if the host stays away.
+        let can_wait = !state.turns.is_reading && state.calls.slots.len() > state.calls.live;
+        // Under the lock, so that nobody starts to read in between.
+        let state = can_wait.then_some(state);
+        self.outbox.send(order.call, std::mem::take(&mut order.frame), can_wait);
         drop(state);
-        self.outbox.send(order.call, std::mem::take(&mut order.frame));
         Standing::Serving
     }
 

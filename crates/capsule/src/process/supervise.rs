@@ -31,6 +31,7 @@ impl Process {
                 self.pass_turn(self.take_turn(state, TICK));
             }
             if reviewed.elapsed() >= STANDBY {
+                self.outbox.flush();
                 self.review();
                 reviewed = Instant::now();
             }

@@ -14,7 +14,7 @@ use crate::wire::ToGuest;
 #[derive(Default)]
 pub(super) struct Turns {
     pub(super) is_reading: bool,
-    /// Whether callers have been reading since the supervisor last looked, so that it should keep out of the way.
+    /// Whether callers have been reading, or ready to, since the supervisor last looked, so that it should keep out of the way.
     pub(super) callers_read: bool,
     /// The calls whose waiters found someone else reading. Some may have ended since.
     queue: VecDeque<CallId>,
@@ -36,6 +36,8 @@ impl Process {
                 drop(state);
                 self.expire(call);
             } else if state.turns.is_reading {
+                // Else a supervisor that is reading would go on doing so, and every reply would cost a switch.
+                state.turns.callers_read = true;
                 state.enqueue(call, Waiter::Thread(thread::current()));
                 drop(state);
                 thread::park_timeout(time_left);
@@ -75,6 +77,7 @@ impl Process {
     ) -> MutexGuard<'a, State> {
         state.turns.is_reading = true;
         drop(state);
+        self.outbox.flush();
         self.read(patience);
         let mut state = self.state();
         state.turns.is_reading = false;

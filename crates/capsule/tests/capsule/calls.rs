@@ -172,3 +172,17 @@ fn the_python_guest_in_the_docs_works() {
         Capsule::builder(policy).kit(Kit::new(launcher, [Tool::new("echo", json!({}))])).build().unwrap();
     assert_eq!(capsule.call("echo", &json!(["🦀", 1])).unwrap(), json!(["🦀", 1]));
 }
+
+#[test]
+fn a_call_that_is_held_back_for_a_batch_runs_though_the_host_never_waits() {
+    let project = Project::new(json!({ "fs": { "write": "." } }));
+    let capsule = project.capsule();
+    for round in 0..20 {
+        let untaken = capsule.start("echo", &json!(0)).unwrap();
+        capsule.call("sleep", &json!(1)).unwrap();
+        let file = project.folder.path().join(format!("made-{round}"));
+        let unawaited = capsule.start("write", &json!(file)).unwrap();
+        eventually(|| file.exists());
+        drop((untaken, unawaited));
+    }
+}
