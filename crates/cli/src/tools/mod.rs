@@ -7,7 +7,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use bailiwick_host::tools::{ErrorKind, Event, Severity, Tools};
+use bailiwick_host::tools::{ErrorKind, Event, McpApprover, Severity, Tools};
 use bailiwick_runtime::project::{self, Prepared};
 use serde_json::json;
 
@@ -41,7 +41,11 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
         Command::Call { options, name, arguments } => {
             call(&options.open(context, show_event)?, &name, &arguments, context)
         }
-        Command::Mcp(options) => serve(&options.open_unattended(context, show_event)?),
+        Command::Mcp(options) => {
+            // The terminal, if there is one, is the client's.
+            let approver = McpApprover::default();
+            serve(&options.open_with(context, show_event, approver.approvals())?, &approver)
+        }
     }
 }
 
@@ -90,13 +94,13 @@ fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outco
     Ok(ExitCode::FAILURE)
 }
 
-fn serve(tools: &Tools) -> Outcome {
+fn serve(tools: &Tools, approver: &McpApprover) -> Outcome {
     report(tools);
     let on_reload = |outcome: Result<&Tools, _>| match outcome {
         Ok(tools) => drop(report(tools)),
         Err(error) => note(format_args!("error: the tools stay as they were: {error}")),
     };
-    tools.serve_mcp(io::stdin().lock(), io::stdout(), on_reload).map_err(Failure::from)?;
+    tools.serve_mcp(io::stdin().lock(), io::stdout(), approver, on_reload).map_err(Failure::from)?;
     Ok(ExitCode::SUCCESS)
 }
 

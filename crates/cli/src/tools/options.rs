@@ -37,11 +37,6 @@ impl Options {
         self.open_with(context, on_event, confine::console::prompt::approvals(None))
     }
 
-    /// For when the terminal, if there is one, is another program's.
-    pub(super) fn open_unattended(&self, context: &Context, on_event: fn(&Event)) -> Result<Tools, Failure> {
-        self.open_with(context, on_event, Approvals::none())
-    }
-
     /// Where the tools are, and what this process brings to them.
     pub(crate) fn read(
         &self,
@@ -70,7 +65,7 @@ impl Options {
         Ok((surroundings, options))
     }
 
-    fn open_with(
+    pub(super) fn open_with(
         &self,
         context: &Context,
         on_event: fn(&Event),

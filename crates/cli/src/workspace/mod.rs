@@ -5,6 +5,7 @@ mod show;
 
 use std::process::ExitCode;
 
+use bailiwick_host::tools;
 use bailiwick_host::workspace::{self, Surroundings, Workspace};
 use bailiwick_manifest::Format;
 use bailiwick_policy::Layer;
@@ -117,7 +118,9 @@ fn check(context: &Context, paths: &[Utf8PathBuf]) -> Outcome {
             false => context.start.join(path).components().collect(),
         })
         .collect();
-    let checked = workspace.check(&paths)?;
+    let mut checked = workspace.check(&paths)?;
+    checked
+        .evaluate_configs(&tools::Options { variables: std::env::vars_os().collect(), ..Default::default() });
     let (files, errors) = (checked.files.len(), checked.errors());
     let warnings = checked.diagnostics.len() - errors;
     if files + warnings == 0 {

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod attended;
+mod check;
 #[path = "../confine/fixture.rs"]
 #[allow(dead_code, reason = "the tests of `exec` use the rest")]
 mod place;
@@ -58,10 +59,12 @@ fn run(folder: &Path, words: &[&str]) -> (i32, String, String) {
 const MATH: (&str, &str) = (
     "tools/math.ts",
     "export const add = (a: number, b: number): { sum: number } => (console.log('adding'), { sum: a + b })
+     export const asked = (n: number): number => n
      export const never = (): Promise<void> => new Promise(() => {})",
 );
 const FILES: (&str, &str) = ("tools/files/tool.md", "---\ncommand: node\nargs: [server.mjs]\n---");
-const RULES: (&str, &str) = ("rules.yaml", "{fs: {read: ./data}, tools: {deny: '*.wipe'}}");
+const RULES: (&str, &str) =
+    ("rules.yaml", "{fs: {read: ./data}, tools: {deny: '*.wipe', escalate: '*.asked'}}");
 
 #[test]
 fn the_example_project_lists_prepares_and_calls() {
@@ -112,7 +115,7 @@ fn call_prints_the_result_alone_and_says_what_is_wrong() {
         );
     }
     let (status, listed, _) = run(folder.path(), &["tools"]);
-    assert_eq!((status, listed.as_str()), (1, "math.add\nmath.never\n"));
+    assert_eq!((status, listed.as_str()), (1, "math.add\nmath.asked\nmath.never\n"));
 }
 
 #[test]
@@ -162,4 +165,28 @@ fn an_sdk_server_at_a_url_is_reached_only_if_granted() {
     let (status, _, said) = run(folder.path(), &["tools"]);
     assert!(status == 1 && said.contains("refused"), "{said}");
     server.wait().unwrap();
+}
+
+#[test]
+fn the_code_that_a_killed_host_leaves_is_removed_by_the_next() {
+    let place = place::Place::new().with(
+        "tools/idle.ts",
+        "export default (): Promise<void> => (console.log('begun'), new Promise(() => {}))",
+    );
+    let start = || {
+        let mut host = place.command(&[], "exec bailiwick call idle").stderr(Stdio::piped()).spawn().unwrap();
+        assert_eq!(BufReader::new(host.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap(), "begun");
+        host
+    };
+    let folders = || place.sh("ls -d ../tmp/bailiwick-code-*").ok();
+    let kill = |mut host: std::process::Child| assert!(host.kill().and_then(|()| host.wait()).is_ok());
+    let living = start();
+    let kept = folders();
+    kill(start());
+    let left = folders().replace(&kept, "");
+    assert_eq!(left.lines().count(), 1);
+    let next = start();
+    place::eventually("the folder is removed", || !folders().contains(&left));
+    assert!(folders().contains(&kept));
+    [living, next].into_iter().for_each(kill);
 }

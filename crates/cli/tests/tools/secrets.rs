@@ -93,6 +93,10 @@ fn a_value_that_cannot_be_decrypted_is_an_error_and_nothing_stands_in() {
         .ends(125, "cannot be decrypted");
     sh(&format!("{elsewhere}; echo third | bailiwick secret set THIRD")).ends(1, "cannot be decrypted");
     assert_eq!(sh(SHOW).ok(), "first\n");
+    sh("echo broken > ../../secrets.json").ok();
+    assert_eq!(sh(SHOW).ok(), "first\n");
+    sh(&format!("mv secrets.json kept; TOKEN=from-host {SHOW}")).ends(125, "not JSON");
+    sh("mv kept secrets.json").ok();
     sh(&format!("sed -i 's/TOKEN/X/; s/OTHER/TOKEN/' secrets.json; {SHOW}")).ends(125, "cannot be decrypted");
 }
 

@@ -30,11 +30,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use bailiwick_capsule::Redactor;
 use bailiwick_manifest::{Credential, SecretText};
 use bailiwick_resolve::Tier;
+use bailiwick_resolve::deployed::Deployment;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
 pub use self::error::Error;
 pub use self::key::KeyFile;
+use self::store::Opened;
 pub use self::store::{FILE, LONGEST_VALUE, Store};
 use crate::workspace::Workspace;
 
@@ -71,21 +73,22 @@ impl Workspace {
     /// key is.
     ///
     /// # Errors
-    /// If a `secrets.json` cannot be read. A missing or wrong key is an error only where a value is asked for.
+    /// If a deployed workspace's records cannot be read. A broken `secrets.json` or a wrong key is an error only
+    /// where a value is asked for.
     pub fn secrets(&self, variables: &Variables) -> Result<Secrets, Error> {
-        let mut stored = BTreeMap::new();
-        for (_, store) in self.secret_stores(variables)?.iter().rev() {
-            stored.extend(store.values()?);
-        }
+        let stores = self.secret_stores(variables)?;
+        let stores: Vec<_> = stores.iter().map(|(_, store)| store.values()).collect();
         let mut redactor = Redactor::default();
-        stored.values().flatten().for_each(|value| redactor.add(value));
-        let allowed = text_of(variables, ALLOWED).unwrap_or("*");
+        stores.iter().flatten().flat_map(BTreeMap::values).flatten().for_each(|value| redactor.add(value));
+        // Whoever can push to a deployed workspace must not thereby have the server's environment.
+        let is_deployed = !matches!(Deployment::of(self.home()), Ok(None));
+        let allowed = text_of(variables, ALLOWED).unwrap_or(if is_deployed { "" } else { "*" });
         let offered = variables.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
         let offered = offered.filter(|(_, value)| !value.is_empty());
         let variables = offered
             .map(|(name, value)| (name.to_owned(), is_listed(name, allowed).then(|| value.to_owned())));
         Ok(Secrets(Arc::new(Values {
-            stored,
+            stores,
             variables: variables.collect(),
             redactor: Mutex::new(redactor),
         })))
@@ -123,8 +126,8 @@ pub struct Secrets(Arc<Values>);
 
 #[derive(Default)]
 struct Values {
-    /// A value that cannot be decrypted still hides those behind it.
-    stored: BTreeMap<String, Result<String, Error>>,
+    /// Nearest first. A store or a value that cannot be read still hides what is behind it.
+    stores: Vec<Result<Opened, Error>>,
     /// `None` for one that is set and not allowed.
     variables: BTreeMap<String, Option<String>>,
     redactor: Mutex<Redactor>,
@@ -134,10 +137,12 @@ impl Secrets {
     /// A secret's value, if it has one.
     ///
     /// # Errors
-    /// If it is stored and cannot be decrypted.
+    /// If it is stored and cannot be decrypted, or may be in a store that cannot be read.
     pub fn get(&self, name: &str) -> Result<Option<String>, Error> {
-        if let Some(stored) = self.0.stored.get(name) {
-            return stored.clone().map(Some);
+        for store in &self.0.stores {
+            if let Some(stored) = store.as_ref().map_err(Error::clone)?.get(name) {
+                return stored.clone().map(Some);
+            }
         }
         Ok(self.0.variables.get(name).cloned().flatten().inspect(|value| self.hidden().add(value)))
     }
@@ -182,7 +187,7 @@ impl bailiwick_mount::Secrets for Secrets {
 
 impl fmt::Debug for Secrets {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Secrets").field("stored", &self.0.stored.keys()).finish_non_exhaustive()
+        formatter.debug_struct("Secrets").finish_non_exhaustive()
     }
 }
 

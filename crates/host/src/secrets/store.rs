@@ -20,6 +20,8 @@ const LONGEST_FILE: usize = 16 << 20;
 
 /// Each name, and its encrypted value.
 type Sealed = BTreeMap<String, String>;
+/// Each name, and its value or why that cannot be decrypted.
+pub(super) type Opened = BTreeMap<String, Result<String, Error>>;
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
@@ -88,7 +90,7 @@ impl Store {
         (is_plain && (1..=LONGEST_NAME).contains(&name.chars().count())).then_some(()).ok_or(Error::Name)
     }
 
-    pub(super) fn values(&self) -> Result<BTreeMap<String, Result<String, Error>>, Error> {
+    pub(super) fn values(&self) -> Result<Opened, Error> {
         let (sealed, key) = (self.read()?, std::cell::LazyCell::new(|| self.key.read()));
         let open = |name: &String, value: &String| {
             let key = key.as_ref().map_err(Error::clone)?;

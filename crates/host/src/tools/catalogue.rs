@@ -174,12 +174,15 @@ fn add_declared(toolset: &mut Toolset, mut declared: DeclaredFiles) -> (Declared
 }
 
 fn tool_file(path: Utf8PathBuf, resource: &Arc<Resource>) -> Result<ToolFile, Error> {
-    let globals = match resource.module() {
+    Ok(ToolFile { path, name: AgentTool::new(resource)?.name, globals: globals(resource) })
+}
+
+pub(super) fn globals(resource: &Resource) -> Globals {
+    match resource.module() {
         Some(_) => Globals::Namespace,
         None if resource.tier() == Tier::Shared => Globals::None,
         None => Globals::Exports,
-    };
-    Ok(ToolFile { path, name: AgentTool::new(resource)?.name, globals })
+    }
 }
 
 fn setup(toolset: &Toolset) -> Setup {

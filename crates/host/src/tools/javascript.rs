@@ -3,15 +3,14 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::os::unix::net::UnixStream;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use bailiwick_capsule::javascript::{Entry, GUEST, Runtime, Setup};
 use bailiwick_capsule::{BoxError, Launcher, Sandboxed, Started, Terms};
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::Code;
-use camino::Utf8Path;
-use tempfile::TempDir;
 
+use super::scratch::Scratch;
 use super::{Options, lock};
 
 const GUEST_FILE: &str = "guest.cjs";
@@ -22,11 +21,11 @@ const GUEST_FILE: &str = "guest.cjs";
 pub struct JavaScript {
     sandbox: Sandbox,
     runtime: Option<Runtime>,
-    code: Code,
+    code: Arc<Code>,
     files: Vec<(String, Cow<'static, str>)>,
     /// Its modules are named from the folder.
     setup: Setup,
-    prepared: Mutex<Option<(TempDir, Sandboxed)>>,
+    prepared: Mutex<Option<(Scratch, Sandboxed)>>,
 }
 
 impl JavaScript {
@@ -35,7 +34,7 @@ impl JavaScript {
         Self {
             sandbox,
             runtime,
-            code,
+            code: Arc::new(code),
             files: vec![(GUEST_FILE.into(), GUEST.into())],
             setup,
             prepared: Mutex::default(),
@@ -60,11 +59,11 @@ impl JavaScript {
         Self { sandbox: change(self.sandbox), ..self }
     }
 
-    fn prepare(&self) -> Result<(TempDir, Sandboxed), BoxError> {
+    fn prepare(&self) -> Result<(Scratch, Sandboxed), BoxError> {
         let runtime =
             self.runtime.as_ref().ok_or("it needs Bun, or Node 20 or later, and neither is on PATH")?;
-        let scratch = super::private_folder()?;
-        let folder = <&Utf8Path>::try_from(scratch.path())?;
+        let scratch = Scratch::new()?;
+        let folder = scratch.path();
         self.code.write_to(folder)?;
         self.files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), &**text))?;
 
@@ -75,7 +74,7 @@ impl JavaScript {
             .chain(setup.entries.values_mut())
             .filter_map(|entry| entry.module.as_mut())
         {
-            *module = scratch.path().join(&module);
+            *module = folder.as_std_path().join(&module);
         }
         let sandbox = self.code.packages().fold(self.sandbox.clone().expose(folder), Sandbox::expose);
         let launcher = Sandboxed::new(sandbox, runtime.program())
@@ -92,11 +91,15 @@ impl fmt::Debug for JavaScript {
 
 impl Launcher for JavaScript {
     fn launch(&self, socket: UnixStream, terms: &Terms) -> Result<Started, BoxError> {
-        let launcher = match &mut *lock(&self.prepared) {
+        let (folder, launcher) = {
+            let mut prepared = lock(&self.prepared);
             // A long-lived host may outlast its temporary files.
-            Some((folder, launcher)) if folder.path().join(GUEST_FILE).exists() => launcher.clone(),
-            stale => stale.insert(self.prepare()?).1.clone(),
+            let kept = prepared.take().filter(|(folder, _)| folder.path().join(GUEST_FILE).exists());
+            let (folder, launcher) = prepared.insert(kept.map_or_else(|| self.prepare(), Ok)?);
+            (folder.path().to_owned(), launcher.clone())
         };
-        launcher.launch(socket, terms)
+        let (mut started, code) = (launcher.launch(socket, terms)?, self.code.clone());
+        started.trace = Some(Box::new(move |text| code.trace(&folder, text)));
+        Ok(started)
     }
 }

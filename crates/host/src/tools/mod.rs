@@ -11,12 +11,14 @@
 //! ```
 
 mod catalogue;
+pub(crate) mod check;
 mod config;
 mod declared;
 mod extend;
 mod http;
 mod javascript;
 mod mcp;
+mod scratch;
 mod script;
 mod site;
 
@@ -42,6 +44,7 @@ use self::catalogue::Catalogue;
 pub use self::config::{EngineConfig, EnvConfig, ProjectConfig, THREADS};
 pub use self::http::{HttpClient, HttpRequest, HttpResponse};
 pub use self::javascript::JavaScript;
+pub use self::mcp::McpApprover;
 use self::site::Site;
 use crate::secrets::{self, Variables};
 use crate::workspace::{self, Surroundings};
@@ -249,15 +252,17 @@ impl Tools {
         Ok(!std::mem::replace(&mut *current, next).is_same_as(&current))
     }
 
-    /// Serves the tools over MCP, one JSON message a line, until `input` ends. `on_reload` hears of each change to
-    /// them, and of each failure to read them again.
+    /// Serves the tools over MCP, one JSON message a line, until `input` ends. If the tools were opened with
+    /// `approver`'s approvals, escalations go to the client. `on_reload` hears of each change to the tools, and of
+    /// each failure to read them again.
     pub fn serve_mcp(
         &self,
         input: impl BufRead,
         output: impl Write + Send,
+        approver: &McpApprover,
         on_reload: impl Fn(Result<&Self, Error>) + Sync,
     ) -> io::Result<()> {
-        mcp::serve(self, input, output, &on_reload)
+        mcp::serve(self, input, output, approver, &on_reload)
     }
 }
 
@@ -279,8 +284,4 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// A string as it is, and any other value as JSON.
 fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-fn private_folder() -> io::Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix("bailiwick-").permissions(Permissions::from_mode(0o700)).tempdir()
 }

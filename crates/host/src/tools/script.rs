@@ -8,11 +8,10 @@ use bailiwick_capsule::javascript::Runtime;
 use bailiwick_capsule::{BoxError, Context, Kit, Stream, Tool};
 use bailiwick_manifest::Code;
 use bailiwick_sandbox::{Child, Command, Sandbox, Stdio};
-use camino::Utf8PathBuf;
 use serde_json::{Map, Value, json};
-use tempfile::TempDir;
 
 use super::declared::Source;
+use super::scratch::Scratch;
 use super::{MOST_BYTES, PULSE, text_of};
 
 struct Script {
@@ -22,7 +21,7 @@ struct Script {
     arguments: Vec<String>,
     secrets: Vec<String>,
     /// Holds a program that was written in the tool's file.
-    _folder: Option<TempDir>,
+    _folder: Option<Scratch>,
 }
 
 pub(super) fn kit<'a>(
@@ -42,12 +41,8 @@ pub(super) fn kit<'a>(
             (program.clone(), None, source.exposing(source.sandbox.clone(), &program))
         }
         Code::Inline(text) => {
-            let folder = super::private_folder()?;
-            let program = Utf8PathBuf::try_from(folder.path().join(if interpreter == Some("bun") {
-                "tool.ts"
-            } else {
-                "tool"
-            }))?;
+            let folder = Scratch::new()?;
+            let program = folder.path().join(if interpreter == Some("bun") { "tool.ts" } else { "tool" });
             std::fs::write(&program, text)?;
             std::fs::set_permissions(&program, PermissionsExt::from_mode(0o700))?;
             (program.clone(), Some(folder), source.sandbox.clone().expose(program))

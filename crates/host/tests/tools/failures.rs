@@ -108,3 +108,32 @@ fn a_file_that_exports_then_still_loads() {
         assert_eq!(project.open(options).capsule().call("a.other", &json!({})).unwrap(), 2)
     });
 }
+
+#[test]
+fn a_failure_names_the_source_and_its_line() {
+    let project = Project::new(&[
+        (
+            "tools/a.ts",
+            "import { fail } from '../lib/deep'\n\nexport function f(): number {\n  return fail() + __dirname.length\n}",
+        ),
+        (
+            "lib/deep.ts",
+            "interface Unseen {\n  a: 1\n}\n// A comment.\nexport function fail(): never {\n  throw new Error('no')\n}",
+        ),
+        ("tools/b.ts", "import { one } from '../lib/relay'\nexport const f = (): number => one"),
+        (
+            "lib/relay.ts",
+            "\nimport other, { 'an odd name' as odd } from './absent'\nexport { one } from './absent'\nother(odd)",
+        ),
+    ]);
+    let root = project.root().canonicalize_utf8().unwrap();
+    on_both(|options: Options| {
+        let tools = project.open(options);
+        let error = tools.capsule().call("a.f", &json!({})).unwrap_err();
+        for place in ["lib/deep.ts:6:", "tools/a.ts:4:"] {
+            assert!(error.stack().unwrap().contains(&format!("({root}/{place}")), "{error:#?}");
+        }
+        let error = tools.capsule().call("b.f", &json!({})).unwrap_err().to_string();
+        assert!(error.contains("relay.ts:2:") && error.ends_with("`./absent`: it is not there"), "{error}");
+    });
+}

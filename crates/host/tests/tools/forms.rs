@@ -147,3 +147,32 @@ fn a_refresh_sees_helpers_and_deletions_and_spares_calls_in_flight() {
     assert_eq!(tools.capsule().call("a.say", &json!({ "wait": 0 })).unwrap(), "new");
     assert_eq!(old.wait().unwrap(), "old");
 }
+
+#[test]
+fn using_and_experimental_decorators_run_on_both_runtimes() {
+    let tool = "const seen: string[] = []
+        const open = (name: string) => ({ [Symbol.dispose]() { seen.push(name); if (name === 'bad') throw new Error(name) } })
+        export async function resources(): Promise<string[]> {
+            try {
+                using first = open('first'), none = null, bad = open('bad')
+                await using slow = { async [Symbol.asyncDispose]() { await null; seen.push('slow') } }
+                throw new Error('body')
+            } catch (error: any) { return [...seen, error.name, error.error.message, error.suppressed.message] }
+        }
+        const twice = (_: unknown, __: string, { value }: PropertyDescriptor) => ({ value: (n: number) => 2 * value(n) })
+        const marked = (made: any) => class extends made { mark = 100 }
+        @marked class Sums { @twice next(n: number) { return n + 1 } }
+        export const decorated = (): number => new Sums().next(1) + (new Sums() as any).mark";
+    let project = Project::new(&[("tools/modern.ts", tool)]);
+    assert_eq!(project.open(options()).diagnostics()[0].code, "decorator");
+    project.write("tsconfig.json", r#"{ "compilerOptions": { "experimentalDecorators": true } }"#);
+    on_both(|options| {
+        let tools = project.open(options);
+        let call = |name: &str| tools.capsule().call(name, &json!({})).unwrap();
+        assert_eq!(
+            call("modern.resources"),
+            json!(["slow", "bad", "first", "SuppressedError", "bad", "body"])
+        );
+        assert_eq!(call("modern.decorated"), 104);
+    });
+}

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod declared;
+mod extend;
 mod failures;
 mod fixture;
 mod forms;

@@ -1,5 +1,6 @@
 //! The Model Context Protocol, as far as tools go: a client for the servers that tool files name, and a server.
 
+mod approver;
 mod client;
 mod remote;
 mod serve;
@@ -9,6 +10,7 @@ use std::io::{self, BufRead, Read};
 
 use serde_json::{Value, json};
 
+pub use self::approver::McpApprover;
 pub(super) use self::client::Server;
 pub(super) use self::serve::serve;
 

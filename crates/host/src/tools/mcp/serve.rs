@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use bailiwick_capsule::{CallError, Canceller, ErrorKind, wire};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{METHOD_NOT_FOUND, VERSIONS, identity, line_of, notification, read_line, response};
+use super::{METHOD_NOT_FOUND, McpApprover, VERSIONS, identity, line_of, notification, read_line, response};
 use crate::tools::{Error, Severity, Tools, lock, text_of};
 
 const PARSE_ERROR: i32 = -32700;
@@ -30,11 +31,14 @@ struct Message {
     method: Option<String>,
     #[serde(default)]
     params: Value,
+    #[serde(default)]
+    result: Value,
 }
 
 struct Service<'a, W> {
     tools: &'a Tools,
     output: Mutex<W>,
+    approver: &'a McpApprover,
     on_reload: OnReload<'a>,
     /// The last failure to reload, so that it is told once.
     failure: Mutex<Option<String>>,
@@ -46,35 +50,60 @@ struct Service<'a, W> {
 
 pub(in crate::tools) fn serve(
     tools: &Tools,
-    mut input: impl BufRead,
+    input: impl BufRead,
     output: impl Write + Send,
+    approver: &McpApprover,
     on_reload: OnReload<'_>,
 ) -> io::Result<()> {
     let (failure, calls, room, is_initialized) = Default::default();
-    let service =
-        &Service { tools, output: Mutex::new(output), on_reload, failure, calls, room, is_initialized };
+    let service = &Service {
+        tools,
+        output: Mutex::new(output),
+        approver,
+        on_reload,
+        failure,
+        calls,
+        room,
+        is_initialized,
+    };
     thread::scope(|scope| {
-        let (_serving, ended) = mpsc::channel::<()>();
+        let (questions, unsent) = mpsc::channel();
         thread::Builder::new().spawn_scoped(scope, move || {
-            while ended.recv_timeout(WATCH) == Err(mpsc::RecvTimeoutError::Timeout) {
-                service.refresh();
-            }
-        })?;
-        while let Some(line) = read_line(&mut input, wire::MAX_FRAME)? {
-            match serde_json::from_slice(&line) {
-                _ if line.trim_ascii().is_empty() => {}
-                Ok(message) => service.handle(message, scope)?,
-                Err(error) => {
-                    let code = if error.is_data() { INVALID_REQUEST } else { PARSE_ERROR };
-                    service.send(&response(&Value::Null, Err((code, error.to_string()))))?;
+            loop {
+                match unsent.recv_timeout(WATCH) {
+                    // If the client is gone, the input ends too.
+                    Ok(question) => drop(service.send(&question)),
+                    Err(RecvTimeoutError::Timeout) => service.refresh(),
+                    Err(RecvTimeoutError::Disconnected) => break,
                 }
             }
-        }
-        Ok(())
+        })?;
+        let outcome = service.listen(input, &questions, scope);
+        approver.disconnect();
+        outcome
     })
 }
 
 impl<W: Write + Send> Service<'_, W> {
+    fn listen<'s>(
+        &'s self,
+        mut input: impl BufRead,
+        questions: &Sender<Value>,
+        scope: &'s Scope<'s, '_>,
+    ) -> io::Result<()> {
+        while let Some(line) = read_line(&mut input, wire::MAX_FRAME)? {
+            match serde_json::from_slice(&line) {
+                _ if line.trim_ascii().is_empty() => {}
+                Ok(message) => self.handle(message, questions, scope)?,
+                Err(error) => {
+                    let code = if error.is_data() { INVALID_REQUEST } else { PARSE_ERROR };
+                    self.send(&response(&Value::Null, Err((code, error.to_string()))))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn send(&self, message: &Value) -> io::Result<()> {
         let (line, mut output) = (line_of(message), lock(&self.output));
         output.write_all(&line).and_then(|()| output.flush())
@@ -99,10 +128,14 @@ impl<W: Write + Send> Service<'_, W> {
 
     fn handle<'s>(
         &'s self,
-        Message { id, method, params }: Message,
+        Message { id, method, params, result }: Message,
+        questions: &Sender<Value>,
         scope: &'s Scope<'s, '_>,
     ) -> io::Result<()> {
-        let Some(method) = method else { return Ok(()) };
+        let Some(method) = method else {
+            self.approver.deliver(&id.unwrap_or_default(), result);
+            return Ok(());
+        };
         let Some(id) = id else {
             let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
             let canceller = cancelled.and_then(|id| lock(&self.calls).remove(&id.to_string())?);
@@ -112,6 +145,7 @@ impl<W: Write + Send> Service<'_, W> {
         let outcome = match method.as_str() {
             "initialize" => {
                 self.is_initialized.store(true, Ordering::Relaxed);
+                self.approver.connect(params.get("capabilities").unwrap_or(&Value::Null), questions.clone());
                 let asked = params
                     .get("protocolVersion")
                     .and_then(Value::as_str)

@@ -17,6 +17,8 @@ use super::{Error, Surroundings, Workspace, entries};
 
 /// How far beneath a plain folder files are looked for.
 const MAX_DEPTH: usize = 8;
+/// It is code, so it is only listed here, for `Checked::evaluate_configs`.
+const CONFIG: &str = "axon.config.ts";
 
 /// What a check found.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -59,6 +61,8 @@ impl Workspace {
         for path in paths {
             if path.metadata().map_err(Error::of("read", path))?.is_dir() {
                 self.at(path)?.check_folder(path, 0, &mut checked, &mut files)?;
+            } else if path.ends_with(CONFIG) {
+                checked.files.insert(path.to_string());
             } else {
                 files.push((
                     layout::kind_of(path).map_or_else(|| layout::guess_kind(path), Ok)?,
@@ -125,6 +129,7 @@ impl Workspace {
             }
             self.check_resources(&ladder, Severity::Error, &own, checked);
         }
+        checked.files.extend(Some(self.source().join(CONFIG)).filter(|file| file.exists()).map(String::from));
         checked.diagnostics.extend(references::inheritance(&plain));
         checked.diagnostics.extend(layout::misplaced(&plain));
         Ok(())

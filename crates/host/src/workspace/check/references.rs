@@ -22,6 +22,8 @@ pub(super) struct Checker<'a> {
 impl Checker<'_> {
     pub(super) fn check(&self, resource: &Arc<Resource>) -> Vec<Diagnostic> {
         let mut found = resource.diagnostics().to_vec();
+        #[cfg(all(feature = "tools", unix))]
+        found.extend(crate::tools::check::tool_file(resource));
         let pin = resource
             .version()
             .filter(|_| resource.kind() == Kind::Manifest)

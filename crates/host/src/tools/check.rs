@@ -1,0 +1,93 @@
+//! What `check` finds in TypeScript: in tool files, and in `axon.config.ts`.
+
+use bailiwick_manifest::{Diagnostic, Origin};
+use bailiwick_resolve::{Kind, Resource};
+use bailiwick_toolset::{ToolFile, Toolset};
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::{Error, Options, config};
+use crate::workspace::Checked;
+
+const POLICY: &str = "add one to `defineAgent`, such as `policy: { fs: { read: [\"./**\"], write: [\"./data/**\"] }, \
+                      network: { allow: [\"api.example.com\"] }, proc: { allow: [\"git *\"] } }`";
+
+/// The faults of a TypeScript tool file and of what it imports. Nothing is run.
+pub(crate) fn tool_file(resource: &Resource) -> Vec<Diagnostic> {
+    let is_code = |file: &Utf8PathBuf| resource.kind() == Kind::Tool && file.extension() != Some("md");
+    let Some(file) = &resource.path().filter(is_code) else { return Vec::new() };
+    let own =
+        [ToolFile { globals: super::catalogue::globals(resource), ..ToolFile::new(file, resource.name()) }];
+    match Toolset::read(file.parent().unwrap_or(file), &own, &|_| true) {
+        Ok(toolset) => toolset.diagnostics().iter().map(converted).collect(),
+        Err(error) => vec![converted(&super::Diagnostic::error(file, "unreadable", error.to_string()))],
+    }
+}
+
+impl Checked {
+    /// Adds the faults of each `axon.config.ts` among the files. Each is run for that, in a capsule with no grants.
+    pub fn evaluate_configs(&mut self, options: &Options) {
+        for file in self.files.iter().map(Utf8Path::new).filter(|file| file.ends_with(config::FILE)) {
+            self.diagnostics.extend(config_file(file, options));
+        }
+        self.diagnostics.sort();
+        self.diagnostics.dedup();
+    }
+}
+
+fn config_file(file: &Utf8Path, options: &Options) -> Vec<Diagnostic> {
+    let compiled = Toolset::compile(file, &|_| true).map(|(compiled, _)| compiled).unwrap_or_default();
+    let mut found: Vec<_> = compiled.diagnostics().iter().map(converted).collect();
+    if found.iter().any(Diagnostic::is_error) {
+        return found;
+    }
+    let text = std::fs::read_to_string(file).unwrap_or_default();
+    // The file is code, so its faults are shown at the first line that has a word, rather than at a key.
+    let at = |word: &str, mut fault: Diagnostic| {
+        let mut lines = text.lines().zip(1..);
+        let place =
+            lines.find_map(|(line, number)| Some((number, line.split_once(word)?.0.chars().count() + 1)));
+        (fault.line, fault.column) = place.unwrap_or((1, 1));
+        fault
+    };
+    let whole = Origin::start(file.as_str(), "");
+    let root = file.parent().unwrap_or(file);
+    match config::evaluate(&root.canonicalize_utf8().unwrap_or_else(|_| root.to_owned()), options, &Ok) {
+        Ok(config::Config { policy: Some(layer), .. }) => {
+            let rules = serde_json::to_string(&layer.document).unwrap_or_default();
+            let report = bailiwick_manifest::read_policy(file.as_str(), &rules);
+            found.extend(report.diagnostics.into_iter().map(|fault| at("policy", fault)));
+        }
+        Ok(_) => {
+            let message = "there is no `policy`, so the agent is granted no file, host or program";
+            found.push(at("export default", whole.warning("no-policy", message, POLICY)));
+        }
+        Err(error) => {
+            let message = if let Error::Config { message, .. } = error { message } else { error.to_string() };
+            let fix = "export plain data from `defineAgent`; the file can reach no file, host or program";
+            found.push(at("export default", whole.error("config", message, fix)));
+        }
+    }
+    found
+}
+
+fn converted(fault: &super::Diagnostic) -> Diagnostic {
+    let (message, fix) = fault.message.split_once("; ").unwrap_or((&fault.message, usual_fix(fault.code)));
+    let origin = Origin::start(fault.file.as_str(), "");
+    let mut converted = match fault.severity {
+        super::Severity::Error => origin.error(fault.code, message, fix),
+        super::Severity::Warning => origin.warning(fault.code, message, fix),
+    };
+    (converted.line, converted.column) = (fault.line, fault.column);
+    converted
+}
+
+/// For a message that does not end with its own.
+fn usual_fix(code: &str) -> &'static str {
+    match code {
+        "import" => "correct the name, or install the package",
+        "unknown-type" => "write the type out",
+        "global-taken" => "rename the export, or call it under `axon.tools`",
+        "not-json" => "take a value that JSON can hold",
+        _ => "correct the file here",
+    }
+}
