@@ -67,7 +67,7 @@ pub(crate) fn many_threads() {
 
     stop.cancel();
     serving.join().unwrap();
-    let threads = Threads::new(folder.root().join(".agent/threads"));
+    let threads = Threads::new(folder.root().join(bailiwick_host::tools::THREADS));
     for thread in 0..THREADS {
         assert_eq!(
             threads.open(&format!("{round}-{thread}"), &Cancel::new()).unwrap().messages().len(),
