@@ -5,6 +5,7 @@ mod confine;
 mod context;
 mod image;
 mod policy;
+mod runs;
 mod runtime;
 mod secret;
 mod tools;
@@ -38,6 +39,8 @@ enum Command {
     Tools(tools::Command),
     #[command(flatten)]
     Runtime(runtime::Command),
+    #[command(flatten)]
+    Runs(runs::Command),
     /// Store, list and remove secrets
     #[command(subcommand)]
     Secret(secret::Command),
@@ -58,6 +61,7 @@ fn run(command: Command, context: &Context) -> Outcome {
         Command::Confine(command) => confine::run(command, context),
         Command::Tools(command) => tools::run(command, context),
         Command::Runtime(command) => runtime::run(command, context),
+        Command::Runs(command) => runs::run(command, context),
         Command::Secret(command) => secret::run(command, context),
         Command::Policy(command) => policy::run(command, context),
         Command::Completions { shell } => completions::run(shell, Arguments::command()),

@@ -23,14 +23,20 @@
 #![cfg(unix)]
 
 pub mod agent;
+pub mod budget;
 pub mod builtin;
 mod cancel;
 pub mod engine;
+pub mod flow;
+pub mod notify;
+mod parallel;
 pub mod project;
 mod reactor;
+pub mod runs;
 pub mod serve;
 mod text;
 pub mod thread;
+pub mod trigger;
 pub mod workspace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

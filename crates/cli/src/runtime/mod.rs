@@ -29,7 +29,7 @@ pub(crate) enum Command {
     },
     /// Run a script, a flow or an agent
     Run(run::Run),
-    /// Serve the project's routes over HTTP
+    /// Serve a project's routes, and the schedules and webhooks of a workspace or an account
     Serve(serve::Serve),
 }
 

@@ -9,7 +9,8 @@ use std::time::Duration;
 use bailiwick_host::tools::Severity;
 use bailiwick_resolve as ladder;
 use bailiwick_runtime::project::{Arguments, Error, Project, Request, Sink};
-use bailiwick_runtime::{Cancel, Entry};
+use bailiwick_runtime::{Cancel, Entry, flow};
+use camino::Utf8PathBuf;
 
 use super::{Host, interruption, picker, values};
 use crate::context::{Context, Failure, Outcome, note};
@@ -24,7 +25,7 @@ pub(crate) struct Run {
     /// A script's arguments, or the task of a flow or an agent. Put one that is also an option of ours after `--`
     #[arg(value_name = "TEXT")]
     words: Vec<String>,
-    /// Give a script an argument, as JSON or as plain text; repeatable
+    /// Give a script an argument, as JSON or as plain text, or an agent's manifest an input; repeatable
     #[arg(short, long = "input", value_name = "NAME=VALUE")]
     inputs: Vec<String>,
     /// What NAME is, where it could be several things
@@ -33,6 +34,12 @@ pub(crate) struct Run {
     /// Go on with this thread of the project's agent
     #[arg(long, value_name = "NAME")]
     thread: Option<String>,
+    /// Put this file in the uploads/ of an agent's image; repeatable
+    #[arg(long = "upload", value_name = "FILE")]
+    uploads: Vec<Utf8PathBuf>,
+    /// Build an agent's image in this folder [default: in the run's folder]
+    #[arg(long, value_name = "DIR")]
+    into: Option<Utf8PathBuf>,
     #[command(flatten)]
     host: Host,
 }
@@ -88,7 +95,7 @@ impl Run {
             (Kind::Agent, Some(project)) if own_agent.as_ref() == Some(&target.name) => {
                 self.request(&project, context)
             }
-            _ => self.declared(&target, context),
+            _ => self.declared(target, context),
         }
     }
 
@@ -151,13 +158,30 @@ impl Run {
     }
 
     /// A workspace's flow or agent.
-    fn declared(self, target: &Target, _context: &Context) -> Outcome {
-        Err(Failure::new(format!(
-            "cannot run the {} `{}` with `{}` yet",
-            target.kind,
-            target.name,
-            self.task()?
-        )))
+    fn declared(self, Target { kind, name, .. }: Target, context: &Context) -> Outcome {
+        let (task, mut options) = (self.task()?, crate::runs::attended(&self.host, context)?);
+        if self.thread.is_some() {
+            return Err(Failure::usage(
+                "--thread is for a project's agent; each run of a flow or a workspace's agent starts afresh",
+            ));
+        }
+        if !self.inputs.is_empty() || !self.uploads.is_empty() || self.into.is_some() {
+            let workspace = crate::workspace::open(context)?;
+            let agent = (kind == Kind::Agent).then(|| workspace.agent(&name)).transpose()?;
+            let agent = agent.filter(|agent| agent.definition.manifest.is_some());
+            let agent = agent.ok_or_else(|| {
+                Failure::usage("-i, --upload and --into are for an agent that names a manifest")
+            })?;
+            let image = &mut options.agent.image;
+            image.inputs = workspace
+                .snapshot()?
+                .compose_agent(&agent.resource)?
+                .parse_inputs(&crate::workspace::pairs(&self.inputs)?)?;
+            image.uploads = self.uploads.iter().map(|file| context.path(file)).collect();
+            image.folder = self.into.map(|folder| context.path(folder));
+        }
+        let target = if kind == Kind::Flow { flow::Target::Flow(name) } else { flow::Target::Agent(name) };
+        crate::runs::start(target, &task, options, context)
     }
 
     /// The words as one text. One that looks like an option is more likely a misspelt one than part of a task.

@@ -4,13 +4,15 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use bailiwick_runtime::project::Project;
 use bailiwick_runtime::serve::Server;
+use bailiwick_runtime::trigger::Triggers;
 use serde_json::json;
 
+use super::host::open_project;
 use super::{Host, interruption};
 use crate::confine::console::prompt::approvals;
 use crate::context::{Context, Failure, Outcome, note};
+use crate::runs;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Serve {
@@ -39,8 +41,11 @@ impl Serve {
 
         let mut routes = Vec::new();
         let workspace = bailiwick_host::workspace::Workspace::open(&settings.surroundings)?;
+        let triggers = Arc::new(Triggers::new(workspace.clone(), runs::options(&settings), runs::report));
+        let hooks = triggers.clone();
+        server = server.mount_open(Triggers::HOOKS, move |request, _| hooks.webhook(request));
         if ["axon.config.ts", "server"].iter().any(|name| workspace.source().join(name).exists()) {
-            let project = Arc::new(Project::open(settings)?);
+            let project = Arc::new(open_project(settings)?);
             project.diagnostics().iter().for_each(note);
             routes = project.start(&stop)?;
             server = server.project(project);
@@ -49,7 +54,12 @@ impl Serve {
         let url = format!("http://{}", server.address());
         routes.iter().for_each(|route| note(format_args!("  {route}")));
         context.print(&json!({ "url": url, "routes": routes }), format_args!("listening on {url}\n"))?;
-        server.run(&stop)?;
+        std::thread::scope(|threads| {
+            std::thread::Builder::new()
+                .name("triggers".to_owned())
+                .spawn_scoped(threads, || triggers.run(&stop))?;
+            Ok::<_, Failure>(server.run(&stop).inspect_err(|_| stop.cancel())?)
+        })?;
         Ok(ExitCode::SUCCESS)
     }
 

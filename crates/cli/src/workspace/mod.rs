@@ -64,7 +64,7 @@ pub(crate) struct Scope {
     agent: Option<String>,
 }
 
-fn one_of<T: Copy + Send + Sync>(
+pub(crate) fn one_of<T: Copy + Send + Sync>(
     all: &'static [T],
     name: fn(T) -> &'static str,
 ) -> impl TypedValueParser<Value = T> {
@@ -162,13 +162,18 @@ pub(crate) fn open(context: &Context) -> Result<Workspace, Failure> {
     Ok(Workspace::open(&surroundings(context)?)?)
 }
 
-/// Composes `reference`, and binds it to each `NAME=VALUE` of `inputs`.
-pub(crate) fn bind(context: &Context, reference: &str, inputs: &[String]) -> Result<Bound, Failure> {
+/// Each `-i NAME=VALUE`.
+pub(crate) fn pairs(inputs: &[String]) -> Result<Vec<(String, String)>, Failure> {
     let pair = |argument: &String| match argument.split_once('=') {
         Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
         None => Err(Failure::usage(format!("-i takes NAME=VALUE, not `{argument}`"))),
     };
-    let pairs: Vec<_> = inputs.iter().map(pair).collect::<Result<_, _>>()?;
+    inputs.iter().map(pair).collect()
+}
+
+/// Composes `reference`, and binds it to each `NAME=VALUE` of `inputs`.
+pub(crate) fn bind(context: &Context, reference: &str, inputs: &[String]) -> Result<Bound, Failure> {
+    let pairs = pairs(inputs)?;
     let composition = open(context)?.compose(reference)?;
     Ok(composition.bind(&composition.parse_inputs(&pairs)?)?)
 }

@@ -17,6 +17,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::entry::Entry;
+pub(crate) use self::output::Output;
 use self::session::Session;
 pub use self::task::{Meter, ModelCall, Task};
 pub(crate) use self::window::Window;

@@ -8,7 +8,7 @@ use super::Error;
 const MOST_CORRECTIONS: u32 = 2;
 const MOST_FAULTS: usize = 5;
 
-pub(super) struct Output {
+pub(crate) struct Output {
     validator: Validator,
     /// What is added to the prompt.
     pub(super) instruction: String,
@@ -23,7 +23,7 @@ pub(super) enum Verdict {
 }
 
 impl Output {
-    pub(super) fn new(schema: &Value) -> Result<Self, Error> {
+    pub(crate) fn new(schema: &Value) -> Result<Self, Error> {
         let validator =
             jsonschema::validator_for(schema).map_err(|error| Error::Schema(error.to_string()))?;
         let mut instruction = "\n\nGive your final answer as one JSON value and nothing else.".to_owned();
@@ -48,7 +48,7 @@ impl Output {
         }
     }
 
-    fn read(&self, answer: &str) -> Result<Value, String> {
+    pub(crate) fn read(&self, answer: &str) -> Result<Value, String> {
         let value = serde_json::from_str(answer)
             .or_else(|error| fenced(answer).map_or(Err(error), serde_json::from_str));
         let value = value.map_err(|error| format!("it is not JSON ({error})"))?;

@@ -1,0 +1,253 @@
+//! Commands that start, list, show, answer, resume and cancel runs.
+
+mod text;
+
+use std::ffi::OsStr;
+use std::process::ExitCode;
+
+use bailiwick_host::workspace::Workspace;
+use bailiwick_mount::Mounter;
+use bailiwick_resolve::Tier;
+use bailiwick_runtime::flow::{Job, Options, Runner, Target};
+use bailiwick_runtime::notify::Mail;
+use bailiwick_runtime::project::Settings;
+use bailiwick_runtime::runs::{self, Answer, Detail, Run, Runs, Status};
+use bailiwick_runtime::trigger::Report;
+use camino::Utf8Path;
+use serde::Serialize;
+
+use crate::confine::console::prompt::approvals;
+use crate::context::{Context, Failure, Outcome, note};
+use crate::runtime::{Host, interruption};
+use crate::workspace::one_of;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// List runs, or show one: its steps, cost, tool calls and refusals
+    #[command(args_conflicts_with_subcommands = true)]
+    Runs {
+        #[command(subcommand)]
+        action: Option<Action>,
+        /// The run to show: its id, or the end of it
+        #[arg(conflicts_with = "Filter")]
+        run: Option<String>,
+        #[command(flatten)]
+        filter: Filter,
+    },
+    /// Answer the gate at which a run waits, and go on with the run
+    Approve {
+        /// The run: its id, or the end of it
+        run: String,
+        /// The answer to the step's `ask`, or a note for it
+        answer: Option<String>,
+        /// Say no, which ends the run unless the step may fail
+        #[arg(long)]
+        reject: bool,
+        /// The step whose gate this answers, where the run waits at several
+        #[arg(long, value_name = "KEY")]
+        step: Option<String>,
+        /// Record the answer, and leave the work to `bailiwick serve`
+        #[arg(long)]
+        detach: bool,
+        #[command(flatten)]
+        host: Box<Host>,
+    },
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Action {
+    /// Go on with a run that was interrupted, or try one that failed again; finished steps are not repeated
+    Resume {
+        /// The run: its id, or the end of it
+        run: String,
+        #[command(flatten)]
+        host: Box<Host>,
+    },
+    /// End a run, whichever process is working on it
+    Cancel {
+        /// The run: its id, or the end of it
+        run: String,
+    },
+    #[command(hide = true)]
+    Show { run: String },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Filter {
+    /// Only runs that stand so; repeatable
+    #[arg(long, value_delimiter = ',', value_parser = one_of(&Status::ALL, Status::as_str))]
+    status: Vec<Status>,
+    /// Only runs of this flow or agent
+    #[arg(long)]
+    name: Option<String>,
+    /// List this many, newest first
+    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 20)]
+    limit: usize,
+    /// List them all
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+}
+
+pub(crate) fn run(command: Command, context: &Context) -> Outcome {
+    match command {
+        Command::Runs { action: Some(Action::Show { run }), .. } | Command::Runs { run: Some(run), .. } => {
+            let workspace = holder_of(&run, context)?;
+            let detail = Runs::of(workspace.root()).show(&run)?;
+            context.print(&detail, text::detail(&detail, workspace.root()))?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Runs { action: None, filter, .. } => list(&filter, context),
+        Command::Runs { action: Some(Action::Resume { run, host }), .. } => {
+            let runner = Runner::new(holder_of(&run, context)?, attended(&host, context)?);
+            Ok(status_of(&attend(&runner, runner.resume(&run)?, context)?))
+        }
+        Command::Runs { action: Some(Action::Cancel { run }), .. } => {
+            let run = Runner::new(holder_of(&run, context)?, Options::default()).cancel(&run)?;
+            let pending = if run.status.has_ended() { "" } else { "; its process has been asked to stop" };
+            context.print(&run, format_args!("{}{pending}\n", text::outcome(&run)))?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Approve { run, answer, reject, step, detach, host } => {
+            let runner = Runner::new(holder_of(&run, context)?, attended(&host, context)?);
+            let answer = if reject { Answer::reject(answer) } else { Answer::approve(answer) };
+            let job = runner.answer(&run, step.as_deref(), answer)?;
+            if detach {
+                context.print(job.run(), format_args!("{}\n", text::outcome(job.run())))?;
+                return Ok(ExitCode::SUCCESS);
+            }
+            let run = attend(&runner, job, context)?;
+            Ok(if reject && run.status == Status::Rejected { ExitCode::SUCCESS } else { status_of(&run) })
+        }
+    }
+}
+
+/// `bailiwick run`, for a flow or a workspace's agent.
+pub(crate) fn start(target: Target, task: &str, options: Options, context: &Context) -> Outcome {
+    let runner = Runner::new(crate::workspace::open(context)?, options);
+    Ok(status_of(&attend(&runner, runner.start(target, task)?, context)?))
+}
+
+/// What this process brings to a run. A run's own progress shows its refusals, so its tools are not listened to.
+pub(crate) fn options(settings: &Settings) -> Options {
+    let mut options = Options::default();
+    let (agent, tools) = (&mut options.agent, settings.tools.clone());
+    (agent.tools, agent.engine, agent.equip) = (tools, settings.engine.clone(), Some(settings.equip.clone()));
+    agent.tools.narrowings.extend(settings.policy.clone());
+    agent.tools.on_event = None;
+    agent.mounter = settings.cache.clone().map(Mounter::new);
+    // The relay's URL may hold a password, which is no secret of any workspace's.
+    let mut take = |name: &str| {
+        agent
+            .tools
+            .variables
+            .remove(OsStr::new(name))?
+            .into_string()
+            .ok()
+            .filter(|value| !value.trim().is_empty())
+    };
+    let from = take("BAILIWICK_SMTP_FROM");
+    options.mail = take("BAILIWICK_SMTP_URL").map(|relay| Mail::new(relay, from));
+    options
+}
+
+/// Escalations are asked at the terminal, if there is one.
+pub(crate) fn attended(host: &Host, context: &Context) -> Result<Options, Failure> {
+    Ok(options(&host.settings(context, approvals(None))?))
+}
+
+/// A line of `bailiwick serve`'s log.
+pub(crate) fn report(report: Report<'_>) {
+    note(text::plain(&report.to_string()));
+}
+
+/// Works on a run and prints where it comes to rest.
+fn attend(runner: &Runner, job: Job, context: &Context) -> Result<Run, Failure> {
+    let (id, stop) = (job.run().id.clone(), interruption()?);
+    match job.waits_for()? {
+        Some(other) => note(format_args!("run {id} waits for the run {other}")),
+        None if job.run().status.has_ended() => {}
+        None => note(format_args!("run {id}")),
+    }
+    let detail = job.work(&stop, &|update| text::update(update).into_iter().for_each(note))?;
+    print_rest(&detail, runner.runs().workspace(), context)?;
+    Ok(detail.run)
+}
+
+fn print_rest(detail: &Detail, root: &Utf8Path, context: &Context) -> Result<(), Failure> {
+    let Detail { run, reply, notifications, .. } = detail;
+    for unsent in notifications.iter().filter(|delivery| !delivery.delivered) {
+        note(format_args!("warning: {}", text::delivery(unsent).trim()));
+    }
+    note(text::outcome(run));
+    if matches!(run.status, Status::Interrupted | Status::Queued) {
+        note(format_args!(
+            "go on with `bailiwick runs resume {0}`, or end it with `bailiwick runs cancel {0}`",
+            run.id
+        ));
+    }
+    let reply = reply.iter().map(|reply| text::plain(reply.trim_end()) + "\n");
+    context.print(detail, reply.collect::<String>() + text::gates(run, root).trim_start())
+}
+
+fn status_of(run: &Run) -> ExitCode {
+    if matches!(run.status, Status::Completed | Status::AwaitingApproval) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+/// The workspace; or, at the top of an account, all of its workspaces.
+fn workspaces(context: &Context) -> Result<Vec<Workspace>, Failure> {
+    let here = crate::workspace::open(context)?;
+    Ok(if here.tiers().folder(Tier::Project).is_some() { vec![here] } else { here.siblings()? })
+}
+
+fn holder_of(run: &str, context: &Context) -> Result<Workspace, Failure> {
+    let mut holders = workspaces(context)?;
+    holders
+        .retain(|workspace| !matches!(Runs::of(workspace.root()).find(run), Err(runs::Error::NotFound(_))));
+    match (holders.pop(), holders.is_empty()) {
+        (Some(workspace), true) => Ok(workspace),
+        (Some(_), false) => {
+            Err(Failure::new(format!("several workspaces have a run `{run}`; choose one with -C")))
+        }
+        (None, _) => Err(runs::Error::NotFound(run.to_owned()).into()),
+    }
+}
+
+fn list(filter: &Filter, context: &Context) -> Outcome {
+    #[derive(Serialize)]
+    struct Listed<'a> {
+        workspace: &'a str,
+        #[serde(flatten)]
+        run: Run,
+    }
+    let (workspaces, mut listed) = (workspaces(context)?, Vec::new());
+    let most = if filter.all { usize::MAX } else { filter.limit };
+    let is_wanted = |run: &Run| {
+        (filter.status.is_empty() || filter.status.contains(&run.status))
+            && filter.name.as_ref().is_none_or(|name| name == run.target.name())
+    };
+    for root in workspaces.iter().map(Workspace::root) {
+        let (runs, workspace) = (Runs::of(root), root.file_name().unwrap_or_default());
+        let readable =
+            runs.list()?.filter_map(|run| run.map_err(|error| note(format_args!("warning: {error}"))).ok());
+        listed.extend(
+            readable.filter(is_wanted).take(most.saturating_add(1)).map(|run| Listed { workspace, run }),
+        );
+    }
+    listed.sort_by(|one, other| other.run.id.cmp(&one.run.id));
+    let has_more = listed.drain(most.min(listed.len())..).count() > 0;
+    let rows = listed.iter().map(|each| ((workspaces.len() > 1).then_some(each.workspace), &each.run));
+    context.print(
+        &listed,
+        if context.json || listed.is_empty() { String::new() } else { text::list(&rows.collect::<Vec<_>>()) },
+    )?;
+    match (listed.is_empty(), has_more) {
+        (_, true) => note("there are more; see --limit and --all"),
+        (true, false) => note("no runs"),
+        (false, false) => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}

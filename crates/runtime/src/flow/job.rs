@@ -1,0 +1,185 @@
+//! A run that this process holds: beginning it, and recording where it comes to rest.
+//!
+//! Every part of coming to rest can be done again, and the status is written once the rest is safe. So after a kill
+//! at any point, working on the run again finishes it.
+
+use bailiwick_host::deploy::Lease;
+use bailiwick_host::workspace::Workspace;
+
+use super::gate::Pending;
+use super::session::{CANCELLED, Listener, PULSE, Session};
+use super::stop::{Failure, Stop};
+use super::{Error, Runner};
+use crate::Cancel;
+use crate::notify::{Notice, Outbox};
+use crate::runs::journal::Event;
+use crate::runs::store::Claim;
+use crate::runs::{Detail, Run, Status, Time};
+
+/// A run that takes its process down with it must not do so for ever.
+const MOST_IDLE_RESUMPTIONS: u32 = 10;
+
+/// A run that no other process can work on. Dropping it leaves the run as it is, for `serve` or a later
+/// [`Runner::resume`].
+#[derive(Debug)]
+#[must_use = "nothing happens until `work` is called"]
+pub struct Job {
+    pub(super) runner: Runner,
+    pub(super) claim: Claim,
+}
+
+impl Job {
+    /// The run as it stands.
+    pub fn run(&self) -> &Run {
+        &self.claim.run
+    }
+
+    /// The run that this one must wait for, by its flow's `overlap`.
+    pub fn waits_for(&self) -> Result<Option<String>, Error> {
+        self.runner.ahead_of(self.run())
+    }
+
+    /// Works until the run ends or parks at a gate, and sends what `notify` asks for. A run that fails is not an
+    /// error here. When `stop` is given, the run is left interrupted.
+    pub fn work(mut self, stop: &Cancel, listener: Listener<'_>) -> Result<Detail, Error> {
+        if self.run().status.has_ended() {
+            self.runner.release(self.run());
+        } else if self.await_turn(stop)? {
+            self.advance(stop, listener)?;
+        }
+        let (id, Self { runner, claim }) = (self.run().id.clone(), self);
+        // Whoever is notified may answer at once, and must find the run free.
+        drop(claim);
+        runner.follow_up(&id);
+        Ok(runner.runs().show(&id)?)
+    }
+
+    /// Whether the run may begin, or go on.
+    fn await_turn(&mut self, stop: &Cancel) -> Result<bool, Error> {
+        if self.run().status == Status::Running {
+            self.claim.record("", Event::Resumed)?;
+        }
+        loop {
+            if self.claim.is_asked_to_cancel() {
+                self.claim.set_status(Status::Cancelled, Some(CANCELLED.to_owned()))?;
+                self.runner.release(self.run());
+                return Ok(false);
+            }
+            let admission = self.runner.runs().admission()?;
+            if self.waits_for()?.is_none() {
+                self.claim.set_status(Status::Running, None)?;
+                return Ok(true);
+            }
+            drop(admission);
+            if stop.wait(PULSE) {
+                return Ok(false);
+            }
+        }
+    }
+
+    fn advance(&mut self, stop: &Cancel, listener: Listener<'_>) -> Result<(), Error> {
+        let runner = self.runner.clone();
+        let lease = match self.lease() {
+            Ok(lease) => lease,
+            Err(error) => return self.rest(runner.workspace(), Status::Failed, Some(error.to_string())),
+        };
+        let outcome = self.go(lease.workspace(), stop, listener);
+        match self.settle(lease.workspace(), outcome)? {
+            None => {}
+            Some((Status::AwaitingApproval, _)) => {
+                let gates = self.claim.progress(|progress| progress.gates());
+                let until = gates.iter().filter(|gate| !gate.optional).filter_map(|gate| gate.expires).min();
+                let workspace = lease.workspace().clone();
+                lease.park(until.and_then(Time::to_system_time))?;
+                self.rest(&workspace, Status::AwaitingApproval, None)?;
+            }
+            Some((status, error)) => {
+                self.rest(lease.workspace(), status, error)?;
+                // The run has ended whether or not a deploy that waited for it can be applied.
+                lease.release().unwrap_or_else(|error| tracing::warn!("{error}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn lease(&mut self) -> Result<Lease, Error> {
+        let (workspace, id) = (self.runner.workspace(), &self.claim.run.id);
+        if self.claim.run.revision.is_some() {
+            return Ok(Lease::resume(workspace, id)?);
+        }
+        let lease = Lease::take(workspace, id)?;
+        if lease.revision().is_some() {
+            self.claim.run.revision = lease.revision();
+            self.claim.set_status(Status::Running, None)?;
+        }
+        Ok(lease)
+    }
+
+    fn go(&self, workspace: &Workspace, stop: &Cancel, listener: Listener<'_>) -> Result<String, Stop> {
+        if self.claim.progress(|progress| progress.idle_resumptions) > MOST_IDLE_RESUMPTIONS {
+            let message =
+                format!("it was interrupted over {MOST_IDLE_RESUMPTIONS} times without finishing a step");
+            return Err(Stop::Halted(Status::Failed, message));
+        }
+        let session = Session::open(&self.claim, workspace, self.runner.options(), listener);
+        session.map_err(|error| Stop::Halted(Status::Failed, error.to_string()))?.run(stop)
+    }
+
+    /// Records an outcome in the journal, and gives the status that it means, if it is one to rest at.
+    pub(super) fn settle(
+        &self,
+        workspace: &Workspace,
+        outcome: Result<String, Stop>,
+    ) -> Result<Option<(Status, Option<String>)>, Error> {
+        Ok(Some(match outcome {
+            Ok(reply) => {
+                self.claim.record("", Event::Replied { reply }).map(|()| (Status::Completed, None))?
+            }
+            Err(Stop::Parked(gates)) => {
+                self.open_gates(workspace, gates).map(|()| (Status::AwaitingApproval, None))?
+            }
+            Err(Stop::Failed(Failure { status, message, .. }) | Stop::Halted(status, message)) => {
+                (status, Some(message))
+            }
+            Err(Stop::Interrupted) => {
+                return self.claim.record("", Event::Paused).map(|()| None).map_err(Error::from);
+            }
+            Err(Stop::Broken(error)) => return Err(error),
+        }))
+    }
+
+    fn open_gates(&self, workspace: &Workspace, gates: Vec<Pending>) -> Result<(), Error> {
+        for pending in gates {
+            let key = pending.step().to_owned();
+            if self.claim.progress(|progress| progress.step(&key).is_some_and(|step| step.gate.is_none())) {
+                self.claim.record(&key, Event::GateOpened { gate: pending.open(workspace.root()) })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rest(&mut self, workspace: &Workspace, status: Status, error: Option<String>) -> Result<(), Error> {
+        if let Err(error) = self.announce(workspace, status, error.clone()) {
+            tracing::warn!("the run {} cannot notify: {error}", self.run().id);
+        }
+        Ok(self.claim.set_status(status, error)?)
+    }
+
+    /// Puts what `notify` asks for in the outbox.
+    fn announce(&self, workspace: &Workspace, status: Status, error: Option<String>) -> Result<(), Error> {
+        let inheritance = workspace.snapshot()?.inheritance()?;
+        let Some(notify) = inheritance.nearest(|defaults| defaults.notify.as_ref()) else { return Ok(()) };
+        let (cost, reply, gates, round) = self
+            .claim
+            .progress(|so_far| (so_far.cost, so_far.reply.clone(), so_far.gates(), so_far.reopenings));
+        let run = Run { status, error, cost, ..self.run().clone() };
+        let gates = if status.has_ended() { vec![None] } else { gates.into_iter().map(Some).collect() };
+        for gate in gates {
+            let occasion = format!("{round} {}", gate.as_ref().map_or("", |gate| &gate.step));
+            if let Some(notice) = Notice::of(self.runner.name(), &run, reply.as_deref(), gate) {
+                Outbox::add(&self.claim.folder, notify, &notice, &occasion)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! All that a run will need, found before it spends anything.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+
+use bailiwick_manifest::{Assertion, DeliverableSpec, Faults, Flow, Pin, Reference, Step, Target};
+use bailiwick_resolve::{Agent, Kind, Snapshot, refuse_unenforced};
+use camino::Utf8Path;
+use serde_json::{Value, json};
+
+use super::{Error, assertion, gate};
+use crate::agent::Output;
+use crate::engine::Effort;
+
+/// How deep flows may call flows.
+const MOST_DEPTH: usize = 16;
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    /// The text of each flow.
+    pub(super) texts: BTreeMap<String, String>,
+    flows: BTreeMap<String, Flow>,
+    /// Each agent that a step names, and those that they may consult.
+    pub(super) agents: BTreeMap<String, Agent>,
+    /// The schemas that steps name by file.
+    schemas: BTreeMap<String, Value>,
+    /// The flow at the top. An agent with a task is a flow of one step.
+    pub(super) main: Flow,
+}
+
+impl Plan {
+    /// `pinned` has the flows as the run first saw them.
+    pub(super) fn new(
+        ladder: &Snapshot,
+        source: &Utf8Path,
+        target: &Target,
+        pinned: BTreeMap<String, String>,
+    ) -> Result<Self, Error> {
+        let mut main =
+            Flow::read("", "1. [[agent]]").into_result().map_err(bailiwick_resolve::Error::from)?;
+        main.steps.iter_mut().for_each(|step| step.target.value = target.clone());
+        let mut plan = Self {
+            texts: pinned,
+            flows: BTreeMap::new(),
+            agents: BTreeMap::new(),
+            schemas: BTreeMap::new(),
+            main,
+        };
+        plan.add(ladder, source, target, &mut Vec::new())?;
+        if let Target::Flow(name) = target {
+            plan.main = plan.flow(name)?.clone();
+        }
+        Ok(plan)
+    }
+
+    fn add(
+        &mut self,
+        ladder: &Snapshot,
+        source: &Utf8Path,
+        target: &Target,
+        callers: &mut Vec<String>,
+    ) -> Result<(), Error> {
+        let name = match target {
+            Target::Agent(name) => return self.add_agent(ladder, name),
+            Target::Flow(name) if self.flows.contains_key(name) => return Ok(()),
+            Target::Flow(name) => name,
+        };
+        if callers.contains(name) || callers.len() > MOST_DEPTH {
+            let chain = callers.join(" → ");
+            return Err(Error::Invalid(format!(
+                "flows call each other without end, or over {MOST_DEPTH} deep: {chain} → {name}"
+            )));
+        }
+        let flow = self.read(ladder, name)?;
+        callers.push(name.clone());
+        for step in &flow.steps {
+            let stand_in =
+                step.on_fail.iter().map(|agent| (Target::Agent(agent.value.clone()), &agent.origin));
+            for (value, origin) in stand_in.chain([(step.target.value.clone(), &step.target.origin)]) {
+                self.add(ladder, source, &value, callers).map_err(|error| error.at(origin))?;
+            }
+            let fault = |message| Error::Invalid(format!("{}: {message}", step.target.origin));
+            self.add_options(ladder, source, step).map_err(fault)?;
+        }
+        callers.pop();
+        self.flows.insert(name.clone(), flow);
+        Ok(())
+    }
+
+    fn read(&mut self, ladder: &Snapshot, name: &str) -> Result<Flow, bailiwick_resolve::Error> {
+        let (file, text) = match self.texts.get(name) {
+            Some(text) => (format!("flows/{name}.md"), text.clone()),
+            None => {
+                let resource = ladder.find(Kind::Flow, name, &Pin::Any)?;
+                (resource.file(), resource.text()?.to_owned())
+            }
+        };
+        let flow = Flow::read(&file, &text).into_result()?;
+        if !flow.frontmatter.unenforced.is_empty() {
+            return Err(Faults(flow.frontmatter.unenforced.iter().map(refuse_unenforced).collect()).into());
+        }
+        self.texts.insert(name.to_owned(), text);
+        Ok(flow)
+    }
+
+    fn add_agent(&mut self, ladder: &Snapshot, name: &str) -> Result<(), Error> {
+        let mut pending = vec![name.to_owned()];
+        while let Some(name) = pending.pop() {
+            if let Entry::Vacant(place) = self.agents.entry(name) {
+                let agent = ladder.agent(place.key())?;
+                pending.extend(place.insert(agent).definition.agents.iter().map(|other| other.value.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_options(&mut self, ladder: &Snapshot, source: &Utf8Path, step: &Step) -> Result<(), String> {
+        step.effort.as_deref().map(str::parse::<Effort>).transpose().map_err(|error| error.to_string())?;
+        gate::previews(&step.preview).map_err(|error| format!("in `preview`, {error}"))?;
+        for check in &step.verify {
+            if let Assertion::Matches(pattern) = check {
+                assertion::pattern(pattern)?;
+            }
+        }
+        if let Some(Value::String(name)) = &step.schema {
+            let schema = schema_named(ladder, source, name)
+                .map_err(|error| format!("cannot use the schema {name}: {error}"))?;
+            self.schemas.insert(name.clone(), schema);
+        }
+        self.schema(step).as_ref().map(Output::new).transpose().map(drop).map_err(|error| error.to_string())
+    }
+
+    pub(super) fn flow(&self, name: &str) -> Result<&Flow, Error> {
+        self.flows.get(name).ok_or_else(|| Error::Invalid(format!("the run has no flow `{name}`")))
+    }
+
+    /// What the step's reply must fit, if it must be JSON.
+    pub(super) fn schema(&self, step: &Step) -> Option<Value> {
+        match &step.schema {
+            Some(Value::String(name)) => self.schemas.get(name).cloned(),
+            written => written.clone().or(step.json.then(|| json!({}))),
+        }
+    }
+
+    /// The agent in whose view the files and commands of a step with this target are taken.
+    pub(super) fn last_agent<'a>(&'a self, target: &'a Target) -> &'a str {
+        let last_of = |name| self.flows.get(name)?.steps.iter().max_by_key(|step| step.number);
+        match target {
+            Target::Agent(name) => name,
+            Target::Flow(name) => last_of(name).map_or(name, |step| self.last_agent(&step.target)),
+        }
+    }
+}
+
+/// A JSON or YAML file of the workspace, or else the `contentSchema` of a deliverable spec.
+fn schema_named(
+    ladder: &Snapshot,
+    source: &Utf8Path,
+    name: &str,
+) -> Result<Value, Box<dyn std::error::Error>> {
+    let from_root =
+        ["workspace/", "../../"].iter().find_map(|start| name.strip_prefix(start)).unwrap_or(name);
+    let top = source.canonicalize_utf8()?;
+    let found = [top.join(from_root), top.join("flows").join(name)]
+        .into_iter()
+        .find_map(|path| path.canonicalize_utf8().ok().filter(|file| file.is_file()));
+    if let Some(file) = found {
+        // The schema is sent to the model, so a flow must not be able to name any file of the host.
+        let inner = file
+            .strip_prefix(&top)
+            .ok()
+            .filter(|inner| !inner.starts_with("runs") && *inner != "secrets.json");
+        inner.ok_or("it is not among the workspace's own files")?;
+        return Ok(
+            bailiwick_manifest::read_value(file.as_str(), &std::fs::read_to_string(&file)?).into_result()?
+        );
+    }
+    let Reference { name, pin } = name.parse().map_err(|_| "there is no such file")?;
+    let spec = ladder
+        .lookup_pinned(Kind::DeliverableSpec, &name, &pin)?
+        .ok_or("there is no such file or deliverable spec")?;
+    Ok(spec
+        .get::<DeliverableSpec>()?
+        .content_schema
+        .clone()
+        .ok_or("that deliverable spec has no `contentSchema`")?)
+}

@@ -1,0 +1,67 @@
+//! Reading a model's reply: markers, and JSON.
+
+use serde_json::Value;
+
+use crate::agent::Output;
+
+/// Whether a line of `reply` begins with `marker`, as whole words: `NO` does not begin `NOTE`.
+pub(super) fn begins_with(reply: &str, marker: &str) -> bool {
+    after(reply, marker).any(|rest| {
+        !(rest.starts_with(char::is_alphanumeric)
+            && unquoted(marker).ends_with(|last: char| last.is_ascii_alphanumeric()))
+    })
+}
+
+/// Whether `marker` is all that a line of `reply` says.
+pub(super) fn stands_alone(reply: &str, marker: &str) -> bool {
+    after(reply, marker).any(|rest| rest.chars().all(|mark| mark.is_whitespace() || "*_`.!".contains(mark)))
+}
+
+/// What follows `marker` on each line that it begins. Models dress a verdict in Markdown, which does not count.
+fn after<'a>(reply: &'a str, marker: &'a str) -> impl Iterator<Item = &'a str> {
+    let marker = unquoted(marker);
+    reply.lines().filter_map(move |line| {
+        let bare = line.trim_start_matches(|mark: char| mark.is_whitespace() || "*_`#".contains(mark));
+        line.trim_start().strip_prefix(marker).or_else(|| bare.strip_prefix(marker))
+    })
+}
+
+fn unquoted(marker: &str) -> &str {
+    let inside = |quote| marker.strip_prefix(quote)?.strip_suffix(quote).filter(|inside| !inside.is_empty());
+    ['"', '\'', '`'].into_iter().find_map(inside).unwrap_or(marker)
+}
+
+/// The reply as JSON that fits `schema`.
+pub(super) fn fitting(reply: &str, schema: &Value) -> Result<Value, String> {
+    Output::new(schema).map_err(|error| error.to_string())?.read(reply)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_marker_begins_a_line_as_whole_words() {
+        for reply in ["BUG", "Triage:\r\n  BUG: it crashes", "**BUG** in the oven", "## BUG"] {
+            assert!(begins_with(reply, "BUG") && begins_with(reply, "\"BUG\""), "{reply}");
+        }
+        for reply in ["no BUG here", "BUGLE", "Bug reports: none", "> BUG", ""] {
+            assert!(!begins_with(reply, "BUG"), "{reply}");
+        }
+        assert!(
+            begins_with("#12 is open", "#12")
+                && begins_with("RISK:high", "RISK:")
+                && begins_with("错误很多", "错误")
+        );
+    }
+
+    #[test]
+    fn a_marker_ends_a_loop_only_when_alone() {
+        for reply in ["Good.\nAPPROVED\n", " **APPROVED** ", "APPROVED."] {
+            assert!(stands_alone(reply, "APPROVED"), "{reply}");
+        }
+        for reply in ["NOT APPROVED", "APPROVED if you fix it", "APPROVED?"] {
+            assert!(!stands_alone(reply, "APPROVED"), "{reply}");
+        }
+    }
+}

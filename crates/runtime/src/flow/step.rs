@@ -1,0 +1,247 @@
+//! One step: its wait, its gate, its items and its tries.
+
+use std::time::Instant;
+
+use bailiwick_manifest::{Each, Step, Target};
+
+use super::brief::{self, Brief};
+use super::groups::{Frame, Manner};
+use super::session::Session;
+use super::stop::{Failure, Stop};
+use super::{items, reply};
+use crate::parallel::side_by_side;
+use crate::runs::journal::Event;
+use crate::runs::{Status, Time};
+
+/// The most items for a step that has no `max`.
+const MOST_ITEMS: usize = 1_000;
+/// How many items run at once for a step that has no `parallel`.
+const USUAL_WIDTH: u32 = 4;
+
+/// A step that a run has come to, or one of its items.
+#[derive(Debug, Clone)]
+pub(super) struct Errand<'a> {
+    pub(super) frame: &'a Frame<'a>,
+    pub(super) step: &'a Step,
+    pub(super) key: String,
+    pub(super) brief: Brief<'a>,
+    pub(super) previous: &'a str,
+    /// Whether its loop has no round after this one.
+    pub(super) is_last_round: bool,
+}
+
+impl Session<'_> {
+    /// The step's reply and what was said at its gate, or nothing if it failed and may.
+    pub(super) fn step(&self, errand: Errand<'_>) -> Result<Option<(String, Option<String>)>, Stop> {
+        let step = errand.step;
+        let answer = || if step.approve { self.pass_gate(&errand) } else { Ok(None) };
+        let reply = self.once(&errand, || {
+            self.wait(&errand)?;
+            let answer = answer()?;
+            let errand =
+                Errand { brief: Brief { answer: answer.as_deref(), ..errand.brief }, ..errand.clone() };
+            let reply = match &step.each {
+                Some(each) => self.fan_out(&errand, each)?,
+                None => self.persist(&errand)?,
+            };
+            match step
+                .until
+                .as_ref()
+                .filter(|marker| errand.is_last_round && !reply::stands_alone(&reply, marker))
+            {
+                Some(marker) => {
+                    Err(Stop::failed(format!("its loop ran out without `{marker}` alone on a line")))
+                }
+                None => Ok(reply),
+            }
+        })?;
+        reply.map(|reply| Ok((reply, answer()?))).transpose()
+    }
+
+    pub(super) fn skip(&self, key: &str, step: &Step) -> Result<(), Stop> {
+        if self.reach(key, step)?.is_none() {
+            let text = "its condition did not hold".to_owned();
+            self.record(key, Event::StepEnded { status: Status::Skipped, text, excused: false })?;
+        }
+        Ok(())
+    }
+
+    /// Does `work` and records its end, unless the journal has that already.
+    fn once(
+        &self,
+        errand: &Errand<'_>,
+        work: impl FnOnce() -> Result<String, Stop>,
+    ) -> Result<Option<String>, Stop> {
+        let Errand { step, key, .. } = errand;
+        let (status, text) = match self.reach(key, step)? {
+            Some(end) => end,
+            None => {
+                let (status, text) = match self.check_time(errand.frame.manner.deadline).and_then(|()| work())
+                {
+                    Ok(reply) => (Status::Completed, self.redact(reply)),
+                    Err(Stop::Failed(Failure { status, message, .. })) => (status, self.redact(message)),
+                    Err(stop) => return Err(stop),
+                };
+                self.record(key, Event::StepEnded { status, text: text.clone(), excused: step.optional })?;
+                (status, text)
+            }
+        };
+        match status {
+            Status::Completed => Ok(Some(text)),
+            _ if step.optional => Ok(None),
+            // The failure of an item, or of a step of a called flow, has named its place already.
+            _ if text.starts_with(&format!("step {key}")) => Err(Failure::new(status, text).into()),
+            _ => Err(Failure::new(status, format!("step {key} ({}): {text}", step.target.name())).into()),
+        }
+    }
+
+    /// How the step ended, if it has.
+    fn reach(&self, key: &str, step: &Step) -> Result<Option<(Status, String)>, Stop> {
+        let end = self.look(key, |seen| Some((seen.status, seen.reply.clone().or(seen.error.clone())?)));
+        if end.is_none() {
+            self.record(
+                key,
+                Event::Reached { target: step.target.value.clone(), instruction: step.instruction.clone() },
+            )?;
+        }
+        Ok(end.flatten())
+    }
+
+    fn wait(&self, Errand { frame, step, key, .. }: &Errand<'_>) -> Result<(), Stop> {
+        let Some(wait) = step.wait else { return Ok(()) };
+        let recorded = self.look(key, |seen| seen.waits_until).flatten();
+        let until = recorded.unwrap_or_else(|| Time::now().after(wait));
+        if recorded.is_none() {
+            self.record(key, Event::Waiting { until })?;
+        }
+        while Time::now() < until {
+            self.check_time(frame.manner.deadline)?;
+            self.cancel.wait(until.since(Time::now()).min(super::session::PULSE));
+        }
+        Ok(())
+    }
+
+    fn fan_out(&self, errand: &Errand<'_>, each: &Each) -> Result<String, Stop> {
+        let Errand { step, key, .. } = errand;
+        let items = self.items(errand, each)?;
+        let one = |index: usize, item: &String| {
+            let brief = Brief { item: Some(item), ..errand.brief };
+            let errand = Errand { key: format!("{key}:{}", index + 1), brief, ..errand.clone() };
+            self.once(&errand, || self.persist(&errand))
+        };
+        let is_last = |outcome: &Result<_, Stop>| !matches!(outcome, Ok(_) | Err(Stop::Parked(_)));
+        let width = step.parallel.unwrap_or(USUAL_WIDTH) as usize;
+        let replies: Vec<_> =
+            Stop::gather(side_by_side(&items, width, is_last, one))?.into_iter().flatten().collect();
+        match (replies.is_empty() && !items.is_empty(), step.json) {
+            (true, _) => Err(Stop::failed("every one of its items failed")),
+            (false, true) => Ok(format!("[{}]", replies.join(","))),
+            (false, false) => Ok(replies.join("\n\n")),
+        }
+    }
+
+    /// The items are recorded, as a file may have changed by the time that the run is resumed.
+    fn items(
+        &self,
+        Errand { step, key, previous, .. }: &Errand<'_>,
+        each: &Each,
+    ) -> Result<Vec<String>, Stop> {
+        if let Some(items) = self.look(key, |seen| seen.items.clone()).flatten() {
+            return Ok(items);
+        }
+        let all = match each {
+            Each::Lines => Ok(items::lines(previous)),
+            Each::Items => items::of_list(previous),
+            Each::Rows(file) => self
+                .read_as(self.plan.last_agent(&step.target), file)?
+                .and_then(|text| items::rows(&text))
+                .map_err(|error| format!("cannot take the rows of {file}: {error}")),
+        };
+        let all = all.map_err(Stop::failed)?;
+        if step.max.is_none() && all.len() > MOST_ITEMS {
+            return Err(Stop::failed(format!(
+                "there are {} items; give it a `max` to take over {MOST_ITEMS}",
+                all.len()
+            )));
+        }
+        let most = step.max.map_or(MOST_ITEMS, |max| max as usize);
+        let left_out = all.len().saturating_sub(most);
+        let items: Vec<_> = all.into_iter().take(most).map(|item| self.redact(item)).collect();
+        self.record(key, Event::Listed { items: items.clone(), left_out })?;
+        Ok(items)
+    }
+
+    /// Tries as often as `retry` allows, and then lets the agent of `on-fail` try.
+    fn persist(&self, errand: &Errand<'_>) -> Result<String, Stop> {
+        let Errand { step, key, .. } = errand;
+        let stand_in = step.on_fail.as_ref().map(|agent| Target::Agent(agent.value.clone()));
+        loop {
+            let (failures, last) =
+                self.look(key, |seen| (seen.failures, seen.tries.last().cloned())).unwrap_or_default();
+            let by = match (failures.checked_sub(step.retry + 1), &stand_in) {
+                (None, _) => &step.target.value,
+                (Some(0), Some(stand_in)) => stand_in,
+                _ => return Err(Stop::failed(last.and_then(|last| last.error).unwrap_or_default())),
+            };
+            // A called flow that parked, or was killed, goes on in the same try.
+            let goes_on = matches!(by, Target::Flow(_))
+                && last.as_ref().is_some_and(|last| last.status == Status::Running);
+            let message = errand.brief.text(last.as_ref().filter(|_| !goes_on));
+            if !goes_on {
+                self.record(key, Event::TryStarted { by: by.clone() })?;
+            }
+            let outcome = match by {
+                Target::Agent(agent) => self.perform(errand, agent, &message),
+                Target::Flow(flow) => self.call(errand, flow, &message, failures),
+            };
+            match outcome {
+                Err(Stop::Failed(Failure { status: Status::Failed, message, is_worth_retrying })) => {
+                    let spent = if is_worth_retrying { failures + 1 } else { failures.max(step.retry) + 1 };
+                    self.record(key, Event::TryFailed { error: self.redact(message), failures: spent })?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Runs another flow as a step, inside this run.
+    fn call(&self, errand: &Errand<'_>, name: &str, task: &str, failures: u32) -> Result<String, Stop> {
+        let (flow, outer, own) = (self.plan.flow(name).map_err(Stop::failed)?, errand.frame, errand.manner());
+        let again = if failures > 0 { format!("+{failures}") } else { String::new() };
+        let reply = self.flow(&Frame {
+            flow,
+            prefix: format!("{}{again}/", errand.key),
+            budgets: outer.budgets.iter().copied().chain([(name, flow.budget)]).collect(),
+            task: (brief::TASK, task),
+            input: errand.brief.item.unwrap_or(errand.previous),
+            manner: Manner {
+                model: errand.step.model.as_deref().or(flow.model.as_deref()).or(own.model),
+                ..own
+            },
+            approve_within: flow.approve_within.or(outer.approve_within),
+            is_optional: outer.is_optional || errand.step.optional,
+        })?;
+        let reply = match self.plan.schema(errand.step) {
+            Some(schema) => reply::fitting(&reply, &schema)
+                .map_err(|fault| Stop::failed(format!("the reply cannot be used: {fault}")))?
+                .to_string(),
+            None => reply,
+        };
+        self.verify(errand, self.plan.last_agent(&errand.step.target), &reply, None, own.deadline)
+            .map(|()| reply)
+    }
+}
+
+impl Errand<'_> {
+    /// For a try that starts now.
+    pub(super) fn manner(&self) -> Manner<'_> {
+        let (step, outer) = (self.step, self.frame.manner);
+        let own_deadline = step.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        Manner {
+            model: step.model.as_deref().or(outer.model),
+            effort: step.effort.as_deref().or(outer.effort),
+            max_turns: step.max_turns.or(outer.max_turns),
+            deadline: own_deadline.into_iter().chain(outer.deadline).min(),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! What makes workspaces run by themselves: schedules, webhooks, flows that follow flows, and taking up what is
+//! queued, interrupted or overdue.
+//!
+//! All that it knows is in the workspaces' `runs/`, so any number of processes may serve one account.
+//!
+//! ```no_run
+//! use bailiwick_host::workspace::{Surroundings, Workspace};
+//! use bailiwick_runtime::Cancel;
+//! use bailiwick_runtime::flow::Options;
+//! use bailiwick_runtime::trigger::Triggers;
+//!
+//! let account = Workspace::open(&Surroundings::new("/srv/acme"))?;
+//! Triggers::new(account, Options::default(), |report| println!("{report}")).run(&Cancel::new());
+//! # Ok::<(), bailiwick_host::workspace::Error>(())
+//! ```
+
+mod schedule;
+mod sweep;
+mod webhook;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use bailiwick_host::workspace::Workspace;
+use bailiwick_resolve::Tier;
+
+use self::sweep::Crew;
+use crate::flow::{Error, Options, Runner};
+use crate::runs::{Run, Time};
+use crate::{Cancel, lock};
+
+const TICK: Duration = Duration::from_millis(500);
+/// A restart that takes less than this loses no scheduled run.
+const GRACE: Duration = Duration::from_secs(60);
+/// How long a fault that lasts goes unrepeated.
+const QUIET: Duration = Duration::from_secs(3_600);
+
+/// Something for a server's log.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's text covers its fields")]
+pub enum Report<'a> {
+    /// This process has begun to work on a run.
+    Began { workspace: &'a str, run: &'a Run },
+    /// The run has ended or parked, or was interrupted.
+    Rested { workspace: &'a str, run: &'a Run },
+    /// Something is wrong, and will be tried again.
+    Fault { workspace: &'a str, error: &'a Error },
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Began { workspace, run } => {
+                write!(formatter, "{workspace}/{} {}: running ({})", run.target.name(), run.id, run.cause)
+            }
+            Self::Rested { workspace, run } => {
+                write!(formatter, "{workspace}/{} {}: {}", run.target.name(), run.id, run.status)?;
+                run.error.iter().try_for_each(|error| write!(formatter, ": {error}"))
+            }
+            Self::Fault { workspace, error } => write!(formatter, "{workspace}: {error}"),
+        }
+    }
+}
+
+/// The triggers of one workspace, or of every workspace of an account, whenever it is added.
+#[derive(Debug)]
+pub struct Triggers {
+    workspace: Workspace,
+    options: Options,
+    log: Log,
+}
+
+impl Triggers {
+    /// `workspace` stands for its whole account if it was opened in the account and in none of its workspaces.
+    pub fn new(
+        workspace: Workspace,
+        options: Options,
+        report: impl Fn(Report<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        Self { workspace, options, log: Log { report: Box::new(report), faults: Mutex::default() } }
+    }
+
+    /// Serves until `stop`. Runs that are in flight then are left interrupted, for the next process to resume.
+    pub fn run(&self, stop: &Cancel) {
+        let (log, crew) = (&self.log, Crew::new(&self.log, stop));
+        let mut looked = Time(Time::now().0.checked_sub(GRACE).unwrap_or_default());
+        std::thread::scope(|scope| {
+            while !stop.is_cancelled() {
+                let now = Time::now();
+                let is_new_minute = now.0.as_second() / 60 != looked.0.as_second() / 60;
+                let runners = self.runners().inspect_err(|error| log.fault("the account", error));
+                for runner in runners.iter().flatten() {
+                    let fired =
+                        if is_new_minute { schedule::fire(runner, looked, now) } else { Ok(Vec::new()) };
+                    let faults = fired
+                        .unwrap_or_else(|error| vec![error])
+                        .into_iter()
+                        .chain(crew.sweep(scope, runner).err());
+                    faults.for_each(|error| log.fault(runner.name(), &error));
+                }
+                looked = now;
+                stop.wait(TICK);
+            }
+        });
+    }
+
+    fn runners(&self) -> Result<Vec<Runner>, Error> {
+        let workspaces = match self.workspace.tiers().folder(Tier::Project) {
+            Some(_) => vec![self.workspace.clone()],
+            None => self.workspace.siblings()?,
+        };
+        Ok(workspaces.into_iter().map(|workspace| Runner::new(workspace, self.options.clone())).collect())
+    }
+}
+
+struct Log {
+    report: Box<dyn Fn(Report<'_>) + Send + Sync>,
+    /// When each was last reported.
+    faults: Mutex<HashMap<String, Instant>>,
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Log").finish_non_exhaustive()
+    }
+}
+
+impl Log {
+    fn fault(&self, workspace: &str, error: &Error) {
+        let (report, mut faults) = (Report::Fault { workspace, error }, lock(&self.faults));
+        faults.retain(|_, reported| reported.elapsed() < QUIET);
+        faults.entry(report.to_string()).or_insert_with(|| {
+            (self.report)(report);
+            Instant::now()
+        });
+    }
+}

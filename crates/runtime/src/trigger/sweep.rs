@@ -1,0 +1,111 @@
+//! Going through a workspace's open runs, and doing what each needs.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+
+use camino::Utf8PathBuf;
+
+use super::{Log, Report};
+use crate::flow::{Error, Runner};
+use crate::notify::Outbox;
+use crate::runs::{self, Cause, Gate, Run, Status, Time};
+use crate::{Cancel, lock};
+
+/// The most runs of one workspace that a process works on at once. The rest stay queued.
+const MOST_AT_ONCE: usize = 16;
+/// How long a run is left alone after its record could not be kept.
+const REST: Duration = Duration::from_secs(30);
+
+/// The threads that work on runs.
+pub(super) struct Crew<'a> {
+    log: &'a Log,
+    stop: &'a Cancel,
+    began: Time,
+    /// The folder of each run that is in hand, or that is left alone until the given time.
+    held: Mutex<HashMap<Utf8PathBuf, Option<Instant>>>,
+}
+
+impl<'a> Crew<'a> {
+    pub(super) fn new(log: &'a Log, stop: &'a Cancel) -> Self {
+        Self { log, stop, began: Time::now(), held: Mutex::default() }
+    }
+
+    pub(super) fn sweep<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+        runner: &Runner,
+    ) -> Result<(), Error> {
+        lock(&self.held).retain(|_, until| until.is_none_or(|until| Instant::now() < until));
+        let runs = runner.runs();
+        let read =
+            |id: String| runs.stored(&id).map_err(|error| self.log.fault(runner.name(), &error.into())).ok();
+        let (ended, unfinished): (Vec<_>, Vec<_>) =
+            runs.open()?.into_iter().filter_map(read).partition(|run| run.status.has_ended());
+        let is_due = |run: &&Run| match run.status {
+            Status::Running => true,
+            Status::Queued => runs.is_asked_to_cancel(&run.id),
+            _ => run.gates.iter().any(Gate::has_expired) || runs.is_asked_to_cancel(&run.id),
+        };
+        for run in unfinished.iter().filter(is_due).chain(runner.next_in_line(&unfinished)) {
+            self.spawn(scope, runner, run, Self::work)?;
+        }
+        for run in ended.iter().chain(&unfinished) {
+            if Outbox::next_try(&runs.folder(&run.id))?.is_some_and(|next| next <= Time::now()) {
+                self.spawn(scope, runner, run, |_, runner, id| runner.notify(id))?;
+            }
+        }
+        for run in ended.iter().filter(|run| !runs.is_claimed(&run.id)) {
+            self.finish(runner, run).unwrap_or_else(|error| self.log.fault(runner.name(), &error));
+        }
+        Ok(())
+    }
+
+    fn finish(&self, runner: &Runner, run: &Run) -> Result<(), Error> {
+        // Trying a flow by hand while no server is up must not start its followers whenever one next is.
+        if run.cause != Cause::Manual || run.ended >= Some(self.began) {
+            runner.start_followers(run)?;
+        }
+        runner.release(run);
+        runner.close(&run.id)
+    }
+
+    fn work(&self, runner: &Runner, id: &str) -> Result<(), Error> {
+        let (Some(job), workspace) = (runner.take(id)?, runner.name()) else { return Ok(()) };
+        // Another process may have done it since the sweep looked.
+        if !job.run().status.has_ended() && job.waits_for()?.is_none() || runner.runs().is_asked_to_cancel(id)
+        {
+            (self.log.report)(Report::Began { workspace, run: job.run() });
+            let detail = job.work(self.stop, &|_| ())?;
+            (self.log.report)(Report::Rested { workspace, run: &detail.run });
+        }
+        Ok(())
+    }
+
+    /// Does `task` on a thread of its own, unless some process has the run in hand or there is no room.
+    fn spawn<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+        runner: &Runner,
+        run: &Run,
+        task: fn(&Self, &Runner, &str) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (folder, mut held) = (runner.runs().folder(&run.id), lock(&self.held));
+        let in_hand =
+            held.iter().filter(|(other, until)| until.is_none() && other.parent() == folder.parent()).count();
+        if in_hand >= MOST_AT_ONCE || held.contains_key(&folder) || runner.runs().is_claimed(&run.id) {
+            return Ok(());
+        }
+        let (runner, id, key) = (runner.clone(), run.id.clone(), folder.clone());
+        let work = move || {
+            let outcome = task(self, &runner, &id).inspect_err(|error| self.log.fault(runner.name(), error));
+            lock(&self.held).insert(key, Some(Instant::now() + outcome.map_or(REST, |()| Duration::ZERO)));
+        };
+        thread::Builder::new()
+            .spawn_scoped(scope, work)
+            .map_err(runs::Error::of("start a thread for", &folder))?;
+        held.insert(folder, None);
+        Ok(())
+    }
+}

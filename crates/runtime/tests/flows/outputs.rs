@@ -1,0 +1,155 @@
+//! What a step leaves: its outputs, its tool calls and its refusals, with no secret among them.
+
+use std::fs;
+use std::sync::Barrier;
+
+use bailiwick_runtime::flow::{Assertion, Target, Trial};
+use bailiwick_runtime::runs::Detail;
+use scripted_model::{Reply, Request};
+use serde_json::json;
+
+use crate::{Desk, assert_completed, work};
+
+const CODER: &str = "---\ntools: [write, code]\nsecrets: [OVEN_KEY]\n---\nYou are A.";
+
+/// Runs the instruction as a command, and replies with what that printed.
+fn shell(instruction: &str, request: &Request) -> Reply {
+    request
+        .results()
+        .pop()
+        .map_or_else(|| Reply::call("code.run", json!({ "command": instruction })), Reply::text)
+}
+
+fn coder(respond: impl Fn(&str, &Request) -> Reply + Send + Sync + 'static) -> Desk {
+    let desk = Desk::new(respond).with("agents/a/agent.md", CODER);
+    desk.store_secret("OVEN_KEY", "s3cret-oven");
+    desk
+}
+
+/// Each archived file of each try, as `key name: text`.
+fn archived(desk: &Desk, detail: &Detail) -> Vec<String> {
+    let folder = desk.runner().runs().folder(&detail.run.id);
+    let archives = detail
+        .steps
+        .iter()
+        .flat_map(|step| step.tries.iter().filter_map(|each| Some((&step.key, each.outputs.as_ref()?))));
+    let files = archives.flat_map(|(key, archive)| {
+        folder.join(archive).read_dir_utf8().unwrap().map(move |file| (key, file.unwrap()))
+    });
+    let mut files: Vec<_> = files
+        .map(|(key, file)| {
+            format!("{key} {}: {}", file.file_name(), fs::read_to_string(file.path()).unwrap().trim())
+        })
+        .collect();
+    files.sort();
+    files
+}
+
+#[test]
+fn parallel_steps_of_one_agent_each_have_outputs_of_their_own() {
+    let all = Barrier::new(3);
+    let desk = coder(move |instruction, request| {
+        if instruction.starts_with("echo") {
+            all.wait();
+        }
+        shell(instruction, request)
+    })
+    .with("agents/a/knowledge/oven.md", "hot");
+    let step = |word: &str| {
+        format!(
+            "1. [[a]] - echo {word} > outputs/note; cp knowledge/oven.md memory/{word}; cp outputs/note ../../state/{word}; ls -d * | xargs\n   \
+             verify: grep -qx {word} outputs/note\n   verify: file: outputs/note\n"
+        )
+    };
+    let detail = desk.flow(
+        &(["rye", "spelt", "oat"].map(step).concat()
+            + "2. [[a]] - test -z \"$(ls -A outputs)\" && printf empty"),
+    );
+    assert_completed(&detail);
+    assert_eq!(archived(&desk, &detail), ["1.1 note: rye", "1.2 note: spelt", "1.3 note: oat"]);
+    for step in &detail.steps[..3] {
+        assert!(
+            step.reply.as_ref().unwrap().contains("agent.md knowledge memory outputs workspace"),
+            "{:?}",
+            step.reply
+        );
+    }
+    assert!(detail.reply.unwrap().contains("empty"));
+    for word in ["rye", "spelt", "oat"] {
+        assert_eq!(fs::read_to_string(desk.root.join("agents/a/memory").join(word)).unwrap(), "hot");
+        assert_eq!(fs::read_to_string(desk.root.join("state").join(word)).unwrap().trim(), word);
+    }
+}
+
+#[test]
+fn each_try_is_archived_and_no_link_is_followed_or_kept() {
+    let desk = coder(shell).with("private.md", "hidden");
+    let detail = desk.flow("1. [[a]] - echo x > outputs/note; ln -s ../../../private.md outputs/link; mkfifo outputs/pipe\n   verify: false\n   retry: 1");
+    assert_eq!(archived(&desk, &detail), ["1 note: x", "1 note: x"]);
+    assert_eq!(fs::read_to_string(desk.root.join("private.md")).unwrap(), "hidden");
+}
+
+#[test]
+fn calls_and_refusals_are_recorded_and_no_secret_is() {
+    let desk = coder(|instruction, request| match request.results().as_slice() {
+        [] => Reply::call("code.run", json!({ "command": instruction }))
+            .and_call("write.file", json!({ "path": "workspace/AGENTS.md", "content": "s3cret-oven" })),
+        _ => Reply::text("the key is s3cret-oven"),
+    });
+    let task = "echo key=$OVEN_KEY > outputs/env; echo $OVEN_KEY > workspace/state/key # s3cret-oven";
+    let detail = work(desk.runner().start(Target::Agent("a".into()), task).unwrap());
+    let only = &detail.steps[0].tries[0];
+    assert_eq!(
+        only.calls.iter().map(|call| (&*call.tool, call.error.is_some())).collect::<Vec<_>>(),
+        [("code.run", false), ("write.file", true)]
+    );
+    assert!(
+        only.refusals.iter().any(|refusal| refusal.request.to_string().contains("AGENTS.md")),
+        "{:?}",
+        only.refusals
+    );
+    assert_eq!(archived(&desk, &detail), ["1 env: key=[redacted]"]);
+    let holds_it = |folder: &str| {
+        std::process::Command::new("grep")
+            .args(["-rq", "s3cret-oven"])
+            .arg(desk.root.join(folder))
+            .status()
+            .unwrap()
+            .success()
+    };
+    assert!(holds_it("state") && !holds_it("runs"));
+}
+
+#[test]
+fn a_trial_leaves_the_data_alone_and_stops_at_a_gate() {
+    let desk = coder(|instruction, request| shell(instruction, request).cost(0.25))
+        .with("AGENTS.md", "---\nbudget: 0.5\n---")
+        .with("flows/main.md", "1. [[a]] - echo x | tee outputs/note workspace/state/note\n2! [[a]] - never");
+    let expect = [
+        Assertion::File("outputs/note".into()),
+        Assertion::Run("test -s ../../state/note".into()),
+        Assertion::Contains("rye".into()),
+    ];
+    let trial = || {
+        let data = tempfile::tempdir().unwrap();
+        let scratch = desk.workspace().with_data(data.path().to_str().unwrap()).unwrap();
+        let trial = Trial {
+            scratch: &scratch,
+            target: &Target::Flow("main".into()),
+            task: "",
+            expect: &expect,
+            judge: None,
+        };
+        desk.runner().trial(&trial, &Default::default()).unwrap()
+    };
+    let verdict = trial();
+    assert_eq!(
+        verdict.findings.iter().map(|finding| finding.failure.as_deref()).collect::<Vec<_>>(),
+        [None, None, Some("the reply does not contain `rye`")]
+    );
+    assert!(!desk.root.join("state").exists() && desk.runner().runs().list().unwrap().count() == 0);
+    let over_the_real_budget = trial();
+    assert!(
+        !over_the_real_budget.passed() && over_the_real_budget.detail.run.error.unwrap().contains("used up")
+    );
+}
