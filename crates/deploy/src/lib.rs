@@ -33,8 +33,11 @@
 mod account;
 mod disk;
 mod error;
+pub mod git;
 mod history;
 mod memory;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 mod report;
 mod store;
 mod tree;

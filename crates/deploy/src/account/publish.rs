@@ -35,7 +35,10 @@ impl Target {
     /// # Errors
     /// If something in it cannot be published, or the destination holds something else.
     pub fn stage(&self, source: &Utf8Path) -> Result<Staged> {
-        self.refuse_if_occupied()?;
+        // A preview moves on to another name, when it is published, if its own has been taken.
+        if self.branch.is_none() {
+            self.refuse_if_occupied()?;
+        }
         if source.canonicalize_utf8().is_ok_and(|source| self.folder().starts_with(source)) {
             return Err(self.occupied("it lies within the folder that is being deployed"));
         }

@@ -22,7 +22,7 @@ use rayon::prelude::*;
 pub(crate) use self::objects::Sent;
 use crate::disk::{self, Lock};
 use crate::error::{During, Result};
-use crate::tree::{Blob, Difference, Digests, Node, Tree};
+use crate::tree::{Blob, Digests, Node, Tree};
 
 /// From this many paths on, a tree is worth keeping spare folders for.
 const LARGE: usize = 500;
@@ -108,6 +108,7 @@ impl Store {
     pub(crate) fn retire(&self, needed: &BTreeSet<u64>, live: &Tree) -> Result<()> {
         let spare = self.folder.join("spare");
         let courtesy = if live.len() < LARGE { 8 } else { 1 };
+        disk::make_folder(&spare)?;
         for number in self.numbers()?.iter().rev().filter(|number| !needed.contains(number)).skip(courtesy) {
             let folder = self.revision(*number);
             if let Some(_unread) = Lock::attempt(&folder)? {
@@ -121,7 +122,7 @@ impl Store {
 impl Draft<'_> {
     /// The files whose content the store lacks, one for each content.
     pub(crate) fn missing(&self) -> Vec<(&str, &Blob)> {
-        let mut wanted: Vec<_> = self.present.differences(self.tree).filter_map(new_file).collect();
+        let mut wanted: Vec<_> = self.present.new_files(self.tree).collect();
         wanted.sort_by_key(|(_, blob)| *blob);
         wanted.dedup_by_key(|(_, blob)| *blob);
         wanted.into_par_iter().filter(|(_, blob)| !self.store.has(blob, self.digests)).collect()
@@ -168,12 +169,5 @@ impl Draft<'_> {
         disk::sync_all(
             &folders.into_iter().filter(|folder| folder.is_dir()).map(Into::into).collect::<Vec<_>>(),
         )
-    }
-}
-
-fn new_file(difference: Difference<'_>) -> Option<(&str, &Blob)> {
-    match difference.new? {
-        Node::File(blob) => Some((difference.path, blob)),
-        _ => None,
     }
 }

@@ -30,7 +30,7 @@ pub(crate) enum Node {
 }
 
 /// Sorted by path, so a folder comes before what it holds.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Tree(Vec<(String, Node)>);
 
 /// A path at which two trees differ.
@@ -43,13 +43,13 @@ pub(crate) struct Difference<'a> {
 impl Tree {
     /// The listing as it is stored, and the digest by which it is known.
     pub(crate) fn pack(&self) -> (Vec<u8>, String) {
-        let bytes = disk::pack(&self.0);
+        let bytes = disk::pack(self);
         let digest = blake3::hash(&bytes).to_string();
         (bytes, digest)
     }
 
     pub(crate) fn unpack(what: &str, bytes: &[u8]) -> Result<Self> {
-        disk::unpack(what, bytes).map(Self)
+        disk::unpack(what, bytes)
     }
 
     /// Refuses a tree that could not be written out, or could lead out of its own folder.
@@ -102,6 +102,14 @@ impl Tree {
             Some(Difference { path, old: old.map(|(_, node)| node), new: new.map(|(_, node)| node) })
         });
         pairs.filter(|pair| pair.old != pair.new)
+    }
+
+    /// The files that `new` adds or changes.
+    pub(crate) fn new_files<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = (&'a str, &'a Blob)> {
+        self.differences(new).filter_map(|difference| match difference.new? {
+            Node::File(blob) => Some((difference.path, blob)),
+            _ => None,
+        })
     }
 
     /// The differences that people are told of: folders go without saying.

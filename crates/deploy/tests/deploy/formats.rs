@@ -1,0 +1,47 @@
+//! An account as format 1 left it: a preview at revision 2, with a parked run for which revision 3 waits.
+
+use std::fs;
+use std::process::Command;
+
+use bailiwick_deploy::{Error, Lease, Target};
+use bailiwick_resolve::Tiers;
+
+use crate::{World, options};
+
+fn sample() -> (World, Target) {
+    let world = World::new();
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/deploy/format-1");
+    assert!(
+        Command::new("cp").args(["-a", sample, world.top.join("acme").as_str()]).status().unwrap().success()
+    );
+    let preview = world.target.preview("Try/It").unwrap();
+    (world, preview)
+}
+
+#[test]
+fn format_1_is_read() {
+    let (_world, preview) = sample();
+    let (history, folder) = (preview.history().unwrap(), preview.folder());
+    assert_eq!(
+        (history.live, history.waiting, history.waits_for),
+        (Some(2), Some(3), vec!["parked".to_owned()])
+    );
+    assert_eq!(Tiers::discover(&folder).preview().unwrap().unwrap().branch, "Try/It");
+    let live = || fs::read_to_string(folder.join("current/AGENTS.md")).unwrap();
+    Lease::resume(&folder, "parked").unwrap().release().unwrap();
+    assert_eq!(live(), "3");
+    preview.rollback(Some(1), &options(|_| ())).unwrap();
+    assert_eq!(live(), "1");
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    for record in ["history.json", "leases/parked", "preview.json"] {
+        let (world, _) = sample();
+        let file = world.top.join("acme/.deploys/desk-preview-try-it").join(record);
+        fs::write(&file, fs::read_to_string(&file).unwrap().replace("\"format\": 1", "\"format\": 2"))
+            .unwrap();
+        let history = world.target.preview("Try/It").and_then(|preview| preview.history());
+        assert!(matches!(history, Err(Error::NewerFormat { found: 2, .. })), "{record}");
+    }
+}
