@@ -15,7 +15,7 @@ pub(crate) struct GlobalOptions {
     /// Start in this folder
     #[arg(short = 'C', global = true, value_name = "DIR")]
     directory: Option<Utf8PathBuf>,
-    /// Use this folder for a tier (user, project, org or biome) in place of the one found; repeatable
+    /// Use this folder, or postgres:// URL, for a tier (user, project, org or biome) in place of the one found; repeatable
     #[arg(long = "tier", global = true, value_name = "TIER=DIR")]
     tiers: Vec<String>,
     /// Print one JSON value on stdout

@@ -3,6 +3,7 @@
 mod completions;
 mod confine;
 mod context;
+mod deploy;
 mod image;
 mod policy;
 mod runs;
@@ -41,6 +42,7 @@ enum Command {
     Runtime(runtime::Command),
     #[command(flatten)]
     Runs(runs::Command),
+    Deploy(deploy::Command),
     /// Store, list and remove secrets
     #[command(subcommand)]
     Secret(secret::Command),
@@ -62,6 +64,7 @@ fn run(command: Command, context: &Context) -> Outcome {
         Command::Tools(command) => tools::run(command, context),
         Command::Runtime(command) => runtime::run(command, context),
         Command::Runs(command) => runs::run(command, context),
+        Command::Deploy(command) => deploy::run(command, context),
         Command::Secret(command) => secret::run(command, context),
         Command::Policy(command) => policy::run(command, context),
         Command::Completions { shell } => completions::run(shell, Arguments::command()),

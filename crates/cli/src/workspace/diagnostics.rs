@@ -16,7 +16,7 @@ pub(super) fn shorten(context: &Context, file: &str) -> String {
 }
 
 /// Writes each diagnostic to stderr.
-pub(super) fn report(context: &Context, diagnostics: &[Diagnostic]) {
+pub(crate) fn report(context: &Context, diagnostics: &[Diagnostic]) {
     for of_one_file in diagnostics.chunk_by(|one, next| one.file == next.file) {
         let text = of_one_file.first().and_then(|first| source(&first.file)).unwrap_or_default();
         let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().collect();

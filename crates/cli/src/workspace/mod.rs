@@ -6,6 +6,7 @@ mod show;
 use std::process::ExitCode;
 
 use bailiwick_host::tools;
+use bailiwick_deploy::postgres::Address;
 use bailiwick_host::workspace::{self, Surroundings, Workspace};
 use bailiwick_manifest::Format;
 use bailiwick_policy::Layer;
@@ -14,9 +15,10 @@ use camino::{Utf8Path, Utf8PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
-use self::diagnostics::report;
+pub(crate) use self::diagnostics::report;
 use self::show::Shown;
 use crate::context::{Context, Failure, Outcome, folder_variable};
+use crate::deploy::follow;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -137,25 +139,33 @@ fn check(context: &Context, paths: &[Utf8PathBuf]) -> Outcome {
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// A tier that can be given on the command line.
+pub(crate) fn given_tier(name: &str) -> Option<Tier> {
+    [Tier::User, Tier::Project, Tier::Org, Tier::Biome].into_iter().find(|tier| tier.as_str() == name)
+}
+
 pub(crate) fn surroundings(context: &Context) -> Result<Surroundings, Failure> {
-    let tier = |argument: &String| {
-        let (name, folder) = argument.split_once('=').unwrap_or_default();
-        let tier = [Tier::User, Tier::Project, Tier::Org, Tier::Biome]
-            .into_iter()
-            .find(|tier| tier.as_str() == name);
-        let usage = || {
-            Failure::usage(format!(
-                "--tier takes TIER=DIR, where TIER is user, project, org or biome; not `{argument}`"
-            ))
-        };
-        tier.filter(|_| !folder.is_empty()).map(|tier| (tier, context.path(folder))).ok_or_else(usage)
-    };
-    Ok(Surroundings {
-        home: context.home.clone(),
-        config: folder_variable("XDG_CONFIG_HOME"),
-        tiers: context.tiers.iter().map(tier).collect::<Result<_, _>>()?,
-        ..Surroundings::new(&context.start)
-    })
+    let mut surroundings = Surroundings::new(&context.start);
+    (surroundings.home, surroundings.config) = (context.home.clone(), folder_variable("XDG_CONFIG_HOME"));
+    for argument in &context.tiers {
+        let (name, place) = argument.split_once('=').unwrap_or_default();
+        match given_tier(name) {
+            Some(tier) if Address::is_meant(place) => {
+                surroundings.sources.push((tier, follow(context, tier, place)?))
+            }
+            Some(tier) if !place.is_empty() && !place.contains("://") => {
+                surroundings.tiers.push((tier, context.path(place)))
+            }
+            _ => {
+                // A URL may hold a password.
+                let shown = argument.split_inclusive("://").next().unwrap_or_default();
+                return Err(Failure::usage(format!(
+                    "--tier takes TIER=DIR or TIER=postgres://..., where TIER is user, project, org or biome; not `{shown}`"
+                )));
+            }
+        }
+    }
+    Ok(surroundings)
 }
 
 pub(crate) fn open(context: &Context) -> Result<Workspace, Failure> {

@@ -11,15 +11,16 @@
 //! ```
 
 mod lease;
+mod push;
 
 pub use bailiwick_deploy::{
     Change, ChangeKind, History, Options, Outcome, Removal, Report, Revision, Target,
 };
 use bailiwick_manifest::Diagnostic;
 use bailiwick_resolve::{Kind, Tier};
-use camino::Utf8PathBuf;
 
 pub use self::lease::Lease;
+pub use self::push::{Push, Pushed};
 use crate::workspace::{self, Surroundings, Workspace};
 
 /// Why a deploy was refused, or a lease could not be had.
@@ -27,16 +28,14 @@ use crate::workspace::{self, Surroundings, Workspace};
 #[non_exhaustive]
 pub enum Error {
     /// The folder is not a whole workspace.
-    #[error("{folder} is not a workspace: it needs {lack}")]
-    Incomplete {
-        /// The folder.
-        folder: Utf8PathBuf,
-        /// What it lacks.
-        lack: &'static str,
-    },
+    #[error("nothing was deployed, as the source lacks {0}")]
+    Incomplete(&'static str),
     /// The check found these errors.
     #[error("nothing was deployed, as the check found {} error{}", .0.len(), if .0.len() == 1 { "" } else { "s" })]
     Refused(Vec<Diagnostic>),
+    /// A push would delete the branch that the workspace comes from.
+    #[error("the branch `{0}` is the live workspace, and cannot be deleted")]
+    MainBranch(String),
     /// The source could not be opened.
     #[error(transparent)]
     Workspace(#[from] workspace::Error),
@@ -71,7 +70,16 @@ pub fn check_for(source: &Surroundings, target: &Target) -> Result<(), Error> {
 /// If it has errors.
 pub fn check_as(source: &Surroundings, tier: Tier) -> Result<(), Error> {
     let ladder = Workspace::alone(source, tier, None)?;
-    if tier == Tier::Project { check_workspace(&ladder) } else { refuse_errors(&ladder) }
+    let snapshot = ladder.snapshot()?;
+    let has = |kind| snapshot.resources_in(kind, tier..=tier).is_ok_and(|own| !own.is_empty());
+    match tier {
+        Tier::Project => check_workspace(&ladder),
+        // The wrong folder would take the ceiling away from every worker.
+        _ if !Kind::ALL.into_iter().any(has) => {
+            Err(Error::Incomplete("any file of a tier, such as `policy.yaml`"))
+        }
+        _ => refuse_errors(&ladder),
+    }
 }
 
 fn check_workspace(workspace: &Workspace) -> Result<(), Error> {
@@ -85,7 +93,7 @@ fn check_workspace(workspace: &Workspace) -> Result<(), Error> {
         (false, _) => "an AGENTS.md",
         (true, false) => "an agent in `agents/` or a manifest in `manifests/`",
     };
-    Err(Error::Incomplete { folder: workspace.root().to_owned(), lack })
+    Err(Error::Incomplete(lack))
 }
 
 fn refuse_errors(workspace: &Workspace) -> Result<(), Error> {
