@@ -6,9 +6,13 @@ use std::process::{Command, Output};
 pub(crate) struct Project(tempfile::TempDir);
 
 impl Project {
+    pub(crate) fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
     /// A workspace whose manifest `job` has this `spec`, with the space `docs` and the repository `origin`.
     pub(crate) fn new(spec: &str) -> Self {
-        let project = Self(tempfile::tempdir().unwrap());
+        let project = Self::empty();
         project.sh("mkdir -p manifests knowledge/docs; echo guide > knowledge/docs/guide.md
             git init -q -b main origin; cd origin; echo one > a.txt; git add -A; git commit -qm start");
         project.manifest(spec);

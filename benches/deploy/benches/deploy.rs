@@ -1,0 +1,141 @@
+//! Deploys a workspace of 10,000 files beside `rsync`.
+//!
+//! Each of our samples starts from nothing in memory, and includes the check and the flushes to disk. Dirty pages are
+//! flushed before each sample, and both results are compared with the source.
+
+#![expect(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
+
+use std::cell::Cell;
+use std::fs;
+use std::process::Command;
+use std::time::Duration;
+
+use bailiwick_host::deploy::{self, Lease, Options, Outcome, Report, Target};
+use bailiwick_host::workspace::{Surroundings, Workspace};
+use bench_harness::{Race, time, wanted};
+use camino::Utf8PathBuf;
+
+const FILE_SIZE: usize = 2048;
+
+struct Bench {
+    top: Utf8PathBuf,
+    files: usize,
+    folders: usize,
+    edits: Cell<usize>,
+    _scratch: tempfile::TempDir,
+}
+
+impl Bench {
+    fn new(files: usize, folders: usize) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = Utf8PathBuf::try_from(scratch.path().to_owned()).unwrap();
+        let bench = Self { top, files, folders, edits: Cell::new(0), _scratch: scratch };
+        bench.write("AGENTS.md", "Be brief.");
+        bench.write("agents/writer/agent.md", "Write.");
+        (0..files).for_each(|at| bench.write(&bench.path(at), &format!("{at:FILE_SIZE$}")));
+        bench
+    }
+
+    fn path(&self, at: usize) -> String {
+        format!("knowledge/{}/note-{at}.md", at % self.folders)
+    }
+
+    fn write(&self, path: &str, text: &str) {
+        let path = self.top.join("source").join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    /// Gives one file content that it never had, and a size too: rsync would miss a second edit within one second.
+    fn edit(&self) {
+        let edit = self.edits.replace(self.edits.get() + 1) + 1;
+        self.write(&self.path(self.files / 2), &"x".repeat(FILE_SIZE + edit));
+    }
+
+    fn run(&self, words: &[&str]) -> String {
+        let (program, arguments) = words.split_first().unwrap();
+        let output = Command::new(program).args(arguments).current_dir(&self.top).output().unwrap();
+        assert!(output.status.success(), "{words:?}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn deploy(&self, account: &str) -> Report {
+        let target = Target::workspace(&self.top.join(account), "desk").unwrap();
+        deploy::to_account(&Surroundings::new(self.top.join("source")), &target, &Options::default()).unwrap()
+    }
+
+    /// How many files it sent.
+    fn rsync(&self, into: &str) -> usize {
+        let sent = self.run(&["rsync", "-a", "--delete", "--out-format=%n", "source/", into]);
+        sent.lines().filter(|name| !name.ends_with('/')).count()
+    }
+
+    fn timed(&self, work: impl FnOnce()) -> Duration {
+        self.run(&["sync", "-f", "."]);
+        time(work)
+    }
+}
+
+fn main() {
+    for (title, files, folders) in [
+        ("10,000 files in 100 folders, one changed", 10_000, 100),
+        ("10,000 files in 100 folders, none changed", 10_000, 100),
+        ("10,000 files in one folder, one changed", 10_000, 1),
+        ("10,000 files in 5,000 folders, one changed", 10_000, 5_000),
+        ("50 files, one changed", 50, 5),
+    ] {
+        if wanted(title) {
+            again(&Bench::new(files, folders), title);
+        }
+    }
+    if wanted("First deploy of 10,000 files") {
+        first(&Bench::new(10_000, 100), "First deploy of 10,000 files");
+    }
+    if wanted("A lease, taken and released") {
+        lease(&Bench::new(10_000, 100), "A lease, taken and released");
+    }
+}
+
+fn again(bench: &Bench, title: &str) {
+    let changed = usize::from(title.contains("one changed"));
+    let edit = || (0..changed).for_each(|_| bench.edit());
+    bench.deploy("account");
+    bench.rsync("copy");
+    Race::new(title)
+        .rounds(11)
+        .self_timed("Bailiwick", || {
+            edit();
+            bench.timed(|| assert_eq!(bench.deploy("account").sent_files, changed as u64))
+        })
+        .self_timed("`rsync -a --delete`", || {
+            edit();
+            bench.timed(|| assert_eq!(bench.rsync("copy"), changed))
+        })
+        .run();
+    bench.deploy("account");
+    bench.run(&["diff", "-r", "source", "copy"]);
+    bench.run(&["diff", "-r", "source", "account/workspaces/desk/current/"]);
+}
+
+/// Ours is on the disk when it returns, so rsync's is flushed too.
+fn first(bench: &Bench, title: &str) {
+    let fresh = || format!("new-{}", bench.edits.replace(bench.edits.get() + 1));
+    Race::new(title)
+        .rounds(3)
+        .self_timed("Bailiwick", || {
+            bench.timed(|| assert_eq!(bench.deploy(&fresh()).outcome, Outcome::Deployed))
+        })
+        .self_timed("`rsync -a`, then `sync`", || {
+            bench.timed(|| {
+                assert_eq!(bench.rsync(&fresh()), bench.files + 2);
+                bench.run(&["sync", "-f", "."]);
+            })
+        })
+        .run();
+}
+
+fn lease(bench: &Bench, title: &str) {
+    bench.deploy("account");
+    let workspace = Workspace::open(&Surroundings::new(bench.top.join("account/workspaces/desk"))).unwrap();
+    Race::new(title).entry("Bailiwick", || Lease::take(&workspace, "run").unwrap().release().unwrap()).run();
+}

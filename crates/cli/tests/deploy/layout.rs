@@ -1,0 +1,140 @@
+//! What an agent and its tools see in a deployed workspace.
+
+use crate::{DEPLOY, IN_DESK, Project, account, assert_says};
+
+fn as_writer(script: &str) -> String {
+    format!("{IN_DESK} exec --agent writer -- sh -ec '{script}'")
+}
+
+fn deployed(keys: &str) -> Project {
+    let project = account();
+    project.agent(keys);
+    project.write("desk/knowledge/private.key", "key");
+    project.write("desk/agents/other/agent.md", "Other.");
+    project.write("desk/src/main.c", "code");
+    project.sh(&format!("{DEPLOY}; echo {{}} > acme/workspaces/desk/secrets.json.bak"));
+    project
+}
+
+#[test]
+fn an_agent_sees_the_usual_layout() {
+    let project = deployed("tools: [write, code]");
+    let seen = project.sh(&as_writer(
+        "cat knowledge/own.md ../../knowledge/guide.md workspace/memory/seed.md account/knowledge/prices.md
+        echo a > memory/a; echo b > ../../state/b; cd knowledge; cp own.md ../outputs/c; echo more >> ../outputs/c
+        cd ../../..; find . -type f | sort",
+    ));
+    let expected = "own guide seed prices ./AGENTS.md ./agents/writer/agent.md ./agents/writer/knowledge/own.md \
+        ./agents/writer/memory/a ./agents/writer/outputs/c ./knowledge/guide.md ./memory/seed.md ./state/b";
+    assert_eq!(seen.replace('\n', " "), expected);
+    assert_eq!(project.sh("cd acme/workspaces/desk; cat agents/writer/memory/a state/b"), "a\nb");
+
+    for (script, cause) in [
+        ("cat ../../knowledge/private.key", "Permission denied"),
+        ("echo x > agent.md", "Read-only"),
+        ("cat ../other/agent.md", "No such file"),
+        ("cat ../../src/main.c", "No such file"),
+        ("cat ../../current/src/main.c", "No such file"),
+        ("cat ../../../../.deploys/desk/revisions/1/src/main.c", "No such file"),
+    ] {
+        project.fails(&format!("{} || exit 7", as_writer(script)), 7, cause);
+    }
+}
+
+#[test]
+fn rules_speak_of_the_usual_paths_and_no_grant_opens_the_store() {
+    for grant in ["./**", "/"] {
+        let project = deployed(&format!(
+            "tools: code\npolicy: {{fs: {{write: ['{grant}'], deny: [./knowledge/guide.md]}}}}"
+        ));
+        assert_eq!(project.sh(&as_writer("cat ../../src/main.c; echo x > ../../state/x")), "code");
+        for script in [
+            "cat ../../knowledge/guide.md",
+            "cat ../../../../.deploys/desk/revisions/1/knowledge/guide.md",
+            "cat ../../../../.deploys/desk/history.json",
+            "echo x > ../../src/main.c",
+            "echo x > ../../policy.yaml",
+            "ln -sfn /tmp ../../current",
+        ] {
+            assert!(!project.run(&as_writer(script)).status.success(), "{grant}: {script}");
+        }
+        assert_eq!(project.sh("cat acme/workspaces/desk/current/src/main.c"), "code");
+    }
+}
+
+#[test]
+fn a_command_keeps_its_revision_and_never_sees_a_preview_made_meanwhile() {
+    let project = deployed("tools: code\npolicy: {fs: {read: [../..], write: [./state]}}");
+    let waits = as_writer(
+        "cd ../..; touch state/started; until test -e state/go; do sleep 0.05; done
+        cat AGENTS.md ../../library/knowledge/prices.md; ls ..; ! cat ../desk-preview-x/memory/seed.md",
+    );
+    let seen = project.sh(&format!(
+        "{waits} & until test -e acme/workspaces/desk/state/started; do kill -0 $!; sleep 0.05; done
+        for n in $(seq 12); do echo $n > desk/AGENTS.md; {DEPLOY} >/dev/null; done; {DEPLOY} --branch x >/dev/null
+        test -e acme/workspaces/desk-preview-x/memory/seed.md; touch acme/workspaces/desk/state/go; wait $!"
+    ));
+    assert_eq!(seen, "one\nprices\ndesk");
+}
+
+#[test]
+fn tools_run_from_the_revision_and_write_to_the_data() {
+    let project = account();
+    project.agent("tools: [count, notes]");
+    project.write("desk/tools/count/tool.md", "---\nrun: count.sh\n---\nCounts.");
+    project.write("desk/tools/count/count.sh", r#"top=${0%/*}/../..; read word < $top/knowledge/guide.md; echo $word > $top/state/count; echo $word"#);
+    project.write("desk/lib/top.ts", "export const top = '../..';");
+    project.write(
+        "desk/tools/notes.ts",
+        "import { readFileSync } from 'node:fs'; import { top } from '../lib/top';
+        export function read(): string { return readFileSync(`${top}/knowledge/guide.md`, 'utf8'); }",
+    );
+    project.sh(DEPLOY);
+    assert_says(&project.sh(&format!("{IN_DESK} call --agent writer count")), "guide");
+    assert_eq!(project.sh("cat acme/workspaces/desk/state/count"), "guide");
+    assert_says(&project.sh(&format!("{IN_DESK} call --agent writer notes.read")), "guide");
+}
+
+#[test]
+fn a_projects_config_and_shared_layer_come_from_the_revision() {
+    let project = account();
+    project.write(
+        "desk/axon.config.ts",
+        "export default defineAgent({ workspace: true, policy: { fs: { read: ['./knowledge/**'] } } });",
+    );
+    project.write("desk/.agents/data/knowledge/runbook.md", "runbook");
+    project.write(
+        "desk/.agents/tools/files.ts",
+        "import { readFileSync } from 'node:fs';
+        export function read(path: string): string { return readFileSync(path, 'utf8'); }",
+    );
+    project.sh(DEPLOY);
+    let read = |path| format!("{IN_DESK} call workspace.files.read '\"{path}\"'");
+    assert_says(&project.sh(&read("knowledge/guide.md")), "guide");
+    assert_says(&project.sh(&read(".agents/data/knowledge/runbook.md")), "runbook");
+    project.fails(&read("AGENTS.md"), 1, "AGENTS.md");
+    project.sh(&format!("{IN_DESK} prepare; diff -r desk acme/workspaces/desk/current"));
+}
+
+#[test]
+fn a_preview_has_its_sources_secrets_and_only_its_hosts() {
+    let project = account();
+    let server = scripted_model::Server::scripted([]);
+    let (url, host) = (server.url().to_string(), server.url().split('/').nth(2).unwrap().to_owned());
+    let keys = format!("tools: code\nsecrets: TOKEN\nnetwork: ['{host}']");
+    let in_preview =
+        |script: &str| as_writer(script).replace("workspaces/desk ", "workspaces/desk-preview-x ");
+    project.sh(&format!("{DEPLOY}; echo sesame-1234 | {IN_DESK} secret set TOKEN"));
+    project.agent(&keys);
+    project.sh(&format!("{DEPLOY} --branch x"));
+    project.sh(&in_preview("test $TOKEN = sesame-1234"));
+
+    let connect = in_preview(&format!("curl -s -o /dev/null {url}"));
+    assert!(!project.run(&connect).status.success());
+    project.sh(&format!("{DEPLOY}; {connect}"));
+
+    project.agent(&format!("tools: code\nprovider: {{base_url: '{url}', token: '${{TOKEN}}'}}"));
+    project.sh(&format!("{DEPLOY} --branch x"));
+    project.fails(&in_preview("true"), 125, "a preview may not call");
+    project.sh(&format!("{DEPLOY}; {}", in_preview("true")));
+}

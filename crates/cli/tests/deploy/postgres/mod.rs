@@ -1,0 +1,165 @@
+//! PostgreSQL as the store.
+
+mod server;
+
+use std::net::TcpListener;
+
+use self::server::{PASSWORD, Server, Worker};
+use crate::{Project, account, assert_says};
+
+fn publish(project: &Project, server: &Server, price: &str) -> String {
+    project.write("acme/library/knowledge/price.md", price);
+    project.sh(&format!("bailiwick deploy acme --to '{}'", server.url()))
+}
+
+#[test]
+fn an_override_wins_in_running_workers_and_outlasts_a_crash_of_the_server() {
+    let (project, mut server) = (account(), Server::new());
+    project.sh(&format!("bailiwick deploy acme --to '{}'", server.url()));
+    // Two machines, one of which has two processes.
+    let mut workers = ["one", "two", "two"].map(|cache| Worker::start(&server, &project.root().join(cache)));
+    workers.iter_mut().for_each(|worker| assert_eq!(worker.ask(), "the kit's"));
+    assert_says(&publish(&project, &server, "override"), "sent 1 file");
+    workers.iter_mut().for_each(|worker| drop(worker.wait_for("override")));
+
+    server.crash();
+    for worker in &mut workers {
+        assert!(!worker.wait_for("cannot reach").contains(PASSWORD));
+    }
+    let list = format!("bailiwick -C desk --tier 'org={}' resolve writer --json", server.url());
+    project.fails(&format!("BAILIWICK_CACHE=$PWD/one {list}"), 1, "cannot reach");
+
+    server.start();
+    workers.iter_mut().for_each(|worker| drop(worker.wait_for("override")));
+    assert_says(&project.sh(&list), "*.key");
+    publish(&project, &server, "after the restart");
+    workers.iter_mut().for_each(|worker| drop(worker.wait_for("after the restart")));
+    project.sh(&format!("bailiwick deploy acme --to '{}' --rollback", server.url()));
+    workers.iter_mut().for_each(|worker| drop(worker.wait_for("override")));
+}
+
+#[test]
+fn a_server_that_stops_answering_is_noticed() {
+    let (project, server) = (account(), Server::new());
+    publish(&project, &server, "first");
+    let mut worker = Worker::start(&server, &project.root().join("cache"));
+    assert_eq!(worker.ask(), "first");
+    let session = server.sql("select pid from pg_stat_activity where application_name = 'bailiwick' order by backend_start desc limit 1");
+    project.sh(&format!("kill -STOP {session}"));
+    worker.wait_for("does not answer");
+    publish(&project, &server, "second");
+    project.sh(&format!("kill -CONT {session}"));
+    worker.wait_for("second");
+}
+
+#[test]
+fn publishers_at_once_all_end_whole() {
+    let (project, server) = (Project::empty(), Server::new());
+    let url = server.url();
+    // The first of them also makes the tables.
+    project.sh(&format!(
+        "for who in a b c; do mkdir -p $who/knowledge; for n in $(seq 100); do echo $who $n > $who/knowledge/$n.md; echo $n > $who/knowledge/same-$n.md; done; done
+        for who in a b c; do bailiwick deploy $who --to '{url}' --note $who & all=\"$all $!\"; done; for one in $all; do wait $one; done"
+    ));
+    let history = project.json(&format!("bailiwick deploy --to '{url}' --history --json"));
+    assert_eq!(history["live"], 3);
+    for revision in history["revisions"].as_array().unwrap() {
+        let (number, who) = (&revision["number"], revision["note"].as_str().unwrap());
+        project.sh(&format!(
+            "bailiwick deploy --to '{url}' --rollback {number}; rm -rf cache
+            BAILIWICK_CACHE=$PWD/cache bailiwick --tier 'org={url}' list; diff -r {who} cache/tiers/*/revisions/1"
+        ));
+    }
+
+    // Old revisions and their content go, and what is live stays whole.
+    project.sh(&format!(
+        "for n in $(seq 32); do echo $n > a/knowledge/1.md; bailiwick deploy a --to '{url}'; done"
+    ));
+    assert_eq!(server.sql("select count(*) < 32 from bailiwick.revisions"), "t");
+    assert_eq!(
+        server.sql("select count(*) from bailiwick.blobs where encode(content, 'escape') like 'b %'"),
+        "0"
+    );
+    project.sh(&format!(
+        "BAILIWICK_CACHE=$PWD/cache bailiwick --tier 'org={url}' list; diff -r a cache/tiers/*/revisions/2"
+    ));
+}
+
+#[test]
+fn a_worker_runs_an_agent_with_both_its_tiers_from_the_database() {
+    let (project, server) = (account(), Server::new());
+    let url = server.url();
+    project.sh("mkdir -p worker acme/workspaces/other; echo hidden > acme/secrets.json; echo hidden > acme/workspaces/other/x; echo key > desk/knowledge/a.key");
+    project.fails(&format!("bailiwick --tier 'org={url}' list"), 1, "nothing has been deployed");
+    assert_says(&project.sh(&format!("bailiwick deploy acme --to '{url}' --dry-run")), "2 added");
+    assert_eq!(server.sql("select count(*) from pg_tables where schemaname = 'bailiwick'"), "0");
+    project.fails(&format!("bailiwick deploy worker --to '{url}'"), 1, "lacks any file of a tier");
+    assert_says(
+        &project.sh(&format!("bailiwick deploy acme --to '{url}'; bailiwick deploy desk --to '{url}'")),
+        "project `desk`",
+    );
+    assert_eq!(
+        server.sql("select count(*) from bailiwick.blobs where encode(content, 'escape') like 'hidden%'"),
+        "0"
+    );
+
+    let exec =
+        format!("bailiwick -C worker --tier 'org={url}' --tier 'project={url}#desk' exec --agent writer --");
+    let seen = project.sh(&format!("{exec} sh -c 'cat account/knowledge/prices.md workspace/knowledge/guide.md workspace/memory/*; echo 1 > workspace/state/n'; cat worker/state/n"));
+    assert_eq!(seen, "prices\nguide\nseed\n1");
+    project.fails(&format!("{exec} cat workspace/knowledge/a.key"), 1, "*.key");
+    project.fails(
+        &format!("bailiwick --tier 'project={url}' list"),
+        1,
+        "which has org `default`, project `desk`",
+    );
+
+    server.sql("update bailiwick.format set version = 2");
+    project.fails(&format!("bailiwick deploy acme --to '{url}'"), 1, "has format 2");
+    project.fails(&format!("bailiwick --tier 'org={url}' list"), 1, "has format 2");
+}
+
+#[test]
+fn tls_is_verified_and_no_password_is_printed() {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
+    let server = Server::with(
+        &format!(
+            "for ca in ca other; do openssl req -x509 {key} -subj /CN=$ca -keyout $ca.key -out $ca.crt; done
+            openssl req -x509 {key} -subj /CN=db -CA ca.crt -CAkey ca.key -keyout server.key -out server.crt \
+                -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+            printf 'local all all scram-sha-256\nhostssl all all 127.0.0.1/32 scram-sha-256\n' > hba"
+        ),
+        port,
+        "-h 127.0.0.1 -l -c ssl_cert_file=../server.crt -c ssl_key_file=../server.key -c hba_file=$PWD/hba",
+    );
+    let (project, roots) = (account(), format!("sslrootcert={}", server.home.root().display()));
+    let url = |options: &str| format!("postgres://deployer:{PASSWORD}@127.0.0.1:{port}/postgres?{options}");
+    let verified = url(&format!("sslmode=verify-full&{roots}/ca.crt"));
+    for url in [&verified, &url(&format!("{roots}/server.crt")), &url("sslmode=require")] {
+        let said = project.sh(&format!(
+            "bailiwick deploy acme --to '{url}' 2>&1; bailiwick --tier 'org={url}' list --json 2>&1"
+        ));
+        assert!(said.contains("prices.md") && !said.contains(PASSWORD), "{said}");
+    }
+    project.sh(&format!(
+        "PGPASSWORD={PASSWORD} bailiwick --tier 'org={}' list",
+        verified.replace(&format!(":{PASSWORD}"), "")
+    ));
+    project.sh(&format!("! grep -r {PASSWORD} home"));
+
+    for (url, status, cause) in [
+        (url(&format!("sslmode=verify-full&{roots}/other.crt")), 1, "UnknownIssuer"),
+        (url("sslmode=verify-full"), 1, "certificate"),
+        (verified.replace("127.0.0.1", "localhost"), 1, "not valid for name"),
+        (url("sslmode=disable"), 1, "no encryption"),
+        (verified.replace(PASSWORD, &format!("{PASSWORD}x")), 1, "password authentication failed"),
+        (verified.replace(PASSWORD, &format!("a@{PASSWORD}/b")), 2, "%40"),
+        (url("sslmode=sure"), 2, "sslmode is"),
+        (verified.replace("postgres:", "postgress:"), 2, "postgres://"),
+    ] {
+        for command in [format!("deploy acme --to '{url}'"), format!("--tier 'org={url}' list")] {
+            assert!(!project.fails(&format!("bailiwick {command}"), status, cause).contains(PASSWORD));
+        }
+    }
+}
