@@ -5,8 +5,8 @@ mod show;
 
 use std::process::ExitCode;
 
-use bailiwick_host::tools;
 use bailiwick_deploy::postgres::Address;
+use bailiwick_host::tools;
 use bailiwick_host::workspace::{self, Surroundings, Workspace};
 use bailiwick_manifest::Format;
 use bailiwick_policy::Layer;
