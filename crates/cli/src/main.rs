@@ -42,6 +42,7 @@ enum Command {
     Runtime(runtime::Command),
     #[command(flatten)]
     Runs(runs::Command),
+    #[command(flatten)]
     Deploy(deploy::Command),
     /// Store, list and remove secrets
     #[command(subcommand)]
