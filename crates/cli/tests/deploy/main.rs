@@ -1,6 +1,7 @@
 //! `deploy`, through the real binary, with real git and PostgreSQL.
 
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
 mod commands;
 mod layout;
