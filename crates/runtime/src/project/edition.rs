@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use bailiwick_host::tools::{Diagnostic, Holder, Severity, THREADS, Tools};
+use bailiwick_host::tools::{Capsule, Diagnostic, Holder, Severity, THREADS, Tools};
 
 use camino::Utf8PathBuf;
 
@@ -40,6 +40,7 @@ pub(super) struct Edition {
     pub(super) engine: OnceLock<Result<Arc<dyn Engine>, Error>>,
     pub(super) prompts: Prompts,
     pub(super) scripts: Derived<Vec<Script>>,
+    pub(super) equipment: Derived<(Capsule, String)>,
     /// Of what the policy, the secrets and the list of modules came from.
     pub(super) stamps: Stamps,
 }
@@ -69,7 +70,8 @@ impl Edition {
         let inherited = ladder.folders().flat_map(|(_, folder)| names.map(|name| folder.join(name)));
         let files =
             layers.filter(|file| file.is_absolute()).chain(inherited).chain(tools.config().sources.clone());
-        let files = files.chain(module_holders(&tools)?);
+        // A deploy moves `current`.
+        let files = files.chain(module_holders(&tools)?).chain([tools.workspace().home().join("current")]);
         Ok(Arc::new(Self {
             common: common.clone(),
             stamps: Stamps::of(files, begun),
@@ -78,6 +80,7 @@ impl Edition {
             engine: OnceLock::new(),
             prompts: Prompts::default(),
             scripts: Derived::default(),
+            equipment: Derived::default(),
         }))
     }
 

@@ -1,12 +1,17 @@
 //! `axon.request`: one task for the project's agent.
 
+use std::sync::Arc;
+
+use bailiwick_capsule::Capsule;
 use bailiwick_policy::Document;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::edition::Edition;
+use super::files::{Listing, folders};
 use super::scope::Scope;
 use super::{Error, Sink, engine, prompt, script};
-use crate::{Agent, Outcome, Task, Thread, agent};
+use crate::{Agent, Outcome, Task, Thread, agent, builtin};
 
 /// A task for a project's agent. A key that is not known is an error, as it may be a misspelt `policy`.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -72,6 +77,22 @@ pub(super) fn run(outer: &Scope, request: Request, sink: Option<Sink>) -> Result
     let stored = thread.map(|name| edition.threads.open(&name, &scope.cancel)).transpose();
     let mut thread = stored.map_err(agent::Error::from)?.unwrap_or_else(Thread::in_memory);
     let name = edition.tools.config().identity.get("name").and_then(Value::as_str).unwrap_or("agent");
-    let agent = Agent::new(engine).named(name).system(prompt::system(&scope)?).tools(script::offer(&scope)?);
+    let (tools, references) = &*equipment(edition)?;
+    let tools = scope.narrowings.iter().try_fold(tools.clone(), |tools, layer| tools.narrow(layer.clone()));
+    let tools = script::offer(&scope, &tools.map_err(Error::refused)?)?;
+    let system = prompt::system(&scope)? + references;
+    let agent = Agent::new(engine).named(name).system(system.trim()).tools(tools);
     Ok(agent.run(&mut thread, task)?)
+}
+
+/// The project's tools with the built-in ones, and the list of its skills and knowledge.
+fn equipment(edition: &Edition) -> Result<Arc<(Capsule, String)>, Error> {
+    edition.equipment.get(|| {
+        let tools = &edition.tools;
+        let tops = ["knowledge", "memory", "skills", "tools"].map(|name| folders(tools, name));
+        let Listing { files, folders } =
+            Listing::of(tops.into_iter().collect::<Result<Vec<_>, _>>()?.concat());
+        let described = files.into_iter().filter(|file| file.extension() == Some("md"));
+        Ok((builtin::equip(tools)?, folders.into_iter().chain(described).collect()))
+    })
 }

@@ -23,7 +23,8 @@ pub(super) struct Scope {
     /// The tools, under this work's policy.
     pub(super) capsule: Capsule,
     pub(super) cancel: Cancel,
-    pub(super) is_narrowed: bool,
+    /// The layers that requests have added to the agent's policy.
+    pub(super) narrowings: Vec<Layer>,
     /// Whether the model asked for the work, so that a script which it starts must pass the gate.
     pub(super) is_the_models: bool,
     /// Whether the work is the rendering of the system prompt, which every request waits for.
@@ -42,7 +43,7 @@ impl Scope {
             capsule: edition.tools.capsule().clone(),
             edition,
             cancel,
-            is_narrowed: false,
+            narrowings: Vec::new(),
             is_the_models: false,
             is_boot: false,
             held_threads: Vec::new(),
@@ -60,9 +61,9 @@ impl Scope {
         }
         let mut inner = Self { depth: self.depth + 1, ..self.clone() };
         if let Some(document) = policy.filter(|document| *document != Document::default()) {
-            inner.capsule =
-                self.capsule.narrow(Layer::new("the request's policy", document)).map_err(Error::refused)?;
-            inner.is_narrowed = true;
+            let layer = Layer::new("the request's policy", document);
+            inner.capsule = self.capsule.narrow(layer.clone()).map_err(Error::refused)?;
+            inner.narrowings.push(layer);
         }
         Ok(inner)
     }

@@ -165,23 +165,23 @@ fn gather(text: Arc<Mutex<String>>, cancel: Cancel) -> Sink {
     })
 }
 
-/// The scope's tools, and its scripts among them.
-pub(super) fn offer(scope: &Scope) -> Result<Capsule, Error> {
-    let (scripts, own) = (list(&scope.edition)?, scope.capsule.tools());
+/// Adds the scripts to `tools`, which are under the scope's policy.
+pub(super) fn offer(scope: &Scope, tools: &Capsule) -> Result<Capsule, Error> {
+    let scripts = list(&scope.edition)?;
     let mut offered: BTreeMap<_, _> = scripts.iter().map(|script| (script.tool(), script.clone())).collect();
-    offered.retain(|name, _| own.binary_search_by(|tool| tool.name().cmp(name)).is_err());
+    offered.retain(|name, _| !tools.has(name));
     let timeout = scope.edition.common.settings.tools.timeout.unwrap_or(TOOL_TIMEOUT);
-    let tools = offered.values().map(|script| as_tool(script).with_timeout(timeout)).collect();
+    let listed = offered.values().map(|script| as_tool(script).with_timeout(timeout)).collect();
 
     let (offered, mut models) = (Arc::new(offered), scope.clone());
     models.is_the_models = true;
-    let kit = scope.edition.tools.host_kit(tools, move |_| {
+    let kit = scope.edition.tools.host_kit(listed, move |_| {
         let (offered, scope) = (offered.clone(), models.clone());
         move |name: &str, input: Value, call: &Context| {
             run_as_tool(&scope, offered.get(name).ok_or("it is gone")?, input, call)
         }
     });
-    scope.capsule.with_kit(kit).map_err(Error::refused)
+    tools.with_kit(kit).map_err(Error::refused)
 }
 
 fn as_tool(script: &Script) -> Tool {

@@ -43,7 +43,7 @@ impl Desk {
         let cancel = job.map(|job| self.job(job)).unwrap_or_default();
         let ((mut scope, _with_scope), _with_guest) =
             (scope.ended_by(&cancel), pass_on(&self.ended, &cancel));
-        if self.background.is_some() {
+        if self.is_server {
             scope.server = self.guest();
         }
 

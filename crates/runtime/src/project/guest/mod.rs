@@ -66,6 +66,7 @@ struct Desk {
     last_scope: AtomicU64,
     /// The scope of what is asked outside any call.
     background: Option<Scope>,
+    is_server: bool,
     /// What ends each stream, by the guest's number for it.
     jobs: Mutex<HashMap<u64, Cancel>>,
     /// Calls and asks in flight.
@@ -104,8 +105,9 @@ impl Guest {
             entries.iter().fold(launcher, |launcher, entry| launcher.with_entry(&tool(entry), main, entry));
         let kit = Kit::new(launcher, entries.iter().map(|entry| as_tool(entry)));
 
-        let is_server = matches!(role, Role::Server);
-        let desk = Arc::new(Desk { background: is_server.then(|| scope.clone()), ..Desk::default() });
+        // A renderer is kept by the edition, which a scope would in turn keep for ever.
+        let background = matches!(role, Role::Script(_) | Role::Server).then(|| scope.clone());
+        let desk = Arc::new(Desk { background, is_server: matches!(role, Role::Server), ..Desk::default() });
         let (asked, told) = (desk.clone(), desk.clone());
         let builder = scope.capsule.companion().resident().kit(kit);
         let builder = builder.method("axon", move |input, _| asked.answer(input));

@@ -57,8 +57,8 @@ async function evaluate(module, args) {
   return module.endsWith(".cjs") && JSON.stringify(value) === "{}" ? undefined : value;
 }
 
-/** @param {{ scope: number, module: string, file: string, args: unknown, argv: string[] }} script */
-exports.run = async ({ scope, module, file, args, argv }) => {
+/** @param {{ module: string, file: string, args: unknown, argv: string[] }} script */
+exports.run = async ({ module, file, args, argv }) => {
   /** @type {import("./channel.cjs").Channel<unknown>[]} */
   const streams = [];
   host.onStream = (stream) => void streams.push(stream);
@@ -67,12 +67,17 @@ exports.run = async ({ scope, module, file, args, argv }) => {
   redirectOutput();
   process.argv = [process.argv[0], file, ...argv];
   Object.assign(globals, { args, defineArgs: () => args });
-  host.install();
+  // Bun runs a module outside the context of the call that imports it.
+  Object.defineProperty(host.install(), "signal", { value: globals.axon.signal });
 
   /** @type {{ value: unknown } | undefined} */
   let ending;
   await new Promise((resolve, reject) => {
-    host.enter(scope)(() => evaluate(module, args)).then((value) => (ending = { value }), reject);
+    for (const event of ["uncaughtException", "unhandledRejection"]) {
+      // As from a terminal, these end the script unless it listens for them itself.
+      process.removeAllListeners(event).on(event, (error) => process.listenerCount(event) === 1 && reject(error));
+    }
+    evaluate(module, args).then((value) => (ending = { value }), reject);
     host.idle().then(resolve);
   });
   if (!ending) throw new Error("the script awaits something that can never happen");

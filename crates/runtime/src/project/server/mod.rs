@@ -184,7 +184,7 @@ impl Server {
 
 /// Tells the plugins of a hook that a script or a prompt called.
 pub(super) fn call_hook(scope: &Scope, name: &str, payload: Vec<Value>) -> Result<Value, Error> {
-    if scope.is_narrowed {
+    if !scope.narrowings.is_empty() {
         let refusal = format!(
             "the hook `{name}` cannot be called under a narrowed policy, as plugins run under the whole one"
         );
