@@ -101,7 +101,7 @@ impl Project {
             url: String::new(),
         };
         let line = BufReader::new(serving.child.stdout.take().unwrap()).lines().next();
-        serving.url = line.expect(&serving.log()).unwrap().replace("listening on ", "");
+        serving.url = line.unwrap().unwrap().replace("listening on ", "");
         serving
     }
 }

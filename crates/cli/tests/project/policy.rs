@@ -45,16 +45,18 @@ fn every_kind_of_code_is_confined_and_has_no_key() {
 
 #[test]
 fn the_configs_key_stays_out_even_if_it_is_asked_for() {
-    let config =
-        "{ engine: OpenRouter({ model: 'm' }), env: { needs: ['OPENROUTER_API_KEY', 'OTHER_API_KEY'] } }";
+    let config = "{ engine: OpenRouter({ model: 'm' }), env: { needs: ['OPENROUTER_API_KEY', 'OTHER_API_KEY', 'KEY_COPY'] } }";
     let project = Project::new("bun", config).with(
         "src/scripts/s.ts",
         "console.log(Object.keys(process.env).filter(name => /KEY/.test(name)).join())",
     );
     assert_eq!(
-        project.sh("OPENROUTER_API_KEY=sk-1234 OTHER_API_KEY=sk-5678 bailiwick run s").ok(),
-        "OTHER_API_KEY\n"
-    );
+        project.sh("OPENROUTER_API_KEY=sk-0123456789abcdef KEY_COPY=sk-0123456789abcdef  OTHER_API_KEY=sk-5678 bailiwick run s").ok(),
+        "OTHER_API_KEY\n");
+    project.write("axon.config.ts", "export default defineAgent({ policy: { env: { allow: true } } })");
+    project
+        .write("AGENTS.md", "---\nprovider: { base_url: 'http://localhost:1', token: '${TEAM_KEY}' }\n---");
+    assert_eq!(project.sh("TEAM_KEY=sk-1234 OTHER_KEY=sk-5678 bailiwick run s").ok(), "OTHER_KEY\n");
 }
 
 #[test]

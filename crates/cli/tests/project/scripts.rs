@@ -49,7 +49,10 @@ fn a_script_ends_as_it_would_from_a_terminal() {
         );
         assert_eq!(run("console.log('a'); process.exit(0); console.log('b')").ok(), "a\n");
         run("console.error('oh'); process.exitCode = 4").ends(4, "oh");
-        run("throw new TypeError('bad')").ends(1, "scripts/s.ts: TypeError: bad");
+        run("type A = 1\n\nthrow new TypeError('bad')")
+            .ends(1, "s.ts: TypeError: bad")
+            .ends(1, "scripts/s.ts:3:");
+        run("require('node:fs').readFileSync('axon.config.ts')").ends(1, "the policy does not allow");
         run("setTimeout(() => { throw new Error('late') })").ends(1, "late");
         run("void axon.prompt('none')").ends(1, "there is no prompt named `none`");
         run("await new Promise(() => {})").ends(1, "can never happen");
@@ -91,7 +94,7 @@ fn the_config_names_the_engine() {
             &format!("export default defineAgent({{ identity: 'Bo', engine: {engine} }})"),
         );
         assert_eq!(
-            project.sh("OWN_KEY=sk-own BAILIWICK_BASE_URL= BAILIWICK_MODEL= bailiwick run ask").ok(),
+            project.sh("OWN_KEY=sk-own BAILIWICK_ALLOW_ENV=OWN_KEY BAILIWICK_BASE_URL= BAILIWICK_MODEL= bailiwick run ask").ok(),
             "heard: hi\n"
         );
         let request = project.model.requests().pop().unwrap();
@@ -124,7 +127,11 @@ fn the_agent_runs_scripts_through_the_gate() {
     assert_eq!(project.sh("bailiwick run wrap").ok(), "wiped\n\n");
     for script in ["wipe", "wrap"] {
         let said = project.sh(&format!("bailiwick run bo 'call scripts.{script} {{}}'")).ok();
-        assert!(said.contains("policy does not allow") && !said.contains("wiped"), "{said}");
+        assert!(
+            ["policy does not allow", "no tool"].iter().any(|why| said.contains(why))
+                && !said.contains("wiped"),
+            "{said}"
+        );
     }
 }
 

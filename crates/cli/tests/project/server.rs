@@ -81,7 +81,7 @@ fn a_client_that_goes_away_cancels_its_work() {
             let connection = send(&server, &format!("/api/{route}?prompt=stall&thread=t"));
             project.model.wait_for(asked);
             drop(connection);
-            // The model never ends its reply, so only cancelling frees the thread.
+            // The model never ends its reply, so only cancelling frees the thread. It is not asked for that again.
             assert_eq!(server.ok("/api/ask'?prompt=next&thread=t'"), "heard: next");
         }
         assert!(!server.log().contains("error"), "{}", server.log());

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bailiwick_capsule::javascript::{Entry, Setup};
 use bailiwick_capsule::{BoxError, Capsule, Kit, Tool};
 use bailiwick_policy::{Anchors, Decision, Document, Layer, Policy, escape_path};
+use bailiwick_resolve::Inheritance;
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::{Implementation, Severity, Toolset};
 use camino::{Utf8Path, Utf8PathBuf};
@@ -16,11 +17,15 @@ use serde_json::{Map, Value, json};
 
 use super::javascript::JavaScript;
 use super::{Equip, Error, Options, lock};
+use crate::secrets::Secrets;
 
 pub(super) const FILE: &str = "axon.config.ts";
 /// Where in its workspace a project's threads are kept.
 pub const THREADS: &str = "runs/threads";
 const CODE: [&str; 6] = ["boot.md", "boot.vue", "components", "prompts", "scripts", "server"];
+const BASE_URL: &str = "BAILIWICK_BASE_URL";
+/// Local servers are given keys such as `ollama`, which are also words in other variables.
+const SHORTEST_KEY: usize = 16;
 const READER: &str = "config.cjs";
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -74,16 +79,24 @@ pub struct EnvConfig {
 }
 
 impl ProjectConfig {
-    /// The variables that hold a model's key or the server's token, which stay out whatever `env` says.
-    pub(super) fn withheld(&self, options: &Options) -> Vec<String> {
+    /// Removes each variable that holds a model's key or the server's token, under any name, whatever `env` says.
+    pub(super) fn withhold(&self, options: &mut Options, secrets: &Secrets, inherited: &Inheritance) {
         let services = self.engine.iter().map(|engine| engine.service.clone());
-        let services = services.chain(options.variable("BAILIWICK_BASE_URL"));
+        let services = services.chain(options.variable(BASE_URL));
         let usual = services.map(|service| format!("{}_API_KEY", service.trim().to_uppercase()));
-        let written =
-            self.engine.as_ref().map(|engine| json!(engine.options).to_string()).unwrap_or_default();
+        let provider =
+            inherited.nearest(|defaults| defaults.provider.as_ref()).filter(|_| self.engine.is_none());
+        let written = json!([self.engine.as_ref().map(|engine| &engine.options), provider]).to_string();
         let named = written.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.to_owned()));
-        let hosts = ["BAILIWICK_API_KEY", "BAILIWICK_BASE_URL", "BAILIWICK_TOKEN"].map(str::to_owned);
-        usual.chain(named).chain(hosts).collect()
+        let names: Vec<_> =
+            usual.chain(named).chain(["BAILIWICK_API_KEY", "BAILIWICK_TOKEN"].map(str::to_owned)).collect();
+
+        let values = names.iter().flat_map(|name| [options.variable(name), secrets.get(name).ok().flatten()]);
+        let keys: Vec<_> = values.flatten().filter(|value| value.trim().len() >= SHORTEST_KEY).collect();
+        options.variables.retain(|name, value| {
+            let holds_key = keys.iter().any(|key| value.to_string_lossy().contains(key.trim()));
+            !holds_key && name != BASE_URL && names.iter().all(|withheld| name != withheld.as_str())
+        });
     }
 
     /// Keeps from the agent what would outlast a narrowed request: the prompts, scripts and routes of `folders`,

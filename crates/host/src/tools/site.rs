@@ -105,12 +105,10 @@ impl Site {
         options
             .variables
             .extend(secrets.values_of(&needs)?.into_iter().map(|(name, value)| (name.into(), value.into())));
-        for name in settings.withheld(&options) {
-            options.variables.remove(std::ffi::OsStr::new(&name));
-        }
 
         let ladder = workspace.snapshot()?;
         let (inheritance, apart) = (ladder.inheritance()?, Apart::of(ladder.tiers())?);
+        settings.withhold(&mut options, &secrets, &inheritance);
         let files: Vec<_> = file
             .into_iter()
             .chain(options.narrowings.iter().map(AsRef::as_ref))

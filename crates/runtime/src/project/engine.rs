@@ -62,7 +62,7 @@ fn provider(config: &EngineConfig, edition: &Edition) -> Result<Provider, bailiw
     let secrets = engine::secrets_for(base_url.unwrap_or_default(), edition.tools.workspace(), variables)?;
     let (mut provider, usual_key) = match (&options.base_url, service) {
         // A service's key goes to that service alone.
-        (Some(url), _) => (Provider::at(with_version(secrets.reveal(url)?)), None),
+        (Some(url), _) => (Provider::at(secrets.reveal(url)?), None),
         (None, Some(service)) => (Provider::at(service.base_url), service.key_variable),
         (None, None) => return Err("it needs a `baseUrl`".into()),
     };
@@ -80,10 +80,4 @@ fn provider(config: &EngineConfig, edition: &Edition) -> Result<Provider, bailiw
     provider = options.models.into_iter().fold(provider, |provider, (tier, id)| provider.tier(tier, id));
     provider = options.context_window.into_iter().fold(provider, Provider::context_window);
     Ok(options.model.into_iter().fold(provider, Provider::model))
-}
-
-/// Ollama's own clients are given its address with no path.
-fn with_version(address: String) -> String {
-    let has_no_path = url::Url::parse(&address).is_ok_and(|url| url.path() == "/" && url.query().is_none());
-    if has_no_path { format!("{}/v1", address.trim_end_matches('/')) } else { address }
 }

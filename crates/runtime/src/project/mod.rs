@@ -184,7 +184,7 @@ impl Project {
             if !cancel.is_cancelled() {
                 self.common.notice(format_args!("error: {} {}: {error}", request.method, request.path));
             }
-            serve::Response::error(500, "the route failed; the server's log says why")
+            serve::Response::error(500, server::FAILED)
         })
     }
 

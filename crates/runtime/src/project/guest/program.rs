@@ -56,17 +56,14 @@ impl Program {
         if error.kind() == ErrorKind::Cancelled {
             return Error::Cancelled;
         }
-        let source_of =
-            |frame: &str| self.code.origins().find(|(_, module)| frame.contains(&format!("/{module}:")));
-        let frames = error.stack().unwrap_or_default().lines().filter_map(source_of);
-        let mut others: Vec<_> = frames
-            .filter(|(source, _)| *source != file)
-            .map(|(source, _)| format!("\n    in {source}"))
-            .collect();
-        others.dedup();
-        Error::in_file(
-            file,
-            error.to_string().replacen("the tool's process", "its process", 1) + &others.concat(),
-        )
+        // A Vue file's positions are those of its translation.
+        let scripts = || {
+            self.code.origins().map(|(source, _)| source).filter(|source| source.extension() != Some("vue"))
+        };
+        let frames =
+            error.stack().unwrap_or_default().lines().map(str::trim).filter(|line| line.starts_with("at "));
+        let own = frames.filter(|frame| scripts().any(|source| frame.contains(source.as_str())));
+        let stack: String = own.map(|frame| format!("\n    {frame}")).collect();
+        Error::in_file(file, error.to_string().replacen("the tool's process", "its process", 1) + &stack)
     }
 }

@@ -63,10 +63,10 @@ class EventStream {
 /** @param {string | Uint8Array} part @returns {Body} */
 const encode = (part) => (typeof part === "string" ? { text: part } : { base64: Buffer.from(part).toString("base64") });
 
-/** Only an error that was made for the client is shown to it. @param {unknown} error */
+/** Only an error that was made for the client is shown to it. The host logs any other. @param {unknown} error */
 function publicError(error) {
-  if (!(error instanceof HttpError)) console.error(error);
-  const { statusCode, statusMessage, message, data } = error instanceof HttpError ? error : new HttpError("the route failed; the server's log says why");
+  if (!(error instanceof HttpError)) throw error;
+  const { statusCode, statusMessage, message, data } = error;
   return { statusCode, statusMessage, message, data };
 }
 
@@ -114,13 +114,13 @@ async function* parts({ response, signal }, items, within) {
     }
   } catch (error) {
     if (signal.aborted) return;
-    const { message } = publicError(error);
     if (!isEvents) throw error;
+    const { message } = publicError(error);
     yield encode(frame(JSON.stringify({ type: "error", content: message })));
   }
 }
 
-/** @param {Event} event @param {() => Promise<unknown>} handle @param {Within} within */
+/** @param {Event} event @param {() => Promise<unknown>} handle @param {Within} within @returns {AsyncGenerator<unknown, void, void>} */
 async function* respond(event, handle, within) {
   const { response, signal } = event;
   let body;

@@ -10,7 +10,7 @@ const globals = /** @type {Record<string, any>} */ (globalThis);
 function writer(descriptor) {
   /** @type {(chunk: string | Uint8Array, ...rest: any[]) => boolean} */
   return (chunk, ...rest) => {
-    const bytes = typeof chunk === "string" ? Buffer.from(chunk, rest.find((given) => typeof given === "string")) : chunk;
+    const bytes = typeof chunk === "string" ? Buffer.from(chunk, typeof rest[0] === "function" ? undefined : rest[0]) : chunk;
     for (let done = 0; done < bytes.length; ) {
       try {
         done += writeSync(descriptor, bytes, done);
@@ -78,7 +78,8 @@ exports.run = async ({ module, file, args, argv }) => {
       process.removeAllListeners(event).on(event, (error) => process.listenerCount(event) === 1 && reject(error));
     }
     evaluate(module, args).then((value) => (ending = { value }), reject);
-    host.idle().then(resolve);
+    // Bun tells of an unhandled rejection only after it has found the process idle.
+    host.idle().then(() => setImmediate(resolve));
   });
   if (!ending) throw new Error("the script awaits something that can never happen");
   // What the script asked for and did not look at is its output.

@@ -20,7 +20,9 @@ exports.translate = ({ compiler, file, text, types }) => {
   const fs = { readFile, fileExists: (/** @type {string} */ path) => readFile(path) !== undefined };
   Object.keys(types).forEach(invalidateTypeCache);
 
-  const compilerOptions = { comments: false, hoistStatic: false };
+  // A tag such as `<issue>` is text for the model, even where a prompt or a variable has that name.
+  const isCustomElement = (/** @type {string} */ tag) => /^[a-z\d_]+$/.test(tag) && !["component", "suspense"].includes(tag);
+  const compilerOptions = { comments: false, hoistStatic: false, isCustomElement };
   const { descriptor, errors } = parse(text, { filename: file, sourceMap: false, templateParseOptions: compilerOptions });
   if (errors.length > 0) throw describe(errors[0]);
   const { script, scriptSetup, template } = descriptor;

@@ -85,10 +85,7 @@ impl Translator {
         let Component { mut code, tags, types, .. } = self.component(file, text)?;
         lock(&self.types_read).extend(types.into_keys());
         code += "import { defineAsyncComponent as $lazily } from \"vue\";\n$component.components = {\n";
-        // A tag such as `<issue>` is text for the model, even where a prompt has that name.
-        for tag in
-            tags.iter().filter(|tag| tag.contains(|letter: char| letter.is_uppercase() || letter == '-'))
-        {
+        for tag in &tags {
             match self.catalogue.tagged(tag, file) {
                 Some(found) => {
                     writeln!(code, "{}: $lazily(() => import({})),", json!(tag), json!(found.file))?

@@ -1,19 +1,27 @@
 //! One HTTP request, to the guest and back.
 
 use std::io;
+use std::sync::Arc;
 
-use bailiwick_capsule::{BoxError, ErrorKind};
+use bailiwick_capsule::ErrorKind;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use camino::Utf8PathBuf;
 use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::plan::Plan;
 use super::routes::Found;
 use crate::Cancel;
 use crate::project::Error;
+use crate::project::edition::Common;
 use crate::project::guest::Visit;
 use crate::project::scope::Scope;
 use crate::serve::{Body, Request, Response};
+
+/// All that a client is told of a fault, which may name files and rules.
+pub(in crate::project) const FAILED: &str = "the route failed; the server's log says why";
 
 /// Bytes, as JSON.
 #[derive(Serialize, Deserialize)]
@@ -27,13 +35,6 @@ impl Part {
     fn of(bytes: &[u8]) -> Self {
         str::from_utf8(bytes)
             .map_or_else(|_| Self::Base64(BASE64_STANDARD.encode(bytes)), |text| Self::Text(text.to_owned()))
-    }
-
-    fn into_bytes(self) -> Result<Vec<u8>, BoxError> {
-        Ok(match self {
-            Self::Text(text) => text.into_bytes(),
-            Self::Base64(text) => BASE64_STANDARD.decode(text)?,
-        })
     }
 }
 
@@ -73,7 +74,10 @@ pub(in crate::project) fn respond(scope: &Scope, request: &Request) -> Result<Re
             "peer": request.peer.ip(), "body": Part::of(&request.body),
         }});
         match guest.start(scope, "route", input) {
-            Ok(visit) => return receive(visit).map_err(|error| Error::in_file(&route.file, error)),
+            Ok(visit) => {
+                let (plan, file) = (server.plan.clone(), route.file.clone());
+                return Reply { visit, plan, file, common: scope.edition.common.clone() }.into_response();
+            }
             // The guest had ended before this call, so nothing has run.
             Err(error) if error.kind() == ErrorKind::Unavailable && std::mem::take(&mut may_retry) => {}
             Err(error) => return Err(program.failure(&route.file, &error)),
@@ -94,20 +98,59 @@ fn address(request: &Request, path: &[String]) -> String {
     url.into()
 }
 
-fn receive(mut visit: Visit) -> Result<Response, BoxError> {
-    let Head { status, headers, body } =
-        serde_json::from_value(visit.call.next().ok_or("it gave no response")??)?;
-    let body = match body {
-        Some(whole) => {
-            // Leaving before its end would cancel the call, and with it what the route has left running.
-            visit.call.by_ref().for_each(drop);
-            Body::Whole(whole.into_bytes()?)
+/// A route's call, as it answers.
+struct Reply {
+    visit: Visit,
+    plan: Arc<Plan>,
+    file: Utf8PathBuf,
+    common: Arc<Common>,
+}
+
+impl Reply {
+    fn into_response(mut self) -> Result<Response, Error> {
+        let Head { status, headers, body } = self.item().unwrap_or(Err(Error::Cancelled))?;
+        let is_events = headers
+            .iter()
+            .any(|(name, value)| name == "content-type" && value.starts_with("text/event-stream"));
+        let body = match body {
+            Some(whole) => {
+                // Leaving before its end would cancel the call, and with it what the route has left running.
+                self.visit.call.by_ref().for_each(drop);
+                Body::Whole(self.bytes(whole)?)
+            }
+            None => Body::Parts(Box::new(std::iter::from_fn(move || self.part(is_events)))),
+        };
+        Ok(Response { status, headers, body })
+    }
+
+    fn item<T: DeserializeOwned>(&mut self) -> Option<Result<T, Error>> {
+        let item = self.visit.call.next()?.map_err(|error| self.plan.program.failure(&self.file, &error));
+        Some(
+            item.and_then(|item| {
+                serde_json::from_value(item).map_err(|error| Error::in_file(&self.file, error))
+            }),
+        )
+    }
+
+    fn bytes(&self, part: Part) -> Result<Vec<u8>, Error> {
+        match part {
+            Part::Text(text) => Ok(text.into_bytes()),
+            Part::Base64(text) => {
+                BASE64_STANDARD.decode(text).map_err(|error| Error::in_file(&self.file, error))
+            }
         }
-        None => Body::Parts(Box::new(std::iter::from_fn(move || {
-            let visit = &mut visit;
-            let decode = |item| serde_json::from_value::<Part>(item)?.into_bytes();
-            Some(visit.call.next()?.map_err(BoxError::from).and_then(decode).map_err(io::Error::other))
-        }))),
-    };
-    Ok(Response { status, headers, body })
+    }
+
+    /// The status has been sent, so a failure can only be an event, or a broken connection.
+    fn part(&mut self, is_events: bool) -> Option<io::Result<Vec<u8>>> {
+        Some(match self.item()?.and_then(|part| self.bytes(part)) {
+            Ok(bytes) => Ok(bytes),
+            Err(error @ Error::Cancelled) => Err(io::Error::other(error)),
+            Err(error) => {
+                self.common.notice(format_args!("error: {error}"));
+                let event = format!("data: {}\n\n", json!({ "type": "error", "content": FAILED }));
+                if is_events { Ok(event.into_bytes()) } else { Err(io::Error::other(error)) }
+            }
+        })
+    }
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use camino::Utf8PathBuf;
 use serde_json::{Value, json};
 
-pub(super) use self::exchange::respond;
+pub(super) use self::exchange::{FAILED, respond};
 use self::plan::Plan;
 use super::Error;
 use super::edition::Edition;

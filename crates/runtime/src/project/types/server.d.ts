@@ -82,10 +82,10 @@ declare function sendStream(event: H3Event, stream: unknown): Promise<void>
 declare function sendError(event: H3Event, error: Error): void
 
 declare module "h3" {
-    function send(event: H3Event, body?: unknown, type?: string): Promise<void>
-    function isError(value: unknown): boolean
-    export type { H3Event }
-    export {
+    export function send(event: H3Event, body?: unknown, type?: string): Promise<void>
+    export function isError(value: unknown): boolean
+    export type H3Event = globalThis.H3Event
+    export const {
         appendHeader, appendResponseHeader, assertMethod, createError, createEventStream, defineEventHandler,
         defineHandler, deleteCookie, eventHandler, getCookie, getHeader, getHeaders, getMethod, getQuery,
         getRequestHeader, getRequestHeaders, getRequestHost, getRequestIP, getRequestURL, getResponseHeader,
@@ -93,6 +93,5 @@ declare module "h3" {
         parseCookies, readBody, readFormData, readMultipartFormData, readRawBody, readValidatedBody,
         removeResponseHeader, sendError, sendNoContent, sendRedirect, sendStream, setCookie, setHeader, setHeaders,
         setResponseHeader, setResponseHeaders, setResponseStatus, toWebRequest,
-        isError, send,
-    }
+    }: typeof globalThis
 }
