@@ -4,6 +4,7 @@ mod completions;
 mod confine;
 mod context;
 mod deploy;
+mod eval;
 mod image;
 mod policy;
 mod runs;
@@ -42,6 +43,8 @@ enum Command {
     Runtime(runtime::Command),
     #[command(flatten)]
     Runs(runs::Command),
+    /// Run the workspace's evals, on a copy of its data
+    Eval(eval::Eval),
     #[command(flatten)]
     Deploy(deploy::Command),
     /// Store, list and remove secrets
@@ -65,6 +68,7 @@ fn run(command: Command, context: &Context) -> Outcome {
         Command::Tools(command) => tools::run(command, context),
         Command::Runtime(command) => runtime::run(command, context),
         Command::Runs(command) => runs::run(command, context),
+        Command::Eval(eval) => eval.run(context),
         Command::Deploy(command) => deploy::run(command, context),
         Command::Secret(command) => secret::run(command, context),
         Command::Policy(command) => policy::run(command, context),

@@ -27,6 +27,7 @@ pub mod budget;
 pub mod builtin;
 mod cancel;
 pub mod engine;
+pub mod eval;
 pub mod flow;
 pub mod notify;
 mod parallel;

@@ -16,7 +16,7 @@ use serde_json::json;
 
 pub(crate) use self::database::follow;
 use self::show::Shown;
-use crate::context::{Context, Failure, Outcome};
+use crate::context::{Context, Failure, Outcome, note};
 use crate::workspace::{self, given_tier, report};
 
 #[derive(Debug, clap::Subcommand)]
@@ -133,9 +133,31 @@ fn to_account(deploy: &Deploy, context: &Context) -> Result<(), Failure> {
     }
 }
 
-/// Prints what a deploy did.
-fn announce(context: &Context, _target: &Target, report: &Report) -> Result<(), Failure> {
-    context.print(report, Shown(report))
+/// Prints what a deploy did, and then runs a preview's evals. The preview stays whatever they say.
+fn announce(context: &Context, target: &Target, report: &Report) -> Result<(), Failure> {
+    if !target.is_preview() || report.outcome == deploy::Outcome::DryRun {
+        return context.print(report, Shown(report));
+    }
+    if !context.json {
+        context.print(report, Shown(report))?;
+    }
+    let evaluate =
+        || crate::eval::run_all(&deploy::open(&workspace::surroundings(context)?, target, report)?, context);
+    let evals = match evaluate().map_err(Failure::into_message) {
+        Ok(evals) => json!(evals),
+        Err(error) => {
+            note(format_args!("warning: the preview's evals did not run: {error}"));
+            json!({ "ok": false, "error": error })
+        }
+    };
+    context.print(&Previewed { report, evals }, "")
+}
+
+#[derive(serde::Serialize)]
+struct Previewed<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    evals: serde_json::Value,
 }
 
 fn make_remote(context: &Context, folder: &Utf8Path, target: &Target, main: &str) -> Result<(), Failure> {

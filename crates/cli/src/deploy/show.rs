@@ -5,6 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use bailiwick_host::deploy::{ChangeKind, History, Outcome, Removal, Report};
 use indicatif::HumanBytes;
 
+use crate::runs::text::plain;
+
 /// A deploy lists this many changes. A dry run lists them all.
 const MOST_LISTED: usize = 20;
 
@@ -92,9 +94,4 @@ fn counted(number: u64, noun: &str) -> String {
 
 fn runs(names: &[String]) -> String {
     format!("the run{} {}", if names.len() == 1 { "" } else { "s" }, names.join(", "))
-}
-
-/// A file's name or a commit's subject must not be able to drive the terminal.
-fn plain(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }

@@ -1,6 +1,6 @@
 //! Commands that start, list, show, answer, resume and cancel runs.
 
-mod text;
+pub(crate) mod text;
 
 use std::ffi::OsStr;
 use std::process::ExitCode;

@@ -14,7 +14,7 @@ const WIDEST: usize = 160;
 /// How much of a previewed file is shown.
 const PREVIEW: (u64, usize) = (4_096, 20);
 
-pub(super) fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "")
 }
 
@@ -24,11 +24,11 @@ fn one_line(text: &str) -> String {
     plain(&line.chars().take(WIDEST).collect::<String>()) + end
 }
 
-fn indented(text: &str) -> String {
+pub(crate) fn indented(text: &str) -> String {
     plain(text).lines().fold(String::new(), |all, line| all + format!("    {line}").trim_end() + "\n")
 }
 
-fn dollars(cost: &Cost) -> String {
+pub(crate) fn dollars(cost: &Cost) -> String {
     match (cost.unpriced, cost.usd > 0.0) {
         (0, _) => format!("${:.4}", cost.usd),
         (_, true) => format!("${:.4}+", cost.usd),

@@ -4,12 +4,14 @@
 #![cfg(target_os = "linux")]
 
 mod commands;
+mod evals;
 mod layout;
 mod postgres;
 #[expect(dead_code, reason = "the image tests use the rest")]
 #[path = "../image/project.rs"]
 mod project;
 mod push;
+mod runs;
 mod survival;
 
 use project::Project;

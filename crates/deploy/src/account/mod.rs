@@ -71,6 +71,11 @@ impl Target {
         Ok(Self { place: branch.place(self.place.account())?, branch: Some(branch) })
     }
 
+    /// Whether it is a preview.
+    pub fn is_preview(&self) -> bool {
+        self.branch.is_some()
+    }
+
     /// The name of its folder.
     pub fn name(&self) -> &str {
         self.place.name()
@@ -99,7 +104,7 @@ impl Target {
     /// # Errors
     /// If this is no preview: nothing here deletes a real workspace.
     pub fn remove(&self) -> Result<Removal> {
-        if self.branch.is_none() {
+        if !self.is_preview() {
             return Err(self.occupied("only a preview can be removed"));
         }
         let Some(store) = Store::open(&self.place.store())? else { return Ok(Removal::Absent) };

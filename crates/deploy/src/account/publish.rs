@@ -36,7 +36,7 @@ impl Target {
     /// If something in it cannot be published, or the destination holds something else.
     pub fn stage(&self, source: &Utf8Path) -> Result<Staged> {
         // A preview moves on to another name, when it is published, if its own has been taken.
-        if self.branch.is_none() {
+        if !self.is_preview() {
             self.refuse_if_occupied()?;
         }
         if source.canonicalize_utf8().is_ok_and(|source| self.folder().starts_with(source)) {

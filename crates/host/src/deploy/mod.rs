@@ -13,10 +13,13 @@
 mod lease;
 mod push;
 
+use std::sync::Arc;
+
 pub use bailiwick_deploy::{
     Change, ChangeKind, History, Options, Outcome, Removal, Report, Revision, Target,
 };
 use bailiwick_manifest::Diagnostic;
+use bailiwick_resolve::deployed::Deployment;
 use bailiwick_resolve::{Kind, Tier};
 
 pub use self::lease::Lease;
@@ -53,6 +56,18 @@ pub fn to_account(source: &Surroundings, target: &Target, options: &Options) -> 
     let staged = target.stage(&source.start)?;
     check_for(source, target)?;
     Ok(staged.publish(options)?)
+}
+
+/// The workspace that a deploy to `target` made, at the revision in its `report`, even while that waits.
+///
+/// # Errors
+/// If the workspace or the revision is gone.
+pub fn open(host: &Surroundings, target: &Target, report: &Report) -> Result<Workspace, Error> {
+    let place = Deployment::new(target.account(), &report.name);
+    let workspace = Workspace::open(&Surroundings { start: place.workspace(), ..host.clone() })?;
+    let Some(number) = report.revision else { return Ok(workspace) };
+    let source = place.open(number).map_err(workspace::Error::of("open", &place.revision(number)))?;
+    Ok(workspace.with_project(Arc::new(source))?)
 }
 
 /// Checks the workspace in the folder `source.start` against the library and the ceilings of `target`'s account.

@@ -1,0 +1,37 @@
+//! The data that one case works on.
+
+use std::io;
+
+use bailiwick_host::workspace::Workspace;
+use camino::{Utf8Path, Utf8PathBuf};
+use tempfile::TempDir;
+
+use crate::flow::copy_files;
+
+/// A copy of what a workspace's agents know: its memory and its state. `storage/` starts empty, so that `file:`
+/// cannot pass on what an earlier run left.
+pub(super) struct Scratch {
+    folder: Utf8PathBuf,
+    _top: TempDir,
+}
+
+impl Scratch {
+    pub(super) fn like(workspace: &Workspace) -> io::Result<Self> {
+        let (root, top) = (workspace.root(), tempfile::Builder::new().prefix("bailiwick-eval-").tempdir()?);
+        let folder = Utf8PathBuf::try_from(top.path().to_owned()).map_err(io::Error::other)?;
+        let folder = folder.join(root.file_name().unwrap_or("workspace"));
+        std::fs::create_dir(&folder)?;
+        let agents = root.join("agents").read_dir_utf8().into_iter().flatten().flatten();
+        let of_agents = agents.map(|agent| format!("agents/{}/memory", agent.file_name()));
+        for path in of_agents.chain(["memory", "state"].map(String::from)) {
+            let named =
+                |error: io::Error| io::Error::new(error.kind(), format!("cannot copy {path}/: {error}"));
+            copy_files(&root.join(&path), &folder.join(&path)).map_err(named)?;
+        }
+        Ok(Self { folder, _top: top })
+    }
+
+    pub(super) fn folder(&self) -> &Utf8Path {
+        &self.folder
+    }
+}
