@@ -27,8 +27,10 @@ fn the_tutorial_goes_as_it_shows() {
 #[test]
 fn every_command_is_in_the_index_of_commands() {
     let (help, index) = (bailiwick(&["--help"]), page("docs/architecture.md"));
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names: Vec<_> = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
+    let listed =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names: Vec<_> =
+        listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
     assert!(names.contains(&"exec"));
     let is_indexed = |name: &&str| ["`", " "].iter().any(|end| index.contains(&format!("`{name}{end}")));
     assert_eq!(names.into_iter().filter(|name| !is_indexed(name)).collect::<Vec<_>>(), [""; 0]);

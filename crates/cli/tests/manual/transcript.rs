@@ -28,7 +28,8 @@ fn fits(shown: &str, printed: &str) -> bool {
 pub(crate) fn run(page: &str, variables: &[(&str, &str)]) {
     let (commands, home) = (commands(page), tempfile::tempdir().unwrap());
     assert!(!commands.is_empty());
-    let script: String = commands.iter().map(|(command, _)| format!("{command}\nprintf %s '{DIVIDER}'\n")).collect();
+    let script: String =
+        commands.iter().map(|(command, _)| format!("{command}\nprintf %s '{DIVIDER}'\n")).collect();
     let programs = Path::new(env!("CARGO_BIN_EXE_bailiwick")).parent().unwrap();
     let output = Command::new("bash")
         .args(["-c", &format!("exec 2>&1\n{script}")])
