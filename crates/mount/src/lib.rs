@@ -8,8 +8,8 @@
 //! 4. [`Mounter::harvest`] copies that work out and checks it against the deliverable spec.
 //!
 //! ```
+//! use bailiwick_mount::resolve::{Inputs, Snapshot, Tiers};
 //! use bailiwick_mount::{ApplyOptions, Mounter, Outcome};
-//! use bailiwick_resolve::{Inputs, Snapshot, Tiers};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let scratch = tempfile::tempdir()?;
@@ -46,6 +46,9 @@ mod progress;
 mod tree;
 
 pub use apply::{Applied, ApplyOptions, Change, ChangeKind, Outcome, Preview};
+/// Where the compositions that images are built from come from.
+#[doc(no_inline)]
+pub use bailiwick_resolve as resolve;
 pub use cache::Pruned;
 pub use digest::Digest;
 pub use error::{BoxError, Error};

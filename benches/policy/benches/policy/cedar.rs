@@ -7,7 +7,7 @@ use cedar_policy::{
 };
 use serde_json::json;
 
-use crate::workload::Workload;
+use crate::paths::Draw;
 
 const POLICIES: &str =
     "permit(principal, action, resource) when { principal.allow.containsAny(context.keys) };
@@ -22,8 +22,9 @@ fn request(agent: &EntityUid, path: &str) -> Request {
     Request::new(agent.clone(), agent.clone(), agent.clone(), context, None).unwrap()
 }
 
-pub(crate) fn enter<'a>(race: Race<'a>, work: &'a Workload, ours: &dyn Fn(&String) -> bool) -> Race<'a> {
-    let policies: PolicySet = POLICIES.parse().unwrap();
+/// Counts the requests that it allows.
+fn counter(draw: &Draw) -> impl Fn() -> usize {
+    let (work, policies) = (&draw.work, POLICIES.parse::<PolicySet>().unwrap());
     let agent: EntityUid = r#"Agent::"a""#.parse().unwrap();
     let entity = json!({"uid": {"type": "Agent", "id": "a"}, "attrs": {"allow": work.allow, "deny": work.deny}, "parents": []});
     let (entities, authorizer) =
@@ -31,6 +32,11 @@ pub(crate) fn enter<'a>(race: Race<'a>, work: &'a Workload, ours: &dyn Fn(&Strin
     let allows = move |path: &&String| {
         authorizer.is_authorized(&request(&agent, path), &policies, &entities).decision() == Decision::Allow
     };
-    work.paths.iter().for_each(|path| assert_eq!(ours(path), allows(&path), "{path}"));
-    race.entry("Cedar", move || work.paths.iter().filter(&allows).count())
+    work.paths.iter().for_each(|path| assert_eq!(draw.ours(path), allows(&path), "{path}"));
+    move || work.paths.iter().filter(&allows).count()
+}
+
+pub(crate) fn enter<'a>(race: Race<'a>, draws: &'a [Draw]) -> Race<'a> {
+    let counters: Vec<_> = draws.iter().map(counter).collect();
+    race.entry("Cedar", move || counters.iter().map(|count| count()).sum::<usize>())
 }

@@ -7,6 +7,9 @@ use serde_json::json;
 
 use crate::workload::{self, Workload};
 
+/// How many rule sets a row is the mean of. One rule, such as a deny of the commonest extension, can halve globset's time.
+const DRAWS: u64 = 5;
+
 fn glob_sets(work: &Workload) -> [GlobSet; 2] {
     let glob = |rule: &String| GlobBuilder::new(rule).literal_separator(true).build().unwrap();
     [&work.allow, &work.deny].map(|rules| GlobSet::new(rules.iter().map(glob)).unwrap())
@@ -24,21 +27,40 @@ fn comparable(mut work: Workload) -> Workload {
     work
 }
 
-fn verdicts(title: &str, work: &Workload, policy: &Policy, #[cfg(feature = "cedar")] is_regular: bool) {
-    let [allow, deny] = glob_sets(work);
-    let by_globs = |path: &&String| {
-        let candidate = Candidate::new(path);
+/// One rule set in each engine, and its requests.
+pub(crate) struct Draw {
+    pub(crate) work: Workload,
+    policy: Policy,
+    sets: [GlobSet; 2],
+}
+
+impl Draw {
+    fn new(work: Workload) -> Self {
+        let work = comparable(work);
+        let draw = Self { policy: crate::compile(document(&work)), sets: glob_sets(&work), work };
+        draw.work.paths.iter().for_each(|path| assert_eq!(draw.ours(path), draw.by_globs(path), "{path}"));
+        draw
+    }
+
+    pub(crate) fn ours(&self, path: &str) -> bool {
+        self.policy.read(path).is_allowed()
+    }
+
+    fn by_globs(&self, path: &str) -> bool {
+        let ([allow, deny], candidate) = (&self.sets, Candidate::new(path));
         !deny.is_match_candidate(&candidate) && allow.is_match_candidate(&candidate)
-    };
-    let ours = |path: &&String| policy.read(path).is_allowed();
-    work.paths.iter().for_each(|path| assert_eq!(ours(&path), by_globs(&path), "{path}"));
-    let race = Race::new(title)
-        .items(work.paths.len())
-        .entry("bailiwick", || work.paths.iter().filter(ours).count())
-        .entry("globset", || work.paths.iter().filter(by_globs).count());
-    #[cfg(feature = "cedar")]
-    let race = if is_regular { crate::cedar::enter(race, work, &|path| ours(&path)) } else { race };
-    race.run();
+    }
+}
+
+fn allowed(draws: &[Draw], allows: impl Fn(&Draw, &str) -> bool) -> usize {
+    draws.iter().map(|draw| draw.work.paths.iter().filter(|path| allows(draw, path)).count()).sum()
+}
+
+fn verdicts<'a>(title: &str, draws: &'a [Draw]) -> Race<'a> {
+    Race::new(title)
+        .items(draws.iter().map(|draw| draw.work.paths.len()).sum())
+        .entry("bailiwick", || allowed(draws, Draw::ours))
+        .entry("globset", || allowed(draws, Draw::by_globs))
 }
 
 pub(crate) fn run() {
@@ -47,17 +69,15 @@ pub(crate) fn run() {
             for count in [10, 100, 1000, 10_000] {
                 let title = format!("path, {tree_name} tree, {count} {mix} rules");
                 if wanted(&title) {
-                    let work = comparable(Workload::new(&tree, count, irregular));
-                    verdicts(
-                        &title,
-                        &work,
-                        &crate::compile(document(&work)),
-                        #[cfg(feature = "cedar")]
-                        !irregular,
-                    );
+                    let draw = |seed| Draw::new(Workload::new(&tree, count, irregular, seed));
+                    let draws: Vec<_> = (0..DRAWS).map(draw).collect();
+                    let race = verdicts(&title, &draws);
+                    #[cfg(feature = "cedar")]
+                    let race = if irregular { race } else { crate::cedar::enter(race.rounds(9), &draws) };
+                    race.run();
                 }
             }
-            let work = Workload::new(&tree, 10_000, irregular);
+            let work = Workload::new(&tree, 10_000, irregular, 0);
             let compile = || {
                 let document = document(&work);
                 time(|| crate::compile(document))

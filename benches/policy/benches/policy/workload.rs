@@ -52,16 +52,11 @@ pub(crate) fn real_tree() -> Vec<String> {
     paths.filter(is_plain).collect()
 }
 
-/// `BENCH_SEED` draws other rules and requests.
-fn seed() -> u64 {
-    std::env::var("BENCH_SEED").map_or(0, |seed| seed.parse().unwrap())
-}
-
 impl Workload {
     /// Rules cut from the tree's own paths, a quarter of them denies. Regular ones are `folder/**`, a file, or
     /// `**/name`; with `irregular`, a tenth are like `folder/**/name*.ext`.
-    pub(crate) fn new(tree: &[String], count: usize, irregular: bool) -> Self {
-        let mut rng = Rng::with_seed(count as u64 + seed());
+    pub(crate) fn new(tree: &[String], count: usize, irregular: bool, seed: u64) -> Self {
+        let mut rng = Rng::with_seed(count as u64 + seed);
         let (mut rules, mut named) = (BTreeSet::new(), Vec::new());
         while rules.len() < count {
             let path = &tree[rng.usize(..tree.len())];
