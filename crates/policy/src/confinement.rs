@@ -51,7 +51,7 @@ impl Policy {
     pub fn regions(&self) -> Vec<Region> {
         let landmarks = self
             .compiled()
-            .flat_map(|layer| layer.paths.landmarks().into_iter().chain([layer.anchors.root.clone()]));
+            .flat_map(|layer| layer.paths.landmarks().into_iter().chain([layer.anchors.root.to_path_buf()]));
         let region = |path: Utf8PathBuf| Region {
             read: self.coverage(Access::Read, bytes(&path), false),
             write: self.coverage(Access::Write, bytes(&path), false),

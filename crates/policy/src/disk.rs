@@ -42,7 +42,7 @@ impl Policy {
         };
         let real = self.map_layers(|_, layer| {
             let anchors = Anchors {
-                root: real_or_same(&layer.anchors.root),
+                root: real_or_same(&layer.anchors.root).into(),
                 home: layer.anchors.home.as_deref().map(real_or_same),
             };
             (anchors != layer.anchors).then(|| {

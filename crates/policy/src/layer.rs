@@ -1,5 +1,7 @@
 //! One named document, and its compiled form.
 
+use std::sync::Arc;
+
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
@@ -29,14 +31,14 @@ impl Layer {
 /// Where relative rules and `~/` rules start. Both are literal text, whatever characters they hold.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Anchors {
-    pub(crate) root: Utf8PathBuf,
+    pub(crate) root: Arc<Utf8Path>,
     pub(crate) home: Option<Utf8PathBuf>,
 }
 
 impl Anchors {
     /// Anchors at an absolute root, with no home: a `~/` rule will not load.
     pub fn new(root: impl AsRef<Utf8Path>) -> Self {
-        Self { root: crate::paths::tidy(root.as_ref()), home: None }
+        Self { root: crate::paths::tidy(root.as_ref()).into(), home: None }
     }
 
     /// Sets the absolute folder that `~` stands for.
@@ -68,8 +70,10 @@ pub(crate) struct Compiled {
 
 impl Compiled {
     pub(crate) fn new(source: Layer, anchors: &Anchors, role: Role) -> Result<Self, LoadError> {
-        if let Some(relative) = anchors.home.iter().chain([&anchors.root]).find(|path| !path.has_root()) {
-            return Err(LoadError::RelativeAnchor(relative.clone()));
+        if let Some(relative) =
+            anchors.home.as_deref().into_iter().chain([&*anchors.root]).find(|path| !path.has_root())
+        {
+            return Err(LoadError::RelativeAnchor(relative.to_owned()));
         }
         let (compiled, findings) = Self::leniently(source, anchors, role, &LinkTargets::new());
         if findings.is_empty() {

@@ -48,7 +48,11 @@ impl Policy {
     /// The same layers at another root. A layer with a root of its own keeps it.
     pub fn with_anchors(&self, anchors: &Anchors) -> Result<Self, LoadError> {
         let moved = |layer: &Arc<Compiled>| {
-            let root = if layer.anchors.root == self.root() { &anchors.root } else { &layer.anchors.root };
+            let root = if layer.anchors.root == self.base.anchors.root {
+                &anchors.root
+            } else {
+                &layer.anchors.root
+            };
             let anchors = Anchors { root: root.clone(), home: anchors.home.clone() };
             Compiled::new(layer.source.clone(), &anchors, layer.role).map(Arc::new)
         };
@@ -191,11 +195,14 @@ impl Policy {
             Err(cause) => return self.malformed(cause),
         };
         let mut has_nul = false;
-        let (layer, outcome) = self.strictest(|layer| {
-            let outcome = layer.paths.judge(access, base, &path);
-            has_nul = outcome.is_none();
-            outcome.unwrap_or(Outcome { decision: Decision::Deny, rule: None })
-        });
+        let (layer, outcome) = self.strictest(
+            #[inline(always)]
+            |layer| {
+                let outcome = layer.paths.judge(access, base, &path);
+                has_nul = outcome.is_none();
+                outcome.unwrap_or(Outcome { decision: Decision::Deny, rule: None })
+            },
+        );
         if has_nul {
             self.malformed("the path holds a NUL")
         } else {

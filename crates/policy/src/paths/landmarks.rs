@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::cursor::{Cursor, Plain};
 use super::glance::{Glance, LIMIT, Offsets, halves};
 use super::index::{Index, NodeId, Step};
+use super::prefixes::Prefixes;
 use super::wilds::Sieve;
 use crate::lists::PlainHits;
 
@@ -29,11 +30,13 @@ impl Scope {
     }
 }
 
+/// It fills one cache line.
 #[derive(Debug, Clone)]
+#[repr(align(64))]
 pub(super) struct Landmark {
     hash: u64,
-    /// Where its path from the root is in [`Landmarks::spellings`].
-    spelling: Range<u32>,
+    /// Of its path from the root.
+    length: u8,
     scopes: Range<u32>,
     /// Of all its scopes.
     pub(super) sieve: Sieve,
@@ -41,12 +44,19 @@ pub(super) struct Landmark {
     pub(super) hits: Option<PlainHits>,
 }
 
+/// Where a landmark and its path are. Both are here so that they can be fetched at once.
+#[derive(Debug, Clone, Copy)]
+struct Entry {
+    landmark: u32,
+    spelling: u32,
+}
+
 #[derive(Debug)]
 pub(super) struct Landmarks {
     root: Landmark,
     all: Vec<Landmark>,
-    by_hash: HashTable<u32>,
-    /// The lengths of their paths.
+    by_hash: HashTable<Entry>,
+    /// The lengths of their paths, of those that one glance takes in.
     lengths: Offsets,
     /// A bit for each of their hashes. Its length is a power of two.
     filter: Vec<u64>,
@@ -64,7 +74,7 @@ impl Landmarks {
         let mut landmarks = Self {
             root: Landmark {
                 hash: 0,
-                spelling: 0..0,
+                length: 0,
                 scopes: 0..u32::try_from(scopes.len()).ok()?,
                 sieve: sieve(&scopes),
                 hits: Some(hits),
@@ -72,7 +82,7 @@ impl Landmarks {
             all: Vec::with_capacity(count),
             by_hash: HashTable::with_capacity(count),
             lengths: 0,
-            filter: vec![0; (count / 2).max(64).next_power_of_two()],
+            filter: vec![0; (count / 4).max(64).next_power_of_two()],
             spellings: Vec::with_capacity(count * 64),
             scopes,
         };
@@ -101,13 +111,13 @@ impl Landmarks {
         }
         self.spellings.pop();
         let path = self.spellings.get(start..)?;
-        let hash = Glance::at(path)?.hash(path.len());
-        self.lengths |= 1 << path.len();
+        let hash = Prefixes::new(path).hash(path.len());
+        self.lengths |= Offsets::checked_shl(1, path.len() as u32).unwrap_or_default();
         let (word, bit) = self.filter_bit(hash);
         *self.filter.get_mut(word)? |= bit;
 
-        let spelling = u32::try_from(start).ok()?..u32::try_from(self.spellings.len()).ok()?;
-        let mut landmark = Landmark { hash, spelling, hits, ..self.root.clone() };
+        let length = u8::try_from(path.len()).ok()?;
+        let mut landmark = Landmark { hash, length, hits, ..self.root.clone() };
         if !own.is_empty() {
             let start = u32::try_from(self.scopes.len()).ok()?;
             landmark.sieve = landmark.sieve.or(sieve(&own));
@@ -117,18 +127,24 @@ impl Landmarks {
         }
         // Of several with one hash only the first is kept, so that no lookup is slow.
         if self.with_hash(hash).is_none() {
-            let at = u32::try_from(self.all.len()).ok()?;
+            let entry = Entry { landmark: self.all.len().try_into().ok()?, spelling: start.try_into().ok()? };
             self.all.push(landmark);
-            self.by_hash
-                .insert_unique(hash, at, |&at| self.all.get(at as usize).map_or(0, |other| other.hash));
+            self.by_hash.insert_unique(hash, entry, |entry| {
+                self.all.get(entry.landmark as usize).map_or(0, |other| other.hash)
+            });
         }
         Some(())
     }
 
     #[inline(always)]
-    fn with_hash(&self, hash: u64) -> Option<&Landmark> {
-        let landmark = |&at: &u32| self.all.get(at as usize);
-        landmark(self.by_hash.find(hash, |at| landmark(at).is_some_and(|landmark| landmark.hash == hash))?)
+    fn with_hash(&self, hash: u64) -> Option<(&Landmark, &[u8])> {
+        for entry in self.by_hash.iter_hash(hash) {
+            let landmark = self.all.get(entry.landmark as usize)?;
+            if landmark.hash == hash {
+                return Some((landmark, self.spellings.get(entry.spelling as usize..)?));
+            }
+        }
+        None
     }
 
     #[inline(always)]
@@ -136,37 +152,39 @@ impl Landmarks {
         ((hash >> 6) as usize & self.filter.len().wrapping_sub(1), 1 << (hash & 63))
     }
 
-    /// The last landmark on a path. There is none to trust after a collision.
+    /// The last landmark on a path, given the glances that cover it. There is none to trust after a collision.
     #[inline(always)]
-    pub(super) fn deepest(&self, glance: &Glance<'_>) -> Option<&Landmark> {
-        let path = glance.path;
-        let ends = (glance.slashes | 1 << (path.len() % LIMIT)) & self.lengths;
-        let [mut low, mut at] = halves(ends);
-        loop {
-            // A branch here would be one more to mispredict.
-            (at, low) = std::hint::select_unpredictable(at.1 == 0, (low, (0, 0)), (at, low));
-            let Some(bit) = at.1.checked_ilog2() else { return Some(&self.root) };
-            at.1 ^= 1 << bit;
-            let end = at.0 | bit as usize;
-            let hash = glance.hash(end);
-            let (word, bit) = self.filter_bit(hash);
-            if self.filter.get(word)? & bit != 0
-                && let Some(found) = self.with_hash(hash)
-            {
-                return (part(&self.spellings, &found.spelling) == path.get(..end)).then_some(found);
+    pub(super) fn deepest(&self, path: &[u8], glances: &[Glance<'_>]) -> Option<&Landmark> {
+        let prefixes = Prefixes::new(path);
+        for glance in glances.iter().rev() {
+            let whole = Offsets::from(glance.path.len() == path.len())
+                << (path.len().wrapping_sub(glance.start) % LIMIT);
+            let [mut low, mut at] = halves(
+                (glance.slashes | whole) & if glance.start == 0 { self.lengths } else { Offsets::MAX },
+            );
+            loop {
+                // A branch here would be one more to mispredict.
+                (at, low) = std::hint::select_unpredictable(at.1 == 0, (low, (0, 0)), (at, low));
+                let Some(bit) = at.1.checked_ilog2() else { break };
+                at.1 ^= 1 << bit;
+                let end = glance.start.wrapping_add(at.0 | bit as usize);
+                let hash = prefixes.hash(end);
+                let (word, bit) = self.filter_bit(hash);
+                if self.filter.get(word)? & bit != 0
+                    && let Some((found, spelling)) = self.with_hash(hash)
+                {
+                    let is_it = usize::from(found.length) == end && spelling.starts_with(path.get(..end)?);
+                    return is_it.then_some(found);
+                }
             }
         }
+        Some(&self.root)
     }
 
     #[inline(always)]
     pub(super) fn scopes(&self, landmark: &Landmark) -> Option<&[Scope]> {
-        part(&self.scopes, &landmark.scopes)
+        self.scopes.get(landmark.scopes.start as usize..landmark.scopes.end as usize)
     }
-}
-
-#[inline(always)]
-fn part<'a, T>(all: &'a [T], range: &Range<u32>) -> Option<&'a [T]> {
-    all.get(range.start as usize..range.end as usize)
 }
 
 fn sieve(scopes: &[Scope]) -> Sieve {

@@ -9,19 +9,21 @@ mod landmarks;
 mod name;
 pub(crate) mod pattern;
 
+mod prefixes;
 mod shortcut;
 mod spelling;
 mod suspects;
 mod wilds;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use self::cursor::Cursor;
 use self::glance::Glance;
 use self::index::Index;
-use self::name::{Name, last_word};
+use self::name::Name;
 pub use self::pattern::escape_path;
 use self::pattern::{Pattern, Start};
 use self::shortcut::Shortcut;
@@ -40,6 +42,8 @@ pub(crate) struct PathRules {
     /// Whether it has a deny or an escalate rule.
     pub(crate) restricts: bool,
     index: Index,
+    anchor: Arc<Utf8Path>,
+    /// The same with no slash at its end.
     root: String,
     at_root: Cursor,
     shortcut: Option<Shortcut>,
@@ -96,22 +100,25 @@ impl PathRules {
             shortcut: Shortcut::new(&index, &at_root),
             at_root,
             index,
+            anchor: anchors.root.clone(),
             root,
         }
     }
 
     /// Judges `path`, which starts at the absolute folder `base` unless it is absolute itself. There is no outcome
     /// for one that holds a NUL.
+    #[inline(always)]
     pub(crate) fn judge(&self, access: Access, base: &[u8], path: &[u8]) -> Option<Outcome> {
         let from_root = match path {
             [b'/', ..] => self.below_root(path).and_then(|rest| rest.get(1..)),
-            _ => is_same(base, self.root.as_bytes()).then(|| path.strip_prefix(b"./").unwrap_or(path)),
+            _ if !self.is_root(base) => None,
+            [b'.', b'/', rest @ ..] => Some(rest),
+            _ => Some(path),
         };
         if let Some((shortcut, path)) = self.shortcut.as_ref().zip(from_root)
-            && let Some(glance) = Glance::at(path)
-            && let Some(hits) = shortcut.hits(&self.index, &glance)
+            && let Some(hits) = shortcut.hits(&self.index, path)
         {
-            return Some(self.outcome(access, &hits));
+            return Some(self.outcome(access, &hits.into()));
         }
         self.judge_by_walking(access, base, path)
     }
@@ -133,18 +140,35 @@ impl PathRules {
         } else {
             [self.below_root(base)?, path]
         };
-        for part in parts.into_iter().flat_map(Glance::pieces) {
-            let glance = Glance::at(part)?;
-            let mut step = |name: Name<'_>| {
-                if name.is_plain() {
-                    cursor.step(&self.index, &name);
-                }
-                (name.bytes != b"..").then_some(())
-            };
-            glance.folders(|start, end| step(glance.name(start, end)))?;
-            step(glance.last_name().1)?;
+        for part in parts {
+            let mut seen = 0;
+            while seen < part.len() {
+                let glance = Glance::at(part, seen)?;
+                glance.folders(
+                    #[inline(always)]
+                    |start, slash| self.step(cursor, &Name::ending(glance.before(slash), start)),
+                )?;
+                self.step(cursor, &glance.last_name().1)?;
+                seen = glance.path.len();
+            }
         }
         Some(())
+    }
+
+    /// Fails at `..`.
+    #[inline(always)]
+    fn step(&self, cursor: &mut Cursor, name: &Name<'_>) -> Option<()> {
+        if name.is_plain() {
+            cursor.step(&self.index, name);
+        }
+        (name.bytes != b"..").then_some(())
+    }
+
+    /// Most requests start at the very root that the rules were compiled with, which spares comparing it.
+    #[inline(always)]
+    fn is_root(&self, base: &[u8]) -> bool {
+        let root = self.anchor.as_str().as_bytes();
+        std::ptr::eq(base, root) || base == root
     }
 
     #[inline]
@@ -243,12 +267,4 @@ fn restriction(access: Access, hits: &Hits) -> Option<Outcome> {
     let any = hits.restriction(List::Deny, List::Escalate);
     let write = hits.restriction(List::DenyWrite, List::EscalateWrite).filter(|_| access == Access::Write);
     write.into_iter().chain(any).max_by_key(|outcome| outcome.decision)
-}
-
-/// As `==`. A call to `memcmp` costs a twentieth of a verdict, and this is asked of every one.
-#[inline(always)]
-fn is_same(one: &[u8], other: &[u8]) -> bool {
-    let words = one.as_chunks::<8>().0.iter().zip(other.as_chunks::<8>().0);
-    one.len() == other.len()
-        && words.fold(last_word(one) == last_word(other), |same, (one, other)| same & (one == other))
 }

@@ -5,13 +5,13 @@
 //! pattern that goes on after a wildcard, an odd spelling) is left to the cursor.
 
 use super::cursor::Cursor;
-use super::glance::{Glance, Offsets, take_first};
+use super::glance::{Glance, LIMIT, Offsets, take_first};
 use super::index::Index;
 use super::landmarks::{Landmark, Landmarks, Scope};
 use super::name::Name;
 use super::suspects::Suspects;
 use super::wilds::Sieve;
-use crate::lists::{Hits, PlainHits};
+use crate::lists::PlainHits;
 
 /// A name in a path, ready to be tried against floating patterns.
 struct Probe<'a> {
@@ -48,16 +48,33 @@ impl Shortcut {
 
     /// The hits of a path from the root, unless it takes the cursor to find them.
     #[inline(always)]
-    pub(super) fn hits(&self, index: &Index, glance: &Glance<'_>) -> Option<Hits> {
-        let last = Probe::new(index, glance.last_name())?;
-        let landmark = self.landmarks.deepest(glance)?;
+    pub(super) fn hits(&self, index: &Index, path: &[u8]) -> Option<PlainHits> {
+        if path.len() >= LIMIT {
+            return self.hits_of_long(index, path);
+        }
+        self.hits_at(index, path, &[Glance::at(path, 0)?])
+    }
+
+    #[inline(never)]
+    fn hits_of_long(&self, index: &Index, path: &[u8]) -> Option<PlainHits> {
+        let first = Glance::at(path, 0)?;
+        let second = Glance::at(path, first.path.len()).filter(|second| second.path.len() == path.len())?;
+        self.hits_at(index, path, &[first, second])
+    }
+
+    #[inline(always)]
+    fn hits_at(&self, index: &Index, path: &[u8], glances: &[Glance<'_>]) -> Option<PlainHits> {
+        let last = Probe::new(index, glances.last()?.last_name())?;
+        let landmark = self.landmarks.deepest(path, glances)?;
         let mut hits = landmark.hits?;
-        let suspects = self.suspects.among(glance);
-        if suspects != 0 {
-            self.try_folders(index, landmark, glance, suspects, &mut hits)?;
+        for glance in glances {
+            let suspects = self.suspects.among(glance);
+            if suspects != 0 {
+                hits = self.try_folders(index, landmark, *glance, suspects, hits)?;
+            }
         }
         self.float(index, landmark, &last, true, &mut hits)?;
-        Some(hits.into())
+        Some(hits)
     }
 
     #[inline(never)]
@@ -65,14 +82,14 @@ impl Shortcut {
         &self,
         index: &Index,
         landmark: &Landmark,
-        glance: &Glance<'_>,
+        glance: Glance<'_>,
         mut suspects: Offsets,
-        hits: &mut PlainHits,
-    ) -> Option<()> {
+        mut hits: PlainHits,
+    ) -> Option<PlainHits> {
         while let Some(end) = take_first(&mut suspects) {
-            self.float(index, landmark, &Probe::new(index, glance.folder(end))?, false, hits)?;
+            self.float(index, landmark, &Probe::new(index, glance.folder(end))?, false, &mut hits)?;
         }
-        Some(())
+        Some(hits)
     }
 
     /// Adds the hits of the floating patterns that end at one name of a path.
@@ -92,15 +109,21 @@ impl Shortcut {
         let mut is_plain = true;
         for scope in self.landmarks.scopes(landmark)? {
             if probe.may_match(scope) {
-                index.floating_children(scope.node, name, may_be_named, |child| {
-                    let Some(child) = index.node(child) else { return };
-                    let mut endings = child
-                        .endings
-                        .iter()
-                        .filter(|ending| ending.beneath | is_last | ending.mark.exception);
-                    is_plain &=
-                        (is_last | !child.goes_on()) && endings.all(|ending| hits.add(ending.mark).is_some());
-                });
+                index.floating_children(
+                    scope.node,
+                    name,
+                    may_be_named,
+                    #[inline(always)]
+                    |child| {
+                        let Some(child) = index.node(child) else { return };
+                        let mut endings = child
+                            .endings
+                            .iter()
+                            .filter(|ending| ending.beneath | is_last | ending.mark.exception);
+                        is_plain &= (is_last | !child.goes_on())
+                            && endings.all(|ending| hits.add(ending.mark).is_some());
+                    },
+                );
             }
         }
         is_plain.then_some(())
@@ -115,11 +138,10 @@ mod tests {
     use proptest::test_runner::TestRunner;
     use serde_json::json;
 
-    use super::Glance;
     use crate::{Access, Anchors, Layer, Policy};
 
     const NAMES: &str = "a b ab a.x .x b.a.x ... c-1.2 node_modules migration-0001-of-users.sql migration-0002-of-users.sql \
-        a-name-that-takes-up-most-of-a-half-of-what-a-glance-holds";
+        a-name-that-is-so-long-that-one-more-name-of-any-length-takes-it-close-to-the-most-that-one-glance-can-hold.of.it";
     const WILDCARDS: &str = "* ** ** a* *a *.x .x* a*x ab*b ?b* [ab] *.s?l *-1.2 node_modul* migration-0001*.sql m*-of-users.sql *_* a.*";
 
     fn joined(words: String, most: usize) -> impl Strategy<Value = String> {
@@ -163,10 +185,7 @@ mod tests {
                         "{path} under {document}"
                     );
                 }
-                let found = rules
-                    .shortcut
-                    .as_ref()
-                    .and_then(|shortcut| shortcut.hits(&rules.index, &Glance::at(bytes)?));
+                let found = rules.shortcut.as_ref().and_then(|shortcut| shortcut.hits(&rules.index, bytes));
                 shortcuts += usize::from(found.is_some());
             }
         }

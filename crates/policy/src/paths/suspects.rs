@@ -42,18 +42,22 @@ impl Suspects {
     #[inline(always)]
     pub(super) fn among(&self, glance: &Glance<'_>) -> Offsets {
         let (mut suspects, mut dotted) = (glance.empty_folders(), glance.dotted_folders());
-        while let Some(end) = take_first(&mut dotted) {
-            let ending =
-                glance.path.get(..end).and_then(<[u8]>::last_chunk).map(|&ending| ending_bit(ending));
-            if ending.is_none_or(|(word, bit)| self.endings.get(word).is_none_or(|word| word & bit != 0)) {
-                suspects |= 1 << end;
+        while let Some(slash) = take_first(&mut dotted) {
+            let ending = glance
+                .path
+                .get(glance.start.wrapping_add(slash).wrapping_sub(2)..)
+                .and_then(<[u8]>::first_chunk);
+            let Some((word, bit)) = ending.copied().map(ending_bit) else { return glance.slashes };
+            if self.endings.get(word).is_none_or(|word| word & bit != 0) {
+                suspects |= 1 << slash;
             }
         }
         if let Some(lengths) = &self.lengths {
-            glance.folders(|start, end| {
+            glance.folders(|start, slash| {
                 let lengths = lengths.get(usize::from(*glance.path.get(start)?))?;
-                if lengths.wrapping_shr(end.wrapping_sub(start) as u32) & 1 != 0 {
-                    suspects |= 1 << end;
+                if lengths.wrapping_shr(glance.start.wrapping_add(slash).wrapping_sub(start) as u32) & 1 != 0
+                {
+                    suspects |= 1 << slash;
                 }
                 Some(())
             });
@@ -63,8 +67,7 @@ impl Suspects {
 }
 
 #[inline(always)]
-fn ending_bit([before, last]: [u8; 2]) -> (usize, u64) {
-    // Six bits that tell digits, dots and lower-case letters apart.
-    let fold = |byte: u8| (byte ^ (byte >> 1 & 32)) & 63;
-    (usize::from(fold(before)), 1 << fold(last))
+fn ending_bit(ending: [u8; 2]) -> (usize, u64) {
+    let hash = u32::from(u16::from_le_bytes(ending)).wrapping_mul(0x9e37_79b9);
+    ((hash >> 26) as usize, 1 << (hash >> 20 & 63))
 }

@@ -162,14 +162,15 @@ impl Wilds {
     /// Visits each child whose wildcard matches `name`.
     #[inline(always)]
     pub(super) fn children(&self, name: &Name<'_>, mut visit: impl FnMut(NodeId)) {
-        let mut try_edge = |edge: &WildEdge| {
+        for edge in &self.few {
             if edge.matches(name) {
                 visit(edge.child);
             }
-        };
-        self.few.iter().for_each(&mut try_edge);
+        }
         if let Some((index, set)) = self.many.as_deref() {
-            index.visit(*set, name.bytes, try_edge);
+            index.visit(*set, name.bytes, |edge| {
+                edge.matches(name).then_some(edge.child).into_iter().for_each(&mut visit)
+            });
         }
     }
 
