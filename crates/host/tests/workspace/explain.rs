@@ -60,9 +60,9 @@ fn uses_spans_the_account_and_shows_overrides() {
     let used_by = |kind, name| names(&open(&example("bakery")).uses(kind, name).unwrap().used_by);
     assert_eq!(
         used_by(Kind::Knowledge, "prices.md"),
-        ["newsletter/researcher", "newsletter/writer", "purchasing/buyer"]
+        ["newsletter/editor", "newsletter/researcher", "newsletter/writer", "purchasing/buyer"]
     );
-    assert_eq!(used_by(Kind::Template, "letter"), ["newsletter/writer", "newsletter/weekly-letter"]);
+    assert_eq!(used_by(Kind::Template, "letter"), ["newsletter/weekly-letter"]);
     assert_eq!(used_by(Kind::Agent, "researcher"), ["newsletter/writer", "newsletter/weekly"]);
 }
 
