@@ -6,10 +6,11 @@ use std::ffi::OsStr;
 use std::process::ExitCode;
 
 use bailiwick_host::workspace::Workspace;
+use bailiwick_manifest::Event;
 use bailiwick_mount::Mounter;
 use bailiwick_resolve::Tier;
 use bailiwick_runtime::flow::{Job, Options, Runner, Target};
-use bailiwick_runtime::notify::Mail;
+use bailiwick_runtime::notify::{Delivery, Mail};
 use bailiwick_runtime::project::Settings;
 use bailiwick_runtime::runs::{self, Answer, Detail, Run, Runs, Status};
 use bailiwick_runtime::trigger::Report;
@@ -18,7 +19,7 @@ use serde::Serialize;
 
 use crate::confine::console::prompt::approvals;
 use crate::context::{Context, Failure, Outcome, note};
-use crate::runtime::{Host, interruption};
+use crate::runtime::{Host, INTERRUPTED, interruption};
 use crate::workspace::one_of;
 
 #[derive(Debug, clap::Subcommand)]
@@ -175,7 +176,9 @@ fn attend(runner: &Runner, job: Job, context: &Context) -> Result<Run, Failure> 
 
 fn print_rest(detail: &Detail, root: &Utf8Path, context: &Context) -> Result<(), Failure> {
     let Detail { run, reply, notifications, .. } = detail;
-    for unsent in notifications.iter().filter(|delivery| !delivery.delivered) {
+    let is_current =
+        |delivery: &&Delivery| (delivery.event == Event::AwaitingApproval) != run.status.has_ended();
+    for unsent in notifications.iter().filter(is_current).filter(|delivery| !delivery.delivered) {
         note(format_args!("warning: {}", text::delivery(unsent).trim()));
     }
     note(text::outcome(run));
@@ -190,10 +193,10 @@ fn print_rest(detail: &Detail, root: &Utf8Path, context: &Context) -> Result<(),
 }
 
 fn status_of(run: &Run) -> ExitCode {
-    if matches!(run.status, Status::Completed | Status::AwaitingApproval) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
+    match run.status {
+        Status::Completed | Status::AwaitingApproval => ExitCode::SUCCESS,
+        Status::Interrupted | Status::Queued => INTERRUPTED.into(),
+        _ => ExitCode::FAILURE,
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::Read;
 use std::time::Duration;
 
-use bailiwick_runtime::flow::Update;
+use bailiwick_runtime::flow::{Target, Update};
 use bailiwick_runtime::notify::Delivery;
 use bailiwick_runtime::runs::{Cost, Detail, Gate, Run, Status, Step, Time, Try};
 use camino::Utf8Path;
@@ -84,7 +84,7 @@ pub(super) fn detail(
     ];
     text.extend(facts.into_iter().filter_map(|(name, value)| Some(format!("  {name:9} {}\n", value?))));
     let sections = [
-        ("Steps", steps.iter().map(|each| step(each, &run.id)).collect()),
+        ("Steps", steps.iter().map(|each| step(each, steps, &run.id)).collect()),
         ("Notifications", notifications.iter().map(delivery).collect()),
         ("Reply", reply.as_deref().map(indented).unwrap_or_default()),
     ];
@@ -97,9 +97,13 @@ pub(super) fn detail(
     text + &gates(run, root)
 }
 
-fn step(step: &Step, run: &str) -> String {
-    let mut text =
-        format!("  {}, {}, {}\n", heading(step), span(step.started, step.ended), dollars(&step.cost()));
+fn step(step: &Step, all: &[Step], run: &str) -> String {
+    let (mut cost, has_parts) = (step.cost(), step.items.is_some() || matches!(step.target, Target::Flow(_)));
+    all.iter()
+        .take_while(|_| has_parts)
+        .filter(|part| part.is_within(&step.key))
+        .for_each(|part| cost += part.cost());
+    let mut text = format!("  {}, {}, {}\n", heading(step), span(step.started, step.ended), dollars(&cost));
     let mut line = |label: &str, value: &str| text += &format!("      {label:8} {}\n", one_line(value));
     if let Some(answer) = &step.answer {
         line(

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::host::{Host, interruption};
+pub(crate) use self::run::INTERRUPTED;
 pub(crate) use self::words::separate_script_words;
 use crate::context::{Context, Failure, Outcome};
 

@@ -16,7 +16,7 @@ use super::{Host, interruption, picker, values};
 use crate::context::{Context, Failure, Outcome, note};
 
 /// What a shell gives for a command that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
+pub(crate) const INTERRUPTED: u8 = 130;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Run {

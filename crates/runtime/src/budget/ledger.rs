@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{Charge, Scope};
 use crate::runs::log::whole_lines;
 use crate::runs::store::ignore_missing;
-use crate::runs::{Error, Time};
+use crate::runs::{Error, Time, Versioned};
 
 const VERSION: u32 = 1;
 
@@ -96,15 +96,11 @@ impl Ledger {
 
 /// Nothing for a line that is blank or torn.
 fn parse(path: &Utf8Path, text: &[u8]) -> Result<Option<Line>, Error> {
-    #[derive(Deserialize)]
-    struct Any {
-        version: u32,
-    }
     if text == b"\n" {
         return Ok(None);
     }
     let line = serde_json::from_slice::<Line>(text).ok();
-    let any = || Some(serde_json::from_slice::<Any>(text).ok()?.version);
+    let any = || Some(serde_json::from_slice::<Versioned>(text).ok()?.version);
     match line.as_ref().map(|line| line.version).or_else(any) {
         Some(version) if version > VERSION => Err(Error::Newer { path: path.to_owned(), version }),
         _ => Ok(line),

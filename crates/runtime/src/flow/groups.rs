@@ -61,13 +61,13 @@ impl Session<'_> {
         for mut group in groups(frame.flow) {
             loop {
                 group.input.clone_from(&previous);
-                let said = self.group(frame, &mut group, &mut earlier)?;
+                let said = self.group(frame, &mut group, &mut earlier, true)?;
                 previous = result_of(&said).unwrap_or(previous);
                 if !group.goes_round(&said) {
                     break;
                 }
                 if let Some(before) = &mut before {
-                    let said = self.group(frame, before, &mut earlier)?;
+                    let said = self.group(frame, before, &mut earlier, false)?;
                     previous = result_of(&said).unwrap_or_else(|| before.input.clone());
                 } else {
                     previous.clone_from(&group.input);
@@ -78,12 +78,13 @@ impl Session<'_> {
         Ok(previous)
     }
 
-    /// One round of a group.
+    /// One round of a group. In a round that the next group's loop asks for, its own `until` has no say.
     fn group(
         &self,
         frame: &Frame<'_>,
         group: &mut Group<'_>,
         earlier: &mut Vec<Said>,
+        is_own_loop: bool,
     ) -> Result<Vec<Said>, Stop> {
         group.rounds += 1;
         let chosen = group.chosen();
@@ -92,7 +93,7 @@ impl Session<'_> {
             if chosen.get(index) != Some(&true) {
                 return self.skip(&key, step).map(|()| None);
             }
-            let until = step.until.as_deref();
+            let until = step.until.as_deref().filter(|_| is_own_loop);
             let brief = Brief {
                 instruction: &step.instruction,
                 task: frame.task,

@@ -94,7 +94,10 @@ impl Plan {
                 (resource.file(), resource.text()?.to_owned())
             }
         };
-        let flow = Flow::read(&file, &text).into_result()?;
+        let mut flow = Flow::read(&file, &text).into_result()?;
+        // Where files are edited in place, a run that its flow's cap stopped can go on once that is raised.
+        let present = ladder.lookup(Kind::Flow, name).ok().flatten().and_then(|file| file.get::<Flow>().ok());
+        flow.budget = present.map_or(flow.budget, |present| present.budget);
         if !flow.frontmatter.unenforced.is_empty() {
             return Err(Faults(flow.frontmatter.unenforced.iter().map(refuse_unenforced).collect()).into());
         }

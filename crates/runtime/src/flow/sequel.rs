@@ -33,7 +33,11 @@ impl Runner {
             mail: options.mail.as_ref(),
             equip: &equip,
         };
-        Ok(Outbox::send(&folder, &channels)?)
+        let gates = || match self.runs().get(id)?.status.has_ended() {
+            true => Ok(Vec::new()),
+            false => self.runs().progress(id).map(|progress| progress.gates()),
+        };
+        Ok(Outbox::send(&folder, &channels, &gates)?)
     }
 
     /// Takes a run off the open list, if it has ended and nothing is left to send.

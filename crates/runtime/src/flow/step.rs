@@ -44,9 +44,9 @@ impl Session<'_> {
                 Some(each) => self.fan_out(&errand, each)?,
                 None => self.persist(&errand)?,
             };
-            match step
+            match errand
+                .brief
                 .until
-                .as_ref()
                 .filter(|marker| errand.is_last_round && !reply::stands_alone(&reply, marker))
             {
                 Some(marker) => {

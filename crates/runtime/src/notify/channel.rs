@@ -10,9 +10,9 @@ use bailiwick_resolve::Inheritance;
 use bailiwick_sandbox::Sandbox;
 use url::Url;
 
-use super::{Failure, Mail, Notice, Recipient, mail, webhook};
+use super::{Failure, Mail, Notice, Recipient, Retry, mail, webhook};
 
-const NO_RELAY: &str = "this host has no SMTP relay; set BAILIWICK_SMTP_URL";
+const NO_RELAY: &str = "this process has no SMTP relay; set BAILIWICK_SMTP_URL";
 
 /// The ways out of one workspace.
 pub(crate) struct Channels<'a> {
@@ -37,8 +37,9 @@ impl Channels<'_> {
     }
 
     fn mail(&self, to: &Recipient, address: &str, notice: &Notice, id: &str) -> Result<(), Failure> {
-        let (relay, mailbox) =
-            (self.mail.ok_or_else(|| Failure::lasting(NO_RELAY))?, mail::mailbox(address)?);
+        let mailbox = mail::mailbox(address)?;
+        let relay =
+            self.mail.ok_or_else(|| Failure { message: NO_RELAY.to_owned(), retry: Retry::Elsewhere })?;
         // The relay reaches any domain. One that is beyond the ceilings learns that something happened, and no more.
         let domain = format!("{}:25", mailbox.email.domain());
         let in_full = self.policy(to, &domain).is_ok_and(|policy| policy.connect(&domain).is_allowed());

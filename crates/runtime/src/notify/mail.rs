@@ -43,7 +43,8 @@ impl Mail {
             .map_err(Failure::lasting)?;
         match self.transport()?.send(&message) {
             Ok(_) => Ok(()),
-            Err(error) => Err(Failure { message: error.to_string(), is_passing: !error.is_permanent() }),
+            Err(error) if error.is_permanent() => Err(Failure::lasting(error)),
+            Err(error) => Err(Failure::passing(error)),
         }
     }
 

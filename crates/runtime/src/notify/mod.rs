@@ -112,16 +112,24 @@ impl Recipient {
 #[derive(Debug)]
 struct Failure {
     message: String,
-    /// Whether another try could go better.
-    is_passing: bool,
+    retry: Retry,
+}
+
+/// When another try could go better.
+#[derive(Debug, Clone, Copy)]
+enum Retry {
+    Soon,
+    /// In a process that has what this one lacks.
+    Elsewhere,
+    Never,
 }
 
 impl Failure {
     fn passing(message: impl ToString) -> Self {
-        Self { message: message.to_string(), is_passing: true }
+        Self { message: message.to_string(), retry: Retry::Soon }
     }
 
     fn lasting(message: impl ToString) -> Self {
-        Self { message: message.to_string(), is_passing: false }
+        Self { message: message.to_string(), retry: Retry::Never }
     }
 }

@@ -6,10 +6,10 @@ use bailiwick_manifest::{Event, Notify};
 use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 
-use super::{Channels, Failure, Notice, Recipient};
+use super::{Channels, Failure, Notice, Recipient, Retry};
 use crate::parallel::side_by_side;
 use crate::runs::log::Log;
-use crate::runs::{Error, Time};
+use crate::runs::{Error, Gate, Time};
 
 const FILE: &str = "notifications.jsonl";
 /// The seconds from each failed try to the next.
@@ -98,22 +98,26 @@ impl Outbox {
         Ok(Self::read(run_folder)?.iter().filter_map(|delivery| delivery.next_try).min())
     }
 
-    /// Makes the tries that are due, and those that soon will be.
-    pub(crate) fn send(run_folder: &Utf8Path, channels: &Channels<'_>) -> Result<(), Error> {
+    /// Makes the tries that are due, and those that soon will be. `gates` gives the run's open gates.
+    pub(crate) fn send(
+        run_folder: &Utf8Path,
+        channels: &Channels<'_>,
+        gates: &dyn Fn() -> Result<Vec<Gate>, Error>,
+    ) -> Result<(), Error> {
         let is_near = |next: &Time| next.since(Time::now()) <= PATIENCE;
         // The outbox is let go between rounds, so that the run's next notice need not wait for them all.
         while let Some(next) = Self::next_try(run_folder)?.filter(is_near) {
             std::thread::sleep(next.since(Time::now()));
-            Self::open(run_folder)?.try_those_due(channels)?;
+            Self::open(run_folder)?.try_those_due(channels, &gates()?)?;
         }
         Ok(())
     }
 
-    fn try_those_due(&mut self, channels: &Channels<'_>) -> Result<(), Error> {
+    fn try_those_due(&mut self, channels: &Channels<'_>, gates: &[Gate]) -> Result<(), Error> {
         let now = Time::now();
         let is_due = |delivery: &&Delivery| delivery.next_try.is_some_and(|next| next <= now);
         let due: Vec<_> = self.deliveries.iter().filter(is_due).collect();
-        let lines = side_by_side(&due, 8, |_| false, |_, delivery| delivery.try_now(channels));
+        let lines = side_by_side(&due, 8, |_| false, |_, delivery| delivery.try_now(channels, gates));
         lines.into_iter().try_for_each(|line| self.write(line))
     }
 
@@ -125,18 +129,22 @@ impl Outbox {
 }
 
 impl Delivery {
-    fn try_now(&self, channels: &Channels<'_>) -> Line {
-        let failure = match self.next_try.filter(|due| Time::now().since(*due) > STALE) {
-            Some(_) => Some(Failure::lasting("no process was there to send it for a day")),
-            None => channels.send(&self.to, &self.notice, &self.id).err(),
+    fn try_now(&self, channels: &Channels<'_>, gates: &[Gate]) -> Line {
+        let failure = match &self.notice.gate {
+            Some(gate) if !gates.contains(gate) => Some(Failure::lasting("the gate is no longer open")),
+            _ if self.next_try.is_some_and(|due| Time::now().since(due) > STALE) => {
+                Some(Failure::lasting("no process was there to send it for a day"))
+            }
+            _ => channels.send(&self.to, &self.notice, &self.id).err(),
         };
-        let (at, is_passing) = (Time::now(), failure.as_ref().is_some_and(|failure| failure.is_passing));
-        let pause = PAUSES.get(self.attempts.len()).filter(|_| is_passing);
-        Line::Tried {
-            id: self.id.clone(),
-            attempt: Attempt { at, error: failure.map(|failure| failure.message) },
-            next_try: pause.map(|seconds| at.after(Duration::from_secs(*seconds))),
-        }
+        let mut pauses = PAUSES.into_iter().map(Duration::from_secs).skip(self.attempts.len());
+        let pause = match failure.as_ref().map(|failure| failure.retry) {
+            Some(Retry::Soon) => pauses.next(),
+            Some(Retry::Elsewhere) => pauses.find(|pause| *pause > PATIENCE),
+            Some(Retry::Never) | None => None,
+        };
+        let attempt = Attempt { at: Time::now(), error: failure.map(|failure| failure.message) };
+        Line::Tried { id: self.id.clone(), next_try: pause.map(|pause| attempt.at.after(pause)), attempt }
     }
 }
 

@@ -176,6 +176,21 @@ impl Progress {
                 self.steps.push(Step::reached(key, target, instruction, at));
             }
             event => {
+                if matches!(
+                    event,
+                    Event::TryFailed { .. }
+                        | Event::StepEnded {
+                            status: Status::Failed | Status::Rejected | Status::Expired,
+                            ..
+                        }
+                ) {
+                    // A gate that is open in a called flow must not outlive that flow.
+                    let open = self
+                        .steps
+                        .iter_mut()
+                        .filter(|inner| !inner.status.has_ended() && inner.is_within(&key));
+                    open.for_each(|inner| inner.status = Status::Cancelled);
+                }
                 if let Some(step) = self.places.get(&key).and_then(|place| self.steps.get_mut(*place)) {
                     step.apply(at, event);
                 }

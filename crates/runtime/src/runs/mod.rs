@@ -73,6 +73,12 @@ impl Error {
     }
 }
 
+/// What is read of a stored value before the rest, which a later release may have changed.
+#[derive(serde::Deserialize)]
+pub(crate) struct Versioned {
+    pub(crate) version: u32,
+}
+
 /// The start of `text`, and an ellipsis if it has more than `most` characters.
 pub(crate) fn shorten(text: &str, most: usize) -> String {
     match text.char_indices().nth(most).and_then(|(end, _)| text.get(..end)) {

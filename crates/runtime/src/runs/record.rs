@@ -245,7 +245,7 @@ pub struct Detail {
 #[non_exhaustive]
 pub struct Step {
     /// Its place: `2` is step 2, `2.1` the first of several, `2@3` its third round, `2:5` its fifth item, and
-    /// `2/1` step 1 of the flow that it calls.
+    /// `2/1` step 1 of the flow that it calls. After one failed try at that flow, that is `2+1/1`.
     pub key: String,
     /// Who does it.
     pub target: Target,
@@ -282,7 +282,12 @@ pub struct Step {
 }
 
 impl Step {
-    /// What all its tries came to.
+    /// Whether it is an item of the step with this key, or part of the flow that that step calls.
+    pub fn is_within(&self, key: &str) -> bool {
+        self.key.strip_prefix(key).is_some_and(|rest| rest.starts_with([':', '/', '+']))
+    }
+
+    /// What its own tries came to, without the steps that are [within](Self::is_within) it.
     pub fn cost(&self) -> Cost {
         let mut cost = Cost::default();
         self.tries.iter().for_each(|each| cost += each.cost);

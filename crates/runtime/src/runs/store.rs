@@ -16,12 +16,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::journal::{Entry, Event, Progress, Terms};
 use super::lock::Lock;
 use super::log::Log;
-use super::{Detail, Error, Gate, Run, Status, Step, Time};
+use super::{Detail, Error, Gate, Run, Status, Step, Time, Versioned};
 use crate::notify::Outbox;
 
 /// The format of a run's folder and all in it.
@@ -32,11 +32,11 @@ const LOCK: &str = "lock";
 const CANCEL: &str = "cancel";
 const OPEN: &str = ".open";
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
+#[derive(Serialize)]
+struct Summary<'a> {
     version: u32,
     #[serde(flatten)]
-    run: T,
+    run: &'a Run,
 }
 
 /// The runs of one workspace.
@@ -118,7 +118,7 @@ impl Runs {
     pub(crate) fn stored(&self, id: &str) -> Result<Run, Error> {
         let path = self.folder(id).join(SUMMARY);
         let text = fs::read_to_string(&path).map_err(Error::of("read", &path))?;
-        let Versioned::<()> { version, .. } = serde_json::from_str(&text).map_err(Error::damaged(&path))?;
+        let Versioned { version } = serde_json::from_str(&text).map_err(Error::damaged(&path))?;
         if version > VERSION {
             return Err(Error::Newer { path, version });
         }
@@ -126,7 +126,7 @@ impl Runs {
         Ok(Run { id: id.to_owned(), ..serde_json::from_str(&text).map_err(Error::damaged(&path))? })
     }
 
-    fn progress(&self, id: &str) -> Result<Progress, Error> {
+    pub(crate) fn progress(&self, id: &str) -> Result<Progress, Error> {
         Log::read(&self.folder(id).join(JOURNAL)).map(Progress::of)
     }
 
@@ -268,7 +268,7 @@ fn write_summary(folder: &Utf8Path, run: &Run) -> Result<(), Error> {
     let (draft, path) = (folder.join(".run.json"), folder.join(SUMMARY));
     let write = || {
         let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec_pretty(&Versioned { version: VERSION, run })?)?;
+        file.write_all(&serde_json::to_vec_pretty(&Summary { version: VERSION, run })?)?;
         file.sync_data().and_then(|()| fs::rename(&draft, &path))
     };
     write().map_err(Error::of("write", &path))

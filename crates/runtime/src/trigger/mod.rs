@@ -71,6 +71,7 @@ pub struct Triggers {
     workspace: Workspace,
     options: Options,
     log: Log,
+    began: Time,
 }
 
 impl Triggers {
@@ -80,18 +81,24 @@ impl Triggers {
         options: Options,
         report: impl Fn(Report<'_>) + Send + Sync + 'static,
     ) -> Self {
-        Self { workspace, options, log: Log { report: Box::new(report), faults: Mutex::default() } }
+        Self {
+            workspace,
+            options,
+            log: Log { report: Box::new(report), faults: Mutex::default() },
+            began: Time::now(),
+        }
     }
 
     /// Serves until `stop`. Runs that are in flight then are left interrupted, for the next process to resume.
     pub fn run(&self, stop: &Cancel) {
-        let (log, crew) = (&self.log, Crew::new(&self.log, stop));
+        let (log, crew) = (&self.log, Crew::new(&self.log, stop, self.began));
         let mut looked = Time(Time::now().0.checked_sub(GRACE).unwrap_or_default());
         std::thread::scope(|scope| {
             while !stop.is_cancelled() {
                 let now = Time::now();
                 let is_new_minute = now.0.as_second() / 60 != looked.0.as_second() / 60;
-                let runners = self.runners().inspect_err(|error| log.fault("the account", error));
+                let runners =
+                    self.runners().inspect_err(|error| log.fault(self.workspace.root().as_str(), error));
                 for runner in runners.iter().flatten() {
                     let fired =
                         if is_new_minute { schedule::fire(runner, looked, now) } else { Ok(Vec::new()) };
@@ -109,7 +116,7 @@ impl Triggers {
 
     fn runners(&self) -> Result<Vec<Runner>, Error> {
         let workspaces = match self.workspace.tiers().folder(Tier::Project) {
-            Some(_) => vec![self.workspace.clone()],
+            Some(_) => vec![Workspace::open(self.workspace.surroundings())?],
             None => self.workspace.siblings()?,
         };
         Ok(workspaces.into_iter().map(|workspace| Runner::new(workspace, self.options.clone())).collect())

@@ -28,8 +28,8 @@ pub(super) struct Crew<'a> {
 }
 
 impl<'a> Crew<'a> {
-    pub(super) fn new(log: &'a Log, stop: &'a Cancel) -> Self {
-        Self { log, stop, began: Time::now(), held: Mutex::default() }
+    pub(super) fn new(log: &'a Log, stop: &'a Cancel, began: Time) -> Self {
+        Self { log, stop, began, held: Mutex::default() }
     }
 
     pub(super) fn sweep<'scope>(

@@ -3,6 +3,7 @@
 use bailiwick_host::workspace::{Surroundings, Workspace};
 use bailiwick_runtime::flow::{Runner, Target};
 use bailiwick_runtime::runs::{Answer, Time};
+use bailiwick_runtime::{Agent, Task, Thread};
 use scripted_model::Reply;
 use serde_json::json;
 
@@ -116,4 +117,24 @@ fn the_committed_ledger_is_read_and_a_newer_one_stops_the_run() {
     assert_eq!(desk.asked().len(), 1);
     desk.write(&file, "{\"version\":2}\n");
     assert_failed(&desk.flow(&steps(1)), "needs a newer Bailiwick");
+}
+
+#[test]
+fn a_run_that_a_cap_stopped_goes_on_once_that_is_raised() {
+    let desk = dimes();
+    let id = desk.flow(&(budget("0.1") + &steps(3))).run.id;
+    desk.write("flows/main.md", &(budget("1") + &steps(3)));
+    assert_completed(&work(desk.runner().resume(&id).unwrap()));
+    assert_eq!(desk.asked().len(), 3);
+}
+
+#[test]
+fn a_projects_calls_count_against_its_account() {
+    let desk = dimes().with("../../AGENTS.md", &budget("0.2"));
+    let engine = desk.options.agent.engine.resolve(|| Ok(None)).unwrap();
+    let meter = bailiwick_runtime::budget::for_project(&desk.workspace()).unwrap().unwrap();
+    let ask = || Agent::new(engine.clone()).run(&mut Thread::in_memory(), Task::new("say x").meter(&*meter));
+    ask().unwrap();
+    assert_failed(&desk.flow(&steps(2)), "the budget of the account");
+    assert!(ask().unwrap_err().to_string().contains("used up") && desk.asked().len() == 2);
 }

@@ -160,3 +160,11 @@ fn overlap_skips_or_queues_a_run_while_another_is_in_flight() {
     assert_completed(&waiting.join().unwrap());
     assert_eq!(desk.asked(), ["say first", "say second"]);
 }
+
+#[test]
+fn a_gate_closes_with_the_called_flow_that_it_is_in() {
+    let desk = Desk::echoing().with("flows/inner.md", "1! [[a]] - say one\n1! [[b]] - say other");
+    let id = desk.flow("1? [[flow:inner]]\n2! [[a]] - say on").run.id;
+    let parked = work(desk.runner().answer(&id, Some("1/1.1"), Answer::reject(None)).unwrap());
+    assert_eq!(statuses(&parked), ["1 rejected", "1/1.1 rejected", "1/1.2 cancelled", "2 awaiting-approval"]);
+}

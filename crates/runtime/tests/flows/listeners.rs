@@ -17,7 +17,9 @@ impl Heard {
     }
 
     /// `converse` is told how many connections came before, and keeps a message before it accepts it.
-    fn listen(converse: impl Fn(std::net::TcpStream, usize, &dyn Fn(String)) + Send + 'static) -> Self {
+    pub(crate) fn listen(
+        converse: impl Fn(std::net::TcpStream, usize, &dyn Fn(String)) + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let heard = Self { port: listener.local_addr().unwrap().port(), messages: Arc::default() };
         let messages = heard.messages.clone();
@@ -45,26 +47,37 @@ pub(crate) fn http(statuses: &[&str]) -> Heard {
     })
 }
 
-/// Puts off its first `busy` connections. A message is all that the client said.
+/// Puts off its first `busy` connections.
 pub(crate) fn smtp(busy: usize) -> Heard {
-    Heard::listen(move |stream, number, keep| {
-        let (mut reader, mut said) = (BufReader::new(stream), String::new());
-        let mut answer = if number < busy { "421 busy" } else { "220 ready" };
-        while write!(reader.get_mut(), "{answer}\r\n").is_ok() && !answer.starts_with(['4']) {
-            let start = said.len();
-            loop {
-                let has_more = reader.read_line(&mut said).unwrap_or(0) > 0;
-                if !has_more {
-                    return;
-                }
-                if !answer.starts_with("354") || said.ends_with("\r\n.\r\n") {
-                    break;
-                }
-            }
-            if answer.starts_with("354") {
-                keep(said.clone());
-            }
-            answer = if said.get(start..) == Some("DATA\r\n") { "354 go on" } else { "250 ok" };
-        }
+    Heard::listen(move |mut stream, number, keep| {
+        stream.write_all(if number < busy { b"421 busy\r\n" } else { b"220 here\r\n" }).unwrap();
+        take_mail(&mut stream, keep);
     })
+}
+
+/// Answers a client that has been greeted, until it leaves or asks for TLS. A message is all that it said.
+pub(crate) fn take_mail(stream: &mut (impl Read + Write), keep: &dyn Fn(String)) {
+    let (mut reader, mut said, mut is_data) = (BufReader::new(stream), String::new(), false);
+    let mut line = String::new();
+    while reader.read_line(&mut line).is_ok_and(|length| length > 0) {
+        said += &line;
+        let answer = match (is_data, std::mem::take(&mut line).split([' ', '\r']).next().unwrap()) {
+            (true, _) if said.ends_with("\r\n.\r\n") => {
+                keep(said.clone());
+                "250 taken"
+            }
+            (true, _) => continue,
+            (_, "EHLO") => "250-here\r\n250-STARTTLS\r\n250 AUTH PLAIN",
+            (_, "STARTTLS") => "220 go on",
+            (_, "AUTH") => "235 known",
+            (_, "DATA") => "354 go on",
+            _ => "250 ok",
+        };
+        is_data = answer.starts_with("354");
+        if reader.get_mut().write_all(format!("{answer}\r\n").as_bytes()).is_err()
+            || answer.starts_with("220")
+        {
+            return;
+        }
+    }
 }

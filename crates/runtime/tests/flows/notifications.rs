@@ -1,5 +1,6 @@
 //! `notify`, against real listeners.
 
+use bailiwick_runtime::flow::Target;
 use bailiwick_runtime::notify::Mail;
 use bailiwick_runtime::runs::{Answer, Detail};
 use scripted_model::Reply;
@@ -185,7 +186,23 @@ fn a_url_takes_a_stored_secret_and_only_a_host_variable_that_is_listed() {
 }
 
 #[test]
-fn email_with_no_relay_is_recorded_as_not_sent() {
+fn email_with_no_relay_is_left_to_a_server_that_has_one() {
     let detail = Desk::echoing().with("AGENTS.md", &notify("ops@acme.example")).flow("1. [[a]] - say x");
-    assert_eq!(tries(&detail), ["this host has no SMTP relay; set BAILIWICK_SMTP_URL"]);
+    assert_eq!(tries(&detail), ["this process has no SMTP relay; set BAILIWICK_SMTP_URL"]);
+    assert!(detail.notifications[0].next_try.is_some());
+}
+
+#[test]
+fn a_gate_that_is_answered_meanwhile_is_not_told_of_again() {
+    let listener = http(&["503 Busy"]);
+    let desk = Desk::echoing()
+        .with("AGENTS.md", &format!("---\nnotify: {}\n---", url(&listener)))
+        .with("flows/main.md", "1! [[a]] - say x");
+    let job = desk.runner().start(Target::Flow("main".into()), "").unwrap();
+    let (id, parking) = (job.run().id.clone(), std::thread::spawn(|| work(job)));
+    while listener.all().is_empty() {
+        std::thread::yield_now();
+    }
+    assert_completed(&work(desk.runner().answer(&id, None, Answer::approve(None)).unwrap()));
+    assert_eq!(tries(&parking.join().unwrap()).last(), Some(&"the gate is no longer open"));
 }

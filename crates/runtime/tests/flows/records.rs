@@ -1,10 +1,53 @@
 //! The stored form of a run.
 
 use std::fs;
+use std::process::Command;
 
-use bailiwick_runtime::runs::Status;
+use bailiwick_runtime::runs::{Answer, Error, Status};
 
-use crate::{Desk, statuses, work};
+use crate::{Desk, assert_completed, statuses, work};
+
+const SAMPLE: &str = "20260501-070000-000a1b2c";
+
+/// With the committed run, which is parked at its third step.
+fn with_sample() -> Desk {
+    let desk = Desk::echoing().with("runs/notes.txt", "");
+    let sample = format!("{}/tests/flows/samples/{SAMPLE}", env!("CARGO_MANIFEST_DIR"));
+    assert!(Command::new("cp").args(["-r", &sample]).arg(desk.root.join("runs")).status().unwrap().success());
+    desk
+}
+
+#[test]
+fn the_committed_run_is_shown_and_finished() {
+    let desk = with_sample();
+    let detail = desk.runner().runs().show("1b2c").unwrap();
+    assert_eq!(
+        statuses(&detail),
+        ["1 completed", "2 completed", "2:1 completed", "2:2 completed", "3 awaiting-approval"]
+    );
+    assert_eq!((detail.run.cost.usd, detail.notifications[0].attempts.len()), (0.75, 1));
+    assert_completed(&work(desk.runner().answer(SAMPLE, None, Answer::approve(None)).unwrap()));
+    assert_eq!(desk.asked(), ["say sent"]);
+}
+
+#[test]
+fn a_newer_or_damaged_run_is_refused_and_hides_no_other() {
+    let desk = with_sample();
+    desk.write("runs/20260502-070000-000a1b2c/run.json", r#"{"version": 2, "state": []}"#);
+    desk.write("runs/20260503-070000-000a1b2c/run.json", "{");
+    let runner = desk.runner();
+    let listed: Vec<_> = runner.runs().list().unwrap().collect();
+    assert!(
+        matches!(listed[..], [Err(Error::Damaged { .. }), Err(Error::Newer { version: 2, .. }), Ok(_)]),
+        "{listed:?}"
+    );
+    assert!(matches!(runner.runs().find("1b2c"), Err(Error::Ambiguous(_))));
+    assert!(
+        ["", "..", "notes.txt"]
+            .iter()
+            .all(|name| matches!(runner.runs().find(name), Err(Error::NotFound(_))))
+    );
+}
 
 /// A kill can leave any start of the journal, with the run still marked as running.
 #[test]
