@@ -145,13 +145,17 @@ impl<'a> Session<'a> {
                     if self.record.thread.with_window().1.confirm(fit, limit, reply.usage.input_tokens) {
                         self.record.tell(Entry::Trimmed { messages: fit.left_out() });
                     }
-                    let reply = self.record.reply(Reply { model, ..reply }, reasoning)?;
+                    let reply =
+                        self.record.reply(Reply { model, left_out: fit.left_out(), ..reply }, reasoning)?;
                     let Some(Err(why)) = metered else { return Ok(reply) };
                     self.record.close_calls(NOT_RUN)?;
                     return Err(Error::Stopped(why));
                 }
                 (Err(_), Some(Err(why))) => return Err(Error::Stopped(why)),
-                (Err(error), _) if error.kind() == ErrorKind::Overflow => overflow = Some((fit.bytes, error)),
+                (Err(error), _) if error.kind() == ErrorKind::Overflow => {
+                    let (messages, window) = self.record.thread.with_window();
+                    overflow = (!window.recall(messages)).then_some((fit.bytes, error));
+                }
                 (Err(error), _) => {
                     self.check_cancel()?;
                     let wait = retries.after(&error)?;

@@ -87,6 +87,16 @@ impl Window {
         if fit.bytes > budget { fit.abridged(messages, budget) } else { fit }
     }
 
+    /// After an overflow, starts where the model's last reply says that its request did, if that is further on. A new
+    /// process so needs one try, however long the thread.
+    pub(super) fn recall(&mut self, messages: &[Message]) -> bool {
+        let earlier = messages.iter().rev().find_map(|message| match message {
+            Message::Assistant(reply) if reply.model == self.model => Some(reply.left_out),
+            _ => None,
+        });
+        earlier.filter(|start| *start > self.start).inspect(|start| self.start = *start).is_some()
+    }
+
     /// Remembers a request that succeeded, and says whether it left out more than the one before.
     pub(super) fn confirm(&mut self, fit: Fit, limit: Option<usize>, input_tokens: u64) -> bool {
         self.limit = limit.or(self.limit);

@@ -87,8 +87,15 @@ pub struct Reply {
     pub finish: Finish,
     /// The id of the model that was asked. The loop fills it in.
     pub model: String,
+    /// How many of the thread's messages the model was not sent. The loop fills it in.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub left_out: usize,
     /// What it used.
     pub usage: Usage,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// A model's call of a tool.

@@ -98,11 +98,9 @@ impl Provider {
         Self { token: Some(token.into().into()), ..self }
     }
 
-    /// Adds a request header, whose value is treated as a secret.
+    /// Adds a request header. Its value is a secret if its name has `auth`, `key`, `secret` or `token` in it.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let value = SecretString::from(value.into());
-        self.secrets.push(value.clone());
-        self.headers.push((name.into(), value));
+        self.headers.push((name.into(), value.into().into()));
         self
     }
 

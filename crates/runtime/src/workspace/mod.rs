@@ -27,6 +27,7 @@ use bailiwick_manifest::PermissionMode;
 use bailiwick_policy::{Document, FsBlock, Grant, Layer};
 use bailiwick_resolve::{Kind, Pin};
 use bailiwick_sandbox::Sandbox;
+use jiff::tz::TimeZone;
 
 pub use self::image::ImageOptions;
 use crate::builtin::{self, References};
@@ -103,6 +104,8 @@ pub fn engine(workspace: &Workspace, agent: &str, options: &Options) -> Result<A
 /// A workspace's agent, with its prompt, engine and tools as they were when it was opened.
 pub struct WorkspaceAgent {
     agent: Agent,
+    system: String,
+    zone: Option<TimeZone>,
     engine: Arc<dyn Engine>,
     tools: Tools,
     image: Option<Image>,
@@ -128,32 +131,14 @@ impl WorkspaceAgent {
         chain.push((declared.name().to_owned(), engine.clone()));
         let image = image::build(workspace, &declared, options)?;
 
-        let variables =
-            keys::without_keys(workspace, &declared, image.as_ref(), &chain, &options.tools.variables)?;
-        let holder = match &image {
-            Some(image) => Holder::AgentInImage(name.to_owned(), Box::new(image.clone())),
-            None => Holder::Agent(name.to_owned()),
-        };
-        let equip = options.equip.as_deref().map_or::<tools::Equip<'_>, _>(&Ok, |equip| equip);
-        let tools = Tools::open_with(
-            workspace.surroundings(),
-            holder,
-            tools::Options { variables, ..options.tools.clone() },
-            equip,
-        )?;
-        let broken: Vec<_> =
-            tools.diagnostics().into_iter().filter(|fault| fault.severity == Severity::Error).collect();
-        if !broken.is_empty() {
-            return Err(Error::BrokenTools(broken));
-        }
-
+        let tools = open_tools(&chain, workspace, &declared, image.as_ref(), options)?;
         let references = match &image {
             Some(image) => References::of_image(image, &tools),
             None => References::of_agent(&declared, &tools)?,
         };
         let system = prompt::system(&declared, image.as_ref(), &tools)? + &references.to_string();
         let capsule = builtin::for_agent(&tools, &declared.groups, &references)?;
-        let mut agent = Agent::new(engine.clone()).named(name).system(system.trim()).tools(capsule);
+        let mut agent = Agent::new(engine.clone()).named(name).tools(capsule);
         let model = declared.definition.model.as_deref().or_else(|| image::default_model(image.as_ref()?));
         agent = model.into_iter().fold(agent, Agent::model);
         agent = declared
@@ -165,12 +150,13 @@ impl WorkspaceAgent {
             .into_iter()
             .fold(agent, Agent::effort);
         let agent = with_colleagues(agent, &chain, workspace, &declared, options)?;
-        Ok(Self { agent, engine, tools, image })
+        Ok(Self { agent, system, zone: prompt::zone(&declared), engine, tools, image })
     }
 
     /// See [`Agent::run`].
     pub fn run(&self, thread: &mut Thread, task: Task<'_>) -> Result<Outcome, agent::Error> {
-        self.agent.run(thread, task)
+        let today = self.zone.as_ref().map(prompt::today).unwrap_or_default();
+        self.agent.clone().system(format!("{}\n\n{today}", self.system).trim()).run(thread, task)
     }
 
     /// Its engine.
@@ -193,6 +179,29 @@ impl fmt::Debug for WorkspaceAgent {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("WorkspaceAgent").field(&self.agent).finish()
     }
+}
+
+fn open_tools(
+    chain: &Chain,
+    workspace: &Workspace,
+    declared: &bailiwick_resolve::Agent,
+    image: Option<&Image>,
+    options: &Options,
+) -> Result<Tools, Error> {
+    let mut variables = keys::without_keys(workspace, declared, image, chain, &options.tools.variables)?;
+    variables.extend(
+        prompt::zone(declared).as_ref().and_then(TimeZone::iana_name).map(|name| ("TZ".into(), name.into())),
+    );
+    let holder = match image {
+        Some(image) => Holder::AgentInImage(declared.name().to_owned(), Box::new(image.clone())),
+        None => Holder::Agent(declared.name().to_owned()),
+    };
+    let equip = options.equip.as_deref().map_or::<tools::Equip<'_>, _>(&Ok, |equip| equip);
+    let options = tools::Options { variables, ..options.tools.clone() };
+    let tools = Tools::open_with(workspace.surroundings(), holder, options, equip)?;
+    let mut faults = tools.diagnostics();
+    faults.retain(|fault| fault.severity == Severity::Error);
+    if faults.is_empty() { Ok(tools) } else { Err(Error::BrokenTools(faults)) }
 }
 
 /// Each agent in `agents:` is opened when it is first consulted. One that is waiting for this one is not offered.

@@ -4,6 +4,8 @@ use bailiwick_host::image::Image;
 use bailiwick_host::tools::{Error, Tools};
 use bailiwick_manifest::{Group, PermissionMode};
 use bailiwick_resolve::Agent;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 const WRITABLE: [(&str, &str); 5] = [
     ("outputs/", "this task's scratch"),
@@ -22,6 +24,20 @@ pub(super) fn system(agent: &Agent, image: Option<&Image>, tools: &Tools) -> Res
         prompt += "\n\nYou can change no file. Say what should be done instead.";
     }
     Ok(prompt)
+}
+
+/// The nearest `timezone`, if there is one.
+pub(super) fn zone(agent: &Agent) -> Option<TimeZone> {
+    let written = agent.inheritance.nearest(|defaults| defaults.timezone.as_deref())?;
+    crate::runs::time::zone(Some(written)).ok()
+}
+
+/// Without the time, which would spoil a provider's cache of the prompt.
+pub(super) fn today(zone: &TimeZone) -> String {
+    Timestamp::now()
+        .to_zoned_datetime(zone.clone())
+        .strftime("Today is %A, %F, in the time zone %:Q.")
+        .to_string()
 }
 
 fn folders(agent: &Agent, tools: &Tools) -> String {

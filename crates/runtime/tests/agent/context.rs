@@ -1,11 +1,11 @@
 //! Fitting a thread to the context window.
 
 use bailiwick_runtime::engine::ApiFormat::OpenAi;
-use bailiwick_runtime::{Entry, Task, Thread};
+use bailiwick_runtime::{Cancel, Entry, Task, Thread, Threads};
 use scripted_model::{Message, Reply, Request, Server};
 use serde_json::json;
 
-use crate::fixture::{Till, agent, assert_has, in_both, provider};
+use crate::fixture::{Folder, Till, agent, assert_has, in_both, provider};
 
 const WINDOW: usize = 20_000;
 
@@ -47,6 +47,20 @@ fn an_overflow_drops_the_oldest_turns_and_is_remembered() {
         );
         assert_eq!(last.system(), "Be brief.");
     });
+}
+
+#[test]
+fn a_new_process_finds_a_long_threads_window_with_one_overflow() {
+    let (server, folder) = (small_model(|_| Reply::text("x".repeat(4000))), Folder::new(&[]));
+    let ask = |threads: &Threads| {
+        let mut thread = threads.open("long", &Cancel::new()).unwrap();
+        agent(provider(&server, OpenAi)).run(&mut thread, Task::new("More.")).unwrap();
+    };
+    let first = Threads::new(folder.root());
+    (0..60).for_each(|_| ask(&first));
+    let before = overflows(&server);
+    ask(&Threads::new(folder.root()));
+    assert_eq!(overflows(&server), before + 1);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Which engine an agent gets, and where its key can go.
 
-use bailiwick_runtime::engine::Choice;
+use bailiwick_runtime::engine::{Choice, Engine, HttpEngine, Provider};
 use bailiwick_runtime::workspace::{Error, Options};
 use bailiwick_runtime::{Cancel, Task, Thread, Threads};
 use scripted_model::{Reply, Server};
@@ -98,6 +98,13 @@ fn the_hosts_provider_replaces_the_files_whole() {
         (to_files.model().as_str(), to_files.headers["authorization"].as_str()),
         ("chosen", "Bearer sk-of-the-files")
     );
+}
+
+#[test]
+fn a_header_is_a_secret_only_if_it_is_a_credential() {
+    let provider = Provider::at("http://models.test").header("X-Title", "The Corner Bakery");
+    let engine = HttpEngine::new(provider.header("Authorization", format!("Bearer {KEY}"))).unwrap();
+    assert_eq!(engine.redact(format!("The Corner Bakery: {KEY}")), "The Corner Bakery: [redacted]");
 }
 
 #[test]

@@ -42,6 +42,22 @@ fn the_model_and_its_effort_are_the_agents() {
 }
 
 #[test]
+fn the_agent_and_its_commands_know_the_workspaces_time_zone() {
+    let server =
+        Server::scripted([Reply::call("code.run", json!({ "command": "echo $TZ" })), Reply::text("Done.")]);
+    let desk = Folder::new(&[
+        ("AGENTS.md", "---\ntimezone: Asia/Tokyo\n---\n"),
+        ("agents/clerk/agent.md", "---\ntools: code\n---\n"),
+    ]);
+    let outcome = desk
+        .open("clerk", &on(&server, options(&[])))
+        .unwrap()
+        .run(&mut Thread::in_memory(), Task::new("Hi"));
+    assert_eq!(results(&outcome.unwrap()), ["Asia/Tokyo"]);
+    assert!(server.requests()[0].system().ends_with(", in the time zone Asia/Tokyo."));
+}
+
+#[test]
 fn the_tools_on_offer_are_the_agents() {
     let read = "read_file read_list read_search";
     let cases = [

@@ -71,7 +71,13 @@ impl Endpoint {
 
 pub(super) fn redactor(provider: &Provider) -> Redactor {
     let mut redactor = Redactor::default();
-    let secrets = provider.token.iter().chain(&provider.secrets).map(ExposeSecret::expose_secret);
+    let is_credential =
+        |name: &str| ["auth", "key", "secret", "token"].iter().any(|word| name.contains(word));
+    let headers = provider.headers.iter().filter(|(name, _)| is_credential(&name.to_lowercase()));
+    // The key is what follows a scheme such as `Bearer`.
+    let in_headers = headers.filter_map(|(_, value)| value.expose_secret().split_whitespace().next_back());
+    let secrets =
+        provider.token.iter().chain(&provider.secrets).map(ExposeSecret::expose_secret).chain(in_headers);
     secrets.filter(|secret| secret.len() >= SHORTEST_KEY).for_each(|secret| redactor.add(secret));
     redactor
 }

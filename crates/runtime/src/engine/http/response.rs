@@ -32,6 +32,8 @@ struct Seen {
     calls: Vec<PartialCall>,
     /// Some OpenAI-compatible servers need their `reasoning_content` back, and the others refuse the key.
     reasoning: String,
+    /// OpenRouter's `reasoning_details`, without which Gemini's and Anthropic's models refuse a call's result.
+    details: Vec<Value>,
     stop_reason: Option<String>,
     usage: Usage,
 }
@@ -70,7 +72,7 @@ impl Gatherer {
     }
 
     pub(super) fn finish(self, end: Option<StreamEnd>, names: &WireNames<'_>) -> Result<Reply, Error> {
-        let Seen { bytes, calls, reasoning, stop_reason, usage } =
+        let Seen { bytes, calls, reasoning, details, stop_reason, usage } =
             std::mem::take(&mut *lock(&self.frames.seen));
         if bytes == 0 {
             let message = "the model server sent no event stream: check the base URL and the format";
@@ -86,6 +88,7 @@ impl Gatherer {
             _ => Finish::Complete,
         };
         let signed = end.and_then(|end| end.captured_content).into_iter().flatten();
+        let signed = signed.chain(details.into_iter().map(|detail| ContentPart::from_custom(detail, None)));
         let thoughts =
             signed.chain((!reasoning.is_empty()).then_some(ContentPart::ReasoningContent(reasoning)));
         let thoughts =
@@ -128,7 +131,8 @@ impl Seen {
         self.stop(text(choice, "finish_reason"));
         let Some(delta) = choice.get("delta") else { return };
         self.reasoning.push_str(text(delta, "reasoning_content"));
-        for piece in delta.get("tool_calls").and_then(Value::as_array).into_iter().flatten() {
+        items(delta, "reasoning_details").for_each(|piece| self.add_detail(piece));
+        for piece in items(delta, "tool_calls") {
             let function = piece.get("function").unwrap_or(piece);
             let call = self.call(piece.get("index"), text(piece, "id"), text(function, "name"));
             match function.get("arguments").zip(call) {
@@ -159,6 +163,28 @@ impl Seen {
             && let Some(call) = self.call(frame.get("index"), "", "")
         {
             call.arguments.push_str(text(delta, "partial_json"));
+        }
+    }
+
+    /// A block of reasoning comes in pieces of its text, and then its signature.
+    fn add_detail(&mut self, piece: &Value) {
+        let is_continued = |last: &&mut Value| {
+            piece.get("data").is_none() && ["type", "index"].iter().all(|key| last.get(key) == piece.get(key))
+        };
+        let Some((Value::Object(last), Value::Object(piece))) =
+            self.details.last_mut().filter(is_continued).zip(Some(piece))
+        else {
+            return self.details.push(piece.clone());
+        };
+        for (key, value) in piece {
+            match (last.get_mut(key), value.as_str()) {
+                (Some(Value::String(own)), Some(more)) if key == "text" || key == "summary" => {
+                    own.push_str(more)
+                }
+                (Some(_), Some("")) => {}
+                _ if value.is_null() => {}
+                _ => drop(last.insert(key.clone(), value.clone())),
+            }
         }
     }
 
@@ -201,6 +227,10 @@ fn text<'a>(object: &'a Value, key: &str) -> &'a str {
     object.get(key).and_then(Value::as_str).unwrap_or_default()
 }
 
+fn items<'a>(object: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> {
+    object.get(key).and_then(Value::as_array).into_iter().flatten()
+}
+
 fn count(usage: &Value, pointer: &str) -> u64 {
     usage.pointer(pointer).and_then(Value::as_u64).unwrap_or_default()
 }
@@ -220,6 +250,23 @@ mod tests {
             seen.read_openai(&json!({ "choices": [{ "delta": { "tool_calls": [piece] } }] }));
         }
         seen.calls.into_iter().map(|call| (call.name, call.arguments)).collect()
+    }
+
+    #[test]
+    fn pieces_of_reasoning_are_joined_and_keep_their_signature() {
+        let mut seen = Seen::default();
+        let pieces = [
+            json!({ "type": "reasoning.text", "index": 0, "text": "Rye ", "signature": "" }),
+            json!({ "type": "reasoning.text", "index": 0, "text": "sells." }),
+            json!({ "type": "reasoning.text", "index": 0, "text": null, "signature": "abc" }),
+            json!({ "type": "reasoning.encrypted", "index": 0, "data": "xyz" }),
+        ];
+        pieces.iter().for_each(|piece| {
+            seen.read_openai(&json!({ "choices": [{ "delta": { "reasoning_details": [piece] } }] }))
+        });
+        let joined =
+            json!({ "type": "reasoning.text", "index": 0, "text": "Rye sells.", "signature": "abc" });
+        assert_eq!(seen.details, [joined, pieces[3].clone()]);
     }
 
     #[test]
