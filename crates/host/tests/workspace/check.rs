@@ -31,7 +31,7 @@ fn a_new_workspace_checks_clean_and_nothing_is_overwritten() {
 
 #[test]
 fn the_examples_check_clean() {
-    for (name, files) in [("bakery", 19), ("shop-repo", 6)] {
+    for (name, files) in [("bakery", 20), ("shop-repo", 6)] {
         let checked = open(&example(name)).check(&[]).unwrap();
         assert_eq!((checked.files.len(), checked.diagnostics), (files, vec![]), "{name}");
     }
