@@ -83,7 +83,6 @@ impl Builder {
 
     /// For a guest that is a program of the host's, such as a server, rather than an agent's tools. Its state
     /// matters, so it is started once: after it has failed, calls are [unavailable](crate::ErrorKind::Unavailable).
-    /// Its tools are the host's entry points, to which the policy's `tools` rules do not apply.
     pub fn resident(mut self) -> Self {
         self.settings.is_resident = true;
         self

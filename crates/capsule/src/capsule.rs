@@ -14,8 +14,10 @@ use crate::builder::Settings;
 use crate::event::Reporter;
 use crate::pool::{Pool, Supervisors};
 use crate::process::{Answerer, Order, Process};
-use crate::wire::{self, ToGuest};
-use crate::{BoxError, Builder, Call, CallError, CallId, DuplicateTool, ErrorKind, Event, Kit, Tool, lock};
+use crate::wire;
+use crate::{
+    BoxError, Builder, Call, CallError, CallId, Canceller, DuplicateTool, ErrorKind, Event, Kit, Tool, lock,
+};
 
 /// Stands in for a timeout too long to add to the clock.
 const FOREVER: Duration = Duration::from_secs(1 << 30);
@@ -26,6 +28,8 @@ pub struct Capsule {
     pub(crate) shared: Arc<Shared>,
     pub(crate) scope: Arc<Scope>,
     timeout: Option<Duration>,
+    /// For a call that a tool makes, the time that the tool's own call has left.
+    time_left: Duration,
     /// The tools that [`with_kit`](Self::with_kit) added.
     added: Arc<Routes>,
 }
@@ -72,7 +76,7 @@ impl Capsule {
         };
         let (supervisors, routes) = Default::default();
         let shared = Shared { settings, reporter, supervisors, routes, last_call };
-        Self { shared: Arc::new(shared), scope, timeout: None, added: Arc::default() }
+        Self { shared: Arc::new(shared), scope, timeout: None, time_left: FOREVER, added: Arc::default() }
     }
 
     /// Starts to set up a capsule for a host's own entry points, such as scripts and routes, which no model is
@@ -184,21 +188,18 @@ impl Capsule {
         let route = self.route(name);
         self.admit(call, name, input, route.as_ref().map(|route| &route.tool))?;
         let route = route.ok_or_else(|| self.unknown(name))?;
-        let frame = wire::encode(&ToGuest::Call {
-            id: call.0,
-            tool: name.into(),
-            input: std::borrow::Cow::Borrowed(input),
-        })
-        .map_err(|error| self.error(ErrorKind::InvalidInput, format!("bad input for `{name}`: {error}")))?;
+        let frame = wire::encode_call(call.0, name, input).map_err(|error| {
+            self.error(ErrorKind::InvalidInput, format!("bad input for `{name}`: {error}"))
+        })?;
         let timeout = self.timeout.or(route.tool.timeout).unwrap_or(self.shared.settings.timeout);
-        let timeout = timeout.min(self.scope.wall.unwrap_or(FOREVER)).min(FOREVER);
+        let timeout = timeout.min(self.scope.wall.unwrap_or(FOREVER)).min(self.time_left);
         route.pool.send(self, Order { call, frame, started: Instant::now(), timeout })
     }
 
     /// A person is asked last, so never about a call that could not run.
     fn admit(&self, call: CallId, name: &str, input: &Value, tool: Option<&Tool>) -> Result<(), CallError> {
-        let Settings { is_resident, principal, escalation, .. } = &self.shared.settings;
-        let verdict = (!is_resident && principal.is_none()).then(|| self.policy().tool(name));
+        let Settings { principal, escalation, .. } = &self.shared.settings;
+        let verdict = principal.is_none().then(|| self.policy().tool(name));
         let verdict = verdict.filter(|verdict| !verdict.is_allowed());
         if let Some(denial) = verdict.as_ref().filter(|verdict| verdict.decision() == Decision::Deny) {
             self.settle(call, name, input, denial)?;
@@ -246,14 +247,14 @@ impl Capsule {
     /// Serves a guest's calls back to the host under this capsule's policy, without keeping the capsule alive.
     pub(crate) fn answerer(&self) -> Answerer {
         let (shared, scope) = (Arc::downgrade(&self.shared), self.scope.clone());
-        Arc::new(move |method, input, time_left| {
+        Arc::new(move |method, input, time_left, adopt| {
             let shared = shared.upgrade().ok_or("the host has closed the capsule")?;
-            Self { shared, scope: scope.clone(), timeout: Some(time_left), added: Arc::default() }
-                .answer(method, input)
+            Self { shared, scope: scope.clone(), timeout: None, time_left, added: Arc::default() }
+                .answer(method, input, adopt)
         })
     }
 
-    fn answer(&self, method: &str, input: Value) -> Result<Value, BoxError> {
+    fn answer(&self, method: &str, input: Value, adopt: &dyn Fn(Canceller)) -> Result<Value, BoxError> {
         #[derive(Deserialize)]
         struct Nested {
             name: String,
@@ -262,11 +263,13 @@ impl Capsule {
         let Settings { methods, principal, .. } = &self.shared.settings;
         let tools = principal.as_ref().map_or_else(
             || self.clone(),
-            |principal| Self { scope: self.scope.clone(), ..principal.clone() },
+            |principal| Self { scope: self.scope.clone(), time_left: self.time_left, ..principal.clone() },
         );
         if method == "tool" {
             let Nested { name, input } = serde_json::from_value(input)?;
-            return Ok(tools.call(&name, &input)?);
+            let call = tools.start(&name, &input)?;
+            adopt(call.canceller());
+            return Ok(call.wait()?);
         }
         methods.get(method).ok_or_else(|| format!("the host has no method `{method}`"))?(input, &tools)
     }

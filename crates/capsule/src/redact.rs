@@ -9,6 +9,8 @@ use serde_json::Value;
 const MASK: &str = "[redacted]";
 /// Masking anything shorter would shred ordinary text, and so give the value away.
 const SHORTEST: usize = 4;
+/// A shorter line of a secret is more likely its syntax than its substance.
+const SHORTEST_LINE: usize = 16;
 
 /// Replaces secret values in text with `[redacted]`. Values of under four bytes are left alone. Clones are cheap.
 #[derive(Clone, Default)]
@@ -18,7 +20,8 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// Adds a secret: as it is, and as it would stand in a JSON string or in a URL.
+    /// Adds a secret: as it is, and as it would stand in a JSON string or in a URL. Of several lines, each long one
+    /// counts by itself too.
     pub fn add(&mut self, secret: &str) {
         let secret = secret.trim();
         if secret.len() < SHORTEST || self.secrets.iter().any(|known| known == secret) {
@@ -28,6 +31,9 @@ impl Redactor {
         let escaped = quoted.get(1..quoted.len() - 1).unwrap_or(secret).to_owned();
         let in_query: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
         self.insert([secret.to_owned(), escaped, in_query.replace('+', "%20"), in_query]);
+        self.insert(
+            secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE).map(str::to_owned),
+        );
     }
 
     /// Adds all the secrets of another.
@@ -119,6 +125,15 @@ mod tests {
         let mut redactor = Redactor::default();
         redactor.add("12345678");
         assert_eq!(redactor.value(serde_json::json!([12_345_678, 7])), serde_json::json!([MASK, 7]));
+    }
+
+    #[test]
+    fn a_secret_is_masked_in_a_url_and_a_line_at_a_time() {
+        let mut redactor = Redactor::default();
+        redactor.add("a b/c");
+        redactor.add("{\r\n  0123456789abcdef\r\n}");
+        assert_eq!(redactor.text("?k=a+b%2Fc&l=a%20b%2Fc"), "?k=[redacted]&l=[redacted]");
+        assert_eq!(redactor.text("1: {\n2: 0123456789abcdef"), "1: {\n2: [redacted]");
     }
 
     #[test]

@@ -22,6 +22,8 @@ pub const WINDOW: u32 = 32;
 
 const HEADER: usize = size_of::<u32>();
 const READ_SIZE: usize = 256 << 10;
+/// The faster way of escaping reserves six times the length.
+const LONG_TEXT: std::ops::Range<usize> = 1 << 10..16 << 20;
 
 /// A frame from the host.
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,14 +104,52 @@ pub struct Fault {
 pub(crate) struct TooLong(usize);
 
 pub(crate) fn encode(frame: &impl Serialize) -> Result<Vec<u8>, TooLong> {
+    framed(|bytes| write_plainly(bytes, frame))
+}
+
+/// [`ToGuest::Call`], whose input may be megabytes of text.
+pub(crate) fn encode_call(id: u64, tool: &str, input: &Value) -> Result<Vec<u8>, TooLong> {
+    framed(|bytes| {
+        bytes.extend(br#"{"call":{"id":"#);
+        write_plainly(bytes, &id);
+        bytes.extend(br#","tool":"#);
+        write_plainly(bytes, &tool);
+        bytes.extend(br#","input":"#);
+        write_value(bytes, input);
+        bytes.extend(b"}}");
+    })
+}
+
+fn framed(write: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<u8>, TooLong> {
     let mut bytes = Vec::with_capacity(128);
     bytes.extend([0; HEADER]);
-    // Frames hold only strings, numbers and `Value`s, and a `Vec` takes all that it is given.
-    let _ = serde_json::to_writer(&mut bytes, frame);
+    write(&mut bytes);
     let length = bytes.len() - HEADER;
     let header = u32::try_from(length).ok().filter(|_| length <= MAX_FRAME).ok_or(TooLong(length))?;
     bytes.splice(..HEADER, header.to_be_bytes());
     Ok(bytes)
+}
+
+fn write_plainly(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    // Frames hold only strings, numbers and `Value`s, and a `Vec` takes all that it is given.
+    let _ = serde_json::to_writer(bytes, value);
+}
+
+/// serde_json escapes a byte at a time, which for long text is most of what a call costs the host.
+fn write_value(bytes: &mut Vec<u8>, value: &Value) {
+    match value {
+        Value::String(text) if LONG_TEXT.contains(&text.len()) => json_escape_simd::escape_into(text, bytes),
+        Value::Object(members) if !members.is_empty() => {
+            for (index, (key, member)) in members.iter().enumerate() {
+                bytes.push(if index == 0 { b'{' } else { b',' });
+                write_plainly(bytes, key);
+                bytes.push(b':');
+                write_value(bytes, member);
+            }
+            bytes.push(b'}');
+        }
+        other => write_plainly(bytes, other),
+    }
 }
 
 /// Cuts a stream of bytes into frames. It grows with the bytes that have come, never with a promised length.
@@ -165,6 +205,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_call_is_written_as_serde_would(id: u64, key in "(?s).{0,9}", text in "[\\x00-\\x7fé🦀]{0,3000}") {
+            let input = serde_json::json!({ key.as_str(): { "text": text, "empty": {} }, "list": [text, 1.5] });
+            let frame = ToGuest::Call { id, tool: key.as_str().into(), input: Cow::Borrowed(&input) };
+            prop_assert_eq!(encode_call(id, &key, &input).unwrap(), encode(&frame).unwrap());
+        }
 
         #[test]
         fn frames_survive_any_chunking(texts in prop::collection::vec(".{0,40}", 0..8), chunk in 1..50_usize) {

@@ -6,7 +6,7 @@
 /**
  * @typedef {{ module: string | null, export: string[], parameters: string[] | null, variadic: boolean }} Entry
  * @typedef {{ tools: Record<string, Entry>, entries: Record<string, Entry>, globals: Record<string, string> }} Setup
- * @typedef {{ id: number, credit: number, abort?: AbortController, resume?: () => void }} Call
+ * @typedef {{ id: number, credit: number, abort?: AbortController, resume?: () => void, asking: number, queued?: (() => void)[] }} Call
  * @typedef {Record<string, any>} Loose
  */
 
@@ -14,9 +14,11 @@ const VERSION = 1;
 const DESCRIPTOR = 3;
 const MAX_FRAME = 64 * 1024 * 1024;
 const WINDOW = 32;
+/** How many other tools one call may have running. */
+const FAN_OUT = 64;
 const LARGE = 64 * 1024;
 /** The size of the two buffers that are kept. Only the part that is used takes memory. */
-const ROOM = 8 * 1024 * 1024;
+const ROOM = 4 * 1024 * 1024;
 
 // Tools may replace globals.
 const { parse, stringify } = JSON;
@@ -153,7 +155,7 @@ function connectOnBun() {
 /** @param {Loose} frame */
 function dispatch(frame) {
   if (frame.call) {
-    const call = { id: frame.call.id, credit: WINDOW };
+    const call = { id: frame.call.id, credit: WINDOW, asking: 0 };
     calls.set(call.id, call);
     current.run(call, run, call, frame.call.tool, frame.call.input);
   } else if (frame.more) {
@@ -340,13 +342,28 @@ const asks = new Map();
 let lastAsk = 0;
 
 /** @param {string} method @param {unknown} input */
-function ask(method, input) {
-  return new Promise((resolve, reject) => {
-    const call = current.getStore();
-    if (!call) throw new Error("the host can only be called during a tool call");
-    send(stringify({ ask: { id: call.id, ask: ++lastAsk, method, input } }));
-    asks.set(lastAsk, ({ value, error }) => (error === undefined ? resolve(value) : reject(new Error(error))));
-  });
+async function ask(method, input) {
+  const call = current.getStore();
+  if (!call) throw new Error("the host can only be called during a tool call");
+  const number = ++lastAsk;
+  const frame = stringify({ ask: { id: call.id, ask: number, method, input } });
+  // The host takes only so many asks at once, so a `Promise.all` over many tools takes turns.
+  const takesTurn = method === "tool";
+  if (takesTurn && ++call.asking > FAN_OUT) await new Promise((go) => (call.queued ??= []).push(() => go(null)));
+  try {
+    send(frame);
+    const { value, error } = await new Promise((answered) => asks.set(number, answered));
+    if (error !== undefined) throw new Error(error);
+    return value;
+  } finally {
+    if (takesTurn) passTurn(call);
+  }
+}
+
+/** @param {Call} call */
+function passTurn(call) {
+  call.asking -= 1;
+  call.queued?.shift()?.();
 }
 
 /** A function that calls a tool through the host's gate. @param {string} name @param {Entry} entry */

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::wire::WINDOW;
-use crate::{CallError, CallId, ErrorKind};
+use crate::{CallError, CallId, Canceller, ErrorKind};
 
 /// How much of a call's last output its error carries.
 const TAIL: usize = 4 << 10;
@@ -44,6 +44,8 @@ pub(super) struct Slot {
     pub(super) started: Instant,
     pub(super) timeout: Duration,
     pub(super) waiter: Option<Waiter>,
+    /// The calls that its tool is making, by the number of the ask.
+    pub(super) nested: Vec<(u64, Canceller)>,
     items: VecDeque<Step>,
     end: Option<Step>,
     /// Items that the guest may still send.
@@ -75,6 +77,8 @@ pub(super) struct Ended {
     pub(super) waiter: Option<Waiter>,
     pub(super) started: Instant,
     pub(super) error: Option<CallError>,
+    /// To be cancelled.
+    pub(super) nested: Vec<Canceller>,
 }
 
 impl Slot {
@@ -88,10 +92,10 @@ impl Calls {
         if self.live == 0 {
             self.shared_tail = Tail::default();
         }
-        let (items, tail) = Default::default();
+        let (items, tail, nested) = Default::default();
         self.slots.insert(
             call,
-            Slot { started, timeout, waiter: None, items, end: None, credit: WINDOW, taken: 0, tail },
+            Slot { started, timeout, waiter: None, nested, items, end: None, credit: WINDOW, taken: 0, tail },
         );
         self.live += 1;
     }
@@ -130,7 +134,10 @@ impl Calls {
         }
         slot.end = Some(step);
         self.live -= 1;
-        Some(Ended { waiter: slot.waiter.take(), started: slot.started, error: failure })
+        // A tool that returns or throws may mean to leave a call running. One that was stopped does not.
+        let was_stopped = failure.as_ref().is_some_and(|error| error.kind() != ErrorKind::Failed);
+        let nested = slot.nested.drain(..).filter(|_| was_stopped).map(|(_, call)| call).collect();
+        Some(Ended { waiter: slot.waiter.take(), started: slot.started, error: failure, nested })
     }
 
     /// The call's next step if it has one, and the credit that the guest is now due.

@@ -5,15 +5,13 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{Process, Step};
-use crate::wire::{self, Deframer, Fault, ToGuest, ToHost, VERSION};
+use crate::wire::{Deframer, Fault, ToHost, VERSION};
 use crate::{BoxError, CallError, CallId, ErrorKind, Event, Stream, Trace, lock};
 
 /// The longest that one read waits, and so how late a cancel or a deadline can be noticed.
@@ -22,8 +20,6 @@ pub(super) const TICK: Duration = Duration::from_millis(50);
 const SPIN: Duration = Duration::from_micros(60);
 /// What a pipe holds.
 const PIPE_SIZE: usize = 64 << 10;
-/// Each ask takes a thread. This also bounds tools that call each other without end.
-const MOST_ASKS: usize = 256;
 
 pub(super) struct Inbox {
     frames: Deframer,
@@ -200,33 +196,6 @@ impl Process {
         drop(state);
         self.announce(call, ended);
         Ok(())
-    }
-
-    fn serve_ask(self: &Arc<Self>, call: CallId, ask: u64, method: String, input: Value) {
-        let Some(deadline) = self.state().calls.live_slot(call).map(|slot| slot.deadline()) else {
-            return self.reply(ask, Err("the call is over".into()));
-        };
-        let process = self.clone();
-        let work = move || {
-            let answer =
-                (process.answerer)(&method, input, deadline.saturating_duration_since(Instant::now()));
-            process.asks_in_flight.fetch_sub(1, Ordering::Relaxed);
-            process.reply(ask, answer);
-        };
-        let has_room = self.asks_in_flight.fetch_add(1, Ordering::Relaxed) < MOST_ASKS;
-        if !has_room || std::thread::Builder::new().name("capsule ask".to_owned()).spawn(work).is_err() {
-            self.asks_in_flight.fetch_sub(1, Ordering::Relaxed);
-            self.reply(ask, Err("too many calls back to the host are in flight".into()));
-        }
-    }
-
-    fn reply(&self, ask: u64, answer: Result<Value, BoxError>) {
-        let frame = answer.and_then(|value| Ok(wire::encode(&ToGuest::Reply { ask, value, error: None })?));
-        let frame = frame.or_else(|error| {
-            let error = Some(self.reporter.redactor.text(error.to_string()));
-            wire::encode(&ToGuest::Reply { ask, value: Value::Null, error })
-        });
-        frame.map_or_else(|_| self.outbox.close(), |frame| self.outbox.send_reply(frame));
     }
 }
 

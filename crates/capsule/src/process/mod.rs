@@ -4,6 +4,7 @@
 //! thread switch on each reply; other callers park until it hands them a result, or the job. The guest's
 //! supervisor thread reads when no caller does, and enforces the deadlines.
 
+mod asks;
 mod blame;
 mod calls;
 mod inbox;
@@ -27,10 +28,14 @@ use self::outbox::Outbox;
 use self::waiting::Turns;
 use crate::event::Reporter;
 use crate::wire::{ToGuest, VERSION};
-use crate::{BoxError, CallError, CallId, Capsule, ErrorKind, Event, Launcher, Running, Terms, lock};
+use crate::{
+    BoxError, CallError, CallId, Canceller, Capsule, ErrorKind, Event, Launcher, Running, Terms, lock,
+};
 
-/// Serves a call back to the host: its method, its input, and the time that the asking call has left.
-pub(crate) type Answerer = Arc<dyn Fn(&str, Value, Duration) -> Result<Value, BoxError> + Send + Sync>;
+/// Serves a call back to the host: its method, its input, the time that the asking call has left, and who is told
+/// of a call that is made for it.
+pub(crate) type Answerer =
+    Arc<dyn Fn(&str, Value, Duration, &dyn Fn(Canceller)) -> Result<Value, BoxError> + Send + Sync>;
 
 /// A call that has passed the gate.
 pub(crate) struct Order {
@@ -189,7 +194,8 @@ impl Process {
         self.announce(call, ended);
     }
 
-    fn announce(&self, call: CallId, Ended { waiter, started, error }: Ended) {
+    fn announce(&self, call: CallId, Ended { waiter, started, error, nested }: Ended) {
+        nested.iter().for_each(Canceller::cancel);
         self.reporter.emit(|| Event::Finished { call, elapsed: started.elapsed(), error });
         if let Some(waiter) = waiter {
             waiter.wake();

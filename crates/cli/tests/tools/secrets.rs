@@ -176,3 +176,21 @@ fn the_committed_sample_of_format_1_opens() {
         "a sample, not a secret: é\n"
     );
 }
+
+#[test]
+fn a_preview_reads_its_sources_secrets_and_nothing_deployed_gets_a_variable_unasked() {
+    let place = account().with("../live/AGENTS.md", "A server.");
+    let deploy = "bailiwick deploy workspaces/desk --to ../live";
+    place.sh(&format!("{deploy}; {deploy} --branch next")).ok();
+    let sh = |name: &str, script: &str| {
+        place.sh(&format!("cd ../live/workspaces/{name}; export TOKEN=host; {script}"))
+    };
+    sh("desk", SHOW).ends(1, "BAILIWICK_ALLOW_ENV");
+    assert_eq!(sh("desk", &format!("BAILIWICK_ALLOW_ENV=TOKEN {SHOW}")).ok(), "host\n");
+    sh("desk", "echo live | bailiwick secret set TOKEN").ok();
+    place.sh(deploy).ok();
+    for name in ["desk", "desk-preview-next"] {
+        assert_eq!(sh(name, SHOW).ok(), "live\n");
+    }
+    assert_eq!(sh("desk-preview-next", "bailiwick secret list").ok(), "TOKEN  source\n");
+}

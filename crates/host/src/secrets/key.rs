@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use bailiwick_policy::{Decision, Document, FsBlock, Layer, LoadError, escape_path};
+use bailiwick_policy::{Document, FsBlock, Layer, LoadError, escape_path};
 use bailiwick_sandbox::Sandbox;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use camino::{Utf8Path, Utf8PathBuf};
@@ -41,10 +41,9 @@ impl KeyFile {
         self.0.as_deref()
     }
 
-    /// Denies the key to a sandbox whose policy grants a folder that it is in. Any other is left as it is.
+    /// Denies the key, if there is one, whatever the sandbox's policy grants and whatever is always inside it.
     pub fn conceal(&self, sandbox: Sandbox) -> Result<Sandbox, LoadError> {
-        let real = self.path().and_then(|file| file.canonicalize_utf8().ok());
-        let Some(real) = real.filter(|real| sandbox.policy().read(real).decision() != Decision::Deny) else {
+        let Some(real) = self.path().and_then(|file| file.canonicalize_utf8().ok()) else {
             return Ok(sandbox);
         };
         let mut fs = FsBlock::default();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bailiwick_host::tools::{ErrorKind, Options};
+use bailiwick_host::tools::{ErrorKind, Event, Options};
 use serde_json::{Value, json};
 
 use crate::fixture::{Project, on_both};
@@ -135,5 +135,40 @@ fn a_failure_names_the_source_and_its_line() {
         }
         let error = tools.capsule().call("b.f", &json!({})).unwrap_err().to_string();
         assert!(error.contains("relay.ts:2:") && error.ends_with("`./absent`: it is not there"), "{error}");
+    });
+}
+
+#[test]
+fn a_tool_that_calls_others_fans_out_and_takes_them_with_it_when_cancelled() {
+    let relay = "export const many = (count: number): Promise<unknown[]> => Promise.all(Array.from({ length: count }, (_, n) => bad.echo(n)))
+        export const slow = (): Promise<unknown> => axon.tools.brief()
+        export const linger = (): Promise<unknown> => axon.tools.relay.inner()
+        export const inner = (): Promise<void> => new Promise((done) => (console.log('in'), axon.signal.onabort = () => done(console.log('out'))))";
+    on_both(|options| {
+        let (project, (printed, lines)) = (project(), std::sync::mpsc::channel());
+        project.write("tools/relay.ts", relay);
+        project.write(
+            "tools/brief.md",
+            "---\ntype: script\ntimeout: 1\n---\n```sh\nwhile :; do read -r _; done\n```",
+        );
+        let on_event = move |event: &Event| {
+            if let Event::Output { text, .. } = event {
+                let _ = printed.send(text.clone());
+            }
+        };
+        let tools = project.open(Options { on_event: Some(std::sync::Arc::new(on_event)), ..options });
+        let capsule = tools.capsule().with_timeout(Duration::from_secs(600));
+        assert_eq!(
+            capsule.call("relay.many", &json!({ "count": 1000 })).unwrap(),
+            (0..1000).collect::<Value>()
+        );
+        let error = capsule.call("relay.slow", &json!({})).unwrap_err().to_string();
+        assert_eq!(error, "the call did not finish within 1.0s");
+
+        let (call, next_line) =
+            (capsule.start("relay.linger", &json!({})), || lines.recv_timeout(Duration::from_secs(30)));
+        assert_eq!(next_line().unwrap(), "in\n");
+        drop(call);
+        assert_eq!(next_line().unwrap(), "out\n");
     });
 }
