@@ -259,12 +259,12 @@ function end(call, json) {
   calls.delete(call.id);
 }
 
-/** JSON for a result. `stringify` alone throws on a BigInt, and empties a Map or a Set without a word. @param {unknown} value */
+/** JSON for a result. `stringify` alone throws on a BigInt, and mangles a Map, a Set or a typed array. @param {unknown} value */
 function encode(value) {
   if (typeof value !== "object" && typeof value !== "bigint") return stringify(value) ?? "null";
   try {
     const json = stringify(value) ?? "null";
-    if (!json.includes("{}")) return json;
+    if (!json.includes("{}") && !json.includes('{"0":')) return json;
   } catch {
     // Tried again below, where a real fault throws.
   }
@@ -272,7 +272,7 @@ function encode(value) {
     if (typeof inner === "bigint") return inner.toString();
     if (inner instanceof Map) return Object.fromEntries(inner);
     if (inner instanceof Error) return { ...inner, name: inner.name, message: inner.message };
-    return inner instanceof Set ? [...inner] : inner;
+    return inner instanceof Set || (ArrayBuffer.isView(inner) && Symbol.iterator in inner) ? [.../** @type {Iterable<unknown>} */ (inner)] : inner;
   });
 }
 

@@ -7,7 +7,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use bailiwick_host::tools::{ErrorKind, Event, McpApprover, Severity, Tools};
+use bailiwick_host::tools::{ErrorKind, Event, McpApprover, Severity, Tool, Tools};
 use bailiwick_runtime::project::{self, Prepared};
 use serde_json::json;
 
@@ -84,6 +84,11 @@ fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outco
         tools.diagnostics().iter().filter(|fault| fault.severity == Severity::Error).for_each(note);
     }
     note(format_args!("error: {error}"));
+    let listed = tools.capsule().tools();
+    let meant = bailiwick_manifest::nearest(name, listed.iter().map(Tool::name));
+    if let Some(meant) = meant.filter(|_| error.kind() == ErrorKind::UnknownTool) {
+        note(format_args!("  did you mean `{meant}`?"));
+    }
     if context.json {
         writeln!(
             io::stdout(),

@@ -105,6 +105,7 @@ fn call_prints_the_result_alone_and_says_what_is_wrong() {
         (&["math.add", "2"][..], 1, "\"b\" is a required property"),
         (&["math.add", "1", "2", "3"], 1, "too many arguments"),
         (&["math.add", "{oops", "2"], 2, "not valid JSON"),
+        (&["math.ad"], 1, "did you mean `math.add`"),
         (&["broken.f"], 1, "broken.ts:1:17: error[syntax]"),
         (&["--timeout", "0.5", "math.never"], 1, "did not finish"),
     ] {

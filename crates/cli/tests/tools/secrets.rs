@@ -125,6 +125,7 @@ fn a_grant_of_the_home_leaves_out_the_key() {
         assert!(place.sh(&format!("bailiwick {command} ~/.local/share/note")).ok().contains('N'));
         place.sh(&format!("bailiwick {command} {}", key.display())).ends(1, "");
     }
+    place.sh("bailiwick exec --policy ../rules.yaml --home ~ -- true").ends(125, "home");
     for change in ["rm $0", "mv ~/.local/share/bailiwick ~/moved", "ln $0 ~/linked"] {
         let script = format!("bailiwick exec --policy ../rules.yaml -- sh -c '{change}' {}", key.display());
         place.sh(&script).ends(1, "");

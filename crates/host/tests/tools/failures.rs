@@ -18,7 +18,7 @@ const TOOL: &str = "import { writeSync, writeFileSync } from 'node:fs'
         garbles: (): Promise<void> => new Promise(() => writeSync(3, 'garbage on the wire')),
         prints(): string { for (let n = 0; n < 1000; n++) console.log('x'.repeat(n % 2 ? 199_000 : 1000)); return 'done' },
         circular(): unknown { const all: unknown[] = []; all.push(all); return all },
-        odd: (): unknown => ({ cut: '🦀'.slice(0, 1), text: '\\\\ud83e', big: 1n, set: new Set([1]) }),
+        odd: (): unknown => ({ cut: '🦀'.slice(0, 1), text: '\\\\ud83e', big: 1n, set: new Set([1]), bytes: new Uint8Array([2]) }),
         waits: (): Promise<void> => new Promise(() => axon.signal.addEventListener('abort', () => writeFileSync('out/aborted', ''))),
     }";
 
@@ -64,7 +64,7 @@ fn each_failure_is_a_structured_result_and_the_next_call_works() {
         assert_eq!(capsule.call("bad.prints", &json!({})).unwrap(), "done");
         assert_eq!(
             capsule.call("bad.odd", &json!({})).unwrap(),
-            json!({ "cut": "\u{fffd}", "text": "\\ud83e", "big": "1", "set": [1] })
+            json!({ "cut": "\u{fffd}", "text": "\\ud83e", "big": "1", "set": [1], "bytes": [2] })
         );
         drop(tools);
         assert!(project.root().join("out/aborted").exists());
