@@ -31,7 +31,9 @@ impl Blame {
     pub(super) fn record(&self, call: Option<CallId>, refusal: &Refusal) {
         let refusal = self.reporter.redactor.refusal(refusal.clone());
         // One lookup or open is often tried several ways.
-        let is_repeat = |(_, own, last): &(_, Option<CallId>, Refusal)| call.is_some() && (*own, last) == (call, &refusal);
+        let is_repeat = |(_, own, last): &(_, Option<CallId>, Refusal)| {
+            call.is_some() && (*own, last) == (call, &refusal)
+        };
         if !lock(&self.recent).front().is_some_and(is_repeat) {
             self.reporter.refused(call, &refusal);
         }
@@ -84,7 +86,10 @@ impl Blame {
             }
             // The refusal of a lookup can only guess at the port.
             (Request::Connect(endpoint), Some(tried @ Request::Connect(other)))
-                if endpoint != other && self.policy.decide(tried).decision() == Decision::Deny => false,
+                if endpoint != other && self.policy.decide(tried).decision() == Decision::Deny =>
+            {
+                false
+            }
             _ if owner == Some(call) || Some(request) == attempt => true,
             (Request::Argv(words), _) => message.contains(&words.join(" ")),
             (Request::Connect(endpoint), _) => message.contains(endpoint),

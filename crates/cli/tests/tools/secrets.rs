@@ -139,6 +139,7 @@ fn a_project_gets_the_secrets_that_it_needs_and_they_are_redacted() {
         .with("axon.config.ts", "export default defineAgent({ policy: {}, env: { needs: ['TOKEN'] } })")
         .with("src/tools/peek.ts", tool)
         .with("../none.yaml", "env: {allow: []}");
+    place.sh("bailiwick tools").ends(0, "warning[secret]: the secret `TOKEN` is not set");
     place.sh("echo hunter2 | bailiwick secret set TOKEN; echo other | bailiwick secret set OTHER").ok();
     let run = place.sh("bailiwick call peek");
     assert_eq!((run.stdout.as_str(), run.stderr.as_str()), ("[7,null]\n", "[redacted]\n"));

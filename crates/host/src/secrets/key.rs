@@ -48,7 +48,10 @@ impl KeyFile {
         };
         let mut fs = FsBlock::default();
         fs.deny.any.0.push(escape_path(real.as_str()));
-        sandbox.narrow(Layer::new("the key to the secrets", Document { fs: Some(fs), ..Document::default() }))
+        // Being protected, it also cannot come in with a folder that is given as the home.
+        sandbox
+            .protect(real)
+            .narrow(Layer::new("the key to the secrets", Document { fs: Some(fs), ..Document::default() }))
     }
 
     pub(super) fn read(&self) -> Result<Key, Error> {

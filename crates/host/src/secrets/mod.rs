@@ -82,11 +82,14 @@ impl Workspace {
         stores.iter().flatten().flat_map(BTreeMap::values).flatten().for_each(|value| redactor.add(value));
         // Whoever can push to a deployed workspace must not thereby have the server's environment.
         let is_deployed = !matches!(Deployment::of(self.home()), Ok(None));
-        let allowed = text_of(variables, ALLOWED).unwrap_or(if is_deployed { "" } else { "*" });
+        let is_allowed = |name: &str| match text_of(variables, ALLOWED) {
+            Some(list) => is_listed(name, list),
+            None => !is_deployed && !name.starts_with("BAILIWICK_"),
+        };
         let offered = variables.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
         let offered = offered.filter(|(_, value)| !value.is_empty());
-        let variables = offered
-            .map(|(name, value)| (name.to_owned(), is_listed(name, allowed).then(|| value.to_owned())));
+        let variables =
+            offered.map(|(name, value)| (name.to_owned(), is_allowed(name).then(|| value.to_owned())));
         Ok(Secrets(Arc::new(Values {
             stores,
             variables: variables.collect(),

@@ -9,7 +9,7 @@ use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::config::{self, Config, EnvConfig, Escalation, ProjectConfig};
-use super::{Equip, Error, Holder, Options};
+use super::{Diagnostic, Equip, Error, Holder, Options, Severity};
 use crate::confine;
 use crate::image::Image;
 use crate::secrets::{KeyFile, Secrets};
@@ -173,6 +173,16 @@ impl Site {
         // Unlike `winners`, this fails for a name that two modules claim, rather than leaving it out.
         let winners = names.into_iter().map(|name| Ok(ladder.lookup(Kind::Tool, name)?.cloned()));
         winners.filter_map(Result::transpose).collect()
+    }
+
+    /// A warning for each secret that the holder asks for and nobody has.
+    pub(super) fn missing_secrets(&self) -> impl Iterator<Item = Diagnostic> {
+        let file = self.folder.join(if self.agent.is_some() { "agent.md" } else { config::FILE });
+        self.secret_names.iter().filter_map(move |name| {
+            let mut fault = Diagnostic::error(&file, "secret", self.secrets.require(name).err()?.to_string());
+            fault.severity = Severity::Warning;
+            Some(fault)
+        })
     }
 
     /// Whether a tool file may use a secret. A module or `.agents/` gets only those that its holder names.
