@@ -5,6 +5,9 @@ mod transcript;
 use std::path::Path;
 use std::process::Command;
 
+use scripted_model::{Reply, Server};
+use serde_json::json;
+
 fn repository() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
 }
@@ -21,7 +24,11 @@ fn bailiwick(arguments: &[&str]) -> String {
 
 #[test]
 fn the_tutorial_goes_as_it_shows() {
-    transcript::run(&page("docs/tutorial.md"), &[]);
+    let read = Reply::call("read.file", json!({ "path": "workspace/storage/bank.key" }));
+    let model = Server::scripted([read, Reply::text("I may not read that.")]);
+    let variables = [("BAILIWICK_BASE_URL", &*model.url()), ("BAILIWICK_MODEL", "any")];
+    transcript::run(&page("docs/tutorial.md"), &variables);
+    assert!(!model.requests()[1].results()[0].contains("1234"));
 }
 
 #[test]
