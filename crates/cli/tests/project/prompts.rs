@@ -24,6 +24,18 @@ fn a_users_text_stays_text() {
 }
 
 #[test]
+fn markdown_in_a_template_keeps_its_lines() {
+    let template = "<template>\r\n    # {{ title }}\r\n\r\n    - a &amp; b\r\n      - {{ 1 }}\r\n      - {{ 2 }}\r\n\r\n    <p>\r\n one\r\n two</p>\r\n</template>";
+    for script in ["", "<script setup>defineProps(['title'])</script>"] {
+        let project = Project::new("bun", "{}").with("src/prompts/p.vue", &format!("{script}{template}"));
+        assert_eq!(
+            project.sh("bailiwick prompt p -i title=T").ok(),
+            "# T\n\n- a & b\n  - 1\n  - 2\n\none two\n"
+        );
+    }
+}
+
+#[test]
 fn handlebars_has_blocks_partials_and_limits() {
     let project = Project::new("bun", "{}")
         .with(
@@ -54,7 +66,7 @@ fn vue_is_the_real_one() {
             .with("src/components/Section.vue", "<template><h2><slot name='title' /></h2><slot /></template>")
             .with("src/components/Down.vue", "<script setup>defineProps(['n'])</script><template>{{ n }}<Down v-if='n' :n='n - 1' /></template>")
             .with("src/prompts/note.md", "own note")
-            .with("src/prompts/old.vue", "<script>export default { data: () => ({ a: 'options' }) }</script><template><i>{{ a }}</i></template>")
+            .with("src/prompts/old.vue", "<script>export default { components: { Word: { template: '<i>options</i>' } } }</script><template><Word /></template>")
             .with(".agents/prompts/note.md", "shared note")
             .with(".agents/prompts/team.vue", "<template><Note /></template>")
             .with(

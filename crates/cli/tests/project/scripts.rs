@@ -48,6 +48,7 @@ fn a_script_ends_as_it_would_from_a_terminal() {
             3_000_001
         );
         assert_eq!(run("console.log('a'); process.exit(0); console.log('b')").ok(), "a\n");
+        assert_eq!(run("if (import.meta.main) console.log('main')").ok(), "main\n");
         run("console.error('oh'); process.exitCode = 4").ends(4, "oh");
         run("type A = 1\n\nthrow new TypeError('bad')")
             .ends(1, "s.ts: TypeError: bad")
@@ -133,6 +134,22 @@ fn the_agent_runs_scripts_through_the_gate() {
             "{said}"
         );
     }
+}
+
+#[test]
+fn many_scripts_share_one_tool() {
+    let project = Project::new("bun", "{ identity: 'bo', policy: { tools: { deny: 'scripts.s7' } } }");
+    (0..200).for_each(|number| {
+        project.write(&format!("src/scripts/s{number}.ts"), &format!("console.log({number}, args.a)"))
+    });
+    let call = |name: &str| {
+        project
+            .sh(&format!(r#"bailiwick run bo 'call scripts.run {{"name": "{name}", "args": {{"a": 1}}}}'"#))
+            .ok()
+    };
+    assert_eq!(call("s8"), "8 1\n\n");
+    assert!(call("s7").contains("policy does not allow"));
+    assert_eq!(project.model.requests()[0].tools().len(), 1);
 }
 
 #[test]

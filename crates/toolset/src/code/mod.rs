@@ -230,7 +230,7 @@ fn prelude(module: &Module<'_>, has_meta: bool, is_free: &dyn Fn(&str) -> bool) 
         let url = quote(&url::Url::from_file_path(&module.path).map(String::from).unwrap_or_default());
         prelude += &format!(
             "const {META} = {{ url: {url}, filename: {file}, path: {file}, dirname: {folder}, dir: {folder}, \
-             main: false, env: process.env, resolve: (name) => import.meta.resolve(name) }};\n"
+             main: process.argv[1] === {file}, env: process.env, resolve: (name) => import.meta.resolve(name) }};\n"
         );
     }
     for (name, value) in

@@ -37,9 +37,7 @@ enum Action {
 impl Desk {
     pub(super) fn answer(&self, input: Value) -> Result<Value, BoxError> {
         let Ask { scope, job, action } = serde_json::from_value(input)?;
-        let scope = scope.and_then(|number| lock(&self.scopes).get(&number).cloned());
-        let scope =
-            scope.or_else(|| self.background.clone()).ok_or("the work that this was part of is over")?;
+        let scope = self.scope(scope).ok_or("the work that this was part of is over")?;
         let cancel = job.map(|job| self.job(job)).unwrap_or_default();
         let ((mut scope, _with_scope), _with_guest) =
             (scope.ended_by(&cancel), pass_on(&self.ended, &cancel));
@@ -52,6 +50,12 @@ impl Desk {
         job.map(|job| lock(&self.jobs).remove(&job));
         self.busy.fetch_sub(1, Ordering::SeqCst);
         answer
+    }
+
+    fn scope(&self, number: Option<u64>) -> Option<Scope> {
+        let own = number.and_then(|number| lock(&self.scopes).get(&number).cloned());
+        let was_abandoned = || number.is_some_and(|number| lock(&self.abandoned).contains(&number));
+        own.or_else(|| self.background.clone().filter(|_| !was_abandoned()))
     }
 
     pub(super) fn cancel_job(&self, job: &Value) -> Result<Value, BoxError> {

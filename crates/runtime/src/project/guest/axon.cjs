@@ -33,10 +33,10 @@ async function ask(action, job) {
   // The host's answer comes back on another stack.
   const failure = new Error();
   const scope = scopes.getStore();
-  scope?.signal.throwIfAborted();
   if (++pending > MOST_ASKS) await new Promise((resume) => waiting.push(() => resume(null)));
   if (endsWhenIdle) hold(true);
   try {
+    scope?.signal.throwIfAborted();
     return await inLiveCall(() => askOnWire("axon", { scope: scope?.number, job, action }));
   } catch (error) {
     failure.message = /** @type {Error} */ (error).message;

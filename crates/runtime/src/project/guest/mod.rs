@@ -3,7 +3,7 @@
 mod asks;
 mod program;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
@@ -25,6 +25,9 @@ macro_rules! files {
 
 /// What every role with an `axon` object needs.
 const AXON: &[File] = files!["axon.cjs", "channel.cjs", "hooks.cjs"];
+
+/// By the time that this many more calls are cancelled, the guest has heard, and asks nothing for the first.
+const MOST_ABANDONED: usize = 1024;
 
 /// What a guest is for.
 pub(super) enum Role {
@@ -64,6 +67,8 @@ struct Desk {
     /// The scope of each call in flight.
     scopes: Mutex<HashMap<u64, Scope>>,
     last_scope: AtomicU64,
+    /// The latest calls that were cancelled. An ask may cross the cancelling, and must not pass for background work.
+    abandoned: Mutex<VecDeque<u64>>,
     /// The scope of what is asked outside any call.
     background: Option<Scope>,
     is_server: bool,
@@ -87,7 +92,13 @@ struct Entered(Arc<Desk>, u64);
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        let _scope = lock(&self.0.scopes).remove(&self.1);
+        let mut abandoned = lock(&self.0.abandoned);
+        let scope = lock(&self.0.scopes).remove(&self.1);
+        if scope.as_ref().is_some_and(|scope| scope.cancel.is_cancelled()) {
+            abandoned.truncate(MOST_ABANDONED);
+            abandoned.push_front(self.1);
+        }
+        drop(abandoned);
         self.0.busy.fetch_sub(1, Ordering::SeqCst);
     }
 }

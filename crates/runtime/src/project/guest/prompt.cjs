@@ -17,8 +17,27 @@ exports.handlebars = (name) =>
     },
   });
 
+/**
+ * Vue loads its template compilers at once, which takes longer than all the rest. Prompts come compiled, so each waits
+ * until some component wants it.
+ * @param {string} file Vue's entry.
+ */
+function deferCompilers(file) {
+  const from = require("node:module").createRequire;
+  const ids = [from(file).resolve("@vue/compiler-dom"), from(from(file).resolve("@vue/server-renderer")).resolve("@vue/compiler-ssr")];
+  const standIns = ids.slice();
+  for (const id of ids) {
+    const compile = (/** @type {unknown[]} */ ...given) => {
+      for (const standIn of standIns.splice(0)) delete require.cache[standIn];
+      return require(id).compile(...given);
+    };
+    require.cache[id] = /** @type {NodeJS.Module} */ ({ id, filename: id, loaded: true, exports: { compile } });
+  }
+}
+
 /** @param {string} file */
 function start(file) {
+  deferCompilers(file);
   vue = require(file);
   const { computed, reactive, ref, toRefs, unref } = vue;
   host.offer({ computed, reactive, ref, toRefs, unref });

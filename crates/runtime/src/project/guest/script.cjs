@@ -65,7 +65,7 @@ exports.run = async ({ module, file, args, argv }) => {
   host.onStreamError = () => {};
   host.anchor();
   redirectOutput();
-  process.argv = [process.argv[0], file, ...argv];
+  for (const words of [process.argv, globals.Bun?.argv]) words?.splice(1, Infinity, file, ...argv);
   Object.assign(globals, { args, defineArgs: () => args });
   // Bun runs a module outside the context of the call that imports it.
   Object.defineProperty(host.install(), "signal", { value: globals.axon.signal });

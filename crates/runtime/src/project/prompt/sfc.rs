@@ -84,13 +84,14 @@ impl Translator {
     fn vue(&self, file: &Utf8Path, text: &str) -> Result<String, BoxError> {
         let Component { mut code, tags, types, .. } = self.component(file, text)?;
         lock(&self.types_read).extend(types.into_keys());
+        let has_own = code.contains("components:");
         code += "import { defineAsyncComponent as $lazily } from \"vue\";\n$component.components = {\n";
         for tag in &tags {
             match self.catalogue.tagged(tag, file) {
                 Some(found) => {
                     writeln!(code, "{}: $lazily(() => import({})),", json!(tag), json!(found.file))?
                 }
-                None if tag.starts_with(char::is_uppercase) && !code.contains("components:") => {
+                None if tag.starts_with(char::is_uppercase) && !has_own => {
                     return Err(format!("no prompt or component is named `{tag}`").into());
                 }
                 None => {}

@@ -1,17 +1,17 @@
 //! Scripts. Each run has a process of its own, so that it is the same however it was started.
 
-use std::collections::BTreeMap;
+mod tool;
+
 use std::io::Read;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use bailiwick_capsule::{BoxError, Capsule, Context, Tool};
 use bailiwick_resolve::Kind;
 use bailiwick_toolset::Dialect;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub(super) use self::tool::offer;
 use super::edition::Edition;
 use super::files::{is_entry_point, witnesses};
 use super::guest::{Guest, Program, Role};
@@ -21,10 +21,6 @@ use crate::{Cancel, Entry, lock};
 
 /// The most that a script may print for a caller who wants it all at once.
 const MOST_TEXT: usize = 16 << 20;
-/// How long a script that the model calls may take, unless the host says. It may make requests of its own.
-const TOOL_TIMEOUT: Duration = Duration::from_secs(600);
-/// How often such a script's call is checked for having been cancelled.
-const PULSE: Duration = Duration::from_millis(20);
 
 /// One of a project's scripts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -108,7 +104,7 @@ pub(super) fn run(
         return Err(Error::missing("script", name, names, scope.edition.tools.config().workspace));
     };
     if scope.is_the_models {
-        pass_gate(scope, script, arguments)?;
+        tool::pass_gate(scope, script, arguments)?;
     }
     execute(scope, script, arguments, sink)
 }
@@ -133,7 +129,8 @@ fn execute(
     let text = Arc::new(Mutex::new(String::new()));
     let sink = sink.unwrap_or_else(|| gather(text.clone(), scope.cancel.clone()));
 
-    let input = json!({ "module": program.module(file)?, "file": file, "args": arguments.values(), "argv": arguments.words() });
+    let real = file.canonicalize_utf8().unwrap_or_else(|_| file.clone());
+    let input = json!({ "module": program.module(file)?, "file": real, "args": arguments.values(), "argv": arguments.words() });
     // The guest is dropped here, which waits for the last of its output.
     let ending = Guest::new(&scope, &program, Role::Script(sink))?.call(&scope, "run", input);
     let text = std::mem::take(&mut *lock(&text));
@@ -163,52 +160,4 @@ fn gather(text: Arc<Mutex<String>>, cancel: Cancel) -> Sink {
             _ => {}
         }
     })
-}
-
-/// Adds the scripts to `tools`, which are under the scope's policy.
-pub(super) fn offer(scope: &Scope, tools: &Capsule) -> Result<Capsule, Error> {
-    let scripts = list(&scope.edition)?;
-    let mut offered: BTreeMap<_, _> = scripts.iter().map(|script| (script.tool(), script.clone())).collect();
-    offered.retain(|name, _| !tools.has(name));
-    let timeout = scope.edition.common.settings.tools.timeout.unwrap_or(TOOL_TIMEOUT);
-    let listed = offered.values().map(|script| as_tool(script).with_timeout(timeout)).collect();
-
-    let (offered, mut models) = (Arc::new(offered), scope.clone());
-    models.is_the_models = true;
-    let kit = scope.edition.tools.host_kit(listed, move |_| {
-        let (offered, scope) = (offered.clone(), models.clone());
-        move |name: &str, input: Value, call: &Context| {
-            run_as_tool(&scope, offered.get(name).ok_or("it is gone")?, input, call)
-        }
-    });
-    tools.with_kit(kit).map_err(Error::refused)
-}
-
-fn as_tool(script: &Script) -> Tool {
-    let args =
-        json!({ "type": "object", "description": "Its arguments, by name", "additionalProperties": true });
-    let schema = json!({ "type": "object", "properties": { "args": args }, "additionalProperties": false });
-    let description =
-        format!("Runs the script `{}`, and gives what it prints. {}", script.name, script.description);
-    Tool::new(script.tool(), schema).with_description(description.trim_end())
-}
-
-fn run_as_tool(scope: &Scope, script: &Script, mut input: Value, call: &Context) -> Result<Value, BoxError> {
-    let arguments = Arguments::from_json(input.get_mut("args").map(Value::take).unwrap_or_default());
-    let (scope, _listening) = scope.deeper(None)?.ended_by(&Cancel::new());
-    let Output { text, value, .. } = std::thread::scope(|threads| {
-        std::thread::Builder::new().spawn_scoped(threads, || {
-            while !scope.cancel.wait(PULSE) && call.check().is_ok() {}
-            scope.cancel.cancel();
-        })?;
-        let output = execute(&scope, script, &arguments, None);
-        scope.cancel.cancel();
-        Ok::<_, BoxError>(output?)
-    })?;
-    Ok(if value.is_null() { text.into() } else { json!({ "text": text, "value": value }) })
-}
-
-/// A script that the model may not call must not be reached through one that it may.
-fn pass_gate(scope: &Scope, script: &Script, arguments: &Arguments) -> Result<(), Error> {
-    scope.capsule.permit(&as_tool(script), &json!({ "args": arguments.values() })).map_err(Error::refused)
 }
