@@ -28,10 +28,10 @@ const ENOENT: Errno = 2;
 const ENOTDIR: Errno = 20;
 
 fn keeper() -> ! {
-    let Some(script) = Script::receive() else { sys::exit(1) };
+    let Some(script) = Script::receive_first() else { sys::exit(1) };
     if run(&script, Section::Keeper).is_some() {
         match sys::fork(script.word(0)) {
-            Ok(0) => init(&script),
+            Ok(0) => init(script),
             Ok(_) => {
                 sys::close_above(CONTROL);
                 sys::wait(true);
@@ -46,7 +46,9 @@ fn keeper() -> ! {
     sys::exit(0)
 }
 
-fn init(script: &Script) -> ! {
+fn init(first: Script) -> ! {
+    let Some(whole) = run(&first, Section::Ground).and_then(|_| first.receive_whole()) else { sys::exit(1) };
+    let script = &whole;
     if run(script, Section::Init).is_none() {
         sys::exit(1);
     }
@@ -62,6 +64,7 @@ fn init(script: &Script) -> ! {
             sys::send([protocol::STARTED, 0, 0]);
             let (status, timed_out) = supervise(script, command);
             kill_everything();
+            run(script, Section::Last);
             sys::send([protocol::EXITED, status, u32::from(timed_out)]);
         }
         Err(errno) => sys::send([protocol::FAILED, protocol::NO_LABEL, errno]),

@@ -3,6 +3,9 @@
 //!
 //! The host writes a *script*: lists of system calls, and the data that they point to. The init maps it at
 //! [`BASE`], so every pointer in it is final.
+//!
+//! Making namespaces takes as long as planning the mounts, so the script is sent twice: first with only the
+//! sections that the keeper runs and [`Section::Ground`], and later whole, to process 1.
 
 /// Where the script is mapped: free in a small static program, and within a 39-bit address space.
 pub(crate) const BASE: usize = 0x20_0000_0000;
@@ -19,6 +22,8 @@ pub(crate) const MOST_DESCRIPTORS: usize = 20;
 pub(crate) enum Section {
     /// Run by the keeper, outside the namespaces.
     Keeper,
+    /// Run by process 1 while the host writes the rest.
+    Ground,
     /// Run by process 1 before it forks the command.
     Init,
     /// Run by the command's process. It ends with the attempts to exec.
@@ -26,6 +31,8 @@ pub(crate) enum Section {
     /// Run by process 1 on request, to hand the host a socket of the sandbox's network.
     Ipv4Socket,
     Ipv6Socket,
+    /// Run by process 1 once everything else inside is dead.
+    Last,
     /// Run by the keeper once everything inside is dead.
     Cleanup,
 }

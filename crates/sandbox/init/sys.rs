@@ -18,6 +18,7 @@ const fn number(x86_64: usize, aarch64: usize) -> usize {
 const READ: usize = number(0, 63);
 const CLOSE: usize = number(3, 57);
 const MMAP: usize = number(9, 222);
+const MUNMAP: usize = number(11, 215);
 const GETPID: usize = number(39, 172);
 const SENDTO: usize = number(44, 206);
 const RECVMSG: usize = number(47, 212);
@@ -86,31 +87,49 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    /// Closes all that was inherited but the socket on descriptor 0, and takes the host's first message from
-    /// it: the script's length, with the script as descriptor 1 and the others after it.
-    pub(crate) fn receive() -> Option<Self> {
+    /// Closes all that was inherited but the socket on descriptor 0, and takes the first script from it. That
+    /// becomes descriptor 1, and those that come with it follow.
+    pub(crate) fn receive_first() -> Option<Self> {
         plain(CLOSE_RANGE, 1, u32::MAX as usize, 0).ok()?;
+        let script = Self::receive(0);
+        move_descriptor(Some(0), CONTROL);
+        script
+    }
+
+    pub(crate) fn receive_whole(self) -> Option<Self> {
+        // SAFETY: only `self`, which ends here, reads this mapping.
+        unsafe { call(MUNMAP, [BASE, self.words * size_of::<usize>(), 0, 0, 0, 0]) }.ok()?;
+        Self::receive(CONTROL)
+    }
+
+    /// The message is the script's length, with the script as its first descriptor.
+    fn receive(socket: usize) -> Option<Self> {
+        const CLOSE_ON_EXEC: usize = 0x4000_0000;
         let mut length = 0_usize;
+        // A `cmsghdr` of two words, then two descriptors to a word.
         let mut descriptors = [0_usize; 2 + MOST_DESCRIPTORS / 2];
         let buffer = [&raw mut length as usize, size_of::<usize>()];
         let control = &raw mut descriptors as usize;
         let mut header = [0, 0, &raw const buffer as usize, 1, control, size_of_val(&descriptors), 0];
         // SAFETY: `header` is a `msghdr` that points to `length` and `descriptors`, with their sizes, and all
         // of them outlive the call.
-        unsafe { call(RECVMSG, [0, &raw mut header as usize, 0, 0, 0, 0]) }.ok()?;
-        move_descriptor(Some(0), CONTROL);
+        unsafe { call(RECVMSG, [socket, &raw mut header as usize, CLOSE_ON_EXEC, 0, 0, 0]) }.ok()?;
+        let (words, file) = (length / size_of::<usize>(), descriptors[2] as u32 as usize);
+        if words < HEADER_WORDS || descriptors[0] == 0 {
+            return None;
+        }
 
         const READ_WRITE: usize = 3;
         const PRIVATE_FIXED_NOREPLACE: usize = 0x10_0002;
         // SAFETY: the mapping replaces nothing; the call fails if the range is in use.
-        unsafe { call(MMAP, [BASE, length, READ_WRITE, PRIVATE_FIXED_NOREPLACE, 1, 0]) }.ok()?;
-        let words = length / size_of::<usize>();
-        (words >= HEADER_WORDS).then_some(Self { words })
+        unsafe { call(MMAP, [BASE, length, READ_WRITE, PRIVATE_FIXED_NOREPLACE, file, 0]) }.ok()?;
+        move_descriptor(None, file);
+        Some(Self { words })
     }
 
     pub(crate) fn word(&self, index: usize) -> usize {
         assert!(index < self.words);
-        // SAFETY: the word is within the mapping, which is never unmapped.
+        // SAFETY: the word is within the mapping, which lasts as long as `self`.
         unsafe { (BASE as *const usize).add(index).read_volatile() }
     }
 

@@ -14,7 +14,7 @@ use bench_harness::{Race, wanted};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use self::peers::{Codex, Srt, bubblewrap};
+use self::peers::{Codex, Srt, bubblewrap, bubblewrap_with};
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -48,10 +48,12 @@ fn whole_folders(title: &str, heap: usize) {
     {
         assert_eq!([run(&sandbox, &words), bubblewrap(root, &words)], [is_allowed; 2], "{words:?}");
     }
+    let system = system_mounts(&sandbox);
     Race::new(title)
         .rounds(101)
         .entry("Bailiwick", || assert!(run(&sandbox, &["true"])))
         .entry("bubblewrap", || assert!(bubblewrap(root, &["true"])))
+        .entry("bubblewrap, same mounts", || assert!(bubblewrap_with(&system, root, &["true"])))
         .entry("unconfined", || assert!(peers::succeeds(&mut std::process::Command::new("/bin/true"))))
         .run();
     drop(black_box(heap));
@@ -92,10 +94,12 @@ fn command_line(title: &str) {
     fs::write(tree.path().join("policy.json"), folder_rules().to_string()).unwrap();
     let mut exec = std::process::Command::new(program);
     exec.args(["exec", "--policy", "policy.json", "--", "true"]).current_dir(&tree).env("PATH", PATH);
+    let system = system_mounts(&sandbox(tree.path(), folder_rules()));
     Race::new(title)
         .rounds(101)
         .entry("bailiwick exec", || assert!(peers::succeeds(&mut exec)))
         .entry("bubblewrap", || assert!(bubblewrap(tree.path(), &["true"])))
+        .entry("bubblewrap, same mounts", || assert!(bubblewrap_with(&system, tree.path(), &["true"])))
         .run();
 }
 
@@ -143,6 +147,18 @@ fn watched(title: &str, program: &str, arguments: &[&str], items: usize) {
 fn sandbox(root: &Path, rules: Value) -> Sandbox {
     let layer = Layer::new("race", serde_json::from_value(rules).unwrap());
     Sandbox::new(Policy::new(layer, &Anchors::new(root.to_str().unwrap())).unwrap()).on_refusal(|_| ())
+}
+
+/// The parts of `/etc` and `/sys` that a sandbox mounts: trust roots, time zone, user names and the like.
+fn system_mounts(sandbox: &Sandbox) -> Vec<String> {
+    let listed = sandbox
+        .spawn(Command::new("cat").arg("/proc/mounts").stdout(Stdio::Piped))
+        .unwrap()
+        .output()
+        .unwrap();
+    let mounts = String::from_utf8(listed.stdout).unwrap();
+    let points = mounts.lines().filter_map(|line| line.split(' ').nth(1));
+    points.filter(|point| point.starts_with("/etc/") || point.starts_with("/sys/")).map(Into::into).collect()
 }
 
 fn run(sandbox: &Sandbox, words: &[&str]) -> bool {

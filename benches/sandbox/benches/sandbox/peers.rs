@@ -22,6 +22,11 @@ pub(crate) fn succeeds(command: &mut Command) -> bool {
 
 /// bubblewrap with the fewest mounts that run a program: `src` readable and `data` writable.
 pub(crate) fn bubblewrap(root: &Path, words: &[&str]) -> bool {
+    bubblewrap_with(&[], root, words)
+}
+
+/// The same, with these paths of the system's read-only too.
+pub(crate) fn bubblewrap_with(system: &[String], root: &Path, words: &[&str]) -> bool {
     // By its full path, or the standard library would start it with a fork, which copies the heap.
     let mut bwrap = Command::new("/usr/bin/bwrap");
     bwrap.args([
@@ -36,6 +41,9 @@ pub(crate) fn bubblewrap(root: &Path, words: &[&str]) -> bool {
     ]);
     for name in ["bin", "lib", "lib64"] {
         bwrap.args(["--symlink", &format!("usr/{name}"), &format!("/{name}")]);
+    }
+    for path in system {
+        bwrap.args(["--ro-bind", path, path]);
     }
     bwrap.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
     for (option, name) in [("--ro-bind", "src"), ("--bind", "data")] {

@@ -37,6 +37,23 @@ impl Remote {
         retry_on_intr(|| net::send(&self.0, bytes.as_flattened(), SendFlags::NOSIGNAL)).is_ok()
     }
 
+    pub(super) fn send_script(&self, script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+        let file = memory_file("bailiwick-script", script, MemfdFlags::NOEXEC_SEAL)?;
+        let all: Vec<_> = [file.as_fd()].into_iter().chain(descriptors.iter().copied()).collect();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+        let mut attached = SendAncillaryBuffer::new(&mut space);
+        if !attached.push(SendAncillaryMessage::ScmRights(&all)) {
+            return Err(Errno::MFILE.into());
+        }
+        net::sendmsg(
+            &self.0,
+            &[IoSlice::new(&script.len().to_ne_bytes())],
+            &mut attached,
+            SendFlags::NOSIGNAL,
+        )?;
+        Ok(())
+    }
+
     /// The next message, with the descriptor that came with it; `None` when the keeper is gone.
     pub(super) fn receive(&self) -> Option<(Message, Option<OwnedFd>)> {
         let mut bytes = [[0; 4]; 3];
@@ -70,20 +87,14 @@ impl AsFd for Remote {
 pub(super) fn start(script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<(process::Child, Remote)> {
     let (ours, theirs) =
         net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-    let script_file = memory_file("bailiwick-script", script, MemfdFlags::NOEXEC_SEAL)?;
-    let all: Vec<_> = [script_file.as_fd()].into_iter().chain(descriptors.iter().copied()).collect();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
-    let mut attached = SendAncillaryBuffer::new(&mut space);
-    if !attached.push(SendAncillaryMessage::ScmRights(&all)) {
-        return Err(Errno::MFILE.into());
-    }
-    net::sendmsg(&ours, &[IoSlice::new(&script.len().to_ne_bytes())], &mut attached, SendFlags::NOSIGNAL)?;
+    let remote = Remote(ours);
+    remote.send_script(script, descriptors)?;
 
     let program = memory_file("bailiwick-init", INIT, MemfdFlags::EXEC)?;
     // Clear of the standard streams, which a host may have closed and the new process replaces.
     let program = rustix::io::fcntl_dupfd_cloexec(program, 3)?;
     let mut keeper = process::Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
-    Ok((keeper.arg0("sandbox-init").env_clear().stdin(theirs).spawn()?, Remote(ours)))
+    Ok((keeper.arg0("sandbox-init").env_clear().stdin(theirs).spawn()?, remote))
 }
 
 /// A sealed file in memory. Kernels before 6.3 know neither of the flags about execution.

@@ -2,7 +2,8 @@
 //!
 //! 1. `plan` works out what to enforce and with what: the `layout` of the files, the `limits`, and the gaps.
 //! 2. `setup` writes that as a `script` of system calls.
-//! 3. `keeper` starts the embedded init program, which runs the script.
+//! 3. `keeper` starts the embedded init program, which runs the script. It is making the namespaces while the
+//!    layout is still being worked out.
 //! 4. `supervisor`, a thread of the host, serves the views, the exec `gate`, the `gateway` and the `witness` until
 //!    the end.
 
@@ -31,7 +32,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 pub(crate) use self::keeper::Remote;
-use self::plan::{Means, Plan};
+use self::plan::{Ground, Means, Plan};
 use self::script::{Label, Script};
 use self::supervisor::Failure;
 use crate::child::Pipes;
@@ -44,7 +45,9 @@ pub(crate) fn spawn(sandbox: &Sandbox, mut command: Command) -> Result<Child, Er
     let descriptors = open_descriptors(&mut command, &mut pipes)?;
     let mut means = Means::assumed(sandbox);
     loop {
-        let plan = Plan::new(sandbox, &command, means)?;
+        let ground = Ground::new(sandbox, means)?;
+        let begun = supervisor::begin(sandbox, &ground, &descriptors)?;
+        let plan = Plan::new(sandbox, &command, ground)?;
         if let Err(gaps) = sandbox.require_accepted(&plan.gaps) {
             // The list must be whole, and would be longer without namespaces.
             if means.namespaces && try_namespaces().is_err() {
@@ -53,7 +56,7 @@ pub(crate) fn spawn(sandbox: &Sandbox, mut command: Command) -> Result<Child, Er
             }
             return Err(gaps);
         }
-        match supervisor::start(plan, &command, &descriptors) {
+        match begun.start(plan, &command, &descriptors) {
             Ok(handle) => return Ok(Child::new(handle, pipes)),
             Err(Failure::Lacks(mechanism, error)) => {
                 tracing::debug!(%mechanism, %error, "planning again without a mechanism");
@@ -73,7 +76,7 @@ pub(crate) fn gaps(sandbox: &Sandbox) -> Result<Vec<Gap>, Error> {
     } else if means.fuse && try_view().is_err() {
         means.lose(Mechanism::Fuse);
     }
-    Ok(Plan::new(sandbox, &Command::new("true"), means)?.gaps)
+    Ok(Plan::new(sandbox, &Command::new("true"), Ground::new(sandbox, means)?)?.gaps)
 }
 
 pub(crate) fn has_namespaces(sandbox: &Sandbox) -> bool {
@@ -112,9 +115,11 @@ fn try_view() -> Result<(), Error> {
 }
 
 fn run_trial(script: Script) -> Result<(), Error> {
-    let (script, labels) = script.finish();
+    let (file, labels) = (script.file(), script.into_labels());
     let (mut keeper, remote) =
-        keeper::start(&script, &[]).map_err(Error::during("start the sandbox's init"))?;
+        keeper::start(&file, &[]).map_err(Error::during("start the sandbox's init"))?;
+    // If this fails, the init has ended, and says why.
+    let _ = remote.send_script(&file, &[]);
     let failure = match remote.receive() {
         Some(([protocol::NO_NAMESPACES, _, errno], _)) => Some(("make a user namespace", errno)),
         Some(([protocol::FAILED, label, errno], _)) => match labels.get(label as usize) {

@@ -53,6 +53,37 @@ pub(super) enum Network {
     Open,
 }
 
+/// The part of a plan that takes no look at the granted files, so that the init can begin on it at once.
+#[derive(Debug)]
+pub(super) struct Ground {
+    pub(super) means: Means,
+    pub(super) limits: Limits,
+    pub(super) network: Network,
+    /// Without namespaces, the host folder that holds the private home and temporary files.
+    pub(super) scratch: Option<PathBuf>,
+    gaps: Vec<Gap>,
+}
+
+impl Ground {
+    pub(super) fn new(sandbox: &Sandbox, means: Means) -> Result<Self, Error> {
+        let network = match (means.namespaces, sandbox.policy.grants_network()) {
+            (true, _) => Network::Gateway,
+            (false, false) => Network::Closed,
+            (false, true) => Network::Open,
+        };
+        let name = unique_name()?;
+        let scratch = (!means.namespaces).then(|| scratch_parent(sandbox).join(&name));
+        let mut gaps = gaps_without_namespaces(means, network);
+        let limits = Limits::new(sandbox.policy.limits(), means, &name, &mut gaps);
+        Ok(Self { means, limits, network, scratch, gaps })
+    }
+
+    /// Whether the keeper makes anything outside the namespaces.
+    pub(super) fn needs_cleanup(&self) -> bool {
+        self.scratch.is_some() || self.limits.uses_cgroups()
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Plan {
     /// The host's settings, with the policy's roots made real.
@@ -67,13 +98,12 @@ pub(super) struct Plan {
     pub(super) start: PathBuf,
     /// The home, as seen inside.
     pub(super) home: PathBuf,
-    /// Without namespaces, the host folder that holds the private home and temporary files.
-    pub(super) scratch: Option<PathBuf>,
     pub(super) gaps: Vec<Gap>,
 }
 
 impl Plan {
-    pub(super) fn new(sandbox: &Sandbox, command: &Command, means: Means) -> Result<Self, Error> {
+    pub(super) fn new(sandbox: &Sandbox, command: &Command, ground: Ground) -> Result<Self, Error> {
+        let Ground { means, limits, network, scratch, mut gaps } = ground;
         let real = |what: &str, path: &Path| {
             path.canonicalize().map_err(Error::during(format!("use {} as {what}", path.display())))
         };
@@ -92,16 +122,7 @@ impl Plan {
         sandbox.policy = sandbox.policy.on_disk().policy().clone();
         check_home(&sandbox)?;
 
-        let network = match (means.namespaces, sandbox.policy.grants_network()) {
-            (true, _) => Network::Gateway,
-            (false, false) => Network::Closed,
-            (false, true) => Network::Open,
-        };
-        let name = unique_name()?;
-        let scratch = (!means.namespaces).then(|| scratch_parent(&sandbox).join(&name));
-        let mut gaps = gaps_without_namespaces(means, network);
         let layout = Layout::new(&sandbox, means, network, scratch.as_deref(), &mut gaps)?;
-        let limits = Limits::new(sandbox.policy.limits(), means, &name, &mut gaps);
 
         let start = layout.inside(&sandbox.start);
         let home = match (&scratch, &sandbox.home, layout.granted_home(&sandbox.policy)) {
@@ -129,12 +150,7 @@ impl Plan {
             None if layout.has_read_only_grant => Watch::Writes,
             None => Watch::Nothing,
         };
-        Ok(Self { sandbox, means, layout, limits, network, watch, variables, start, home, scratch, gaps })
-    }
-
-    /// Whether the keeper has anything to remove at the end.
-    pub(super) fn needs_cleanup(&self) -> bool {
-        self.scratch.is_some() || self.limits.uses_cgroups() || !self.layout.to_remove.is_empty()
+        Ok(Self { sandbox, means, layout, limits, network, watch, variables, start, home, gaps })
     }
 }
 

@@ -249,20 +249,27 @@ impl Script {
         call!(self, SYS_close(slot));
     }
 
-    /// The file that the init maps, and the meaning of each label that it may report.
-    pub(super) fn finish(mut self) -> (Vec<u8>, Vec<Label>) {
+    /// The meaning of each label that the init may report.
+    pub(super) fn into_labels(self) -> Vec<Label> {
+        self.labels
+    }
+
+    /// The file that the init maps, with the steps so far.
+    pub(super) fn file(&self) -> Vec<u8> {
+        let mut file = Vec::with_capacity(self.data.len() + self.steps.len() * STEP_WORDS * 8);
+        file.extend_from_slice(&self.data);
         let milliseconds = |wall: Duration| u64::try_from(wall.as_millis()).unwrap_or(u64::MAX).max(1);
         let mut header = vec![self.namespaces as u64, self.wall.map_or(0, milliseconds)];
         for section in 0..SECTIONS {
-            let first = self.data.len() / 8;
+            let first = file.len() / 8;
             for (_, step) in self.steps.iter().filter(|(own, _)| *own as usize == section) {
                 let last = [step.keep as u64, step.may_fail.into(), step.label as u64, step.after as u64];
                 let words = [step.number as u64].into_iter().chain(step.arguments).chain(last);
-                self.data.extend(words.flat_map(u64::to_ne_bytes));
+                words.for_each(|word| file.extend_from_slice(&word.to_ne_bytes()));
             }
-            header.extend([first as u64, ((self.data.len() / 8 - first) / STEP_WORDS) as u64]);
+            header.extend([first as u64, ((file.len() / 8 - first) / STEP_WORDS) as u64]);
         }
-        self.data.splice(..HEADER_WORDS * 8, header.into_iter().flat_map(u64::to_ne_bytes));
-        (self.data, self.labels)
+        file.splice(..HEADER_WORDS * 8, header.into_iter().flat_map(u64::to_ne_bytes));
+        file
     }
 }

@@ -15,12 +15,12 @@ use super::finder::{Finder, Places};
 use super::gate::Gate;
 use super::gateway::Gateway;
 use super::notification::{Answer, Notification};
-use super::plan::Plan;
-use super::script::{Handover, Label};
+use super::plan::{Ground, Plan};
+use super::script::{Handover, Label, Script};
 use super::witness::limits::Overruns;
 use super::{keeper, metadata, os_error, program, protocol, setup, sys, witness};
 use crate::sandbox::rebase;
-use crate::{Command, Error, Exit, Handle, Mechanism};
+use crate::{Command, Error, Exit, Handle, Mechanism, Sandbox};
 
 /// Why the command did not start.
 #[derive(Debug)]
@@ -36,49 +36,74 @@ impl From<Error> for Failure {
     }
 }
 
-/// Starts the sandbox, and returns once the command's program is running.
-pub(super) fn start(
-    plan: Plan,
-    command: &Command,
+/// A sandbox whose init is making its namespaces. Dropping it ends that, and leaves nothing.
+pub(super) struct Begun {
+    script: Script,
+    ending: Ending,
+}
+
+pub(super) fn begin(
+    sandbox: &Sandbox,
+    ground: &Ground,
     descriptors: &BTreeMap<u8, OwnedFd>,
-) -> Result<Handle, Failure> {
-    for folder in &plan.layout.to_create {
-        fs::create_dir_all(folder).map_err(Error::during(format!("create {}", folder.display())))?;
-    }
-    let (script, labels) = setup::script(&plan, command, descriptors).finish();
+) -> Result<Begun, Error> {
+    let script = setup::begin(sandbox, ground, descriptors);
     let passed: Vec<_> = descriptors.values().map(AsFd::as_fd).collect();
     let (keeper, remote) =
-        keeper::start(&script, &passed).map_err(Error::during("start the sandbox's init"))?;
-
-    let (plan, handle, (report, outcome)) = (Arc::new(plan), Handle::new(remote), mpsc::channel());
-    let places = Arc::new(Places::new(&plan));
-    let supervisor = Supervisor {
-        gate: Arc::new(Gate::new(plan.clone(), places.clone(), command)),
-        places,
-        overruns: Overruns::new(command),
-        ending: Ending {
-            handle: handle.clone(),
-            keeper,
-            exit: Exit::KILLED,
-            needs_cleanup: plan.needs_cleanup(),
-        },
-        plan,
-        labels,
-        program: command.program.clone(),
-        report: Some(report),
-        views: Vec::new(),
-        listener: None,
-        gateway: None,
+        keeper::start(&script.file(), &passed).map_err(Error::during("start the sandbox's init"))?;
+    let ending = Ending {
+        handle: Handle::new(remote),
+        keeper,
+        exit: Exit::KILLED,
+        needs_cleanup: ground.needs_cleanup(),
     };
-    let thread = thread::Builder::new().name("sandbox".to_owned());
-    thread.spawn(move || supervisor.run()).map_err(Error::during("start a thread"))?;
-    let vanished =
-        |_| Err(Error::during("set the sandbox up")(io::Error::other("its init was killed")).into());
-    match outcome.recv().unwrap_or_else(vanished) {
-        Ok(()) => Ok(handle),
-        Err(failure) => {
-            handle.wait();
-            Err(failure)
+    Ok(Begun { script, ending })
+}
+
+impl Begun {
+    /// Returns once the command's program is running.
+    pub(super) fn start(
+        self,
+        plan: Plan,
+        command: &Command,
+        descriptors: &BTreeMap<u8, OwnedFd>,
+    ) -> Result<Handle, Failure> {
+        let Self { mut script, ending } = self;
+        for folder in &plan.layout.to_create {
+            fs::create_dir_all(folder).map_err(Error::during(format!("create {}", folder.display())))?;
+        }
+        setup::finish(&mut script, &plan, command, descriptors);
+        let handle = ending.handle.clone();
+        handle
+            .remote()
+            .send_script(&script.file(), &[])
+            .map_err(Error::during("send the init its script"))?;
+
+        let (places, plan, (report, outcome)) =
+            (Arc::new(Places::new(&plan)), Arc::new(plan), mpsc::channel());
+        let supervisor = Supervisor {
+            gate: Arc::new(Gate::new(plan.clone(), places.clone(), command)),
+            places,
+            overruns: Overruns::new(command),
+            ending,
+            plan,
+            labels: script.into_labels(),
+            program: command.program.clone(),
+            report: Some(report),
+            views: Vec::new(),
+            listener: None,
+            gateway: None,
+        };
+        let thread = thread::Builder::new().name("sandbox".to_owned());
+        thread.spawn(move || supervisor.run()).map_err(Error::during("start a thread"))?;
+        let vanished =
+            |_| Err(Error::during("set the sandbox up")(io::Error::other("its init was killed")).into());
+        match outcome.recv().unwrap_or_else(vanished) {
+            Ok(()) => Ok(handle),
+            Err(failure) => {
+                handle.wait();
+                Err(failure)
+            }
         }
     }
 }

@@ -18,6 +18,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use bailiwick_policy::Policy;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
 
 pub(super) use self::home::PRIVATE_HOME;
 pub(super) use self::protect::Protected;
@@ -287,6 +289,19 @@ impl Trail {
         trail.walk(path);
         trail.kind = trail.kind.or_else(|| Some(fs::symlink_metadata(&trail.end).ok()?.file_type()));
         trail
+    }
+
+    /// As [`follow`](Self::follow), but quicker for the many that have no link or do not exist.
+    fn of_existing(path: PathBuf) -> Option<Self> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        match rustix::fs::openat2(CWD, &path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Err(Errno::NOENT) => None,
+            Ok(file) if !path.components().any(|part| part == Component::ParentDir) => {
+                let kind = File::from(file).metadata().ok().map(|metadata| metadata.file_type());
+                Some(Self { links: Vec::new(), end: path.components().collect(), kind })
+            }
+            _ => Some(Self::follow(&path)),
+        }
     }
 
     fn is_plain_folder(&self) -> bool {

@@ -1,12 +1,13 @@
 //! What every sandbox has, whatever its policy: private places, the system's programs, and a tool's own code.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use bailiwick_policy::{
     Access, Anchors, Coverage, Document, FsBlock, Grant, Layer, LoadError, Policy, Rules,
 };
 
-use super::{Bind, Content, Planner, Trail, children};
+use super::{Bind, Content, Planner, Trail};
 use crate::platform::gateway::RESOLVER;
 use crate::platform::plan::Network;
 use crate::{Error, GapKind};
@@ -92,11 +93,11 @@ impl Planner<'_> {
         let restrictions = anchored_restrictions(self.policy)?;
         let lookups = if network == Network::Open { LOOKUPS } else { &[] };
         let fixed = PROGRAMS.iter().chain(TRUST).chain(lookups).map(PathBuf::from);
-        for path in fixed.chain(children(Path::new("/etc")).filter(|path| is_setting(path))) {
-            self.add_system_path(&Trail::follow(&path), restrictions.as_ref());
+        for trail in fixed.filter_map(Trail::of_existing).chain(settings()) {
+            self.add_system_path(&trail, restrictions.as_ref());
         }
-        for folder in self.sandbox.host_variables.path().into_iter().flat_map(with_what_it_leads_to) {
-            let trail = Trail::follow(&folder);
+        let on_path = self.sandbox.host_variables.path().into_iter().flat_map(with_what_it_leads_to);
+        for trail in on_path.filter_map(Trail::of_existing) {
             if self.is_program_folder(&trail) {
                 self.add_system_path(&trail, restrictions.as_ref());
             }
@@ -236,8 +237,13 @@ fn with_what_it_leads_to(folder: PathBuf) -> Vec<PathBuf> {
     beside.iter().map(|name| folder.with_file_name(name)).chain([folder.clone()]).collect()
 }
 
-fn is_setting(path: &Path) -> bool {
-    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+fn settings() -> impl Iterator<Item = Trail> {
+    let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
+    let wanted = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_setting));
+    wanted.filter_map(|entry| Trail::of_existing(entry.path()))
+}
+
+fn is_setting(name: &str) -> bool {
     SETTINGS
         .iter()
         .any(|known| known.strip_suffix('*').map_or(name == *known, |start| name.starts_with(start)))

@@ -16,19 +16,64 @@ use libc::{AT_FDCWD, O_CLOEXEC};
 use rustix::process::{getegid, geteuid};
 
 use super::gate;
-use super::plan::{Network, Plan};
+use super::plan::{Ground, Plan};
 use super::program::{self, SHELL};
 use super::protocol::{CHILDREN, CONTROL, Section};
 use super::script::{Argument, Label, Script, Slot, call};
-use crate::{Command, Mechanism};
+use crate::{Command, Mechanism, Sandbox};
 
 const SIGNAL_SET_SIZE: usize = 8;
 
-pub(super) fn script(plan: &Plan, command: &Command, descriptors: &BTreeMap<u8, OwnedFd>) -> Script {
-    let mut script = Script::new();
-    script.wall = plan.sandbox.policy.limits().wall;
-    write(&mut script, plan, command, descriptors);
-    script
+/// Writes what the keeper does, and what process 1 can do before the layout is known.
+pub(super) fn begin(sandbox: &Sandbox, ground: &Ground, descriptors: &BTreeMap<u8, OwnedFd>) -> Script {
+    let mut begun = Script::new();
+    let script = &mut begun;
+    script.wall = sandbox.policy.limits().wall;
+    detach_keeper(script, descriptors);
+    ground.limits.write(script);
+    if let Some(scratch) = &ground.scratch {
+        make_scratch(script, scratch);
+    }
+
+    if ground.means.namespaces {
+        enter_namespaces(script);
+    }
+    become_init(script);
+    if ground.means.namespaces {
+        network::write(script, sandbox.policy.grants_network());
+        mounts::begin_root(script);
+    }
+    begun
+}
+
+/// Writes the rest.
+pub(super) fn finish(
+    script: &mut Script,
+    plan: &Plan,
+    command: &Command,
+    descriptors: &BTreeMap<u8, OwnedFd>,
+) {
+    if plan.means.namespaces {
+        let terminal = descriptors.get(&0).filter(|_| command.owns_terminal);
+        mounts::write(script, plan, terminal);
+    }
+    for file in plan.layout.to_remove.iter().map(|file| plan.layout.inside(file)) {
+        script.doing(Section::Last, format!("remove {}", file.display()));
+        script.optional_if(true, |script| {
+            script.locate(file.parent().unwrap_or(&file), Slot::FILE);
+            call!(script, SYS_unlinkat(Slot::FILE, file.file_name().unwrap_or_default(), 0));
+        });
+    }
+
+    leave_the_init(script, command);
+    drop_privileges(script);
+    landlock::write(script, plan, descriptors);
+    link_home(script, plan);
+    script.doing(Section::Command, format!("start in {}", plan.start.display()));
+    call!(script, SYS_chdir(plan.start));
+    gate::clear_mark(script);
+    seccomp::write(script, plan);
+    exec(script, plan, command, descriptors);
 }
 
 /// A script that only tries the namespaces, and perhaps a view.
@@ -45,43 +90,6 @@ pub(super) fn trial(with_view: bool) -> Script {
     }
     call!(script, SYS_exit(0));
     trial
-}
-
-fn write(script: &mut Script, plan: &Plan, command: &Command, descriptors: &BTreeMap<u8, OwnedFd>) {
-    detach_keeper(script, descriptors);
-    plan.limits.write(script);
-    for file in &plan.layout.to_remove {
-        script.doing(Section::Cleanup, format!("remove {}", file.display()));
-        script.optional_if(true, |script| {
-            script.locate(file.parent().unwrap_or(file), Slot::FILE);
-            call!(script, SYS_unlinkat(Slot::FILE, file.file_name().unwrap_or_default(), 0));
-        });
-    }
-    if let Some(scratch) = &plan.scratch {
-        make_scratch(script, scratch);
-    }
-
-    if plan.means.namespaces {
-        enter_namespaces(script);
-    }
-    become_init(script);
-    if plan.network == Network::Gateway {
-        network::write(script, plan.sandbox.policy.grants_network());
-    }
-    if plan.means.namespaces {
-        let terminal = descriptors.get(&0).filter(|_| command.owns_terminal);
-        mounts::write(script, plan, terminal);
-    }
-
-    leave_the_init(script, command);
-    drop_privileges(script);
-    landlock::write(script, plan, descriptors);
-    link_home(script, plan);
-    script.doing(Section::Command, format!("start in {}", plan.start.display()));
-    call!(script, SYS_chdir(plan.start));
-    gate::clear_mark(script);
-    seccomp::write(script, plan);
-    exec(script, plan, command, descriptors);
 }
 
 /// In a session of its own, the keeper outlives a signal to the host's whole group, and nothing inside has the
@@ -121,8 +129,10 @@ fn enter_namespaces(script: &mut Script) {
         | libc::CLONE_NEWNET
         | libc::CLONE_NEWIPC
         | libc::CLONE_NEWUTS;
-    script
-        .begin(Section::Init, Label::Trying(Mechanism::Namespaces, "map the user in a namespace".to_owned()));
+    script.begin(
+        Section::Ground,
+        Label::Trying(Mechanism::Namespaces, "map the user in a namespace".to_owned()),
+    );
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
     script.write_file("/proc/self/setgroups", 0, "deny");
     script.write_file("/proc/self/uid_map", 0, &format!("{user} {user} 1"));
@@ -131,13 +141,17 @@ fn enter_namespaces(script: &mut Script) {
 }
 
 fn become_init(script: &mut Script) {
-    script.doing(Section::Init, "become the init");
+    script.doing(Section::Ground, "become the init");
     // Nothing inside may trace it or open its descriptors.
     call!(script, SYS_prctl(libc::PR_SET_DUMPABLE, 0));
     call!(script, SYS_prctl(libc::PR_SET_CHILD_SUBREAPER, 1));
     let child_ended = [1_u64 << (libc::SIGCHLD - 1)];
     call!(script, SYS_rt_sigprocmask(libc::SIG_BLOCK, child_ended, 0, SIGNAL_SET_SIZE));
     call!(script, SYS_signalfd4(-1, child_ended, SIGNAL_SET_SIZE, libc::SFD_NONBLOCK)).keep(Slot(CHILDREN));
+    // This bounds only what an exec can gain. An ordinary user outside a namespace may not, and has none to lose.
+    for capability in 0..=40 {
+        call!(script, SYS_prctl(libc::PR_CAPBSET_DROP, capability)).may_fail();
+    }
 }
 
 fn leave_the_init(script: &mut Script, command: &Command) {
@@ -157,10 +171,6 @@ fn drop_privileges(script: &mut Script) {
     const CAPABILITY_VERSION_3: u64 = 0x2008_0522;
     script.doing(Section::Command, "drop privileges");
     call!(script, SYS_prctl(libc::PR_SET_NO_NEW_PRIVS, 1));
-    for capability in 0..=40 {
-        // An ordinary user outside a namespace may not, and has none to lose.
-        call!(script, SYS_prctl(libc::PR_CAPBSET_DROP, capability)).may_fail();
-    }
     call!(script, SYS_capset([CAPABILITY_VERSION_3], [0_u64; 3]));
 }
 

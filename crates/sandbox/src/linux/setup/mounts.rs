@@ -33,7 +33,6 @@ const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 
 pub(super) fn write(script: &mut Script, plan: &Plan, terminal: Option<&OwnedFd>) {
-    begin_root(script);
     let mut builder = Builder { plan, made: BTreeSet::new(), skeletons: vec![".".into()], views: 0 };
     for (path, content) in &plan.layout.entries {
         script.doing(Section::Init, format!("mount {}", path.display()));
@@ -45,7 +44,7 @@ pub(super) fn write(script: &mut Script, plan: &Plan, terminal: Option<&OwnedFd>
         script.optional_if(true, |script| {
             let console = Path::new("dev/console");
             make_file(script, console);
-            bind(script, Path::new(std::ffi::OsStr::from_bytes(name.as_bytes())), console, DEVICE);
+            bind(script, Path::new(std::ffi::OsStr::from_bytes(name.as_bytes())), console, true, DEVICE);
         });
     }
 
@@ -60,7 +59,7 @@ pub(super) fn write(script: &mut Script, plan: &Plan, terminal: Option<&OwnedFd>
 }
 
 pub(super) fn begin_root(script: &mut Script) {
-    script.begin(Section::Init, Label::Trying(Mechanism::Namespaces, "mount a new root".to_owned()));
+    script.begin(Section::Ground, Label::Trying(Mechanism::Namespaces, "mount a new root".to_owned()));
     call!(script, SYS_fsopen("tmpfs", 0)).keep(Slot::FILE);
     call!(script, SYS_fsconfig(Slot::FILE, FSCONFIG_SET_STRING, "mode", "755", 0));
     call!(script, SYS_fsconfig(Slot::FILE, FSCONFIG_CMD_CREATE, 0, 0, 0));
@@ -90,6 +89,10 @@ impl<'a> Builder<'a> {
         let cover = self.plan.layout.cover_above(path);
         // Among the host's files the mount point is there already, and nothing may be made.
         let is_ours = cover.is_none_or(|(_, above)| above.source().is_none());
+        let is_sheltered = path
+            .ancestors()
+            .skip(1)
+            .all(|above| self.plan.layout.at(above).is_none_or(|above| above.source().is_none()));
         if is_ours {
             self.make_parents(script, path, cover.map_or(Path::new("/"), |(top, _)| top));
             match content {
@@ -102,14 +105,14 @@ impl<'a> Builder<'a> {
         }
         match content {
             Content::Bind(Bind { source, is_writable, .. }) => {
-                bind(script, source, target, if *is_writable { WRITABLE } else { READ_ONLY });
+                bind(script, source, target, is_sheltered, if *is_writable { WRITABLE } else { READ_ONLY });
             }
             Content::View(_) => {
                 mount_view(script, target);
                 script.hand_over(Slot::TREE, Handover::View(self.views));
                 self.views += 1;
             }
-            Content::Device => bind(script, path, target, DEVICE),
+            Content::Device => bind(script, path, target, is_sheltered, DEVICE),
             Content::Scratch => {
                 let size = self
                     .plan
@@ -129,7 +132,7 @@ impl<'a> Builder<'a> {
             Content::Text(text) if !is_ours => {
                 let draft = Path::new(".draft");
                 script.write_file(draft, libc::O_CREAT, text);
-                bind(script, draft, target, READ_ONLY);
+                bind(script, draft, target, false, READ_ONLY);
                 call!(script, SYS_unlinkat(AT_FDCWD, draft, 0));
             }
             Content::Text(_) | Content::Link(_) => {}
@@ -169,12 +172,17 @@ fn make_file(script: &mut Script, target: &Path) {
     call!(script, SYS_mknodat(AT_FDCWD, target, libc::S_IFREG | 0o444, 0));
 }
 
-fn bind(script: &mut Script, source: &Path, target: &Path, attributes: u64) {
+/// A target `is_sheltered` if none of the host's folders, in which a link could appear, is on the way to it.
+fn bind(script: &mut Script, source: &Path, target: &Path, is_sheltered: bool, attributes: u64) {
     let whole_tree = AT_EMPTY_PATH | AT_RECURSIVE;
     let attributes = [attributes, 0, 0, 0];
     script.locate(source, Slot::FILE);
     call!(script, SYS_open_tree(Slot::FILE, "", OPEN_TREE_CLONE | whole_tree)).keep(Slot::TREE);
     call!(script, SYS_mount_setattr(Slot::TREE, "", whole_tree, attributes, size_of_val(&attributes)));
+    if is_sheltered {
+        call!(script, SYS_move_mount(Slot::TREE, "", AT_FDCWD, target, MOVE_FROM_DESCRIPTOR));
+        return;
+    }
     script.locate(target, Slot::FILE);
     call!(script, SYS_move_mount(Slot::TREE, "", Slot::FILE, "", MOVE_FROM_DESCRIPTOR | MOVE_TO_DESCRIPTOR));
 }

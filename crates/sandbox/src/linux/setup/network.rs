@@ -12,7 +12,7 @@ use crate::platform::script::{Handover, Script, Slot, call};
 const LOOPBACK: u32 = 1;
 
 pub(super) fn write(script: &mut Script, grants_hosts: bool) {
-    script.doing(Section::Init, "set up the network");
+    script.doing(Section::Ground, "set up the network");
     call!(script, SYS_socket(AF_INET, SOCK_DGRAM | libc::SOCK_NONBLOCK, 0)).keep(Slot::FILE);
     // An `ifreq`: the name, then the flags.
     let bring_up = [u64::from_ne_bytes(*b"lo\0\0\0\0\0\0"), 0, libc::IFF_UP as u64, 0, 0];

@@ -66,7 +66,8 @@ fn refused(plan: &Plan, finder: &Finder<'_>, inside: &Path, need: Need) -> Optio
 
 /// Reports a path that the mounts refuse. The policy may grant it all the same: it is then protected, or in a place
 /// that the sandbox keeps private.
-pub(super) fn report(plan: &Plan, access: Access, path: &Path) {
+pub(super) fn report(plan: &Plan, access: Access, on_host: &Path) {
+    let path = &plan.sandbox.as_seen(on_host);
     let (verdict, text) = (plan.sandbox.policy.path(access, path), path.to_string_lossy().into_owned());
     let (request, reason) = match access {
         Access::Read => {
