@@ -13,8 +13,11 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
 };
+use rustix::process::Pid;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use super::protocol::{self, MOST_DESCRIPTORS, Message};
+use super::protocol::{self, MOST_DESCRIPTORS, Message, Section};
+use super::script::{Script, call};
 
 const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
 
@@ -95,6 +98,23 @@ pub(super) fn start(script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result
     let program = rustix::io::fcntl_dupfd_cloexec(program, 3)?;
     let mut keeper = process::Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
     Ok((keeper.arg0("sandbox-init").env_clear().stdin(theirs).spawn()?, remote))
+}
+
+/// Moves a keeper off this thread's processor, so that the two work side by side. A scheduler that packs its tasks
+/// would leave it waiting there. It is free to move again at once.
+pub(super) fn send_elsewhere(keeper: &process::Child, script: &mut Script) {
+    let (Ok(allowed), here @ ..CpuSet::MAX_CPU) = (sched_getaffinity(None), sched_getcpu()) else { return };
+    let (pid, mut others) = (Some(Pid::from_child(keeper)), allowed);
+    others.unset(here);
+    if sched_setaffinity(pid, &others).is_ok() {
+        let _ = sched_setaffinity(pid, &allowed);
+        // It may have made process 1 in between.
+        let byte =
+            |first: usize| (0..8).fold(0, |byte, bit| byte | u8::from(allowed.is_set(first + bit)) << bit);
+        let mask: Vec<u8> = (0..CpuSet::MAX_CPU).step_by(8).map(byte).collect();
+        script.doing(Section::Init, "use every processor");
+        call!(script, SYS_sched_setaffinity(0, mask.len(), mask.as_slice())).may_fail();
+    }
 }
 
 /// A sealed file in memory. Kernels before 6.3 know neither of the flags about execution.

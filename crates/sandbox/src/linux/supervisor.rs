@@ -47,10 +47,11 @@ pub(super) fn begin(
     ground: &Ground,
     descriptors: &BTreeMap<u8, OwnedFd>,
 ) -> Result<Begun, Error> {
-    let script = setup::begin(sandbox, ground, descriptors);
+    let mut script = setup::begin(sandbox, ground, descriptors);
     let passed: Vec<_> = descriptors.values().map(AsFd::as_fd).collect();
     let (keeper, remote) =
         keeper::start(&script.file(), &passed).map_err(Error::during("start the sandbox's init"))?;
+    keeper::send_elsewhere(&keeper, &mut script);
     let ending = Ending {
         handle: Handle::new(remote),
         keeper,
