@@ -40,7 +40,7 @@ use crate::wire::{Call, Device, MAX_CALL, MAX_TRANSFER};
 const TICK: Duration = Duration::from_millis(4);
 /// How long the server keeps asking for the next request before it sleeps. Waking it costs a caller more than
 /// most answers do. It does not yield meanwhile: on a busy machine the next caller would wait out a time slice.
-const LINGER: Duration = Duration::from_micros(20);
+const LINGER: Duration = Duration::from_micros(50);
 
 /// The user to whom every file appears to belong. The kernel would let no one write to a file whose owner or
 /// group has no id inside.
