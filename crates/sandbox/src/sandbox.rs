@@ -195,8 +195,8 @@ impl Sandbox {
         self
     }
 
-    /// Makes `name` a link to `target`, inside only. It grants nothing, and must be in a folder that is not
-    /// itself writable.
+    /// Makes `name` a link to `target`, inside only. It grants nothing. Without FUSE, nothing new can then be made
+    /// directly in its folder.
     pub fn link(mut self, name: impl AsRef<Path>, target: impl AsRef<Path>) -> Self {
         self.links.push((self.absolute(name), self.absolute(target)));
         self

@@ -12,7 +12,7 @@ use rustix::process::{getegid, geteuid};
 
 use crate::gate::{Gate, Protected};
 use crate::liaison::{Inbox, Liaison, Message, Sink};
-use crate::server::{Owner, Server, WorkTree};
+use crate::server::{AddedLink, Additions, Owner, Server, WorkTree};
 use crate::sys;
 
 /// The data for `mount(2)` of a view whose device is the descriptor `device`. `uid` and `gid` are the user's,
@@ -41,7 +41,7 @@ impl View {
             policy,
             protected: Vec::new(),
             mount_points: Vec::new(),
-            work_trees: Vec::new(),
+            additions: Additions::default(),
             approvals: Approvals::none(),
             sink: Arc::new(drop),
             owner: Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() },
@@ -67,7 +67,7 @@ pub struct Builder {
     policy: Policy,
     protected: Vec<Protected>,
     mount_points: Vec<PathBuf>,
-    work_trees: Vec<WorkTree>,
+    additions: Additions,
     approvals: Approvals,
     sink: Sink,
     owner: Owner,
@@ -93,6 +93,12 @@ impl Builder {
         self
     }
 
+    /// Shows a symbolic link at `path` for as long as the source has nothing there. It is left out of listings.
+    pub fn link(mut self, path: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
+        self.additions.links.push(AddedLink { path: path.into(), target: target.into() });
+        self
+    }
+
     /// Says that the index in `git_folder` is that of the host's work tree `top`, which `policy` covers by that
     /// path, so that git takes its unreadable files for unchanged. A `.git` beneath the source needs no such word.
     pub fn work_tree(
@@ -101,7 +107,7 @@ impl Builder {
         top: impl Into<PathBuf>,
         policy: Policy,
     ) -> Self {
-        self.work_trees.push(WorkTree { git_folder: git_folder.into(), top: top.into(), policy });
+        self.additions.work_trees.push(WorkTree { git_folder: git_folder.into(), top: top.into(), policy });
         self
     }
 
@@ -126,7 +132,7 @@ impl Builder {
     ///
     /// When the source is not a folder that can be opened, or the kernel is older than Linux 5.9.
     pub fn serve(self, device: OwnedFd) -> io::Result<View> {
-        let Self { source, path, policy, protected, mount_points, work_trees, approvals, sink, owner } = self;
+        let Self { source, path, policy, protected, mount_points, additions, approvals, sink, owner } = self;
         let explain = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot serve a view of {}: {error}", source.display()))
         };
@@ -142,7 +148,7 @@ impl Builder {
             descriptors,
             &path,
             gate,
-            work_trees,
+            additions,
             liaison,
             messages,
             owner,

@@ -14,6 +14,7 @@ use rustix::event::{PollFd, PollFlags};
 use super::finder::{Finder, Places};
 use super::gate::Gate;
 use super::gateway::Gateway;
+use super::layout::Content;
 use super::notification::{Answer, Notification};
 use super::plan::{Ground, Plan};
 use super::script::{Handover, Label, Script};
@@ -279,13 +280,15 @@ impl Supervisor {
         for (git_folder, work_tree) in &layout.indexes {
             builder = builder.work_tree(git_folder, work_tree, self.plan.sandbox.policy.clone());
         }
-        for (path, _) in layout
+        for (path, content) in layout
             .beneath(inside)
             .filter(|(path, _)| layout.cover_above(path).is_some_and(|(top, _)| top == inside))
         {
-            builder = rebase(path, inside, &seen)
-                .into_iter()
-                .fold(builder, |builder, path| builder.mount_point(path));
+            builder = match (rebase(path, inside, &seen), content) {
+                (Some(path), Content::Link(target)) => builder.mount_point(&path).link(path, target),
+                (Some(path), _) => builder.mount_point(path),
+                (None, _) => builder,
+            };
         }
         self.views.push(builder.serve(device).map_err(Error::during("start a view"))?);
         Ok(())

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::net::UnixListener;
 
 use bailiwick_policy::{Answer, RefusalCause};
-use bailiwick_sandbox::{GapKind, Mechanism};
+use bailiwick_sandbox::{GapKind, Mechanism, Support};
 use serde_json::json;
 
 use crate::project::{Project, Runs, after_the_start, answering};
@@ -213,6 +213,20 @@ fn a_link_appears_inside_only() {
     sandbox.sh("cat workspace/secret").fails_with(MISSING);
     sandbox.sh("touch new").fails_with(READ_ONLY);
     assert!(project.has("agent/memory/new") && !project.has("agent/workspace"));
+}
+
+#[test]
+fn a_link_can_be_added_to_a_writable_folder() {
+    let project = project().with("agent/notes", "");
+    let sandbox =
+        project.sandbox(json!({"fs": {"write": "./**"}})).start_in("agent").link("agent/workspace", ".");
+    let work = "echo a > notes; cat workspace/secret; test -L workspace; touch workspace/data/new";
+    assert_eq!(sandbox.clone().without(Mechanism::Fuse).sh(work).ok(), "hidden");
+    if Support::probe().has(Mechanism::Fuse) {
+        assert_eq!(sandbox.sh(&format!("{work}; touch new")).ok(), "hidden");
+        assert!(project.has("agent/new"));
+    }
+    assert!(!project.has("agent/workspace"));
 }
 
 #[test]

@@ -77,7 +77,7 @@ impl Server {
     /// The path of a git folder's work tree, that folder itself, and the policy that covers it.
     fn work_tree_of<'a>(&'a self, git_folder: &'a Path) -> Option<(&'a Path, OwnedFd, &'a Policy)> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        match self.work_trees.iter().find(|tree| tree.git_folder == git_folder) {
+        match self.additions.work_trees.iter().find(|tree| tree.git_folder == git_folder) {
             Some(WorkTree { top, policy, .. }) => {
                 Some((top, rustix::fs::open(top, flags, Mode::empty()).ok()?, policy))
             }

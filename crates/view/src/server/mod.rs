@@ -1,5 +1,6 @@
 //! The thread that answers the kernel: its state, its loop, and which handler takes which request.
 
+mod added;
 mod attributes;
 mod caching;
 mod changes;
@@ -24,6 +25,7 @@ use rustix::io::Errno;
 use rustix::thread::CapabilitySet;
 use zerocopy::{Immutable, IntoBytes};
 
+pub(crate) use self::added::AddedLink;
 use self::caching::Caching;
 use self::files::Handle;
 pub(crate) use self::git::WorkTree;
@@ -48,6 +50,13 @@ const LINGER: Duration = Duration::from_micros(50);
 pub(crate) struct Owner {
     pub(crate) uid: u32,
     pub(crate) gid: u32,
+}
+
+/// What the host has told a view beyond its rules.
+#[derive(Default)]
+pub(crate) struct Additions {
+    pub(crate) links: Vec<AddedLink>,
+    pub(crate) work_trees: Vec<WorkTree>,
 }
 
 /// Why a handler has no reply to give.
@@ -92,7 +101,7 @@ pub(crate) struct Server {
     device: Arc<Device>,
     disk: Disk,
     gate: Gate,
-    work_trees: Vec<WorkTree>,
+    additions: Additions,
     owner: Owner,
     /// The device of the source folder.
     home_device: u64,
@@ -118,7 +127,7 @@ impl Server {
         [device, root, bell]: [OwnedFd; 3],
         path: &Path,
         gate: Gate,
-        work_trees: Vec<WorkTree>,
+        additions: Additions,
         liaison: Liaison,
         messages: mpsc::Receiver<Message>,
         owner: Owner,
@@ -147,7 +156,7 @@ impl Server {
             helpers: Vec::new(),
             disk,
             gate,
-            work_trees,
+            additions,
             owner,
             home_device,
             liaison,
@@ -229,7 +238,7 @@ impl Server {
     fn answer(&mut self, bytes: &[u8]) {
         let Some(call) = Call::parse(bytes) else { return };
         self.caching.count_call();
-        match self.dispatch(call) {
+        match self.answer_for_added(call).unwrap_or_else(|| self.dispatch(call)) {
             Ok(body) => self.device.reply(call.unique, Ok(&body)),
             Err(Unanswered::Failed(errno)) => self.device.reply(call.unique, Err(errno)),
             Err(Unanswered::Waits(wait)) => {

@@ -97,6 +97,7 @@ impl Server {
                 return reply(self.introduce(&place, status)?);
             }
             Ok(_) => drop(self.enforce(self.gate.judge(Access::Read, &path, &mut Vec::new()))),
+            Err(Errno::NOENT) if let Some(added) = self.look_up_added(&path) => return added,
             Err(Errno::NOENT) => {}
             Err(errno) => return Err(errno.into()),
         }

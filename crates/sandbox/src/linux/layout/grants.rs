@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bailiwick_policy::{Access, Coverage, Decision};
 
 use super::{Bind, Content, Planner, Trail, children};
-use crate::{Error, GapKind};
+use crate::GapKind;
 
 /// Places that a grant of everything leaves out. `/run` holds the sockets of services that would act for the
 /// command, outside.
@@ -85,7 +85,7 @@ impl Regions {
 }
 
 impl Planner<'_> {
-    pub(super) fn add_grants(&mut self) -> Result<(), Error> {
+    pub(super) fn add_grants(&mut self) {
         let mut regions = Regions::default();
         for region in self.policy.regions() {
             regions
@@ -97,7 +97,7 @@ impl Planner<'_> {
         if let Some((folder, _)) = &self.sandbox.shown {
             regions.divide_at(folder);
         }
-        let mut opened = self.open_linked_folders(&mut regions)?;
+        let mut opened = self.open_linked_folders(&mut regions);
         for folder in self.graft_holders().into_iter().collect::<BTreeSet<_>>() {
             regions.divide_at(&folder);
             self.open_up(&folder, &mut regions);
@@ -122,7 +122,6 @@ impl Planner<'_> {
         for (name, target) in links {
             self.put(name, Content::Link(self.layout.inside(&Trail::follow(target).end)));
         }
-        Ok(())
     }
 
     /// Makes each name in a folder a region, so that the folder itself can be the sandbox's own.
@@ -133,24 +132,26 @@ impl Planner<'_> {
         }
     }
 
-    fn open_linked_folders(&mut self, regions: &mut Regions) -> Result<Vec<PathBuf>, Error> {
+    fn open_linked_folders(&mut self, regions: &mut Regions) -> Vec<PathBuf> {
         let mut opened = Vec::new();
         for (name, _) in &self.sandbox.links {
             let folder = name.parent().unwrap_or(name);
             if !self.means.namespaces {
                 self.give_up(GapKind::Links, format!("{} would not exist", name.display()));
-            } else if regions.at(folder).write == Level::All && self.sandbox.graft.is_none() {
-                return Err(Error::Invalid(format!(
-                    "cannot add the link {} to a writable folder",
-                    name.display()
-                )));
+            } else if regions.at(folder).write != Level::None
+                && self.means.fuse
+                && self.sandbox.graft.is_none()
+            {
+                // Only a view can add a name to a folder and still let it be written.
+                let grant = Grant { write: Level::Part, ..regions.at(folder) };
+                regions.0.insert(folder.to_owned(), grant);
             } else if !opened.iter().any(|done| done == folder) {
                 regions.divide_at(folder);
                 self.open_up(folder, regions);
                 opened.push(folder.to_owned());
             }
         }
-        Ok(opened)
+        opened
     }
 
     fn add_opened(&mut self, folder: &Path) {

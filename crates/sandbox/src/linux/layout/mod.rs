@@ -120,7 +120,7 @@ impl Layout {
         let mut planner =
             Planner { sandbox, policy, root: policy.root().as_ref(), means, layout, unheld: BTreeMap::new() };
         planner.add_private_places(scratch);
-        planner.add_grants()?;
+        planner.add_grants();
         planner.add_grafts();
         planner.add_protection()?;
         planner.layout.has_read_only_grant = planner
