@@ -1,4 +1,5 @@
 //! The manual against the command.
+#![cfg(test)]
 
 mod transcript;
 
