@@ -59,7 +59,7 @@ impl Resolver {
     }
 
     fn is_fresh(&self) -> Result<bool, Error> {
-        Ok(self.watch.is_quiet() && !self.tiers.has_left(|| self.latest())?)
+        Ok(self.watch.is_quiet() && !self.tiers.has_left(self.current.load().tiers())?)
     }
 
     /// The snapshot that [`Resolver::snapshot`] last made. This never waits and never touches the disk.

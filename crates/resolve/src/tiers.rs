@@ -6,9 +6,9 @@ use std::sync::Arc;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
+use crate::Error;
 use crate::deployed::{self, Deployment, Joined, Preview};
 use crate::source::{Folder, Source};
-use crate::{Error, Snapshot};
 
 /// A rung of the ladder. A nearer tier sorts before a farther one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -146,9 +146,11 @@ impl Tiers {
         let project = settle(project)?.unwrap_or_else(|| Arc::clone(project));
         let source = project.locate("").ok_or_else(missing)?;
         let source = source.canonicalize_utf8().map_err(Error::unreadable(&source))?;
-        let hold = deployed::hold(&source).map_err(Error::unreadable(&source))?;
-        let home = self.home().map(Utf8Path::to_owned);
-        Ok(Self { home, ..self.clone().moved_to(Arc::new(Joined::new(source, data).holding(hold))) })
+        let mut joined = Joined::new(&source, data);
+        if project.locate("").as_deref() != project.folder() {
+            joined = joined.holding(deployed::hold(&source).map_err(Error::unreadable(&source))?);
+        }
+        Ok(Self { home: self.home().map(Utf8Path::to_owned), ..self.clone().moved_to(Arc::new(joined)) })
     }
 
     /// Puts another workspace in the project's place, under the same ceilings.
@@ -207,11 +209,14 @@ impl Tiers {
         Ok(own.into_iter().fold(settled, |tiers, folder| tiers.with(Tier::Shared, folder)))
     }
 
-    /// Whether a source has moved on from the revision that a snapshot of these tiers reads.
-    pub(crate) fn has_left(&self, snapshot: impl Fn() -> Arc<Snapshot>) -> Result<bool, Error> {
+    /// Whether a source has moved on from its revision in `settled`, which came from [`Tiers::settled`].
+    ///
+    /// # Errors
+    /// If a source cannot tell its present revision.
+    pub fn has_left(&self, settled: &Self) -> Result<bool, Error> {
         for source in self.every_source() {
             if let Some(now) = settle(source)?.map(|now| now.locate(""))
-                && !snapshot().tiers().every_source().any(|then| then.locate("") == now)
+                && !settled.every_source().any(|then| then.locate("") == now)
             {
                 return Ok(true);
             }

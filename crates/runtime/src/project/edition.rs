@@ -6,6 +6,8 @@ use std::time::SystemTime;
 
 use bailiwick_host::tools::{Capsule, Diagnostic, Holder, Severity, THREADS, Tools};
 
+use bailiwick_host::workspace::Workspace;
+use bailiwick_resolve::Tiers;
 use camino::Utf8PathBuf;
 
 use super::files::{Derived, Listing, Stamps, folders, module_holders, modules};
@@ -43,12 +45,17 @@ pub(super) struct Edition {
     pub(super) equipment: Derived<(Capsule, String)>,
     /// Of what the policy, the secrets and the list of modules came from.
     pub(super) stamps: Stamps,
+    /// The tiers as they follow deploys and databases, and as they were when this was opened.
+    tiers: [Tiers; 2],
 }
 
 impl Edition {
     pub(super) fn open(common: &Arc<Common>) -> Result<Arc<Self>, Error> {
         let (Settings { surroundings, policy, tools: options, equip, .. }, begun) =
             (&common.settings, SystemTime::now());
+        let following =
+            Workspace::open(surroundings).map_err(bailiwick_host::tools::Error::from)?.tiers().clone();
+        let settled = following.settled()?;
         let tools = Tools::open_with(
             surroundings,
             Holder::Project { policy: policy.clone() },
@@ -75,6 +82,7 @@ impl Edition {
         Ok(Arc::new(Self {
             common: common.clone(),
             stamps: Stamps::of(files, begun),
+            tiers: [following, settled],
             threads: Threads::new(tools.root().join(THREADS)),
             tools: Arc::new(tools),
             engine: OnceLock::new(),
@@ -82,6 +90,12 @@ impl Edition {
             scripts: Derived::default(),
             equipment: Derived::default(),
         }))
+    }
+
+    /// Whether a tier has a newer revision. It is an error if that cannot be told.
+    pub(super) fn is_superseded(&self) -> Result<bool, Error> {
+        let [following, settled] = &self.tiers;
+        Ok(following.has_left(settled)?)
     }
 
     /// Where the authored files are.

@@ -194,8 +194,9 @@ impl Project {
     /// If the config or a policy is now broken. Nothing runs until it is mended, as the old policy may be too wide.
     pub fn refresh(&self) -> Result<(), Error> {
         let state = &mut *lock(&self.state);
-        if state.watch.should_look(|| state.edition.watched()) {
-            self.reopen(state);
+        let is_superseded = state.edition.is_superseded()?;
+        if state.watch.should_look(|| state.edition.watched()) || is_superseded {
+            self.reopen(state, is_superseded);
             if state.failure.is_none() {
                 state.edition.refresh()?;
             }
@@ -203,8 +204,9 @@ impl Project {
         state.failure.as_ref().map_or(Ok(()), |(error, _)| Err(error.clone()))
     }
 
-    fn reopen(&self, state: &mut State) {
-        if state.failure.as_ref().map_or(&state.edition.stamps, |(_, stamps)| stamps).hold() {
+    fn reopen(&self, state: &mut State, is_superseded: bool) {
+        if !is_superseded && state.failure.as_ref().map_or(&state.edition.stamps, |(_, stamps)| stamps).hold()
+        {
             return;
         }
         let stamps = state.edition.stamps.renewed();
