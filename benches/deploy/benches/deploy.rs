@@ -10,7 +10,7 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use bailiwick_host::deploy::{self, Lease, Options, Outcome, Report, Target};
+use bailiwick_host::deploy::{Deployer, Lease, Options, Outcome, Report, Target};
 use bailiwick_host::workspace::{Surroundings, Workspace};
 use bench_harness::{Race, time, wanted};
 use camino::Utf8PathBuf;
@@ -61,7 +61,9 @@ impl Bench {
 
     fn deploy(&self, account: &str) -> Report {
         let target = Target::workspace(&self.top.join(account), "desk").unwrap();
-        deploy::to_account(&Surroundings::new(self.top.join("source")), &target, &Options::default()).unwrap()
+        Deployer::new(Surroundings::new(&self.top))
+            .deploy(&self.top.join("source"), &target, &Options::default())
+            .unwrap()
     }
 
     /// How many files it sent.

@@ -11,6 +11,10 @@ use serde::{Deserialize, Serialize};
 use crate::FORMAT;
 use crate::error::{During, Error, Result};
 
+/// A flush of the filesystem also waits for what other programs have written, so it pays only above this many.
+#[cfg(target_os = "linux")]
+const FLUSHED_ONE_BY_ONE: usize = 256;
+
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     format: u32,
@@ -83,7 +87,7 @@ pub(crate) fn sync_parent(path: &Utf8Path) -> Result<()> {
 /// Flushes files and folders of one filesystem. For many, one flush of all of it is quicker.
 pub(crate) fn sync_all(paths: &[Utf8PathBuf]) -> Result<()> {
     #[cfg(target_os = "linux")]
-    if let Some(path) = paths.get(32) {
+    if let Some(path) = paths.get(FLUSHED_ONE_BY_ONE) {
         return rustix::fs::syncfs(File::open(path).during("flush", path)?).during("flush", path);
     }
     paths.iter().try_for_each(|path| sync(path))

@@ -1,4 +1,4 @@
-//! Memory is the one thing that both a deploy and an agent write.
+//! What both a deploy and an agent write: memory, and an Axon project's `data/`.
 //!
 //! A deploy writes a memory file only if it adds or changes it, and moves what an agent had there aside. Agents can
 //! plant links in these folders, so each is opened from its parent and no link is followed.
@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 
-use bailiwick_resolve::deployed::is_data;
+use bailiwick_resolve::deployed::{AXON_CONFIG, AXON_DATA, is_data};
 use camino::{Utf8Path, Utf8PathBuf};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
@@ -39,7 +39,13 @@ impl Merge<'_> {
     /// Gives the paths at which learned memory was kept. It can be run again after a kill.
     pub(crate) fn run(&self, old: &Tree, new: &Tree) -> Result<Vec<Utf8PathBuf>> {
         let mut kept = Vec::new();
-        for each in old.differences(new).filter(|each| is_memory(each.path)) {
+        let is_axon = new.get(AXON_CONFIG).is_some();
+        let is_shared =
+            |path: &str| is_memory(path) || (is_axon && Utf8Path::new(path).starts_with(AXON_DATA));
+        // A workspace that has only now become an Axon project has none of its `data/` yet.
+        let nothing = Tree::default();
+        let old = if is_axon && old.get(AXON_CONFIG).is_none() { &nothing } else { old };
+        for each in old.differences(new).filter(|each| is_shared(each.path)) {
             let (Some(Node::File(blob)), Some((folder, name))) = (each.new, each.path.rsplit_once('/'))
             else {
                 continue;

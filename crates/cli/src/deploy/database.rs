@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bailiwick_deploy::postgres::{Address, Channel};
-use bailiwick_host::deploy::check_as;
+use bailiwick_resolve::deployed::AXON_CONFIG;
 use bailiwick_resolve::{Source, Tier, Tiers};
 
 use super::show::Shown;
-use super::{Deploy, refusal};
+use super::{Deploy, deployer, refusal};
 use crate::context::{Context, Failure};
 use crate::image::cache_folder;
 
@@ -22,14 +22,13 @@ pub(super) fn run(deploy: &Deploy, context: &Context) -> Result<(), Failure> {
         return Err(Failure::usage("previews and git remotes need an account's folder, not a database"));
     }
     let (source, address) = (deploy.source(context)?, address(&deploy.to)?);
-    let has = |name| source.start.join(name).is_dir();
-    let is_workspace = has("agents") && !has("library") && !has("workspaces");
+    let has = |name| source.join(name).exists();
+    let is_workspace = (has("agents") || has(AXON_CONFIG)) && !has("library") && !has("workspaces");
     let tier = deploy.tier.unwrap_or(if is_workspace { Tier::Project } else { Tier::Org });
     // A fleet has one account, and many workspaces and modules.
     let is_named =
         deploy.name.is_some() || (address.name().is_none() && matches!(tier, Tier::Project | Tier::Biome));
-    let channel =
-        Channel::new(if is_named { address.named(deploy.name(&source.start))? } else { address }, tier);
+    let channel = Channel::new(if is_named { address.named(deploy.name(&source))? } else { address }, tier);
 
     if deploy.history {
         let history = channel.history()?;
@@ -38,8 +37,8 @@ pub(super) fn run(deploy: &Deploy, context: &Context) -> Result<(), Failure> {
     let report = if let Some(number) = deploy.rollback {
         channel.rollback(number, &deploy.options())?
     } else {
-        let staged = channel.stage(&source.start)?;
-        check_as(&source, tier).map_err(|error| refusal(context, error))?;
+        let staged = channel.stage(&source)?;
+        deployer(context)?.check_as(&source, tier).map_err(|error| refusal(context, error))?;
         staged.publish(&deploy.options())?
     };
     context.print(&report, Shown(&report))

@@ -7,9 +7,8 @@ use bailiwick_deploy::git::{Remote, Update};
 use bailiwick_host::deploy::{self, Options, Push, Pushed};
 
 use super::show::Shown;
-use super::{announce, refusal};
+use super::{announce, deployer, refusal};
 use crate::context::{Context, Failure, Outcome, note};
-use crate::workspace::surroundings;
 
 pub(super) const COMMAND: &str = "git-hook";
 
@@ -51,13 +50,12 @@ fn push_options() -> Result<Options, Failure> {
 
 fn admit(context: &Context, remote: &Remote, update: &Update) -> Result<(), Failure> {
     let push = Push::proposed(remote, update)?;
-    push.check(&surroundings(context)?).map_err(|error| explain(context, &push, error))
+    push.check(&deployer(context)?).map_err(|error| explain(context, &push, error))
 }
 
 fn receive(context: &Context, remote: &Remote, update: &Update, options: &Options) -> Result<(), Failure> {
     let push = Push::received(remote, &update.branch)?;
-    let pushed =
-        push.apply(&surroundings(context)?, options).map_err(|error| explain(context, &push, error))?;
+    let pushed = push.apply(&deployer(context)?, options).map_err(|error| explain(context, &push, error))?;
     let target = push.target().clone();
     drop(push);
     match pushed {

@@ -8,8 +8,7 @@ use std::process::ExitCode;
 
 use bailiwick_deploy::git::Remote;
 use bailiwick_deploy::postgres::Address;
-use bailiwick_host::deploy::{self, Options, Report, Target};
-use bailiwick_host::workspace::Surroundings;
+use bailiwick_host::deploy::{self, Deployer, Options, Report, Target};
 use bailiwick_resolve::Tier;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::json;
@@ -75,16 +74,13 @@ impl Deploy {
         options
     }
 
-    /// The surroundings, starting at the folder to publish.
-    fn source(&self, context: &Context) -> Result<Surroundings, Failure> {
+    /// The folder to publish.
+    fn source(&self, context: &Context) -> Result<Utf8PathBuf, Failure> {
         let start = match &self.dir {
             Some(dir) => context.path(dir),
             None => workspace::open(context)?.root().to_owned(),
         };
-        let start = start
-            .canonicalize_utf8()
-            .map_err(|error| Failure::new(format!("cannot open {start}: {error}")))?;
-        Ok(Surroundings { start, ..workspace::surroundings(context)? })
+        start.canonicalize_utf8().map_err(|error| Failure::new(format!("cannot open {start}: {error}")))
     }
 
     fn name<'a>(&'a self, folder: &'a Utf8Path) -> &'a str {
@@ -111,7 +107,7 @@ fn to_account(deploy: &Deploy, context: &Context) -> Result<(), Failure> {
         ));
     }
     let source = deploy.source(context)?;
-    let workspace = Target::workspace(&context.path(&deploy.to), deploy.name(&source.start))?;
+    let workspace = Target::workspace(&context.path(&deploy.to), deploy.name(&source))?;
     let branch = deploy.branch.as_deref().unwrap_or("main");
     if let Some(folder) = &deploy.remote {
         return make_remote(context, &context.path(folder), &workspace, branch);
@@ -127,10 +123,16 @@ fn to_account(deploy: &Deploy, context: &Context) -> Result<(), Failure> {
         let report = target.rollback(number, &deploy.options())?;
         context.print(&report, Shown(&report))
     } else {
-        let report = deploy::to_account(&source, &target, &deploy.options())
+        let report = deployer(context)?
+            .deploy(&source, &target, &deploy.options())
             .map_err(|error| refusal(context, error))?;
         announce(context, &target, &report)
     }
+}
+
+/// It checks all that `bailiwick check` does.
+fn deployer(context: &Context) -> Result<Deployer, Failure> {
+    Ok(Deployer::new(workspace::surroundings(context)?).also_checking(workspace::evaluate_configs))
 }
 
 /// Prints what a deploy did, and then runs a preview's evals. The preview stays whatever they say.
@@ -141,8 +143,7 @@ fn announce(context: &Context, target: &Target, report: &Report) -> Result<(), F
     if !context.json {
         context.print(report, Shown(report))?;
     }
-    let evaluate =
-        || crate::eval::run_all(&deploy::open(&workspace::surroundings(context)?, target, report)?, context);
+    let evaluate = || crate::eval::run_all(&deployer(context)?.open(target, report)?, context);
     let evals = match evaluate().map_err(Failure::into_message) {
         Ok(evals) => json!(evals),
         Err(error) => {

@@ -121,8 +121,7 @@ fn check(context: &Context, paths: &[Utf8PathBuf]) -> Outcome {
         })
         .collect();
     let mut checked = workspace.check(&paths)?;
-    checked
-        .evaluate_configs(&tools::Options { variables: std::env::vars_os().collect(), ..Default::default() });
+    evaluate_configs(&mut checked);
     let (files, errors) = (checked.files.len(), checked.errors());
     let warnings = checked.diagnostics.len() - errors;
     if files + warnings == 0 {
@@ -137,6 +136,11 @@ fn check(context: &Context, paths: &[Utf8PathBuf]) -> Outcome {
         format_args!("checked {}: {}, {}\n", count(files, "file"), count(errors, "error"), count(warnings, "warning")),
     )?;
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub(crate) fn evaluate_configs(checked: &mut workspace::Checked) {
+    checked
+        .evaluate_configs(&tools::Options { variables: std::env::vars_os().collect(), ..Default::default() });
 }
 
 /// A tier that can be given on the command line.

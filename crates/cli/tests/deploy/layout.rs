@@ -117,6 +117,36 @@ fn a_projects_config_and_shared_layer_come_from_the_revision() {
 }
 
 #[test]
+fn an_axon_projects_data_is_written_by_its_tools_and_outlasts_a_deploy() {
+    let project = account();
+    project.sh(concat!(
+        "rm -r desk; cp -r '",
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../examples/workspaces/kanban' desk"
+    ));
+    project.sh(&format!(
+        "{DEPLOY}; {IN_DESK} call kanban.add 'Oil the hinge'; echo >> desk/axon.config.ts; {DEPLOY}"
+    ));
+    assert_says(&project.sh(&format!("{IN_DESK} call kanban.list")), "Oil the hinge");
+    project.sh("diff -r desk acme/workspaces/desk/current");
+
+    project.write("desk/axon.config.ts", "export default defineAgent({ policy: { fs: { dney: [] } } });");
+    project.fails(DEPLOY, 1, "dney");
+}
+
+#[test]
+fn exec_in_place_sees_the_source_and_source_among_the_data_is_reported() {
+    let project = deployed("");
+    project.write("wide.yaml", "{fs: {read: ./**}, proc: {allow: true}}");
+    assert_eq!(project.sh(&format!("{IN_DESK} exec --policy $PWD/wide.yaml -- cat src/main.c")), "code");
+    project.fails(&format!("{IN_DESK} init"), 1, "it is a deployed workspace");
+    assert_says(
+        &project.sh(&format!("cp wide.yaml acme/workspaces/desk/policy.yaml; {IN_DESK} check 2>&1")),
+        "no effect here",
+    );
+}
+
+#[test]
 fn a_preview_has_its_sources_secrets_and_only_its_hosts() {
     let project = account();
     let server = scripted_model::Server::scripted([]);

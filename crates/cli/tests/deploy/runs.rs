@@ -21,6 +21,25 @@ fn a_push_during_a_parked_run_waits_and_lands_when_the_run_ends() {
 }
 
 #[test]
+fn steps_of_one_agent_side_by_side_each_see_the_usual_layout() {
+    let (project, server) = (with_remote(), model());
+    project.use_model(&server, "");
+    let step = |own, other| {
+        format!(
+            "1. [[writer]] - `touch ../../state/{own}; until test -e ../../state/{other}; do sleep 0.05; done; \
+             cat knowledge/own.md ../../knowledge/guide.md > outputs/{own}`\n"
+        )
+    };
+    project.write("desk/flows/both.md", &(step("a", "b") + &step("b", "a")));
+    project.push("first", "main");
+    project.sh(&format!("{IN_DESK} run both"));
+    assert_eq!(
+        project.sh("find acme/workspaces/desk/runs -name '[ab]' -type f -exec cat {} +"),
+        "own\nguide\nown\nguide"
+    );
+}
+
+#[test]
 fn a_preview_runs_its_evals_and_tells_the_pusher() {
     let (project, server) = (with_remote(), model());
     project.use_model(&server, "");

@@ -22,8 +22,8 @@ mod installation;
 
 use bailiwick_mount::{Image, Secrets};
 use bailiwick_policy::{Anchors, Grant, Layer, LoadError, Policy};
-use bailiwick_resolve::Tiers;
 use bailiwick_resolve::deployed::Apart;
+use bailiwick_resolve::{Tier, Tiers};
 pub use bailiwick_sandbox::{Child, Command, Exit, Gap, GapKind, Sandbox, Stdio};
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -52,11 +52,12 @@ pub enum Error {
 /// written from inside.
 pub fn in_place(policy: &Utf8Path, narrowings: &[Utf8PathBuf], anchors: &Anchors) -> Result<Sandbox, Error> {
     let policy = absolute(policy);
-    narrowed(
-        Sandbox::new(Policy::new(read_policy(&policy)?, anchors)?).protect(policy),
-        narrowings,
-        |layer| layer,
-    )
+    let sandbox = Sandbox::new(Policy::new(read_policy(&policy)?, anchors)?).protect(policy);
+    // A root that is a deployed workspace shows its source, as it would to an agent.
+    let source = Tiers::new().with(Tier::Project, sandbox.policy().root()).settled();
+    let (apart, tiers) =
+        source.and_then(|tiers| Ok((Apart::of(&tiers)?, tiers))).map_err(workspace::Error::from)?;
+    narrowed(with_source(sandbox, apart.as_ref(), &tiers), narrowings, |layer| layer)
 }
 
 /// An image at [`WORKSPACE`], with its policy, slot modes and environment.

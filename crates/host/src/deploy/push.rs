@@ -3,8 +3,7 @@
 use bailiwick_deploy::git::{Export, Remote, Turn, Update};
 use camino::Utf8Path;
 
-use super::{Error, Options, Removal, Report, Target, check_for, to_account};
-use crate::workspace::Surroundings;
+use super::{Deployer, Error, Options, Removal, Report, Target};
 
 /// One branch of a push, with its files written out.
 #[derive(Debug)]
@@ -63,21 +62,20 @@ impl Push {
     ///
     /// # Errors
     /// With the reason to refuse it.
-    pub fn check(&self, host: &Surroundings) -> Result<(), Error> {
+    pub fn check(&self, deployer: &Deployer) -> Result<(), Error> {
         let Some(folder) = self.folder() else { return Ok(()) };
         self.target.stage(folder)?;
-        check_for(&Surroundings { start: folder.to_owned(), ..host.clone() }, &self.target)
+        deployer.check_for(folder, &self.target)
     }
 
     /// Deploys it, or removes its preview.
     ///
     /// # Errors
-    /// As [`to_account`].
-    pub fn apply(&self, host: &Surroundings, options: &Options) -> Result<Pushed, Error> {
+    /// As [`Deployer::deploy`].
+    pub fn apply(&self, deployer: &Deployer, options: &Options) -> Result<Pushed, Error> {
         let Some((export, note)) = &self.commit else { return Ok(Pushed::Deleted(self.target.remove()?)) };
         let mut options = options.clone();
         options.note.get_or_insert_with(|| note.clone());
-        let source = Surroundings { start: export.folder().to_owned(), ..host.clone() };
-        to_account(&source, &self.target, &options).map(Pushed::Deployed)
+        deployer.deploy(export.folder(), &self.target, &options).map(Pushed::Deployed)
     }
 }

@@ -2,7 +2,7 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::is_data;
+use super::{AXON_CONFIG, AXON_DATA, is_data};
 use crate::{Error, Tier, Tiers};
 
 /// The source of a workspace whose data is in another folder. Agents see it, and rules speak of it, as if it were
@@ -26,6 +26,7 @@ impl Apart {
         let real = |folder: &Utf8Path| folder.canonicalize_utf8().map_err(Error::unreadable(folder));
         let (source, root, mut names) = (real(&source)?, real(root)?, Vec::new());
         add_names(&source, "".into(), &mut names).map_err(Error::unreadable(&source))?;
+        names.retain(|name| name != AXON_DATA || !source.join(AXON_CONFIG).exists());
         names.sort();
         Ok(Some(Self { source, root, names }))
     }

@@ -25,6 +25,11 @@ pub use self::preview::Preview;
 pub(crate) use self::preview::{SourceReach, provider_url, urls_of};
 use crate::{Folder, Source};
 
+/// What marks an Axon project.
+pub const AXON_CONFIG: &str = "axon.config.ts";
+/// The folder of an Axon project that its authors and its tools both write. It is deployed as memory is.
+pub const AXON_DATA: &str = "data";
+
 /// Where a deployed workspace keeps its parts. None of them need exist.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Deployment {

@@ -3,6 +3,7 @@
 use std::io;
 
 use bailiwick_host::workspace::Workspace;
+use bailiwick_resolve::deployed::{AXON_CONFIG, AXON_DATA};
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
@@ -23,7 +24,8 @@ impl Scratch {
         std::fs::create_dir(&folder)?;
         let agents = root.join("agents").read_dir_utf8().into_iter().flatten().flatten();
         let of_agents = agents.map(|agent| format!("agents/{}/memory", agent.file_name()));
-        for path in of_agents.chain(["memory", "state"].map(String::from)) {
+        let of_project = workspace.source().join(AXON_CONFIG).exists().then_some(AXON_DATA);
+        for path in of_agents.chain(["memory", "state"].into_iter().chain(of_project).map(String::from)) {
             let named =
                 |error: io::Error| io::Error::new(error.kind(), format!("cannot copy {path}/: {error}"));
             copy_files(&root.join(&path), &folder.join(&path)).map_err(named)?;

@@ -39,6 +39,36 @@ fn an_override_wins_in_running_workers_and_outlasts_a_crash_of_the_server() {
 }
 
 #[test]
+fn a_served_project_takes_up_a_new_ceiling_and_stops_without_its_server() {
+    let (project, server) = (account(), Server::new());
+    project.write(
+        "app/axon.config.ts",
+        "export default defineAgent({ policy: { fs: { read: ['./data/**'] } } });",
+    );
+    project.write("app/data/note", "legible");
+    project.write(
+        "app/server/api/note.get.ts",
+        "import { readFileSync } from 'node:fs'; export default defineEventHandler(() => readFileSync('data/note', 'utf8'));",
+    );
+    let (url, postmaster) = (server.url(), server.home.root().join("data/postmaster.pid"));
+    let answers = project.sh(&format!(
+        "bailiwick deploy acme --to '{url}' >/dev/null
+        bailiwick -C app --tier 'org={url}' serve --port 0 >log 2>&1 & trap 'kill $!; wait' EXIT
+        until grep -q http:// log; do kill -0 $!; sleep 0.05; done
+        ask() {{ curl -s $(grep -om1 'http://[0-9.:]*' log)/api/note; }}
+        ask; echo 'fs: {{deny: note}}' > acme/policy.yaml; bailiwick deploy acme --to '{url}' >/dev/null
+        while ask | grep -q legible; do sleep 0.05; done
+        bailiwick deploy --to '{url}' --rollback >/dev/null; until ask | grep -q legible; do sleep 0.05; done
+        kill -QUIT $(head -1 {}); while ask | grep -q legible; do sleep 0.05; done; ask; cat log",
+        postmaster.display()
+    ));
+    assert!(
+        answers.starts_with("legible") && answers.contains("cannot reach") && !answers.contains(PASSWORD),
+        "{answers}"
+    );
+}
+
+#[test]
 fn a_server_that_stops_answering_is_noticed() {
     let (project, server) = (account(), Server::new());
     publish(&project, &server, "first");

@@ -3,10 +3,12 @@
 use std::io;
 
 use bailiwick_manifest::{Diagnostic, Origin, nearest};
-use bailiwick_resolve::{Kind, Snapshot, Tier};
+use bailiwick_resolve::{Kind, Snapshot, Tier, Tiers};
 use camino::Utf8Path;
 
 use crate::workspace::{Error, entries, read_text};
+
+const FILES: [&str; 4] = ["policy.yaml", "policy.yml", "policy.json", "AGENTS.md"];
 
 /// The kind of a file, where that is beyond doubt.
 pub(super) fn kind_of(path: &Utf8Path) -> Option<Kind> {
@@ -49,7 +51,7 @@ pub(super) fn guess_kind(path: &Utf8Path) -> Result<Kind, Error> {
 
 /// Warnings for files that look meant for the ladder and are not on it.
 pub(super) fn misplaced(ladder: &Snapshot) -> Vec<Diagnostic> {
-    let mut found = Vec::new();
+    let mut found = undeployed(ladder.tiers());
     for (tier, folder) in ladder.with_shared().folders() {
         for path in entries(&folder).unwrap_or_default() {
             found.extend(if tier == Tier::Shared { powerless(&path) } else { misspelt(&path) });
@@ -73,6 +75,20 @@ pub(super) fn misplaced(ladder: &Snapshot) -> Vec<Diagnostic> {
     found
 }
 
+/// Source that was put among a deployed workspace's data.
+fn undeployed(tiers: &Tiers) -> Vec<Diagnostic> {
+    let Some(root) = tiers.source_apart().and(tiers.folder(Tier::Project)) else { return Vec::new() };
+    let folders =
+        Kind::ALL.map(Kind::folder).into_iter().filter(|name| !matches!(*name, "" | "agents" | "memory"));
+    let agents =
+        entries(&root.join("agents")).unwrap_or_default().into_iter().map(|own| own.join("agent.md"));
+    let paths = folders.chain(FILES).map(|name| root.join(name)).chain(agents).filter(|path| path.exists());
+    let fix = || "put it in the workspace's source, and deploy that".to_owned();
+    paths
+        .map(|path| ignored(&path, "this workspace is deployed, so this has no effect here", fix()))
+        .collect()
+}
+
 fn powerless(path: &Utf8Path) -> Option<Diagnostic> {
     let name = path.file_name()?;
     let is_identity =
@@ -91,7 +107,6 @@ fn powerless(path: &Utf8Path) -> Option<Diagnostic> {
 }
 
 fn misspelt(path: &Utf8Path) -> Option<Diagnostic> {
-    const FILES: [&str; 4] = ["policy.yaml", "policy.yml", "policy.json", "AGENTS.md"];
     let name = path.file_name().filter(|name| !FILES.contains(name) && *name != "agent.md")?;
     let meant = nearest(name, FILES).filter(|meant| !path.with_file_name(meant).exists())?;
     Some(ignored(path, "a file of this name has no effect", format!("did you mean `{meant}`?")))

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 
+use bailiwick_resolve::deployed::Deployment;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
@@ -36,6 +37,10 @@ pub struct Scaffolded {
 /// # Errors
 /// If a file or a folder cannot be made.
 pub fn init(folder: &Utf8Path) -> Result<Scaffolded, Error> {
+    if Deployment::of(folder).map_err(Error::of("open", folder))?.is_some() {
+        let cause = std::io::Error::other("it is a deployed workspace; change its source, and deploy that");
+        return Err(Error::of("write in", folder)(cause));
+    }
     let mut scaffolded = Scaffolded::default();
     for (name, text) in FILES {
         let path = folder.join(name);
