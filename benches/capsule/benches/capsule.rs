@@ -18,6 +18,9 @@ const PACKAGES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/test-t
 const TOOL: &str = "export async function echo(text: string): Promise<string> { return text }
 export const resident = (): number => process.memoryUsage().rss";
 
+/// With characters to escape, and some that are not ASCII.
+const PROSE: &str = "The baker said \"come early\" — the café sells out before nine.\n";
+
 fn main() {
     let scratch = tempfile::tempdir().unwrap();
     let root = <&Utf8Path>::try_from(scratch.path()).unwrap();
@@ -54,7 +57,7 @@ fn calls(root: &Utf8Path, name: &str, runtime: &Runtime) {
     if wanted(&title) {
         let (mut sdk, first_call) = (Peer::start(root, runtime, "client.mjs"), || {
             let tools = open();
-            echo(tools.capsule(), 1, 1, 1);
+            echo(tools.capsule(), 1, 1, "x");
             tools
         });
         Race::new(title)
@@ -63,11 +66,14 @@ fn calls(root: &Utf8Path, name: &str, runtime: &Runtime) {
             .self_timed("MCP SDK", || sdk.timed("start"))
             .run();
     }
-    for (work, count, in_flight, bytes) in [
-        ("small calls, 64 in flight", 5000, 64, 16),
-        ("one small call", 1000, 1, 16),
-        ("1 MiB each way", 10, 1, 1 << 20),
+    for (work, count, in_flight, piece, bytes) in [
+        ("small calls, 64 in flight", 5000, 64, "x", 16),
+        ("one small call", 1000, 1, "x", 16),
+        ("1 MiB each way", 10, 1, "x", 1 << 20),
+        ("1 MiB of prose each way", 10, 1, PROSE, 1 << 20),
     ] {
+        let repeats = bytes / piece.len();
+        let (text, order) = (piece.repeat(repeats), json!([count, in_flight, piece, repeats]).to_string());
         let title = format!("{name}: {work}");
         if !wanted(&title) {
             continue;
@@ -77,9 +83,9 @@ fn calls(root: &Utf8Path, name: &str, runtime: &Runtime) {
         let race = Race::new(title)
             .rounds(11)
             .items(count)
-            .entry("Bailiwick", || echo(tools.capsule(), count, in_flight, bytes));
-        let race = race.self_timed("MCP SDK", || sdk.timed(&format!("{count} {in_flight} {bytes}")));
-        let input = json!({ "text": "x".repeat(bytes) });
+            .entry("Bailiwick", || echo(tools.capsule(), count, in_flight, &text));
+        let race = race.self_timed("MCP SDK", || sdk.timed(&order));
+        let input = json!({ "text": text });
         let bare_echo = || (0..count).for_each(|_| assert!(bare.ask(&input.to_string()) == input));
         if in_flight == 1 { race.entry("bare echo", bare_echo) } else { race }.run();
     }
@@ -93,7 +99,7 @@ fn memory(root: &Utf8Path, name: &str, runtime: Runtime) {
     }
     let tools = open(&root.join("calls"), None, Some(runtime));
     let quarter = |_| {
-        echo(tools.capsule(), 250_000, 64, 16);
+        echo(tools.capsule(), 250_000, 64, "a small message");
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let host = status
             .split_whitespace()
@@ -108,15 +114,14 @@ fn memory(root: &Utf8Path, name: &str, runtime: Runtime) {
     println!("| {title} |{}", (0..4).map(quarter).collect::<String>());
 }
 
-fn echo(capsule: &Capsule, count: usize, in_flight: usize, bytes: usize) {
-    let (text, mut calls) = ("x".repeat(bytes), VecDeque::new());
-    let input = json!({ "text": text });
+fn echo(capsule: &Capsule, count: usize, in_flight: usize, text: &str) {
+    let (input, mut calls) = (json!({ "text": text }), VecDeque::new());
     for sent in 1..=count {
         calls.push_back(capsule.start("text.echo", &input).unwrap());
         while let Some(oldest) =
             (calls.len() == in_flight || sent == count).then(|| calls.pop_front()).flatten()
         {
-            assert!(oldest.wait().unwrap() == text.as_str());
+            assert!(oldest.wait().unwrap() == text);
         }
     }
 }

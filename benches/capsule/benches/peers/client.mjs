@@ -1,4 +1,5 @@
-// The peer's client. Each line of input is `start`, or `CALLS IN_FLIGHT BYTES`; it answers with the nanoseconds taken.
+// The peer's client. Each line of input is `start`, or `[calls, in flight, a piece of text, its repeats]`; it answers
+// with the nanoseconds taken.
 import { createInterface } from "node:readline";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
@@ -17,8 +18,8 @@ async function echo(client, text) {
 
 const kept = await connect();
 for await (const line of createInterface({ input: process.stdin })) {
-  let [calls = 0, inFlight = 0, bytes = 0] = line.split(" ").map(Number);
-  const [text, begun] = ["x".repeat(bytes), process.hrtime.bigint()];
+  let [calls = 0, inFlight = 0, piece = "", repeats = 0] = line === "start" ? [] : JSON.parse(line);
+  const [text, begun] = [piece.repeat(repeats), process.hrtime.bigint()];
   const fresh = line === "start" ? await connect() : undefined;
   const lane = async () => {
     while (calls-- > 0) await echo(kept, text);

@@ -1,7 +1,9 @@
 //! Script tools: a program that is run, confined, for each call.
 
+use std::ffi::OsStr;
 use std::io::{self, PipeReader, Read};
 use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bailiwick_capsule::javascript::Runtime;
@@ -81,8 +83,10 @@ impl Script {
         let given =
             self.arguments.iter().filter_map(|name| Some([format!("--{name}"), text_of(input.get(name)?)]));
         let words: Vec<_> = self.words.iter().cloned().chain(given.flatten()).collect();
-        let mut command =
-            command(sandbox, &words).stdin(Stdio::Null).stdout(Stdio::Piped).stderr(Stdio::Piped);
+        let mut command = command(sandbox, &words, &self.source.search_path)
+            .stdin(Stdio::Null)
+            .stdout(Stdio::Piped)
+            .stderr(Stdio::Piped);
         for name in &self.secrets {
             command = command.env(name, self.source.secret(name)?);
         }
@@ -111,10 +115,26 @@ impl Script {
 }
 
 /// A command that the policy grants is trusted as such. Any other is a tool's own program, which needs no grant
-/// while all that it starts does.
-pub(super) fn command(sandbox: &Sandbox, words: &[String]) -> Command {
-    let command = Command::new(words.first().cloned().unwrap_or_default()).args(words.iter().skip(1));
-    if sandbox.policy().argv(words).is_allowed() { command } else { command.as_tool() }
+/// while all that it starts does. `path` is the host's `PATH`.
+pub(super) fn command(sandbox: &Sandbox, words: &[String], path: &OsStr) -> Command {
+    let (program, arguments) = (words.first().map_or("", String::as_str), words.iter().skip(1));
+    if sandbox.policy().argv(words).is_allowed() {
+        return Command::new(program).args(arguments);
+    }
+    let direct = behind_shim(program, path, sandbox.policy().root().as_ref());
+    Command::new(direct.unwrap_or_else(|| program.into())).args(arguments).as_tool()
+}
+
+/// The interpreter that a shim of pyenv or its kin leads to. The shim itself starts a dozen programs on the way,
+/// each of which would need a grant.
+fn behind_shim(program: &str, path: &OsStr, project: &Path) -> Option<PathBuf> {
+    let folder = std::env::split_paths(path).find(|folder| folder.join(program).is_file())?;
+    let manager = folder.parent().filter(|_| folder.ends_with("shims") && !program.contains('/'))?;
+    let local = format!(".{}-version", program.trim_end_matches(|letter: char| !letter.is_alphabetic()));
+    let choice = [project.join(local), manager.join("version")].into_iter().find(|file| file.is_file())?;
+    let choice = std::fs::read_to_string(choice).ok()?;
+    let version = choice.split_whitespace().next().filter(|name| !name.contains('/') && *name != "..")?;
+    Some(manager.join("versions").join(version).join("bin").join(program)).filter(|direct| direct.is_file())
 }
 
 fn read_all(pipe: Option<PipeReader>, child: &Child) -> io::Result<String> {

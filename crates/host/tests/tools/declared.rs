@@ -1,5 +1,7 @@
 //! Script and HTTP tools.
 
+use std::process::Command;
+
 use bailiwick_host::tools::ErrorKind;
 use bailiwick_policy::Layer;
 use serde_json::json;
@@ -85,4 +87,23 @@ fn a_typescript_fence_runs_on_a_bun_that_npm_installed() {
     let packages = std::fs::canonicalize(crate::fixture::PACKAGES).unwrap();
     options.variables.insert("PATH".into(), packages.join(".bin").into());
     assert_eq!(project.open(options).capsule().call("one", &json!({})).unwrap(), "1");
+}
+
+#[test]
+fn an_interpreter_behind_a_shim_needs_no_grant() {
+    let manager = Project::new(&[
+        ("shims/lang3", "#!/bin/sh\nexec expr the shim needs a grant"),
+        ("version", "1.0\n"),
+        ("versions/1.0/bin/lang3", "#!/bin/sh\necho usual"),
+        ("versions/2.0/bin/lang3", "#!/bin/sh\necho chosen"),
+    ]);
+    assert!(Command::new("chmod").args(["-R", "+x", manager.root().as_str()]).status().unwrap().success());
+    let project =
+        Project::new(&[("tools/one.md", "---\ntype: script\ninterpreter: lang3\n---\n```\n1\n```")]);
+    let mut options = options();
+    options.variables.insert("PATH".into(), format!("{}/shims:/usr/bin:/bin", manager.root()).into());
+    let tools = project.open(options);
+    assert_eq!(tools.capsule().call("one", &json!({})).unwrap(), "usual");
+    project.write(".lang-version", "2.0");
+    assert_eq!(tools.capsule().call("one", &json!({})).unwrap(), "chosen");
 }

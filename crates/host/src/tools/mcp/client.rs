@@ -20,7 +20,7 @@ use super::{VERSIONS, identity, notification};
 use crate::confine::Installation;
 use crate::tools::declared::Source;
 use crate::tools::site::{Site, is_borrowed};
-use crate::tools::{HttpClient, lock};
+use crate::tools::{HttpClient, lock, script};
 
 /// Fails once the answer is no longer wanted.
 pub(super) type Patience<'a> = &'a dyn Fn() -> Result<(), BoxError>;
@@ -83,9 +83,12 @@ impl Server {
         if let Some(installed) = installed.filter(|_| !is_borrowed(file)) {
             sandbox = installed.expose_to(sandbox);
         }
-        let variables = source.reveal_all(variables)?;
-        let open =
-            move |sandbox: &Sandbox| Ok(Box::new(Subprocess::start(sandbox, &words, &variables)?) as _);
+        let (variables, path) = (source.reveal_all(variables)?, source.search_path.clone());
+        let open = move |sandbox: &Sandbox| {
+            let command = script::command(sandbox, &words, &path);
+            let command = variables.iter().fold(command, |command, (name, value)| command.env(name, value));
+            Ok(Box::new(Subprocess::start(sandbox, command)?) as _)
+        };
         Ok(Self { sandbox, open: Box::new(open) })
     }
 

@@ -8,12 +8,12 @@ use std::thread;
 use std::time::Duration;
 
 use bailiwick_capsule::BoxError;
-use bailiwick_sandbox::{Child, Sandbox, Stdio};
+use bailiwick_sandbox::{Child, Command, Sandbox, Stdio};
 use serde_json::{Value, json};
 
 use super::client::{Channel, Patience};
 use super::{METHOD_NOT_FOUND, line_of, read_line, response};
-use crate::tools::{MOST_BYTES, PULSE, lock, script};
+use crate::tools::{MOST_BYTES, PULSE, lock};
 
 /// How much of a server's last output explains its end.
 const TAIL: usize = 2048;
@@ -30,14 +30,7 @@ pub(super) struct Subprocess {
 }
 
 impl Subprocess {
-    pub(super) fn start(
-        sandbox: &Sandbox,
-        words: &[String],
-        variables: &[(String, String)],
-    ) -> Result<Self, BoxError> {
-        let command = variables
-            .iter()
-            .fold(script::command(sandbox, words), |command, (name, value)| command.env(name, value));
+    pub(super) fn start(sandbox: &Sandbox, command: Command) -> Result<Self, BoxError> {
         let mut child =
             sandbox.spawn(command.stdin(Stdio::Piped).stdout(Stdio::Piped).stderr(Stdio::Piped))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
