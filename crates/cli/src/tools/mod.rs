@@ -76,6 +76,7 @@ fn prepare(tools: &Tools, context: &Context) -> Outcome {
 }
 
 fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outcome {
+    tools.diagnostics().iter().filter(|fault| fault.code == "secret").for_each(note);
     let error = match tools.capsule().call(name, &arguments::input(tools, name, words)?) {
         Ok(result) => return Ok(writeln!(io::stdout(), "{result}").map(|()| ExitCode::SUCCESS)?),
         Err(error) => error,

@@ -55,6 +55,9 @@ pub enum Error {
         /// The key's file.
         key: Utf8PathBuf,
     },
+    /// A stored value cannot be read, for this reason, and so could not be recognised in output.
+    #[error("the stored secrets cannot be kept out of output: {0}")]
+    Unredactable(Box<Self>),
     /// A store's file or the key's cannot be used.
     #[error("cannot {action} {path}: {reason}")]
     File {

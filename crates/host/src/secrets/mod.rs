@@ -169,6 +169,14 @@ impl Secrets {
         text.reveal(|name| self.get(name).ok().flatten()).or_else(|missing| self.require(&missing.0))
     }
 
+    /// Fails if a stored value cannot be decrypted, so that the [redactor](Self::redactor) would let it through.
+    pub fn verify(&self) -> Result<(), Error> {
+        let mut values = self.0.stores.iter().flatten().flat_map(BTreeMap::values);
+        values
+            .find_map(|value| value.clone().err())
+            .map_or(Ok(()), |cause| Err(Error::Unredactable(Box::new(cause))))
+    }
+
     /// Hides every stored value, and each host variable that has been given out so far.
     pub fn redactor(&self) -> Redactor {
         self.hidden().clone()

@@ -203,7 +203,7 @@ impl Tools {
 
     /// What is wrong with their files. The tools of a file with an error are missing, or fail when called.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.site.missing_secrets().chain(lock(&self.catalogue).diagnostics()).collect()
+        self.site.secret_faults().chain(lock(&self.catalogue).diagnostics()).collect()
     }
 
     /// The names of a tool's parameters in order, and whether the last takes all further arguments. `None` for a

@@ -12,7 +12,7 @@ use super::config::{self, Config, EnvConfig, Escalation, ProjectConfig};
 use super::{Diagnostic, Equip, Error, Holder, Options, Severity};
 use crate::confine;
 use crate::image::Image;
-use crate::secrets::{KeyFile, Secrets};
+use crate::secrets::{self, KeyFile, Secrets};
 use crate::workspace::{Surroundings, Workspace, read_policy};
 
 pub(super) struct Site {
@@ -175,13 +175,16 @@ impl Site {
         winners.filter_map(Result::transpose).collect()
     }
 
-    /// A warning for each secret that the holder asks for and nobody has.
-    pub(super) fn missing_secrets(&self) -> impl Iterator<Item = Diagnostic> {
-        let file = self.folder.join(if self.agent.is_some() { "agent.md" } else { config::FILE });
-        self.secret_names.iter().filter_map(move |name| {
-            let mut fault = Diagnostic::error(&file, "secret", self.secrets.require(name).err()?.to_string());
+    /// Warnings of each secret that the holder asks for and nobody has, and of values that cannot be redacted.
+    pub(super) fn secret_faults(&self) -> impl Iterator<Item = Diagnostic> {
+        let holder = self.folder.join(if self.agent.is_some() { "agent.md" } else { config::FILE });
+        let missing = self.secret_names.iter().filter_map(|name| self.secrets.require(name).err());
+        let unredactable =
+            self.secrets.verify().err().map(|error| (self.workspace.home().join(secrets::FILE), error));
+        missing.map(move |error| (holder.clone(), error)).chain(unredactable).map(|(file, error)| {
+            let mut fault = Diagnostic::error(file, "secret", error.to_string());
             fault.severity = Severity::Warning;
-            Some(fault)
+            fault
         })
     }
 

@@ -1,10 +1,14 @@
 //! Keeping secret values out of text.
 
+mod spelling;
+
 use std::fmt;
 use std::sync::Arc;
 
 use bailiwick_policy::{Refusal, Request};
 use serde_json::Value;
+
+use self::spelling::{GROWTH, Spelling, Start};
 
 const MASK: &str = "[redacted]";
 /// Masking anything shorter would shred ordinary text, and so give the value away.
@@ -20,20 +24,14 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// Adds a secret: as it is, and as it would stand in a JSON string or in a URL. Of several lines, each long one
+    /// Adds a secret, which is found as it is, escaped for JSON and escaped for a URL. Of several lines, each long one
     /// counts by itself too.
     pub fn add(&mut self, secret: &str) {
         let secret = secret.trim();
-        if secret.len() < SHORTEST || self.secrets.iter().any(|known| known == secret) {
-            return;
+        if secret.len() >= SHORTEST && self.secrets.iter().all(|known| known != secret) {
+            let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+            self.insert(lines.chain([secret]).map(str::to_owned));
         }
-        let quoted = Value::from(secret).to_string();
-        let escaped = quoted.get(1..quoted.len() - 1).unwrap_or(secret).to_owned();
-        let in_query: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        self.insert([secret.to_owned(), escaped, in_query.replace('+', "%20"), in_query]);
-        self.insert(
-            secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE).map(str::to_owned),
-        );
     }
 
     /// Adds all the secrets of another.
@@ -41,9 +39,9 @@ impl Redactor {
         self.insert(other.secrets.iter().cloned());
     }
 
-    fn insert(&mut self, spellings: impl IntoIterator<Item = String>) {
+    fn insert(&mut self, more: impl IntoIterator<Item = String>) {
         let secrets = Arc::make_mut(&mut self.secrets);
-        secrets.extend(spellings);
+        secrets.extend(more);
         secrets.sort_by(|one, other| other.len().cmp(&one.len()).then_with(|| one.cmp(other)));
         secrets.dedup();
     }
@@ -51,7 +49,7 @@ impl Redactor {
     /// The text without the secrets.
     pub fn text(&self, text: impl Into<String>) -> String {
         let mask = |text: String, secret: &String| {
-            if text.contains(secret) { text.replace(secret, MASK) } else { text }
+            Spelling::ALL.iter().fold(text, |text, spelling| spelling.replace(text, secret, MASK))
         };
         self.secrets.iter().fold(text.into(), mask)
     }
@@ -103,9 +101,15 @@ impl Redactor {
     /// Where a secret that does or may span `cut` starts.
     fn secret_across(&self, bytes: &[u8], cut: usize) -> Option<usize> {
         self.secrets.iter().find_map(|secret| {
-            let starts_at =
-                |start: &usize| bytes.iter().skip(*start).zip(secret.as_bytes()).all(|(a, b)| a == b);
-            (cut.saturating_sub(secret.len() - 1)..cut).find(starts_at)
+            let spans = |start: usize, spelling: &Spelling| match spelling
+                .start(secret, bytes.get(start..).unwrap_or_default())
+            {
+                Start::Whole(length) => start + length > cut,
+                Start::Cut => true,
+                Start::Other => false,
+            };
+            let mut starts = cut.saturating_sub(secret.len() * GROWTH)..cut;
+            starts.find(|start| Spelling::ALL.iter().any(|spelling| spans(*start, spelling)))
         })
     }
 }
@@ -128,11 +132,25 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_is_masked_in_a_url_and_a_line_at_a_time() {
+    fn a_secret_is_masked_whichever_of_its_characters_are_escaped() {
         let mut redactor = Redactor::default();
-        redactor.add("a b/c");
+        redactor.add("/a+b ~é\\%25🦀");
+        for spelling in [
+            "/a+b ~é\\%25🦀",
+            "/a%2Bb%20~%C3%A9%5C%2525%F0%9F%A6%80",
+            "%2fa%2bb+%7e%c3%a9%5c%2525%f0%9f%a6%80",
+            r"/a+b ~é\\%25🦀",
+            r"\/a+b ~\u00E9\\%25\ud83e\udd80",
+        ] {
+            assert_eq!(redactor.text(format!("é%{spelling} {spelling}")), "é%[redacted] [redacted]");
+        }
+        assert_eq!(redactor.text("/A%2Bb%20~é\\%2525🦀"), "/A%2Bb%20~é\\%2525🦀");
+    }
+
+    #[test]
+    fn a_secret_of_several_lines_is_masked_a_line_at_a_time() {
+        let mut redactor = Redactor::default();
         redactor.add("{\r\n  0123456789abcdef\r\n}");
-        assert_eq!(redactor.text("?k=a+b%2Fc&l=a%20b%2Fc"), "?k=[redacted]&l=[redacted]");
         assert_eq!(redactor.text("1: {\n2: 0123456789abcdef"), "1: {\n2: [redacted]");
     }
 
@@ -140,7 +158,7 @@ mod tests {
     fn neither_a_secret_nor_a_character_is_cut_between_reads() {
         let mut redactor = Redactor::default();
         redactor.add("s3cr3ts");
-        let printed = "🦀 s3cr3ts, s3cr and é s3cr3ts!\n";
+        let printed = "🦀 s3cr3ts, s3cr and é s3c%723ts!\n";
         for size in 1..printed.len() {
             let (mut pending, mut seen) = (Vec::new(), String::new());
             for piece in printed.as_bytes().chunks(size) {
