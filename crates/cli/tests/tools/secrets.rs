@@ -92,6 +92,7 @@ fn a_value_that_cannot_be_decrypted_is_an_error_and_nothing_stands_in() {
     sh(&format!("{elsewhere}; openssl rand -base64 32 > ~/other.key; {SHOW}"))
         .ends(125, "cannot be decrypted");
     sh(&format!("{elsewhere}; bailiwick tools")).ends(0, "cannot be kept out of output");
+    sh(&format!("{elsewhere}; bailiwick run clerk work")).ends(1, "cannot be kept out of output");
     sh(&format!("{elsewhere}; echo third | bailiwick secret set THIRD")).ends(1, "cannot be decrypted");
     assert_eq!(sh(SHOW).ok(), "first\n");
     sh("echo broken > ../../secrets.json").ok();

@@ -33,7 +33,9 @@ impl Options {
     /// Hides every stored secret, and each host variable that the plan's agents or their models are given.
     pub(super) fn redactor(&self, workspace: &Workspace, plan: &Plan) -> Result<Redactor, Error> {
         let variables = &self.agent.tools.variables;
-        let mut redactor = workspace.secrets(variables)?.redactor();
+        let secrets = workspace.secrets(variables)?;
+        secrets.verify()?;
+        let mut redactor = secrets.redactor();
         for agent in plan.agents.values() {
             let texts = super::spending::providers(agent)
                 .flat_map(|provider| provider.token.iter().chain(provider.headers.values()));
