@@ -14,7 +14,7 @@ use rustix::io::Errno;
 
 use crate::disk;
 use crate::error::{During, Result};
-use crate::tree::{Digest, Node, Tree};
+use crate::tree::{Blob, Difference, Digest, Node, Tree, hash_file};
 
 /// The folder of a workspace that keeps overwritten memory, under the number of the revision that overwrote it.
 pub(crate) const KEPT: &str = "replaced-memory";
@@ -27,38 +27,59 @@ pub(crate) fn is_memory(path: &str) -> bool {
             .is_some_and(|top| top == "memory" || (top == "agents" && parts.nth(1) == Some("memory")))
 }
 
+/// The shared files that going from `old` to `new` writes.
+pub(crate) fn written<'a>(old: &'a Tree, new: &'a Tree) -> impl Iterator<Item = (Difference<'a>, &'a Blob)> {
+    static NOTHING: Tree = Tree::EMPTY;
+    let is_axon = new.get(AXON_CONFIG).is_some();
+    let is_shared =
+        move |path: &str| is_memory(path) || (is_axon && Utf8Path::new(path).starts_with(AXON_DATA));
+    // A workspace that has only now become an Axon project has none of its `data/` yet.
+    let old = if is_axon && old.get(AXON_CONFIG).is_none() { &NOTHING } else { old };
+    old.differences(new).filter(move |each| is_shared(each.path)).filter_map(|each| match each.new {
+        Some(Node::File(blob)) => Some((each, blob)),
+        _ => None,
+    })
+}
+
+fn was_deployed(each: &Difference<'_>, present: Option<Digest>) -> bool {
+    matches!(each.old, Some(Node::File(deployed)) if present == Some(deployed.digest))
+}
+
+/// The files with something learned in them that going from `old` to `new` would overwrite.
+pub(crate) fn at_risk(workspace: &Utf8Path, old: &Tree, new: &Tree) -> Vec<String> {
+    let is_learned = |(each, blob): &(Difference<'_>, &Blob)| {
+        let path = workspace.join(each.path);
+        let present = path.is_file().then(|| hash_file(&path, &mut io::sink()).ok()).flatten();
+        path.symlink_metadata().is_ok() && present != Some(blob.digest) && !was_deployed(each, present)
+    };
+    written(old, new).filter(is_learned).map(|(each, _)| each.path.to_owned()).collect()
+}
+
 /// One revision's memory files, on their way into a workspace.
 pub(crate) struct Merge<'a> {
     pub(crate) workspace: &'a Utf8Path,
     /// The new revision's folder, and its number.
     pub(crate) revision: &'a Utf8Path,
     pub(crate) number: u64,
+    /// Whether to write only the files that are missing.
+    pub(crate) only_adds: bool,
 }
 
 impl Merge<'_> {
     /// Gives the paths at which learned memory was kept. It can be run again after a kill.
     pub(crate) fn run(&self, old: &Tree, new: &Tree) -> Result<Vec<Utf8PathBuf>> {
         let mut kept = Vec::new();
-        let is_axon = new.get(AXON_CONFIG).is_some();
-        let is_shared =
-            |path: &str| is_memory(path) || (is_axon && Utf8Path::new(path).starts_with(AXON_DATA));
-        // A workspace that has only now become an Axon project has none of its `data/` yet.
-        let nothing = Tree::default();
-        let old = if is_axon && old.get(AXON_CONFIG).is_none() { &nothing } else { old };
-        for each in old.differences(new).filter(|each| is_shared(each.path)) {
-            let (Some(Node::File(blob)), Some((folder, name))) = (each.new, each.path.rsplit_once('/'))
-            else {
-                continue;
-            };
+        for (each, blob) in written(old, new) {
+            let Some((folder, name)) = each.path.rsplit_once('/') else { continue };
             let (path, folder) = (self.workspace.join(each.path), self.enter(folder, &mut kept)?);
             let present = digest_of(&folder, name).during("read", &path)?;
-            if present == Some(blob.digest) {
+            if present == Some(blob.digest) || (self.only_adds && present.is_some()) {
                 continue;
             }
             let draft = self.workspace.join(".memory-draft");
             fs::copy(self.revision.join(each.path), &draft).during("write", &draft)?;
             disk::sync(&draft)?;
-            if !matches!(each.old, Some(Node::File(deployed)) if present == Some(deployed.digest)) {
+            if !was_deployed(&each, present) {
                 kept.extend(self.set_aside(&folder, each.path)?);
             }
             rustix::fs::renameat(CWD, draft.as_str(), &folder, name).during("write", &path)?;

@@ -49,6 +49,8 @@ pub struct Report {
     pub waits_for: Vec<String>,
     /// Where learned memory that it overwrote is kept.
     pub kept_memory: Vec<Utf8PathBuf>,
+    /// For a dry run, or a deploy that waits: the learned memory that it will overwrite, and keep aside.
+    pub will_overwrite: Vec<String>,
     /// What the source holds and is never published: data, and `.env` files.
     pub left_out: Vec<String>,
 }
@@ -64,6 +66,7 @@ impl Report {
             sent_bytes: 0,
             waits_for: Vec::new(),
             kept_memory: Vec::new(),
+            will_overwrite: Vec::new(),
             left_out: Vec::new(),
         }
     }

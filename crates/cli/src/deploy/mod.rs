@@ -10,6 +10,7 @@ use bailiwick_deploy::git::Remote;
 use bailiwick_deploy::postgres::Address;
 use bailiwick_host::deploy::{self, Deployer, Options, Report, Target};
 use bailiwick_resolve::Tier;
+use bailiwick_resolve::deployed::Deployment;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::json;
 
@@ -62,7 +63,7 @@ pub(crate) struct Deploy {
     /// Make a bare git repository here that deploys what is pushed to it
     #[arg(long, value_name = "DIR")]
     remote: Option<Utf8PathBuf>,
-    /// For PostgreSQL: user, project, org or biome [default: project for a folder with agents/, else org]
+    /// For PostgreSQL: user, project, org or biome [default: project for a workspace, else org]
     #[arg(long = "as", value_name = "TIER", value_parser = |name: &str| given_tier(name).ok_or("not user, project, org or biome"))]
     tier: Option<Tier>,
 }
@@ -84,7 +85,10 @@ impl Deploy {
     }
 
     fn name<'a>(&'a self, folder: &'a Utf8Path) -> &'a str {
-        self.name.as_deref().or(folder.file_name()).unwrap_or_default()
+        // A revision's folder, such as `current/` leads to, is named for its number.
+        let named =
+            if Deployment::holding(folder).is_some() { folder.ancestors().nth(2) } else { Some(folder) };
+        self.name.as_deref().or(named.and_then(Utf8Path::file_name)).unwrap_or_default()
     }
 }
 
@@ -92,12 +96,17 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
     match command {
         Command::Hook { hook } => return hook::run(hook, context),
         Command::Deploy(deploy) if Address::is_meant(&deploy.to) => database::run(&deploy, context)?,
-        Command::Deploy(deploy) if deploy.to.contains("://") || deploy.to.is_empty() => {
+        Command::Deploy(deploy) if !is_folder_name(&deploy.to) => {
             return Err(Failure::usage("--to takes an account's folder, or a postgres:// URL"));
         }
         Command::Deploy(deploy) => to_account(&deploy, context)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Neither a URL nor libpq's `key=value` form, either of which may hold a password.
+fn is_folder_name(text: &str) -> bool {
+    !text.is_empty() && !["://", "host=", "dbname=", "password="].iter().any(|mark| text.contains(mark))
 }
 
 fn to_account(deploy: &Deploy, context: &Context) -> Result<(), Failure> {
@@ -120,12 +129,18 @@ fn to_account(deploy: &Deploy, context: &Context) -> Result<(), Failure> {
         let removal = target.remove()?;
         context.print(&json!({ "name": target.name(), "outcome": removal }), Shown(&(target.name(), removal)))
     } else if let Some(number) = deploy.rollback {
-        let report = target.rollback(number, &deploy.options())?;
+        let report = deployer(context)?
+            .rollback(&target, number, &deploy.options())
+            .map_err(|error| refusal(context, error))?;
         context.print(&report, Shown(&report))
     } else {
+        let is_new = !target.account().exists() && !deploy.dry_run;
         let report = deployer(context)?
             .deploy(&source, &target, &deploy.options())
             .map_err(|error| refusal(context, error))?;
+        if is_new {
+            note(format_args!("made the account {}", target.account()));
+        }
         announce(context, &target, &report)
     }
 }
@@ -143,7 +158,14 @@ fn announce(context: &Context, target: &Target, report: &Report) -> Result<(), F
     if !context.json {
         context.print(report, Shown(report))?;
     }
-    let evaluate = || crate::eval::run_all(&deployer(context)?.open(target, report)?, context);
+    let evaluate = || {
+        let preview = deployer(context)?.open(target, report)?;
+        // Only now is it bound by the hosts of its source.
+        let mut faults = preview.check(&[])?.diagnostics;
+        faults.retain(|fault| fault.is_error());
+        workspace::report(context, &faults);
+        crate::eval::run_all(&preview, context)
+    };
     let evals = match evaluate().map_err(Failure::into_message) {
         Ok(evals) => json!(evals),
         Err(error) => {

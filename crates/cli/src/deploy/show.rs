@@ -28,6 +28,13 @@ impl Display for Shown<'_, Report> {
         for path in &self.0.kept_memory {
             writeln!(out, "learned memory that this overwrote is kept at {}", plain(path.as_str()))?;
         }
+        for path in &self.0.will_overwrite {
+            writeln!(
+                out,
+                "it overwrites what was learned in {}, which is kept in replaced-memory/",
+                plain(path)
+            )?;
+        }
         let count =
             |kind| format!("{} {}", changes.iter().filter(|change| change.kind == kind).count(), word(kind));
         let counts = [ChangeKind::Added, ChangeKind::Changed, ChangeKind::Removed].map(count).join(", ");
@@ -42,7 +49,11 @@ impl Display for Shown<'_, Report> {
             }
             Outcome::Waiting => {
                 writeln!(out, "accepted {name} as revision {revision}: {counts}; {sent}")?;
-                writeln!(out, "it waits for {}, and goes live by itself afterwards", runs(waits_for))
+                writeln!(
+                    out,
+                    "it waits for {}, and then goes live by itself; --now or `git push -o now` does not wait",
+                    runs(waits_for)
+                )
             }
         }
     }

@@ -61,6 +61,29 @@ fn a_workspace_with_errors_changes_nothing() {
 }
 
 #[test]
+fn a_rollback_is_checked_and_a_wrong_destination_is_refused() {
+    let project = account();
+    project.write("acme/library/tools/sales.md", "---\nbase: https://sales.example\n---");
+    for keys in ["tools: sales", ""] {
+        project.agent(keys);
+        project.sh(DEPLOY);
+    }
+    project.fails(&format!("rm -r acme/library/tools; {DEPLOY} --rollback"), 1, "`sales`");
+    assert_eq!(project.json(&format!("{DEPLOY} --history --json"))["live"], 2);
+
+    assert_says(&project.sh("cd desk; bailiwick deploy --to ../new 2>&1"), "made the account");
+    assert_says(&project.sh("bailiwick deploy acme/workspaces/desk/current --to other"), "deployed desk ");
+    for within in ["acme/workspaces", "acme/workspaces/desk"] {
+        project.fails(&format!("bailiwick deploy desk --to {within}"), 1, "within the account");
+    }
+    assert!(
+        !project
+            .fails("bailiwick deploy desk --to 'dbname=x password=sesame'", 2, "postgres://")
+            .contains("sesame")
+    );
+}
+
+#[test]
 fn a_revision_never_runs_without_its_account() {
     let project = account();
     project.sh(DEPLOY);

@@ -162,9 +162,11 @@ fn a_preview_has_its_sources_secrets_and_only_its_hosts() {
     let connect = in_preview(&format!("curl -s -o /dev/null {url}"));
     assert!(!project.run(&connect).status.success());
     project.sh(&format!("{DEPLOY}; {connect}"));
+    project.sh(&format!("{DEPLOY} --name sourceless --branch x"));
+    assert!(!project.run(&connect.replace("desk-preview", "sourceless-preview")).status.success());
 
     project.agent(&format!("tools: code\nprovider: {{base_url: '{url}', token: '${{TOKEN}}'}}"));
-    project.sh(&format!("{DEPLOY} --branch x"));
+    assert_says(&project.sh(&format!("{DEPLOY} --branch x 2>&1")), "a preview may not call");
     project.fails(&in_preview("true"), 125, "a preview may not call");
     project.sh(&format!("{DEPLOY}; {}", in_preview("true")));
 }

@@ -5,7 +5,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use bailiwick_resolve::deployed::{Deployment, Joined};
+use bailiwick_resolve::deployed::{self, Deployment, Joined};
+use bailiwick_resolve::{Folder, Source};
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use super::ledger::Ledger;
 use super::{deployment_of, validate};
 use crate::disk::{self, Lock};
 use crate::error::{During, Error, Result};
-use crate::store::Store;
+use crate::store::{COPY, Store};
 
 /// How long the revision of a run that crashed is kept for it to resume on.
 const GRACE: Duration = Duration::from_hours(30 * 24);
@@ -25,28 +26,34 @@ struct Record {
     /// When the lease was last taken, resumed or parked.
     since: Timestamp,
     parked_until: Option<Timestamp>,
+    /// Whether `runs/RUN` was there when it was parked. If that is deleted, nobody can end the run.
+    #[serde(default)]
+    is_recorded: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(crate) enum Standing {
     Running,
     Parked,
-    /// Its process died, or its gate expired. It keeps its revision, and no deploy waits for it.
+    /// Its process died, its gate expired, or its record was deleted. It keeps its revision, and no deploy waits for it.
     Abandoned,
 }
 
-pub(super) struct Found {
+pub(crate) struct Found {
     pub(super) run: String,
-    pub(super) revision: u64,
+    pub(crate) revision: u64,
     pub(super) standing: Standing,
 }
 
 /// Every lease, by run. Those that were abandoned long ago are removed on the way.
-pub(super) fn all(store: &Store) -> Result<Vec<Found>> {
+pub(crate) fn all(store: &Store, data: &Utf8Path) -> Result<Vec<Found>> {
     let (folder, now, mut found) = (store.folder.join("leases"), Timestamp::now(), Vec::new());
     for run in disk::names(&folder)?.into_iter().filter(|run| validate(run).is_ok()) {
         let file = folder.join(&run);
-        let Some(Record { revision, since, parked_until }) = disk::read_record(&file)? else { continue };
+        let Some(Record { revision, since, parked_until, is_recorded }) = disk::read_record(&file)? else {
+            continue;
+        };
+        let parked_until = parked_until.filter(|_| !is_recorded || has_record(data, &run));
         let standing = match Lock::attempt(&file)? {
             None => Standing::Running,
             Some(_) if parked_until.is_some_and(|until| now < until) => Standing::Parked,
@@ -64,6 +71,10 @@ pub(super) fn all(store: &Store) -> Result<Vec<Found>> {
     Ok(found)
 }
 
+fn has_record(data: &Utf8Path, run: &str) -> bool {
+    data.join("runs").join(run).exists()
+}
+
 /// A run's claim on one revision of a workspace. A deploy that comes while it lasts waits for it.
 ///
 /// Dropping one counts as a crash: no deploy waits for it, and it can be resumed for 30 days. In a workspace that
@@ -74,11 +85,59 @@ pub struct Lease(Option<Held>);
 
 #[derive(Debug)]
 struct Held {
-    place: Deployment,
-    file: Utf8PathBuf,
+    site: Site,
+    run: String,
     revision: u64,
     source: Joined,
     lock: Lock,
+}
+
+/// Where a workspace's revisions and leases are.
+#[derive(Debug)]
+struct Site {
+    store: Utf8PathBuf,
+    data: Utf8PathBuf,
+    origin: Origin,
+}
+
+#[derive(Debug)]
+enum Origin {
+    Account(Deployment),
+    /// A worker's copy of a database, at this revision.
+    Copy(u64),
+}
+
+impl Site {
+    fn of(workspace: &dyn Source) -> Result<Option<Self>> {
+        let Some((data, source)) = workspace.folder().zip(workspace.locate("")) else { return Ok(None) };
+        let store = source.ancestors().nth(2).filter(|store| source != data && store.join(COPY).is_file());
+        if let Some((store, number)) = store.zip(source.file_name().and_then(|name| name.parse().ok())) {
+            return Ok(Some(Self {
+                store: store.to_owned(),
+                data: data.to_owned(),
+                origin: Origin::Copy(number),
+            }));
+        }
+        let site = |place: Deployment| Self {
+            store: place.store(),
+            data: place.workspace(),
+            origin: Origin::Account(place),
+        };
+        Ok(deployment_of(data)?.map(site))
+    }
+
+    fn file(&self, run: &str) -> Utf8PathBuf {
+        self.store.join("leases").join(run)
+    }
+
+    /// Locks the store, and gives the revision that a new run gets.
+    fn enter(&self) -> Result<(Store, Option<u64>)> {
+        let store = Store::open(&self.store)?.ok_or_else(|| Error::NotDeployed(self.data.to_string()))?;
+        Ok(match &self.origin {
+            Origin::Account(place) => (Ledger::open(place.clone(), store)?.store, place.live()),
+            Origin::Copy(number) => (store, Some(*number)),
+        })
+    }
 }
 
 impl Lease {
@@ -87,7 +146,7 @@ impl Lease {
     /// # Errors
     /// If `run` is not a plain name, or another process holds its lease.
     pub fn take(folder: &Utf8Path, run: &str) -> Result<Self> {
-        Self::hold(folder, run, |place, _| place.live())
+        Self::take_in(&Folder::new(folder), run)
     }
 
     /// Takes up a lease that was parked or dropped, on the revision that it had.
@@ -95,30 +154,42 @@ impl Lease {
     /// # Errors
     /// If another process holds it, or it was released.
     pub fn resume(folder: &Utf8Path, run: &str) -> Result<Self> {
-        Self::hold(folder, run, |_, earlier| earlier)
+        Self::resume_in(&Folder::new(folder), run)
+    }
+
+    /// As [`Lease::take`], for any [settled](Source::settle) project tier. One that follows a database keeps its
+    /// revision for the run, though no publisher waits.
+    pub fn take_in(workspace: &dyn Source, run: &str) -> Result<Self> {
+        Self::hold(workspace, run, |live, _| live)
+    }
+
+    /// As [`Lease::resume`], for a lease from [`Lease::take_in`].
+    pub fn resume_in(workspace: &dyn Source, run: &str) -> Result<Self> {
+        Self::hold(workspace, run, |_, earlier| earlier)
     }
 
     fn hold(
-        folder: &Utf8Path,
+        workspace: &dyn Source,
         run: &str,
-        choose: fn(&Deployment, Option<u64>) -> Option<u64>,
+        choose: fn(Option<u64>, Option<u64>) -> Option<u64>,
     ) -> Result<Self> {
-        let Some(place) = deployment_of(folder)? else { return Ok(Self(None)) };
-        let file = place.store().join("leases").join(validate(run)?);
-        let store = Store::open(&place.store())?.ok_or_else(|| Error::NotDeployed(folder.to_string()))?;
-        let _ledger = Ledger::open(place.clone(), store)?;
-
+        let Some(site) = Site::of(workspace)? else { return Ok(Self(None)) };
+        let (file, (store, live)) = (site.file(validate(run)?), site.enter()?);
         let earlier = disk::read_record::<Record>(&file)?.map(|record| record.revision);
         let lock = || Lock::attempt(&file)?.ok_or_else(|| Error::Leased(run.to_owned()));
         if earlier.is_some() {
             lock()?;
         }
-        let revision = choose(&place, earlier).ok_or_else(|| Error::Lapsed(run.to_owned()))?;
-        let source = place.open(revision).during("open", &place.revision(revision))?;
-        disk::make_folder(&place.store().join("leases"))?;
-        disk::write_record(&file, &Record { revision, since: Timestamp::now(), parked_until: None })?;
-        let lock = lock()?;
-        Ok(Self(Some(Held { place, file, revision, source, lock })))
+        let revision = choose(live, earlier).ok_or_else(|| Error::Lapsed(run.to_owned()))?;
+        let folder = store.revision(revision);
+        let source =
+            Joined::new(&folder, &site.data).holding(deployed::hold(&folder).during("open", &folder)?);
+        disk::make_folder(&site.store.join("leases"))?;
+        disk::write_record(
+            &file,
+            &Record { revision, since: Timestamp::now(), parked_until: None, is_recorded: false },
+        )?;
+        Ok(Self(Some(Held { lock: lock()?, site, run: run.to_owned(), revision, source })))
     }
 
     /// The revision's number.
@@ -137,8 +208,12 @@ impl Lease {
     /// If the lease cannot be written.
     pub fn park(self, until: Option<SystemTime>) -> Result<()> {
         let until = until.and_then(|until| Timestamp::try_from(until).ok()).unwrap_or(Timestamp::MAX);
-        self.end(|file, revision| {
-            disk::write_record(file, &Record { revision, since: Timestamp::now(), parked_until: Some(until) })
+        self.end(|file, Held { site, run, revision, .. }| {
+            let (since, is_recorded) = (Timestamp::now(), has_record(&site.data, run));
+            disk::write_record(
+                file,
+                &Record { revision: *revision, since, parked_until: Some(until), is_recorded },
+            )
         })
     }
 
@@ -150,11 +225,14 @@ impl Lease {
         self.end(|file, _| disk::remove(file).and_then(|()| disk::sync_parent(file)))
     }
 
-    fn end(self, record: impl FnOnce(&Utf8Path, u64) -> Result<()>) -> Result<()> {
-        let Some(Held { place, file, revision, source, lock }) = self.0 else { return Ok(()) };
-        let Some(store) = Store::open(&place.store())? else { return Ok(()) };
-        record(&file, revision)?;
-        drop((source, lock));
-        Ledger::read(place, store)?.finish()
+    fn end(self, record: impl FnOnce(&Utf8Path, &Held) -> Result<()>) -> Result<()> {
+        let Some(held) = self.0 else { return Ok(()) };
+        let Some(store) = Store::open(&held.site.store)? else { return Ok(()) };
+        record(&held.site.file(&held.run), &held)?;
+        drop((held.source, held.lock));
+        match held.site.origin {
+            Origin::Account(place) => Ledger::read(place, store)?.finish(),
+            Origin::Copy(_) => Ok(()),
+        }
     }
 }

@@ -78,7 +78,7 @@ impl Ledger {
     }
 
     pub(super) fn in_flight(&self) -> Result<Vec<String>> {
-        let leases = lease::all(&self.store)?.into_iter();
+        let leases = lease::all(&self.store, &self.place.workspace())?.into_iter();
         Ok(leases.filter(|lease| lease.standing != Standing::Abandoned).map(|lease| lease.run).collect())
     }
 
@@ -154,7 +154,8 @@ impl Ledger {
         disk::sync(&workspace)?;
 
         let kept =
-            Merge { workspace: &workspace, revision: &self.store.revision(number), number }.run(old, new)?;
+            Merge { workspace: &workspace, revision: &self.store.revision(number), number, only_adds: false }
+                .run(old, new)?;
         self.record.next = None;
         self.save()?;
         self.prune(new).map(|()| kept)
@@ -162,7 +163,8 @@ impl Ledger {
 
     /// Lets go of the folders, the history and the content that nothing needs.
     fn prune(&mut self, live: &Tree) -> Result<()> {
-        let leased = lease::all(&self.store)?.into_iter().map(|lease| lease.revision);
+        let leased =
+            lease::all(&self.store, &self.place.workspace())?.into_iter().map(|lease| lease.revision);
         let next = self.record.next.as_ref().map(|next| next.number);
         let needed: BTreeSet<_> = leased.chain(self.place.live()).chain(next).collect();
         self.store.retire(&needed, live)?;
@@ -181,7 +183,10 @@ impl Ledger {
 
     /// The workspace leaves in one step, and then its store, so neither is ever seen in part.
     pub(super) fn remove(mut self) -> Result<Removal> {
-        if lease::all(&self.store)?.iter().any(|lease| lease.standing == Standing::Running) {
+        if lease::all(&self.store, &self.place.workspace())?
+            .iter()
+            .any(|lease| lease.standing == Standing::Running)
+        {
             self.record.is_removed = true;
             return self.save().map(|()| Removal::Waiting);
         }

@@ -9,7 +9,7 @@
 //! preview.json  in a preview, its source and branch
 //! ```
 
-mod lease;
+pub(crate) mod lease;
 mod ledger;
 mod names;
 mod publish;
@@ -17,7 +17,7 @@ mod publish;
 use std::fs;
 
 use bailiwick_resolve::deployed::Deployment;
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
 pub use self::lease::Lease;
@@ -54,10 +54,7 @@ impl Target {
     /// # Errors
     /// If `name` is not a plain name.
     pub fn workspace(account: &Utf8Path, name: &str) -> Result<Self> {
-        let account = account
-            .canonicalize_utf8()
-            .or_else(|_| camino::absolute_utf8(account))
-            .during("find", account)?;
+        let account = real_path(account)?;
         Ok(Self { place: Deployment::new(account, validate(name)?), branch: None })
     }
 
@@ -138,6 +135,14 @@ impl Target {
         if folder.is_symlink() || self.account().join("workspaces").is_symlink() {
             return Err(self.occupied("it or `workspaces` is a link, and a deploy needs real folders"));
         }
+        let is_part = |it: &Utf8Path| {
+            it.join(Deployment::STORES).is_dir() && self.account().starts_with(it.join("workspaces"))
+        };
+        if let Some(outer) = self.account().ancestors().find(|folder| is_part(folder)) {
+            return Err(
+                self.occupied(format!("that is within the account {outer}; give the account's own folder"))
+            );
+        }
         match (&owner, deployment_of(&folder)?) {
             (Some(Branch { source, branch }), _) if owner != self.branch => {
                 Err(self.occupied(format!("it is the preview of `{source}` for the branch `{branch}`")))
@@ -155,6 +160,20 @@ impl Target {
     fn occupied(&self, reason: impl Into<String>) -> Error {
         Error::Occupied { path: self.folder(), reason: reason.into() }
     }
+}
+
+/// The real path of a folder that may not exist yet.
+fn real_path(path: &Utf8Path) -> Result<Utf8PathBuf> {
+    let mut real = Utf8PathBuf::new();
+    for part in camino::absolute_utf8(path).during("find", path)?.components() {
+        if part == Utf8Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+            real = real.canonicalize_utf8().unwrap_or(real);
+        }
+    }
+    Ok(real)
 }
 
 fn deployment_of(folder: &Utf8Path) -> Result<Option<Deployment>> {

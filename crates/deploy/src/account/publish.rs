@@ -10,7 +10,7 @@ use super::names::Branch;
 use crate::error::{During, Error, Result};
 use crate::store::{Store, Supply};
 use crate::tree::{Contents, Digests, Shape, Tree};
-use crate::{Options, Outcome, Report, Revision, disk};
+use crate::{Options, Outcome, Report, Revision, disk, memory};
 
 /// A folder that has been listed, and can be published as it then was.
 #[derive(Debug)]
@@ -27,6 +27,8 @@ struct Proposal<'a> {
     digests: &'a Digests,
     note: Option<String>,
     previous: Option<u64>,
+    /// Sees the revision's folder before it is accepted.
+    vet: &'a dyn Fn(&Utf8Path) -> bool,
 }
 
 impl Target {
@@ -56,6 +58,19 @@ impl Target {
     /// # Errors
     /// If the history has no such revision, or its files were edited in the store.
     pub fn rollback(&self, number: Option<u64>, options: &Options) -> Result<Report> {
+        self.rollback_if(number, options, &|_| true)
+    }
+
+    /// As [`Target::rollback`], provided that `vet` accepts the folder of that revision's files. A dry run does not ask.
+    ///
+    /// # Errors
+    /// With [`Error::Declined`] if it does not.
+    pub fn rollback_if(
+        &self,
+        number: Option<u64>,
+        options: &Options,
+        vet: &dyn Fn(&Utf8Path) -> bool,
+    ) -> Result<Report> {
         let mut ledger = self.ledger()?;
         let wanted = ledger.history()?.rollback_target(number)?.clone();
         let supply: Supply<'_> =
@@ -66,6 +81,7 @@ impl Target {
             digests: &Digests::load(&Store::digests_file(&self.place.store())),
             note: options.note.clone().or_else(|| Some(wanted.rollback_note())),
             previous: wanted.previous,
+            vet,
         };
         proposal.put_to(&mut ledger, options)
     }
@@ -93,6 +109,7 @@ impl Staged {
                     digests: &self.digests,
                     note: options.note.clone(),
                     previous: live,
+                    vet: &|_| true,
                 };
                 proposal.put_to(&mut ledger, options)?
             }
@@ -137,7 +154,7 @@ impl Staged {
 
 impl Proposal<'_> {
     fn put_to(self, ledger: &mut Ledger, options: &Options) -> Result<Report> {
-        let Self { tree, supply, digests, note, previous } = self;
+        let Self { tree, supply, digests, note, previous, vet } = self;
         let live = ledger.place.live();
         let old = ledger.tree(live)?;
         let mut report = Report::new(ledger.place.name(), live, old.changes(tree));
@@ -145,16 +162,27 @@ impl Proposal<'_> {
         if !options.now && !is_live && live.is_some() {
             report.waits_for = ledger.in_flight()?;
         }
+        if options.dry_run || !report.waits_for.is_empty() {
+            report.will_overwrite = memory::at_risk(&ledger.place.workspace(), &old, tree);
+        }
         if options.dry_run {
             return Ok(report);
         }
-        if is_live {
+        let history = ledger.history()?;
+        if !report.waits_for.is_empty() && history.waiting.is_some() && ledger.tree(history.waiting)? == *tree
+        {
+            (report.outcome, report.revision, report.waits_for) =
+                (Outcome::Waiting, history.waiting, history.waits_for);
+        } else if is_live {
             ledger.withdraw()?;
             report.outcome = Outcome::Unchanged;
         } else {
             let (number, draft) = (ledger.next_number()?, ledger.store.draft(tree, digests)?);
             let sent = draft.receive(&draft.missing(), supply)?;
             draft.finish(number)?;
+            if !vet(&ledger.store.revision(number)) {
+                return Err(Error::Declined);
+            }
             let (listing, digest) = tree.pack();
             let revision = Revision::new(number, digest, note, previous);
             report.kept_memory =

@@ -53,10 +53,23 @@ impl Address {
         let (rest, name) = rest.split_once('#').map_or((rest, None), |(rest, name)| (rest, Some(name)));
         let (server, query) = rest.split_once('?').unwrap_or((rest, ""));
         let mut options: Vec<_> = query.split('&').filter(|option| !option.is_empty()).collect();
+        if options.iter().any(|option| option.starts_with("sslcert=") || option.starts_with("sslkey=")) {
+            return Err(invalid(
+                "client certificates (sslcert, sslkey) are not supported; sign in with a password",
+            ));
+        }
         let [mode, roots] = ["sslmode=", "sslrootcert="].map(|key| {
             let given = options.extract_if(.., |option| option.starts_with(key)).last()?;
             Some(percent_decode_str(given.strip_prefix(key)?).decode_utf8_lossy().into_owned())
         });
+        // The client would take the nothing before such a port for a host's name.
+        let (user, place) = server.split_at(server.rfind('@').map_or(0, |at| at + 1));
+        let bare_port =
+            place.strip_prefix(':').map(|rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));
+        let (server, port) = bare_port.map_or((server.to_owned(), None), |(port, database)| {
+            ([user, database].concat(), Some(format!("port={port}")))
+        });
+        options.extend(port.as_deref());
         let mut config: Config =
             format!("postgres://{server}?{}", options.join("&")).parse().map_err(|_| form())?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
@@ -93,12 +106,24 @@ impl Address {
         Ok(Self { name: Some(validate(name)?.to_owned()), ..self })
     }
 
+    pub(super) fn database(&self) -> &str {
+        self.config.get_dbname().or(self.config.get_user()).unwrap_or_default()
+    }
+
     pub(super) fn connect(&self) -> Result<Client> {
         let connected = match &self.trust {
             Some(trust) => self.config.connect(trust.connector()?),
             None => self.config.connect(NoTls),
         };
-        connected.told().map_err(|cause| Error::Database(format!("cannot reach {self}: {cause}")))
+        connected.told().map_err(|cause| {
+            let is_untrusted = cause.to_string().contains("peer certificate");
+            let fix = if is_untrusted {
+                "; give its certificate, or its issuer's, as sslrootcert=FILE"
+            } else {
+                ""
+            };
+            Error::Database(format!("cannot reach {self}: {cause}{fix}"))
+        })
     }
 }
 

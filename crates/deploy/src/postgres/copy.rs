@@ -1,22 +1,23 @@
 //! A worker's copy of a channel's live revision. The processes of one machine share it.
 
-use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
+use std::collections::HashMap;
+use std::fs;
 
 use bailiwick_resolve::deployed::{self, Joined};
 use camino::{Utf8Path, Utf8PathBuf};
 use postgres::{Client, IsolationLevel, Transaction};
+use serde::{Deserialize, Serialize};
 
 use super::{Channel, Told};
+use crate::account::lease;
 use crate::disk;
 use crate::error::{During, Error, Result};
-use crate::memory::Merge;
-use crate::store::{Draft, Store};
+use crate::memory::{self, Merge};
+use crate::store::{COPY, Draft, Store};
 use crate::tree::{Blob, Digests, Tree};
 
-/// The number of the copy's newest folder, and its listing. The numbers are the copy's own, as a database that is
-/// restored from a backup uses its numbers again.
-const FILE: &str = "copy";
+/// In the data's folder: the listing whose memory was last merged there.
+const MERGED: &str = ".deployed-memory";
 /// Content is fetched in batches of about this many bytes or files, which bounds the memory and the silences.
 const BATCH_BYTES: u64 = 4 << 20;
 const BATCH_FILES: usize = 1000;
@@ -30,9 +31,12 @@ pub(super) struct LocalCopy {
 }
 
 impl LocalCopy {
-    pub(super) fn new(channel: Channel, cache: &Utf8Path, data: Option<&Utf8Path>) -> Result<Self> {
-        let key = blake3::hash(format!("{channel}\0{}", data.unwrap_or("".into())).as_bytes()).to_hex();
-        let store = cache.join("tiers").join(format!("{}-{key:.16}", channel.tier));
+    pub(super) fn new(channel: Channel, home: &Utf8Path, data: Option<&Utf8Path>) -> Result<Self> {
+        // The user and the host are left out: with another spelling of either, the data must stay the same.
+        let (database, name) = (channel.address.database(), channel.name());
+        let key =
+            blake3::hash(format!("{database}\0{name}\0{}", data.unwrap_or("".into())).as_bytes()).to_hex();
+        let store = home.join("tiers").join(format!("{}-{key:.16}", channel.tier));
         let data = data.map_or_else(|| store.join("data"), Utf8Path::to_owned);
         disk::make_folder(&store)?;
         disk::make_folder(&data)?;
@@ -55,28 +59,60 @@ impl LocalCopy {
         let tree = self.channel.read_tree(&mut transaction, history.live)?;
         alive();
 
-        let (file, digests) = (self.store.join(FILE), Digests::load(&Store::digests_file(&self.store)));
-        let stored = disk::if_present(fs::read(&file)).during("read", &file)?;
-        let (mut number, old): (u64, Tree) =
-            stored.map(|bytes| disk::unpack(file.as_str(), &bytes)).transpose()?.unwrap_or_default();
-        if old != tree || !store.is_intact(number, &tree, &digests) {
-            number = store.numbers()?.last().map_or(number, |last| number.max(*last)).saturating_add(1);
-            let draft = store.draft(&tree, &digests)?;
-            fetch(&mut transaction, &draft, alive)?;
-            draft.finish(number)?;
-            Merge { workspace: &self.data, revision: &store.revision(number), number: live.number }
-                .run(&old, &tree)?;
-            disk::replace(&file, &disk::pack(&(number, &tree)))?;
-            store.retire(&BTreeSet::from([number]), &tree)?;
-            if number % SWEEP_EVERY == 0 {
-                store.sweep([Ok(tree)])?;
-            }
-            digests.save(&Store::digests_file(&self.store));
-        }
+        let number = self.write_out(&store, &mut transaction, (live.number, &tree), alive)?;
         let folder = store.revision(number);
-        let hold: File = deployed::hold(&folder).during("open", &folder)?;
+        self.merge(Merge { workspace: &self.data, revision: &folder, number, only_adds: false }, &tree)?;
+        let hold = deployed::hold(&folder).during("open", &folder)?;
         Ok((live.digest.clone(), Joined::new(folder, &self.data).holding(hold)))
     }
+
+    /// The number of a folder that holds `tree`. It is the database's own unless that has been used here before, as
+    /// after a restore from a backup.
+    fn write_out(
+        &self,
+        store: &Store,
+        transaction: &mut Transaction<'_>,
+        (published, tree): (u64, &Tree),
+        alive: &dyn Fn(),
+    ) -> Result<u64> {
+        let (file, digests) = (self.store.join(COPY), Digests::load(&Store::digests_file(&self.store)));
+        let Newest { number: newest } = disk::read_record(&file)?.unwrap_or_default();
+        if store.is_intact(newest, tree, &digests) {
+            return Ok(newest);
+        }
+        let used = store.numbers()?.last().map_or(newest, |last| newest.max(*last));
+        let (number, draft) = (published.max(used.saturating_add(1)), store.draft(tree, &digests)?);
+        fetch(transaction, &draft, alive)?;
+        draft.finish(number)?;
+        disk::write_record(&file, &Newest { number })?;
+        let leased = lease::all(store, &self.data)?.into_iter().map(|lease| lease.revision);
+        store.retire(&leased.chain([number]).collect(), tree)?;
+        if number / SWEEP_EVERY != newest / SWEEP_EVERY {
+            store.sweep([Ok(tree.clone())])?;
+        }
+        digests.save(&Store::digests_file(&self.store));
+        Ok(number)
+    }
+
+    /// With no record of what was merged before, nothing that is there can be told to be out of date.
+    fn merge(&self, merge: Merge<'_>, tree: &Tree) -> Result<()> {
+        let file = self.data.join(MERGED);
+        let stored = disk::if_present(fs::read(&file)).during("read", &file)?;
+        let old = stored.map(|bytes| Tree::unpack(file.as_str(), &bytes)).transpose()?;
+        let only_adds = old.is_none();
+        let old = old.unwrap_or_default();
+        if memory::written(&old, tree).next().is_some() {
+            Merge { only_adds, ..merge }.run(&old, tree)?;
+            disk::replace(&file, &tree.pack().0)?;
+        }
+        Ok(())
+    }
+}
+
+/// The record [`COPY`].
+#[derive(Default, Serialize, Deserialize)]
+struct Newest {
+    number: u64,
 }
 
 fn fetch(transaction: &mut Transaction<'_>, draft: &Draft<'_>, alive: &dyn Fn()) -> Result<()> {

@@ -13,7 +13,7 @@
 //! channel.stage("/home/me/acme".into())?.publish(&Options::default())?;
 //!
 //! // On each worker:
-//! let replica = channel.follow("/var/cache/bailiwick".into(), None)?;
+//! let replica = channel.follow("/var/lib/bailiwick".into(), None)?;
 //! let resolver = Resolver::new(&Tiers::discover("/srv/desk".into()).with_source(Tier::Org, replica))?;
 //! # Ok(()) }
 //! ```
@@ -54,7 +54,13 @@ impl Channel {
 
     /// The client starts a runtime of its own, which a thread that is in a host's runtime may not.
     fn session<T: Send>(&self, work: impl FnOnce(&mut Client) -> Result<T> + Send) -> Result<T> {
-        let ended = std::thread::scope(|scope| scope.spawn(|| work(&mut self.address.connect()?)).join());
+        let placed = |error| match error {
+            Error::Database(cause) => Error::Database(format!("{}: {cause}", self.address)),
+            other => other,
+        };
+        let ended = std::thread::scope(|scope| {
+            scope.spawn(|| work(&mut self.address.connect()?).map_err(placed)).join()
+        });
         ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }

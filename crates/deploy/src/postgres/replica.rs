@@ -3,6 +3,7 @@
 //! A thread listens for notifications, and asks the server for the live revision at each one and once a second. A
 //! revision is given out only while the server has lately confirmed it, because it may hold a ceiling.
 
+use std::cell::Cell;
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -44,19 +45,22 @@ enum State {
     Connecting,
     Copying,
     Fresh(Arc<Joined>),
+    /// The connection broke, and may be back in a moment, as after a restart.
+    Interrupted(String),
     Failed(String),
 }
 
 impl Channel {
-    /// Follows the channel with a copy under `cache`, and returns once that is up to date.
+    /// Follows the channel with a copy under `home`, and returns once that is up to date. Parked runs need their
+    /// revisions from there, so it should be no cache.
     ///
     /// `data` is the folder for what the tier's agents and runs write, which stays on this machine: a workspace's
     /// own folder, or an account's. Without one, it is kept beside the copy.
     ///
     /// # Errors
     /// If the server cannot be reached, or nothing has been published.
-    pub fn follow(&self, cache: &Utf8Path, data: Option<&Utf8Path>) -> Result<Replica> {
-        let copy = LocalCopy::new(self.clone(), cache, data)?;
+    pub fn follow(&self, home: &Utf8Path, data: Option<&Utf8Path>) -> Result<Replica> {
+        let copy = LocalCopy::new(self.clone(), home, data)?;
         let state = Mutex::new((State::Connecting, Instant::now()));
         let shared = Arc::new(Shared {
             name: self.to_string(),
@@ -66,7 +70,7 @@ impl Channel {
         });
         let follower = Follower { copy, shared: Arc::downgrade(&shared) };
         let thread = std::thread::Builder::new().name("bailiwick-replica".into());
-        thread.spawn(move || follower.run()).during("start a thread for", cache)?;
+        thread.spawn(move || follower.run()).during("start a thread for", home)?;
         shared.present().map_err(Error::Database)?;
         Ok(Replica(shared))
     }
@@ -94,6 +98,9 @@ impl Shared {
             let (next, waited) =
                 self.changed.wait_timeout(guard, left.max(HEARTBEAT)).unwrap_or_else(PoisonError::into_inner);
             if waited.timed_out() {
+                if let (State::Interrupted(cause), _) = &*next {
+                    return Err(cause.clone());
+                }
                 return Err(format!("cannot reach {}: the server does not answer", self.name));
             }
             guard = next;
@@ -113,9 +120,11 @@ struct Follower {
 
 impl Follower {
     fn run(self) {
-        while let Err(error) = self.listen() {
+        let last_fresh = Cell::new(None::<Instant>);
+        while let Err(error) = self.listen(&last_fresh) {
             tracing::warn!(channel = %self.copy.channel, %error, "a tier cannot be kept fresh");
-            if !self.tell(State::Failed(error.to_string())) {
+            let is_brief = last_fresh.get().is_some_and(|then| then.elapsed() < SILENCE);
+            if !self.tell(if is_brief { State::Interrupted } else { State::Failed }(error.to_string())) {
                 break;
             }
             std::thread::sleep(RETRY);
@@ -130,7 +139,7 @@ impl Follower {
         true
     }
 
-    fn listen(&self) -> Result<()> {
+    fn listen(&self, last_fresh: &Cell<Option<Instant>>) -> Result<()> {
         let mut client = self.copy.channel.address.connect()?;
         // Listening comes before reading, so that no revision falls between the two.
         client.batch_execute(&format!("listen {}", schema::TOPIC)).told()?;
@@ -139,6 +148,7 @@ impl Follower {
             let (digest, revision) = self.copy.refresh(&mut client, &|| _ = self.tell(State::Copying))?;
             let revision = Arc::new(revision);
             while self.live_digest(&mut client)?.as_ref() == Some(&digest) {
+                last_fresh.set(Some(Instant::now()));
                 if !self.tell(State::Fresh(Arc::clone(&revision))) {
                     return Ok(());
                 }

@@ -24,6 +24,8 @@ use crate::disk::{self, Lock};
 use crate::error::{During, Result};
 use crate::tree::{Blob, Digests, Node, Tree};
 
+/// The file that marks a worker's copy of a database.
+pub(crate) const COPY: &str = "copy";
 /// From this many paths on, a tree is worth keeping spare folders for.
 const LARGE: usize = 500;
 const SPARES: usize = 2;

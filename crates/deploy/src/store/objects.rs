@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::time::{Duration, SystemTime};
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::{Store, Supply};
 use crate::disk;
 use crate::error::{During, Result};
-use crate::tree::{Blob, Digests, Tree, hash_file};
+use crate::tree::{Access, Blob, Digests, Tree, hash_file};
 
 /// Longer than a tick of any filesystem's clock.
 const TICK: Duration = Duration::from_secs(2);
@@ -30,9 +30,14 @@ impl Sent {
     }
 }
 
-/// Links share their mode, so a content that may be run is an object of its own.
+/// Links share their mode, so each mode of a content is an object of its own.
 fn name_of(blob: &Blob) -> String {
-    format!("{}{}", blake3::Hash::from(blob.digest), if blob.is_executable { "x" } else { "" })
+    let digest = blake3::Hash::from(blob.digest);
+    if blob.access == Access::Plain {
+        digest.to_string()
+    } else {
+        format!("{digest}-{:o}", blob.access.mode())
+    }
 }
 
 impl Store {
@@ -54,13 +59,14 @@ impl Store {
         let written = files.par_iter().map(|(path, blob)| {
             let object = self.object(blob);
             disk::remove(&object)?;
-            let mode = if blob.is_executable { 0o755 } else { 0o644 };
+            let mode = blob.access.mode();
             let mut file = File::options()
                 .write(true)
                 .create_new(true)
                 .mode(mode)
                 .open(&object)
                 .during("write", &object)?;
+            file.set_permissions(fs::Permissions::from_mode(mode)).during("write", &object)?;
             supply(path, blob, &mut file)?;
             // Dated back, so that even an edit made at once changes its stamp.
             let metadata = file.set_modified(SystemTime::now() - TICK).and_then(|()| file.metadata());

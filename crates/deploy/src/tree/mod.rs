@@ -19,7 +19,37 @@ pub(crate) type Digest = [u8; 32];
 pub(crate) struct Blob {
     pub(crate) digest: Digest,
     pub(crate) size: u64,
-    pub(crate) is_executable: bool,
+    pub(crate) access: Access,
+}
+
+/// What is kept of a file's mode.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Access {
+    Plain,
+    Executable,
+    /// For its owner alone, as a key is.
+    Private,
+    PrivateExecutable,
+}
+
+impl Access {
+    pub(crate) fn of(mode: u32) -> Self {
+        match (mode & 0o044 == 0, mode & 0o100 != 0) {
+            (false, false) => Self::Plain,
+            (false, true) => Self::Executable,
+            (true, false) => Self::Private,
+            (true, true) => Self::PrivateExecutable,
+        }
+    }
+
+    pub(crate) fn mode(self) -> u32 {
+        match self {
+            Self::Plain => 0o644,
+            Self::Executable => 0o755,
+            Self::Private => 0o600,
+            Self::PrivateExecutable => 0o700,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +71,8 @@ pub(crate) struct Difference<'a> {
 }
 
 impl Tree {
+    pub(crate) const EMPTY: Self = Self(Vec::new());
+
     /// The listing as it is stored, and the digest by which it is known.
     pub(crate) fn pack(&self) -> (Vec<u8>, String) {
         let bytes = disk::pack(self);

@@ -11,7 +11,7 @@ use camino::Utf8Path;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{Blob, Digest, Node, Tree};
+use super::{Access, Blob, Digest, Node, Tree};
 use crate::disk;
 use crate::error::{During, Error, Result};
 
@@ -68,7 +68,7 @@ impl Digests {
     ) -> Result<Blob> {
         let digest = stamp.and_then(|stamp| self.known.get(&stamp).copied()).map_or_else(read, Ok)?;
         self.note(stamp, digest);
-        Ok(Blob { digest, size: metadata.len(), is_executable: metadata.mode() & 0o100 != 0 })
+        Ok(Blob { digest, size: metadata.len(), access: Access::of(metadata.mode()) })
     }
 }
 

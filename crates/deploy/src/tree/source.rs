@@ -76,8 +76,15 @@ impl Contents {
 
 fn is_private(path: &str, shape: Shape) -> bool {
     (is_data(path) && !memory::is_memory(path))
-        || matches!(path, ".env" | ".env.local" | memory::KEPT)
+        || is_dotenv(path)
+        || matches!(path, ".venv" | memory::KEPT)
         || (shape == Shape::Tier && matches!(path, "workspaces" | Deployment::STORES))
+}
+
+fn is_dotenv(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    (name == ".env" || name.starts_with(".env."))
+        && ![".example", ".sample", ".template"].iter().any(|end| name.ends_with(end))
 }
 
 /// git's own files, and the types that `prepare` writes.

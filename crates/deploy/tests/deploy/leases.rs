@@ -44,6 +44,19 @@ fn an_expired_gate_blocks_nothing_and_keeps_its_revision() {
 }
 
 #[test]
+fn a_parked_run_whose_record_was_deleted_blocks_nothing() {
+    let world = deployed();
+    crate::write(&world.at("runs/run/journal"), "");
+    Lease::take(&world.at(""), "run").unwrap().park(None).unwrap();
+    assert_eq!(
+        [world.release("2"), world.release("2")].map(|it| (it.outcome, it.revision)),
+        [(Outcome::Waiting, Some(2)); 2]
+    );
+    std::fs::remove_dir_all(world.at("runs")).unwrap();
+    assert_eq!(world.release("3").outcome, Outcome::Deployed);
+}
+
+#[test]
 fn a_later_run_does_not_hold_a_waiting_deploy_up() {
     let world = deployed();
     let first = Lease::take(&world.at(""), "first").unwrap();

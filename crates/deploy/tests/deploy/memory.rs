@@ -16,6 +16,10 @@ fn a_deploy_writes_only_the_memory_that_it_changes_and_keeps_what_was_learned() 
     ["memory/changed.md", "memory/unlearned.md"].iter().for_each(|path| world.edit(path, "new"));
     fs::remove_file(world.source().join("memory/dropped.md")).unwrap();
 
+    assert_eq!(
+        world.deploy_with(&crate::options(|it| it.dry_run = true)).will_overwrite,
+        ["memory/changed.md"]
+    );
     assert_eq!(world.deploy().kept_memory, [world.at("replaced-memory/2/memory/changed.md")]);
     let paths = ["memory/same.md", "memory/changed.md", "memory/unlearned.md", "memory/dropped.md"];
     assert_eq!(paths.map(|path| world.read(path)), ["learned", "new", "new", "seed"]);

@@ -51,6 +51,15 @@ fn a_revision_is_the_source_byte_for_byte_whatever_its_folder_held_before() {
 }
 
 #[test]
+fn what_is_private_stays_so() {
+    let world = World::new();
+    ["key", ".env.production", "agents/a/.env", ".env.example"].iter().for_each(|path| world.edit(path, "1"));
+    fs::set_permissions(world.source().join("key"), fs::Permissions::from_mode(0o600)).unwrap();
+    assert_eq!(world.deploy().left_out, [".env.production", "agents/a/.env"]);
+    assert_eq!(world.at("current/key").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
 fn only_new_content_is_sent() {
     let world = large();
     assert_eq!(world.deploy().sent_files, 520, "AGENTS.md has the content of one other file");

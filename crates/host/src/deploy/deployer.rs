@@ -1,5 +1,6 @@
 //! The check that comes before a deploy.
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -45,6 +46,18 @@ impl Deployer {
         let staged = target.stage(folder)?;
         self.check_for(folder, target)?;
         Ok(staged.publish(options)?)
+    }
+
+    /// Rolls back, as [`Target::rollback`] does, to a revision that passes the check with the account as it is now.
+    ///
+    /// # Errors
+    /// If it does not, or the history has no such revision.
+    pub fn rollback(&self, target: &Target, number: Option<u64>, options: &Options) -> Result<Report, Error> {
+        let refusal = OnceCell::new();
+        let vet =
+            |folder: &Utf8Path| self.check_for(folder, target).map_err(|error| refusal.set(error)).is_ok();
+        let report = target.rollback_if(number, options, &vet);
+        report.map_err(|error| refusal.into_inner().unwrap_or(error.into()))
     }
 
     /// Checks the workspace in `folder` with the library and the ceilings of `target`'s account.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use bailiwick_resolve::{Folder, Source, Tier};
+
 use super::Error;
 use crate::workspace::Workspace;
 
@@ -23,7 +25,7 @@ impl Lease {
     /// # Errors
     /// If another process holds its lease.
     pub fn take(workspace: &Workspace, run: &str) -> Result<Self, Error> {
-        Self::new(bailiwick_deploy::Lease::take(workspace.root(), run)?, workspace)
+        Self::new(workspace, |project| bailiwick_deploy::Lease::take_in(project, run))
     }
 
     /// Takes up a run that was parked or that crashed, on the revision that it had.
@@ -31,13 +33,21 @@ impl Lease {
     /// # Errors
     /// If another process holds its lease, or that was released or is over 30 days stale.
     pub fn resume(workspace: &Workspace, run: &str) -> Result<Self, Error> {
-        Self::new(bailiwick_deploy::Lease::resume(workspace.root(), run)?, workspace)
+        Self::new(workspace, |project| bailiwick_deploy::Lease::resume_in(project, run))
     }
 
-    fn new(held: bailiwick_deploy::Lease, workspace: &Workspace) -> Result<Self, Error> {
+    fn new(
+        workspace: &Workspace,
+        hold: impl FnOnce(&dyn Source) -> Result<bailiwick_deploy::Lease, bailiwick_deploy::Error>,
+    ) -> Result<Self, Error> {
+        let workspace = workspace.pinned()?;
+        // A run on scratch data is no run of the workspace's.
+        let project =
+            workspace.tiers().source(Tier::Project).filter(|_| workspace.root() == workspace.home());
+        let held = hold(project.map_or(&Folder::new(workspace.root()), |project| &**project))?;
         let workspace = match held.source() {
             Some(source) => workspace.with_project(Arc::new(source.clone()))?,
-            None => workspace.pinned()?,
+            None => workspace,
         };
         Ok(Self { held, workspace })
     }

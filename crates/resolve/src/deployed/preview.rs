@@ -56,11 +56,9 @@ pub(crate) struct SourceReach {
 }
 
 impl SourceReach {
-    /// None for a workspace that is no preview, or whose source does not exist and so has no secrets.
+    /// None for a workspace that is no preview. A source that does not exist has only what its account gives it.
     pub(crate) fn of(tiers: &Tiers) -> Result<Option<Self>, Error> {
-        let Some(Preview { source, .. }) = tiers.preview()?.filter(|preview| preview.source.is_dir()) else {
-            return Ok(None);
-        };
+        let Some(Preview { source, .. }) = tiers.preview()? else { return Ok(None) };
         if Tiers::new().with(Tier::Project, &source).preview()?.is_some() {
             let cause = "it is a preview, and so cannot be the source of one".to_owned();
             return Err(Error::Unreadable { path: source.into(), cause });

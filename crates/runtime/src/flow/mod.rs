@@ -46,7 +46,6 @@ pub use bailiwick_manifest::{Assertion, Target};
 pub use self::error::Error;
 pub use self::job::Job;
 pub use self::options::Options;
-pub(crate) use self::outputs::copy_files;
 pub use self::runner::Runner;
 pub use self::session::{Listener, Update};
 pub use self::trial::{Finding, Trial, Verdict};

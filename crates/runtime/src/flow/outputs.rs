@@ -145,7 +145,7 @@ fn relocate(from: &std::path::Path, to: &std::path::Path) -> io::Result<()> {
     }
 }
 
-pub(crate) fn copy_files(from: &Utf8Path, to: &Utf8Path) -> io::Result<()> {
+pub(super) fn copy_files(from: &Utf8Path, to: &Utf8Path) -> io::Result<()> {
     files_beneath(from).into_iter().try_for_each(|file| {
         let target = to.join(&file);
         fs::create_dir_all(target.parent().unwrap_or(to))?;

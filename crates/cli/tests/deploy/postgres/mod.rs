@@ -27,7 +27,7 @@ fn an_override_wins_in_running_workers_and_outlasts_a_crash_of_the_server() {
         assert!(!worker.wait_for("cannot reach").contains(PASSWORD));
     }
     let list = format!("bailiwick -C desk --tier 'org={}' resolve writer --json", server.url());
-    project.fails(&format!("BAILIWICK_CACHE=$PWD/one {list}"), 1, "cannot reach");
+    project.fails(&list, 1, "cannot reach");
 
     server.start();
     workers.iter_mut().for_each(|worker| drop(worker.wait_for("override")));
@@ -58,7 +58,7 @@ fn a_served_project_takes_up_a_new_ceiling_and_stops_without_its_server() {
         ask() {{ curl -s $(grep -om1 'http://[0-9.:]*' log)/api/note; }}
         ask; echo 'fs: {{deny: note}}' > acme/policy.yaml; bailiwick deploy acme --to '{url}' >/dev/null
         while ask | grep -q legible; do sleep 0.05; done
-        bailiwick deploy --to '{url}' --rollback >/dev/null; until ask | grep -q legible; do sleep 0.05; done
+        bailiwick deploy --to '{url}' --as org --rollback >/dev/null; until ask | grep -q legible; do sleep 0.05; done
         kill -QUIT $(head -1 {}); while ask | grep -q legible; do sleep 0.05; done; ask; cat log",
         postmaster.display()
     ));
@@ -96,8 +96,8 @@ fn publishers_at_once_all_end_whole() {
     for revision in history["revisions"].as_array().unwrap() {
         let (number, who) = (&revision["number"], revision["note"].as_str().unwrap());
         project.sh(&format!(
-            "bailiwick deploy --to '{url}' --rollback {number}; rm -rf cache
-            BAILIWICK_CACHE=$PWD/cache bailiwick --tier 'org={url}' list; diff -r {who} cache/tiers/*/revisions/1"
+            "bailiwick deploy --to '{url}' --as org --rollback {number}; rm -rf cache
+            XDG_STATE_HOME=$PWD/cache bailiwick --tier 'org={url}' list; diff -r {who} cache/bailiwick/tiers/*/revisions/*"
         ));
     }
 
@@ -111,7 +111,7 @@ fn publishers_at_once_all_end_whole() {
         "0"
     );
     project.sh(&format!(
-        "BAILIWICK_CACHE=$PWD/cache bailiwick --tier 'org={url}' list; diff -r a cache/tiers/*/revisions/2"
+        "rm -r cache; XDG_STATE_HOME=$PWD/cache bailiwick --tier 'org={url}' list; diff -r a cache/bailiwick/tiers/*/revisions/*"
     ));
 }
 
@@ -147,6 +147,40 @@ fn a_worker_runs_an_agent_with_both_its_tiers_from_the_database() {
     server.sql("update bailiwick.format set version = 2");
     project.fails(&format!("bailiwick deploy acme --to '{url}'"), 1, "has format 2");
     project.fails(&format!("bailiwick --tier 'org={url}' list"), 1, "has format 2");
+}
+
+#[test]
+fn a_worker_keeps_a_parked_runs_revision_and_what_was_learned() {
+    let (project, server, model) = (account(), Server::new(), crate::evals::model());
+    project.use_model(&model, "");
+    project.write(
+        "desk/flows/weekly.md",
+        "1. [[writer]] - `echo learned > ../../memory/seed.md`\n2! [[writer]] - say",
+    );
+    let url = server.url();
+    let worker = format!("bailiwick -C worker --tier 'org={url}' --tier 'project={url}#desk'");
+    project
+        .sh(&format!("mkdir worker; bailiwick deploy acme --to '{url}'; bailiwick deploy desk --to '{url}'"));
+    let run = project.json(&format!("{worker} run weekly --json"));
+    project.sh(&format!("for n in $(seq 11); do echo later-$n > desk/AGENTS.md; bailiwick deploy desk --to '{url}'; {worker} list; done"));
+    let reply = project.sh(&format!("{worker} approve {}", run["id"]));
+    assert!(reply.contains("one") && !reply.contains("later"), "{reply}");
+
+    // The copy is lost, as in a new container, and the URL is spelt another way.
+    let respelt =
+        worker.replace("@/", &format!("@:{}/", server.port)).replace(&format!("&port={}", server.port), "");
+    assert_eq!(
+        project.sh(&format!("rm -r home/.local/state; {respelt} list >/dev/null; cat worker/memory/seed.md")),
+        "learned"
+    );
+    assert_eq!(project.json(&format!("bailiwick deploy --to '{url}#desk' --history --json"))["live"], 12);
+
+    project.fails(
+        &format!("bailiwick deploy acme/library --to '{url}'"),
+        1,
+        "does not look like the account",
+    );
+    project.fails(&format!("bailiwick deploy --to '{url}' --rollback"), 2, "say what to roll back");
 }
 
 #[test]
