@@ -143,7 +143,7 @@ fn the_example_account_answers_the_same_once_its_workspaces_are_deployed() {
     let keys = ["plain", "moved"].map(|account| {
         let image = format!("image-{account}");
         project.sh(&format!(
-            "bailiwick -C {account}/workspaces/newsletter apply writer -i issue=7 --into \"$PWD/{image}\""
+            "bailiwick -C {account}/workspaces/newsletter apply weekly-letter -i issue=7 --into \"$PWD/{image}\""
         ));
         project.sh(&format!("cd {image}; find . -name .bailiwick -prune -o -print | sort; cat AGENTS.md"))
     });

@@ -164,7 +164,7 @@ fn a_worker_keeps_a_parked_runs_revision_and_what_was_learned() {
     let run = project.json(&format!("{worker} run weekly --json"));
     project.sh(&format!("for n in $(seq 11); do echo later-$n > desk/AGENTS.md; bailiwick deploy desk --to '{url}'; {worker} list; done"));
     let reply = project.sh(&format!("{worker} approve {}", run["id"]));
-    assert!(reply.contains("one") && !reply.contains("later"), "{reply}");
+    assert!(reply.starts_with("Told: one") && !reply.contains("later-"), "{reply}");
 
     // The copy is lost, as in a new container, and the URL is spelt another way.
     let respelt =

@@ -66,9 +66,14 @@ impl Checker<'_> {
     }
 
     fn agent(&self, resource: &Arc<Resource>, agent: &bailiwick_manifest::Agent) -> Vec<Diagnostic> {
-        let errors = [self.ladder.agent_from(resource).err(), self.ladder.compose_agent(resource).err()];
+        let resolved = self.ladder.agent_from(resource);
+        let is_preview = self.ladder.tiers().preview().is_ok_and(|preview| preview.is_some());
+        let refused = resolved.iter().filter(|_| is_preview).find_map(|agent| agent.policy(self.home).err());
+        let errors = [resolved.err(), self.ladder.compose_agent(resource).err()];
         let mut found: Vec<_> =
             errors.into_iter().flatten().flat_map(|error| error.at(&resource.origin())).collect();
+        let refused = refused.into_iter().flat_map(|error| error.at(&resource.origin()));
+        found.extend(refused.filter(|fault| fault.code == "preview-host"));
         found.extend(agent.policy.iter().flat_map(|policy| self.linked_grants(policy)));
         let Ok(ladder) = self.ladder.ladder_of(resource) else { return found };
         let is_tool = |name: &str| ladder.lookup(Kind::Tool, name).is_ok_and(|tool| tool.is_some());
