@@ -42,13 +42,19 @@ impl Toolset {
         dialect: &Dialect,
         may_import: MayImport<'_>,
     ) -> io::Result<Self> {
-        let (code, sources, diagnostics) = with_sources(dialect, |sources| {
+        let ((code, consulted), sources, diagnostics) = with_sources(dialect, |sources| {
             let mut compiler = Compiler::new(sources, may_import);
             for module in files.iter().filter_map(|file| sources.entry(file)) {
                 compiler.add(module);
             }
-            compiler.finish()
+            (compiler.finish(), sources.consulted())
         })?;
-        Ok(Self { code, sources, diagnostics, ..Self::default() })
+        Ok(Self { code, sources, consulted, diagnostics, ..Self::default() })
+    }
+
+    /// For what was [compiled](Self::compile_all), the paths that decided where its imports lead: each `tsconfig.json`
+    /// and `package.json` that was read, and each file that would have won if it were there.
+    pub fn consulted(&self) -> &[Utf8PathBuf] {
+        &self.consulted
     }
 }

@@ -84,6 +84,7 @@ pub struct Toolset {
     pub(crate) types: BTreeMap<String, String>,
     pub(crate) code: Code,
     pub(crate) sources: Vec<Utf8PathBuf>,
+    pub(crate) consulted: Vec<Utf8PathBuf>,
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
 

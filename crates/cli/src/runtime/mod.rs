@@ -9,6 +9,9 @@ mod words;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use bailiwick_host::tools::Diagnostic;
+use bailiwick_host::workspace::Workspace;
+use bailiwick_runtime::project::{self, Project, Settings};
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::host::{Host, interruption};
@@ -47,6 +50,21 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
         }
         Command::Run(run) => run.start(context),
         Command::Serve(serve) => serve.start(context),
+    }
+}
+
+/// The errors in the code of an agent project, if the workspace is one.
+pub(crate) fn check(workspace: &Workspace, context: &Context) -> Result<Vec<Diagnostic>, Failure> {
+    if !workspace.source().join("axon.config.ts").exists() {
+        return Ok(Vec::new());
+    }
+    let mut settings = Settings::new(workspace.surroundings().clone());
+    settings.tools.variables = std::env::vars_os().collect();
+    settings.cache = crate::image::cache_folder(context).ok();
+    match Project::check(settings) {
+        // The rest of `check` tells what is wrong with the config and the ladder.
+        Err(project::Error::Open(_)) => Ok(Vec::new()),
+        outcome => Ok(outcome?),
     }
 }
 

@@ -255,7 +255,11 @@ fn printer(cancel: &Cancel) -> Sink {
 
 fn failure(error: Error) -> Failure {
     let status = match &error {
-        Error::Status { status, .. } => u8::try_from(*status).unwrap_or(1),
+        // What it complained of has been shown.
+        Error::Status { file, status, .. } => {
+            return Failure::new(format!("{file} ended with status {status}"))
+                .with_status(u8::try_from(*status).unwrap_or(1));
+        }
         Error::Cancelled => INTERRUPTED,
         _ => 1,
     };

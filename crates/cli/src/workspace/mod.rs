@@ -122,6 +122,9 @@ fn check(context: &Context, paths: &[Utf8PathBuf]) -> Outcome {
         .collect();
     let mut checked = workspace.check(&paths)?;
     evaluate_configs(&mut checked);
+    if paths.is_empty() {
+        checked.add_faults(&crate::runtime::check(&workspace, context)?);
+    }
     let (files, errors) = (checked.files.len(), checked.errors());
     let warnings = checked.diagnostics.len() - errors;
     if files + warnings == 0 {

@@ -123,3 +123,18 @@ fn the_picker_can_be_left_and_asks_an_agents_task() {
     terminal.expect("heard: Any slugs?");
     project.sh("bailiwick run").ends(2, "workspace:frost-check");
 }
+
+#[test]
+fn check_reads_every_part() {
+    let project = allotment("bun");
+    project.sh("bailiwick check").ok();
+    let broken = [
+        ("server/api/bad.ts", "oops("),
+        ("server/plugins/bad.ts", "oops("),
+        ("src/scripts/bad.ts", "import 'nowhere'"),
+        ("src/prompts/bad.vue", "<template><Nowhere /></template>"),
+        ("src/prompts/worse.md", "{{> nowhere}}"),
+    ];
+    broken.iter().for_each(|(file, text)| project.write(file, text));
+    broken.iter().fold(project.sh("bailiwick check"), |run, (file, _)| run.ends(1, file));
+}

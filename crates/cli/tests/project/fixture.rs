@@ -139,6 +139,11 @@ impl Serving<'_> {
         eventually(text, || self.log().contains(text));
     }
 
+    /// For a server whose work would take its whole time to stop.
+    pub(crate) fn kill(mut self) {
+        self.child.kill().unwrap();
+    }
+
     /// Sends SIGTERM, and gives the status.
     pub(crate) fn stop(&mut self) -> Option<i32> {
         if self.child.try_wait().unwrap().is_none() {

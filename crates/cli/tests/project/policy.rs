@@ -153,3 +153,49 @@ fn an_option_of_ours_holds_after_a_scripts_own() {
     assert_eq!(project.sh("bailiwick run s --file data/open").ok(), "OPEN\n");
     assert_eq!(project.sh("bailiwick run s --file data/open --narrow none.yaml").ok(), "refused\n");
 }
+
+#[test]
+fn the_agent_cannot_make_a_file_that_would_change_its_authority() {
+    let config = "import { policy } from './shared'; import '@/more'; export default defineAgent({ identity: 'bo', policy })";
+    let project = Project::bare("bun")
+        .with("axon.config.ts", config)
+        .with("shared/index.ts", "export const policy = { fs: { write: './**' } }")
+        .with("tsconfig.json", r#"{ "extends": "./base.json" }"#)
+        .with("base.json", r#"{ "compilerOptions": { "paths": { "@/*": ["./first/*", "./second/*"] } } }"#)
+        .with("second/more.ts", "");
+    let guarded = "AGENTS.md policy.yaml src/policy.yaml secrets.json agents/a/agent.md flows/f.md .agents/scripts/s.ts \
+                   shared.ts shared/index.ts shared/package.json tsconfig.json base.json first/more.ts";
+    for path in guarded.split(' ').chain(["shared/notes.md"]) {
+        let input = json!({ "path": path, "content": "NEW" });
+        project.sh(&format!("bailiwick run bo 'call write.file {input}'")).ok();
+        assert_eq!(project.read(path) == "NEW", path == "shared/notes.md", "{path}");
+    }
+}
+
+#[test]
+fn imported_data_is_narrowed_too() {
+    let project = project("bun", "{ fs: { read: './data/**' } }")
+        .with("data/list.json", r#""LIST""#)
+        .with("src/tools/own.json", r#""OWN""#)
+        .with(
+            "src/tools/list.ts",
+            "import list from '../../data/list.json'; export const all = (): string => list",
+        )
+        .with("src/tools/mine.ts", "import own from './own.json'; export const get = (): string => own")
+        .with("src/scripts/list.ts", "import list from '../../data/list.json'; console.log(list)");
+    let server = project.serve();
+    let call = |tool: &str, policy| {
+        server.ok(&format!(
+            "/api/ask --json '{}'",
+            json!({ "prompt": format!("call {tool} {{}}"), "policy": policy })
+        ))
+    };
+    for tool in ["list.all", "scripts.list"] {
+        assert!(call(tool, json!({ "proc": { "allow": [] } })).contains("LIST"));
+        assert!(
+            call(tool, json!({ "fs": { "read": false } }))
+                .contains("imports data that the policy does not allow")
+        );
+    }
+    assert_eq!(call("mine.get", json!({ "fs": { "read": false } })), "OWN");
+}

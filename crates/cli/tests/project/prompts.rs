@@ -51,6 +51,14 @@ fn handlebars_has_blocks_partials_and_limits() {
         project.sh("bailiwick prompt list -i items=[1] -i version=1.10").ok(),
         "- 1\nv1.10 [\n  1\n]\n"
     );
+    project.write(
+        "src/prompts/count.md",
+        "{{#if a.length}}{{ a.length }}{{/if}} {{b.length}} a.length \\{{a.length}} {{c.d}}.",
+    );
+    let counted = project
+        .sh(r#"bailiwick prompt count -i a=[1,2] -i 'b={"length": 9}'"#)
+        .ends(0, "`{{c.d}}` has no value");
+    assert_eq!(counted.stdout, "2 9 a.length {{a.length}} .\n");
     project.sh("bailiwick prompt a").ends(1, "include each other");
     project.sh("bailiwick prompt deep").ends(1, "nests more than");
     project.sh("bailiwick prompt open").ends(1, "prompts/open.md");
@@ -105,6 +113,8 @@ fn a_vue_prompt_with_a_fault_gives_no_text() {
     for (text, fault) in [
         ("<template><p>a</p><Inner /></template>", "no data"),
         ("<template><Nowhere /></template>", "no prompt or component is named `Nowhere`"),
+        ("<template><no-where /></template>", "named `no-where`"),
+        ("<script setup>defineProps(['key'])</script><template>a</template>", "reserved"),
         ("<template>\n<p>a</template>", "line 2, column 1: Element is missing end tag"),
         ("<template>{{ a.b.c }}</template>", "TypeError"),
         ("<script setup>await axon.prompt('p')</script><template>a</template>", "nest more than"),

@@ -252,3 +252,23 @@ fn a_reload_lets_requests_finish_and_a_crash_costs_only_those_in_flight() {
         });
     }
 }
+
+#[test]
+fn a_replaced_server_stops_polling_though_it_still_has_work() {
+    let module = "export default defineModule({ setup({ callHook }) {
+        void (async () => { for (;;) await new Promise(done => setTimeout(done, 10)), await callHook('m:tick', VERSION) })()
+    } })";
+    for runtime in RUNTIMES {
+        let project = Project::new(runtime, "{}")
+            .with("modules/m/module.config.ts", &module.replace("VERSION", "'old'"))
+            .with("server/plugins/p.ts", "export default axon => (void axon.request('stall'), axon.hooks.on('m:tick', console.log), () => console.log('disposed'))");
+        let server = project.serve();
+        server.logs("old");
+        project.write("modules/m/module.config.ts", &module.replace("VERSION", "'new'"));
+        let since =
+            || server.log().split_once("disposed").map(|(_, rest)| rest.to_owned()).unwrap_or_default();
+        eventually("the new one polls", || since().matches("new\n").count() > 20);
+        assert!(!since().contains("old\n"));
+        server.kill();
+    }
+}

@@ -49,6 +49,19 @@ fn a_script_ends_as_it_would_from_a_terminal() {
         );
         assert_eq!(run("console.log('a'); process.exit(0); console.log('b')").ok(), "a\n");
         assert_eq!(run("if (import.meta.main) console.log('main')").ok(), "main\n");
+        assert_eq!(
+            run("if (require.main === module) process.on('exit', () => console.log('end'))").ok(),
+            "end\n"
+        );
+        assert_eq!(
+            run("for await (const entry of axon.stream('a').stream) process.stdout.write(entry.content)")
+                .ok(),
+            "heard: a"
+        );
+        run("process.stdout.write(Buffer.from([255]))").ends(1, "must be UTF-8");
+        run("await axon.request('a', { policy: {} })").ends(1, "one argument");
+        run("await axon.request({ prompt: 'a', policy: Promise.resolve({}) })").ends(1, "plain data");
+        run("if (args.inner) console.error('why'), process.exit(2); else await axon.scripts.request('s', { inner: true })").ends(1, "status 2: why");
         run("console.error('oh'); process.exitCode = 4").ends(4, "oh");
         run("type A = 1\n\nthrow new TypeError('bad')")
             .ends(1, "s.ts: TypeError: bad")
@@ -68,6 +81,8 @@ fn a_wrong_name_or_setting_says_what_to_do() {
     let project = Project::new("bun", "{ engine: Axon(), env: { needs: ['CRM_TOKEN'] } }")
         .with("src/scripts/ask.ts", "await axon.request('hi'); console.log(process.env.CRM_TOKEN.length)")
         .with(".agents/scripts/scout.ts", "");
+    project.write("src/scripts/tell.ts", "export default process.env.CRM_TOKEN");
+    assert_eq!(project.sh("CRM_TOKEN=12345 bailiwick run tell").ok(), "[redacted]\n");
     project.sh("bailiwick run aks").ends(1, "did you mean `ask`?");
     project.sh("bailiwick run workspace:scout").ends(1, "`workspace: true`");
     project.sh("bailiwick run ask").ends(1, "CRM_TOKEN");

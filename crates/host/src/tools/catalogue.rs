@@ -64,8 +64,10 @@ impl Catalogue {
         let unchanged = earlier.filter(|earlier| {
             earlier.toolset.code() == toolset.code() && earlier.toolset.tools() == toolset.tools()
         });
-        let launcher =
-            || JavaScript::new(site.sandbox.clone(), toolset.code().clone(), setup(&toolset), &site.options);
+        let launcher = || {
+            JavaScript::new(site.sandbox.clone(), toolset.code().clone(), setup(&toolset), &site.options)
+                .with_own_folders(folders)
+        };
         let javascript =
             unchanged.map_or_else(|| Kit::new(launcher(), own), |earlier| earlier.javascript.clone());
 

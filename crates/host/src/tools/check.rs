@@ -24,6 +24,13 @@ pub(crate) fn tool_file(resource: &Resource) -> Vec<Diagnostic> {
 }
 
 impl Checked {
+    /// Adds faults that a host found in a project's other code.
+    pub fn add_faults(&mut self, faults: &[super::Diagnostic]) {
+        self.diagnostics.extend(faults.iter().map(converted));
+        self.diagnostics.sort();
+        self.diagnostics.dedup();
+    }
+
     /// Adds the faults of each `axon.config.ts` among the files. Each is run for that, in a capsule with no grants.
     pub fn evaluate_configs(&mut self, options: &Options) {
         for file in self.files.iter().map(Utf8Path::new).filter(|file| file.ends_with(config::FILE)) {

@@ -45,7 +45,7 @@ async function readModules(listed, imported) {
 /** JSON would drop a function or a pattern without a word, and a restriction with it. @param {string} name @param {unknown} block */
 function plain(name, block) {
   return JSON.stringify(block, (key, value) => {
-    const isPlain = typeof value !== "function" && ![RegExp, Set, Map].some((kind) => value instanceof kind);
+    const isPlain = typeof value !== "function" && ![RegExp, Set, Map, Promise].some((kind) => value instanceof kind);
     if (!isPlain) throw new Error(`${name}: \`${key}\` must be plain data`);
     return value;
   });

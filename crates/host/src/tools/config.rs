@@ -22,7 +22,10 @@ use crate::secrets::Secrets;
 pub(super) const FILE: &str = "axon.config.ts";
 /// Where in its workspace a project's threads are kept.
 pub const THREADS: &str = "runs/threads";
-const CODE: [&str; 6] = ["boot.md", "boot.vue", "components", "prompts", "scripts", "server"];
+/// In every tier, what is run, or says what is run and with which authority.
+const GUARDED: &str = "AGENTS.md agents components evals flows manifests policy.json policy.yaml policy.yml prompts scripts secrets.json";
+/// The same, in the project alone.
+const GUARDED_AT_ROOT: &str = "boot.md boot.vue server src/boot.md src/boot.vue .agents/components .agents/modules .agents/prompts .agents/scripts .agents/tools";
 const BASE_URL: &str = "BAILIWICK_BASE_URL";
 /// Local servers are given keys such as `ollama`, which are also words in other variables.
 const SHORTEST_KEY: usize = 16;
@@ -46,7 +49,7 @@ pub struct ProjectConfig {
     pub workspace: bool,
     /// Its keys that mean nothing here.
     pub unknown: Vec<String>,
-    /// The file and all that it imports. It is empty where there is no such file.
+    /// The file, all that it imports, and the paths that decide what those imports are. It is empty where there is no such file.
     #[serde(skip)]
     pub sources: Vec<Utf8PathBuf>,
 }
@@ -99,19 +102,20 @@ impl ProjectConfig {
         });
     }
 
-    /// Keeps from the agent what would outlast a narrowed request: the prompts, scripts and routes of `folders`,
-    /// which later run under the whole policy, and the threads of other requests.
+    /// Keeps from the agent what would outlast a request, and the threads of other requests. A file that it wrote in
+    /// one of the ladder's `folders`, or made there, could later run under a wider policy or redirect the engine.
     pub(super) fn guard(
         &self,
         sandbox: Sandbox,
         folders: impl Iterator<Item = Utf8PathBuf>,
-        threads: &Utf8Path,
     ) -> Result<Sandbox, Error> {
         if self.sources.is_empty() {
             return Ok(sandbox);
         }
-        let code = folders.flat_map(|folder| CODE.map(|name| folder.join(name)));
-        let sandbox = code.fold(sandbox, Sandbox::protect);
+        let root = sandbox.policy().root().to_owned();
+        let in_tiers = folders.flat_map(|folder| GUARDED.split(' ').map(move |name| folder.join(name)));
+        let guarded = in_tiers.chain(GUARDED_AT_ROOT.split(' ').map(|name| root.join(name)));
+        let (sandbox, threads) = (guarded.fold(sandbox, Sandbox::protect), &root.join(THREADS));
         if sandbox.policy().read(threads).decision() == Decision::Deny {
             return Ok(sandbox);
         }
@@ -194,12 +198,14 @@ fn read(root: &Utf8Path, file: &Utf8Path, options: &Options, equip: Equip<'_>) -
     }
     let document = |text: String| serde_json::from_value::<Document>(serde_json::from_str(&text)?);
     let policy = policy.map(document).transpose().map_err(|error| format!("policy: {error}"))?;
+    let packages = compiled.code().packages().map(Utf8Path::to_owned);
+    let sources = compiled.sources().iter().chain(compiled.consulted()).cloned().chain(packages).collect();
     Ok(Config {
         policy: policy.map(|document| Layer::new(file.as_str(), document)),
 
         escalation: escalates
             .then(|| Arc::new(Escalation { capsule, module, implementations: Mutex::default() })),
-        settings: ProjectConfig { sources: compiled.sources().to_vec(), ..settings },
+        settings: ProjectConfig { sources, ..settings },
     })
 }
 

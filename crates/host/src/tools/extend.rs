@@ -57,18 +57,23 @@ impl Tools {
 
     /// Compiles files that hold no tools, and all that they import, under the tools' rules for imports.
     pub fn compile(&self, files: &[Utf8PathBuf], dialect: &Dialect) -> Result<Toolset, Error> {
-        let folders: Vec<_> =
-            files.iter().filter_map(|file| file.parent()?.canonicalize_utf8().ok()).collect();
+        let folders = folders_of(files);
         Ok(Toolset::compile_all(files, dialect, &|data| self.site.may_import(data, &folders))?)
     }
 
     /// A launcher of the JavaScript guest on a host's own code, confined as the tools are, with their globals and
     /// `axon.tools`. Give its kit to a [companion](bailiwick_capsule::Capsule::companion) of the tools' capsule.
-    pub fn javascript(&self, code: Code) -> JavaScript {
+    /// `entries` are the files that were [compiled](Self::compile).
+    pub fn javascript(&self, code: Code, entries: &[Utf8PathBuf]) -> JavaScript {
         let mut setup = lock(&self.catalogue).setup();
         setup.tools.values_mut().for_each(|entry| entry.module = None);
         JavaScript::new(self.sandbox().clone(), code, setup, &self.site.options)
+            .with_own_folders(folders_of(entries))
     }
+}
+
+fn folders_of(files: &[Utf8PathBuf]) -> Vec<Utf8PathBuf> {
+    files.iter().filter_map(|file| file.parent()?.canonicalize_utf8().ok()).collect()
 }
 
 pub(super) fn host_kit<F>(

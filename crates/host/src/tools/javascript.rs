@@ -1,6 +1,7 @@
 //! Starts the JavaScript guest on compiled code.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
@@ -9,11 +10,17 @@ use bailiwick_capsule::javascript::{Entry, GUEST, Runtime, Setup};
 use bailiwick_capsule::{BoxError, Launcher, Sandboxed, Started, Terms};
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::Code;
+use camino::Utf8PathBuf;
 
 use super::scratch::Scratch;
+use super::site::may_import;
 use super::{Options, lock};
 
 const GUEST_FILE: &str = "guest.cjs";
+/// Bun takes a file that never says `module.exports` for one with no default export, and does not run it.
+const WITHHELD: &str = "throw new Error('it imports data that the policy does not allow the agent to read');
+module.exports = null;
+";
 
 /// Launches the JavaScript guest on compiled code, from [`Tools::javascript`](super::Tools::javascript). The code is
 /// written to a private folder when it is first needed.
@@ -25,7 +32,10 @@ pub struct JavaScript {
     files: Vec<(String, Cow<'static, str>)>,
     /// Its modules are named from the folder.
     setup: Setup,
-    prepared: Mutex<Option<(Scratch, Sandboxed)>>,
+    /// The folders whose JSON is part of the code, and not data.
+    own_folders: Vec<Utf8PathBuf>,
+    /// By the modules that are withheld from it.
+    prepared: Mutex<BTreeMap<Vec<String>, (Scratch, Sandboxed)>>,
 }
 
 impl JavaScript {
@@ -37,8 +47,13 @@ impl JavaScript {
             code: Arc::new(code),
             files: vec![(GUEST_FILE.into(), GUEST.into())],
             setup,
+            own_folders: Vec::new(),
             prepared: Mutex::default(),
         }
+    }
+
+    pub(super) fn with_own_folders(self, own_folders: Vec<Utf8PathBuf>) -> Self {
+        Self { own_folders, ..self }
     }
 
     /// Adds a file beside the compiled modules, which it imports as `./NAME`.
@@ -59,12 +74,24 @@ impl JavaScript {
         Self { sandbox: change(self.sandbox), ..self }
     }
 
-    fn prepare(&self) -> Result<(Scratch, Sandboxed), BoxError> {
+    /// The modules of the imported JSON that a narrowing has taken away.
+    fn withheld(&self, terms: &Terms) -> Vec<String> {
+        let data = self
+            .code
+            .origins()
+            .filter(|(file, _)| !terms.narrowings().is_empty() && file.extension() == Some("json"));
+        let refused =
+            data.filter(|(file, _)| !may_import(&self.sandbox, terms.policy(), file, &self.own_folders));
+        refused.map(|(_, module)| module.to_owned()).collect()
+    }
+
+    fn prepare(&self, withheld: &[String]) -> Result<(Scratch, Sandboxed), BoxError> {
         let runtime =
             self.runtime.as_ref().ok_or("it needs Bun, or Node 20 or later, and neither is on PATH")?;
         let scratch = Scratch::new()?;
         let folder = scratch.path();
         self.code.write_to(folder)?;
+        withheld.iter().try_for_each(|module| std::fs::write(folder.join(module), WITHHELD))?;
         self.files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), &**text))?;
 
         let mut setup = self.setup.clone();
@@ -92,10 +119,12 @@ impl fmt::Debug for JavaScript {
 impl Launcher for JavaScript {
     fn launch(&self, socket: UnixStream, terms: &Terms) -> Result<Started, BoxError> {
         let (folder, launcher) = {
-            let mut prepared = lock(&self.prepared);
+            let (withheld, mut prepared) = (self.withheld(terms), lock(&self.prepared));
             // A long-lived host may outlast its temporary files.
-            let kept = prepared.take().filter(|(folder, _)| folder.path().join(GUEST_FILE).exists());
-            let (folder, launcher) = prepared.insert(kept.map_or_else(|| self.prepare(), Ok)?);
+            let kept =
+                prepared.remove(&withheld).filter(|(folder, _)| folder.path().join(GUEST_FILE).exists());
+            let ready = kept.map_or_else(|| self.prepare(&withheld), Ok)?;
+            let (folder, launcher) = prepared.entry(withheld).or_insert(ready);
             (folder.path().to_owned(), launcher.clone())
         };
         let (mut started, code) = (launcher.launch(socket, terms)?, self.code.clone());

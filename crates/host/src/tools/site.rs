@@ -51,8 +51,8 @@ impl Site {
             .chain([site.folder.clone()])
             .flat_map(|folder| [folder.join("tools"), folder.join("modules")]);
         let sandbox = site.options.equipped(folders.fold(site.sandbox, Sandbox::protect), equip)?;
-        let threads = sandbox.policy().root().join(config::THREADS);
-        let sandbox = site.config.guard(sandbox, ladder.folders().map(|(_, folder)| folder), &threads)?;
+
+        let sandbox = site.config.guard(sandbox, ladder.folders().map(|(_, folder)| folder))?;
         site.sandbox =
             KeyFile::find(surroundings.home.as_deref(), &site.options.variables).conceal(sandbox)?;
         Ok(site)
@@ -197,16 +197,25 @@ impl Site {
 
     /// Whether a tool may import this JSON: as part of its own code, or as something that it could read anyway.
     pub(super) fn may_import(&self, file: &Utf8Path, tool_folders: &[Utf8PathBuf]) -> bool {
-        let policy = self.sandbox.policy();
-        let is_in_tool_folder = tool_folders.iter().any(|folder| file.starts_with(folder));
-        let Ok(file) = &Utf8PathBuf::try_from(self.sandbox.as_seen(file)) else { return false };
-        let is_own = file.file_name() == Some("package.json")
-            && policy.root().starts_with(file.parent().unwrap_or(file))
-            || file.iter().any(|part| part == "node_modules")
-            || is_in_tool_folder
-            || ["src", "lib"].iter().any(|code| file.starts_with(policy.root().join(code)));
-        policy.read(file).is_allowed() || (is_own && policy.restriction(Access::Read, file).is_none())
+        may_import(&self.sandbox, self.sandbox.policy(), file, tool_folders)
     }
+}
+
+/// As [`Site::may_import`], under a narrowing of the sandbox's policy.
+pub(super) fn may_import(
+    sandbox: &Sandbox,
+    policy: &Policy,
+    file: &Utf8Path,
+    tool_folders: &[Utf8PathBuf],
+) -> bool {
+    let is_in_tool_folder = tool_folders.iter().any(|folder| file.starts_with(folder));
+    let Ok(file) = &Utf8PathBuf::try_from(sandbox.as_seen(file)) else { return false };
+    let is_own = file.file_name() == Some("package.json")
+        && policy.root().starts_with(file.parent().unwrap_or(file))
+        || file.iter().any(|part| part == "node_modules")
+        || is_in_tool_folder
+        || ["src", "lib"].iter().any(|code| file.starts_with(policy.root().join(code)));
+    policy.read(file).is_allowed() || (is_own && policy.restriction(Access::Read, file).is_none())
 }
 
 /// Whether the file is someone else's work, which gains no authority by being here.

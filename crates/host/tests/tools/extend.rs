@@ -49,7 +49,7 @@ fn a_companion_needs_no_grant_and_the_tools_that_it_calls_do() {
     let tools = project.open(options());
     let script = "export const main = async ({ add }) => add + await one()";
     let launcher = tools
-        .javascript(Default::default())
+        .javascript(Default::default(), &[])
         .with_file("own.mjs", script)
         .with_entry("run", "own.mjs", "main");
     let companion =

@@ -25,9 +25,9 @@ pub enum Error {
         /// What may have been meant.
         hint: String,
     },
-    /// A file does not compile. Each fault has a line, which says where it is.
-    #[error("{0}")]
-    Syntax(String),
+    /// A file does not compile.
+    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
+    Syntax(Vec<tools::Diagnostic>),
     /// One of the project's files cannot be used, or its code threw.
     #[error("{file}: {message}")]
     File {
@@ -37,12 +37,14 @@ pub enum Error {
         message: String,
     },
     /// A script ended with a status other than 0.
-    #[error("{file} ended with status {status}")]
+    #[error("{file} ended with status {status}{}{complaint}", if complaint.is_empty() { "" } else { ": " })]
     Status {
         /// The script.
         file: Utf8PathBuf,
         /// The status.
         status: i32,
+        /// The end of its standard error.
+        complaint: String,
     },
     /// The agent did not finish.
     #[error(transparent)]
@@ -69,11 +71,15 @@ impl Error {
         kind: &'static str,
         name: &str,
         known: impl Iterator<Item = &'a str>,
-        opts_in: bool,
+        tools: &tools::Tools,
     ) -> Self {
         let distances = known.map(|other| (strsim::damerau_levenshtein(name, other), other));
         let hint = match distances.min().filter(|(distance, _)| *distance <= 2) {
-            _ if name.starts_with("workspace:") && !opts_in => {
+            _ if name.contains(':') && tools.config().sources.is_empty() => {
+                "; there is no axon.config.ts in or above this folder, so give the project's with -C"
+                    .to_owned()
+            }
+            _ if name.starts_with("workspace:") && !tools.config().workspace => {
                 "; `.agents/` needs `workspace: true` in axon.config.ts".to_owned()
             }
             Some((_, nearest)) => format!("; did you mean `{nearest}`?"),

@@ -24,6 +24,7 @@
 //! ```
 
 mod arguments;
+mod check;
 mod edition;
 mod engine;
 mod error;
@@ -129,6 +130,14 @@ impl Project {
         let common = Arc::new(Common::new(settings));
         let edition = Edition::open(&common)?;
         Ok(Self { common, state: Mutex::new(State { edition, failure: None, watch: Watch::default() }) })
+    }
+
+    /// The errors in a project's scripts, prompts, modules, plugins and routes, none of which is run. Vue prompts are
+    /// passed over until Vue is installed.
+    pub fn check(settings: Settings) -> Result<Vec<Diagnostic>, Error> {
+        Self::open(settings)
+            .and_then(|project| check::faults(&project.scope(&Cancel::new())?))
+            .or_else(check::located)
     }
 
     /// The project's tools, with its config and its policy.

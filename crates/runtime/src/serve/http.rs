@@ -178,12 +178,24 @@ fn split(Response { status, headers, body }: Response) -> (axum::response::Respo
         Body::Whole(bytes) => (bytes, None),
         Body::Parts(parts) => (Vec::new(), Some(parts)),
     };
-    let own = headers.into_iter().filter(|(name, _)| !FRAMING.contains(&&*name.to_lowercase()));
-    let builder = http::Response::builder().status(status).header("x-content-type-options", "nosniff");
-    match own.fold(builder, |builder, (name, value)| builder.header(name, value)).body(whole.into()) {
-        Ok(response) if (200..600).contains(&status) => (response, parts),
-        _ => split(Response::error(500, "the response has a status or a header that is not valid")),
+    let Some(status) = http::StatusCode::from_u16(status).ok().filter(|_| (200..600).contains(&status))
+    else {
+        return split(Response::error(500, &format!("the response's status, {status}, is not valid")));
+    };
+    let mut response = axum::response::Response::new(whole.into());
+    *response.status_mut() = status;
+    response
+        .headers_mut()
+        .insert(http::header::X_CONTENT_TYPE_OPTIONS, http::HeaderValue::from_static("nosniff"));
+    for (name, value) in headers.iter().filter(|(name, _)| !FRAMING.contains(&&*name.to_lowercase())) {
+        let (Ok(name), Ok(value)) =
+            (http::HeaderName::try_from(name), http::HeaderValue::from_bytes(value.as_bytes()))
+        else {
+            return split(Response::error(500, &format!("the response's header `{name}` is not valid")));
+        };
+        response.headers_mut().append(name, value);
     }
+    (response, parts)
 }
 
 fn stream(mut response: axum::response::Response, parts: Parts, client: Client) -> axum::response::Response {

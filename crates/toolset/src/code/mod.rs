@@ -234,13 +234,17 @@ fn prelude(module: &Module<'_>, has_meta: bool, is_free: &dyn Fn(&str) -> bool) 
         );
     }
     for (name, value) in
-        [("__filename", file), ("__dirname", folder)].iter().filter(|(name, _)| is_free(name))
+        [("__filename", &file), ("__dirname", &folder)].iter().filter(|(name, _)| is_free(name))
     {
         prelude += &format!("var {name} = {value};\n");
     }
     if is_free("require") && !is_commonjs(module) {
         prelude += "import { createRequire as $createRequire } from \"node:module\";\n";
         prelude += "const require = $createRequire(import.meta.url);\n";
+    } else if is_free("require") && is_free("module") {
+        prelude += &format!(
+            "if (process.argv[1] === {file}) Object.defineProperty(require, \"main\", {{ value: module }});\n"
+        );
     }
     prelude
 }

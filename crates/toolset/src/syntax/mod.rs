@@ -2,6 +2,7 @@
 
 mod doc;
 mod module;
+mod probes;
 mod types;
 mod values;
 
@@ -12,12 +13,15 @@ use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use oxc_allocator::Allocator;
+use oxc_ast::ast::{ForOfStatement, FunctionBody, Program};
+use oxc_ast_visit::{Visit, walk};
 use oxc_parser::Parser;
-use oxc_resolver::{ResolveError, ResolveOptions, Resolver, TsConfig, TsconfigDiscovery};
+use oxc_resolver::{ResolveError, ResolveOptions, ResolverGeneric, TsConfig, TsconfigDiscovery};
 use oxc_span::{SourceType, Span};
 
 pub(crate) use self::doc::Doc;
 pub(crate) use self::module::{Binding, Module};
+use self::probes::Probes;
 pub(crate) use self::types::{
     Meaning, Member, Members, Scope, Type, constant, enum_members, import_path, name_parts,
 };
@@ -52,8 +56,9 @@ pub(crate) enum Manner {
 pub(crate) struct Sources<'a> {
     pub(crate) arena: &'a Allocator,
     pub(crate) dialect: Dialect,
-    importer: Resolver,
-    requirer: Resolver,
+    importer: ResolverGeneric<Probes>,
+    requirer: ResolverGeneric<Probes>,
+    probes: Probes,
     /// `None` for a file that could not be parsed.
     modules: RefCell<HashMap<Utf8PathBuf, Option<&'a Module<'a>>>>,
     store: &'a Store<'a>,
@@ -77,10 +82,16 @@ impl<'a> Sources<'a> {
             tsconfig: Some(TsconfigDiscovery::Auto),
             ..ResolveOptions::default()
         };
-        let importer = Resolver::new(options("node import"));
+        let probes = Probes::default();
+        let importer = ResolverGeneric::new_with_file_system(probes.clone(), options("node import"));
         let requirer = importer.clone_with_options(options("node require"));
         let (modules, files_read, diagnostics) = Default::default();
-        Self { arena, dialect, importer, requirer, modules, store, files_read, diagnostics }
+        Self { arena, dialect, importer, requirer, probes, modules, store, files_read, diagnostics }
+    }
+
+    /// The paths that have decided where imports lead.
+    pub(crate) fn consulted(&self) -> Vec<Utf8PathBuf> {
+        self.probes.paths()
     }
 
     /// The files that were read, and what was wrong with them.
@@ -151,7 +162,12 @@ impl<'a> Sources<'a> {
             ));
             return None;
         }
-        let parsed = Parser::new(self.arena, text, source_type).parse();
+        let parse = |source_type| Parser::new(self.arena, text, source_type).parse();
+        // oxc takes `await` at the top as the sign of a module, but not `for await`.
+        let as_module = text.contains("for await").then(|| parse(source_type.with_module(true)));
+        let parsed = as_module
+            .filter(|parsed| awaits_in_a_loop(&parsed.program))
+            .unwrap_or_else(|| parse(source_type));
         let module = &*self.store.alloc(Module::new(file, self.arena.alloc(parsed.program)));
         for fault in parsed.diagnostics.iter() {
             let offset = fault.labels.first().map_or(0, |label| label.offset());
@@ -284,6 +300,22 @@ pub(crate) enum Found<'a> {
         from: &'a str,
         name: Option<&'a str>,
     },
+}
+
+/// Whether there is a `for await` outside any function.
+fn awaits_in_a_loop(program: &Program<'_>) -> bool {
+    struct Search(bool);
+    impl<'a> Visit<'a> for Search {
+        fn visit_function_body(&mut self, _: &FunctionBody<'a>) {}
+
+        fn visit_for_of_statement(&mut self, it: &ForOfStatement<'a>) {
+            self.0 |= it.r#await;
+            walk::walk_for_of_statement(self, it);
+        }
+    }
+    let mut search = Search(false);
+    search.visit_program(program);
+    search.0
 }
 
 fn is_too_deep(text: &str) -> bool {

@@ -5,7 +5,7 @@
 /**
  * @typedef {Record<string, any>} Loose
  * @typedef {{ type: string, content?: unknown }} Entry
- * @typedef {{ number: number, signal: AbortSignal }} Scope The work that code is running for, as the host numbers it.
+ * @typedef {{ number?: number, signal?: AbortSignal }} Scope The work that code is running for, as the host numbers it.
  */
 
 const { AsyncLocalStorage } = require("node:async_hooks");
@@ -25,6 +25,7 @@ const scopes = new AsyncLocalStorage();
 let inLiveCall = (work) => work();
 let pending = 0;
 let endsWhenIdle = false;
+let isRetired = false;
 /** @type {(() => void)[]} */
 const waiting = [];
 
@@ -33,10 +34,11 @@ async function ask(action, job) {
   // The host's answer comes back on another stack.
   const failure = new Error();
   const scope = scopes.getStore();
+  if (isRetired && !scope && ["request", "script"].includes(action.do)) return never();
   if (++pending > MOST_ASKS) await new Promise((resume) => waiting.push(() => resume(null)));
   if (endsWhenIdle) hold(true);
   try {
-    scope?.signal.throwIfAborted();
+    scope?.signal?.throwIfAborted();
     return await inLiveCall(() => askOnWire("axon", { scope: scope?.number, job, action }));
   } catch (error) {
     failure.message = /** @type {Error} */ (error).message;
@@ -47,6 +49,9 @@ async function ask(action, job) {
     if (--pending === 0 && endsWhenIdle) hold(false);
   }
 }
+
+/** Unlike a throw, this also stops a loop that catches errors. @returns {Promise<never>} */
+const never = () => new Promise(() => {});
 
 // ---- Streams
 
@@ -78,15 +83,17 @@ exports.onStreamError = (stream, error) => void (stream.isRead || console.error(
 
 // ---- Arguments
 
-/** JSON would drop a function or a pattern without a word, and a restriction with it. @param {unknown} value @returns {boolean} */
+/** JSON would drop a promise, a function or a pattern without a word, and a restriction with it. @param {unknown} value @returns {boolean} */
 function isPlain(value) {
-  if (typeof value === "function" || value instanceof RegExp || value instanceof Set || value instanceof Map) return false;
-  return typeof value !== "object" || value === null || Object.values(value).every(isPlain);
+  if (typeof value !== "object" || value === null) return typeof value !== "function";
+  return [Object.prototype, Array.prototype, null].includes(Object.getPrototypeOf(value)) && Object.values(value).every(isPlain);
 }
 
-/** @param {any} given */
-function toRequest(given) {
-  const { prompt, thread, ...options } = typeof given === "string" || Array.isArray(given) ? { prompt: given } : (given ?? {});
+/** @param {unknown[]} given */
+function toRequest(...given) {
+  if (given.length > 1) throw new TypeError("a request is one argument, as in `{ prompt, thread, policy }`");
+  const [only] = given;
+  const { prompt, thread, ...options } = /** @type {Loose} */ (typeof only === "string" || Array.isArray(only) ? { prompt: only } : (only ?? {}));
   const parts = [prompt].flat();
   if (!parts.every((part) => typeof part === "string")) {
     throw new TypeError("a request needs a `prompt`, as text; `axon.prompt()` must be awaited");
@@ -94,14 +101,19 @@ function toRequest(given) {
   return checked({ ...options, do: "request", prompt: parts.join("\n\n"), thread: thread == null ? undefined : String(thread) });
 }
 
-/** @param {Loose} action */
-function checked(action) {
-  if (!isPlain(action.policy)) throw new TypeError("a request's `policy` must be plain data");
-  return action;
+/** @param {string} name @param {unknown} args @param {Loose} [options] */
+function toScript(name, args, options) {
+  if (!isPlain(options)) throw new TypeError("a script's options must be plain data; is an `await` missing?");
+  return checked({ ...options, do: "script", name, args: args ?? {} });
 }
 
-/** @param {string} name @param {unknown} args @param {Loose} [options] */
-const toScript = (name, args, options) => checked({ ...options, do: "script", name, args: args ?? {} });
+/** @param {Loose} action */
+function checked(action) {
+  if (Array.isArray(action.policy) || !isPlain(action.policy)) {
+    throw new TypeError("a `policy` must be an object of plain data; is an `await` missing?");
+  }
+  return action;
+}
 
 // ---- What the entry modules use
 
@@ -113,8 +125,8 @@ exports.install = (hooks = new Hooks((name, payload) => ask({ do: "hook", name, 
     hooks,
     callHook: hooks.callHook,
     prompt: (/** @type {string} */ name, /** @type {unknown} */ props) => ask({ do: "prompt", name, props: props ?? {} }),
-    request: async (/** @type {unknown} */ given) => ask(toRequest(given)),
-    stream: (/** @type {unknown} */ given) => open(toRequest(given)),
+    request: async (/** @type {unknown[]} */ ...given) => ask(toRequest(...given)),
+    stream: (/** @type {unknown[]} */ ...given) => open(toRequest(...given)),
     scripts: {
       request: async (/** @type {Parameters<typeof toScript>} */ ...given) => ask(toScript(...given)),
       stream: (/** @type {Parameters<typeof toScript>} */ ...given) => open(toScript(...given)),
@@ -129,6 +141,12 @@ exports.enter = (number) => {
   const scope = { number, signal: axon.signal };
   return /** @type {<T>(work: () => T) => T} */ ((work) => scopes.run(scope, work));
 };
+
+/** From now on, what no request or hook began, such as a loop that polls, can begin no more work. Its successor does that. */
+exports.retire = () => void (isRetired = true);
+
+/** Runs a hook's handlers as one piece of work, which can finish after `retire`. @param {() => Promise<void>} work */
+exports.asWork = (work) => (scopes.getStore() ? work() : isRetired ? never() : scopes.run({}, work));
 
 /** Makes every later ask part of the running call, so that it can be made from a timer or after a response. */
 exports.anchor = () => void (inLiveCall = AsyncLocalStorage.snapshot());

@@ -6,15 +6,16 @@ mod program;
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use bailiwick_capsule::{Call, CallError, Capsule, ErrorKind, Event, Kit, Stream, Tool};
+use bailiwick_capsule::{Call, CallError, Capsule, ErrorKind, Kit, Tool};
+use bailiwick_host::tools::Listener;
 use serde_json::{Value, json};
 
 pub(super) use self::program::Program;
+use super::Error;
 use super::scope::{Scope, cancel_with};
-use super::{Error, Sink};
-use crate::{Cancel, Entry, OnCancel, lock};
+use crate::{Cancel, OnCancel, lock};
 
 /// A file's name and text.
 type File = (&'static str, &'static str);
@@ -29,10 +30,12 @@ const AXON: &[File] = files!["axon.cjs", "channel.cjs", "hooks.cjs"];
 /// By the time that this many more calls are cancelled, the guest has heard, and asks nothing for the first.
 const MOST_ABANDONED: usize = 1024;
 
+const LONGEST_END: Duration = Duration::from_secs(5);
+
 /// What a guest is for.
 pub(super) enum Role {
-    /// One run of a script, whose standard output goes to the sink.
-    Script(Sink),
+    /// One run of a script, whose events go to this listener.
+    Script(Listener),
     /// Setups, plugins and routes, which may also work between calls.
     Server,
     Renderer,
@@ -107,7 +110,7 @@ impl Guest {
     /// Confined to the scope's policy.
     pub(super) fn new(scope: &Scope, program: &Program, role: Role) -> Result<Arc<Self>, Error> {
         let (tools, (files, entries)) = (&scope.edition.tools, role.parts());
-        let launcher = tools.javascript(program.code.clone());
+        let launcher = tools.javascript(program.code.clone(), &program.entries);
         let launcher = launcher.with_file("identity.json", json!(tools.config().identity).to_string());
         let launcher =
             files.iter().chain(AXON).fold(launcher, |launcher, (name, text)| launcher.with_file(name, *text));
@@ -124,7 +127,7 @@ impl Guest {
         let builder = builder.method("axon", move |input, _| asked.answer(input));
         let builder = builder.method("cancel", move |job, _| told.cancel_job(&job));
         let builder = match role {
-            Role::Script(sink) => builder.on_event(divert_output(scope, sink)),
+            Role::Script(listener) => builder.on_event(move |event| listener(event)),
             _ => builder,
         };
         let guest = Arc::new(Self {
@@ -170,6 +173,15 @@ impl Guest {
         self.desk.busy.load(Ordering::SeqCst) == 0
     }
 
+    /// Cancels all that it has asked for, and waits a little for that to stop, so that no process or file is left.
+    pub(super) fn end(&self) {
+        self.ended().cancel();
+        let begun = Instant::now();
+        while !self.is_idle() && begun.elapsed() < LONGEST_END {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
     /// The signal that ends its calls, and all that it has asked for.
     pub(super) fn ended(&self) -> &Cancel {
         &self.desk.ended
@@ -195,12 +207,4 @@ fn as_tool(entry: &str) -> Tool {
         _ => Duration::MAX,
     };
     Tool::new(tool(entry), json!({})).with_timeout(timeout)
-}
-
-fn divert_output(scope: &Scope, sink: Sink) -> impl Fn(&Event) + Send + Sync + 'static {
-    let listener = scope.edition.common.settings.tools.on_event.clone();
-    move |event| match event {
-        Event::Output { stream: Stream::Stdout, text, .. } => sink(&Entry::Text(text.clone())),
-        _ => listener.iter().for_each(|listener| listener(event)),
-    }
 }

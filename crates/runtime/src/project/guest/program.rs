@@ -10,6 +10,7 @@ use crate::project::edition::Edition;
 #[derive(Default, PartialEq)]
 pub(in crate::project) struct Program {
     pub(in crate::project) code: Code,
+    pub(super) entries: Vec<Utf8PathBuf>,
     sources: Vec<Utf8PathBuf>,
     errors: Vec<Diagnostic>,
 }
@@ -27,7 +28,12 @@ impl Program {
             .filter(|fault| fault.severity == Severity::Error)
             .cloned()
             .collect();
-        Ok(Self { code: compiled.code().clone(), sources: compiled.sources().to_vec(), errors })
+        Ok(Self {
+            code: compiled.code().clone(),
+            entries: files.to_vec(),
+            sources: compiled.sources().to_vec(),
+            errors,
+        })
     }
 
     /// The paths whose times tell that it is out of date. A folder's tells when a missing import appears.
@@ -41,7 +47,7 @@ impl Program {
         if self.errors.is_empty() {
             return Ok(());
         }
-        Err(Error::Syntax(self.errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")))
+        Err(Error::Syntax(self.errors.clone()))
     }
 
     /// The name by which a guest loads `file`.

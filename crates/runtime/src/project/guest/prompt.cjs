@@ -35,10 +35,15 @@ function deferCompilers(file) {
   }
 }
 
-/** @param {string} file */
-function start(file) {
+/** @param {string} file @param {string} renderer */
+function start(file, renderer) {
   deferCompilers(file);
+  // A production build would not tell of a missing prop.
+  const { NODE_ENV } = process.env;
+  delete process.env.NODE_ENV;
   vue = require(file);
+  require(renderer);
+  if (NODE_ENV) Object.assign(process.env, { NODE_ENV });
   const { computed, reactive, ref, toRefs, unref } = vue;
   host.offer({ computed, reactive, ref, toRefs, unref });
   host.install();
@@ -46,7 +51,7 @@ function start(file) {
 
 /** @param {{ scope: number, runtime: string, renderer: string, module: string, props: Record<string, unknown> }} prompt */
 exports.render = async ({ scope, runtime, renderer, module, props }) => {
-  if (!vue) start(runtime);
+  if (!vue) start(runtime, renderer);
   /** @type {typeof import("vue/server-renderer")} */
   const { renderToString } = require(renderer);
   return host.enter(scope)(async () => {
@@ -59,8 +64,8 @@ exports.render = async ({ scope, runtime, renderer, module, props }) => {
     const failures = [];
     app.config.errorHandler = (error) => void failures.push(error);
     app.config.warnHandler = (message) => {
-      if (message.startsWith("Missing required prop")) failures.push(new Error(message));
-      else if (failures.length === 0 && !message.startsWith("Failed to resolve component")) console.warn(`warning: ${message}`);
+      if (/^(Missing required prop|Failed to resolve component)/.test(message)) failures.push(new Error(message));
+      else if (failures.length === 0 ) console.warn(`warning: ${message}`);
     };
     const html = await renderToString(app).catch((error) => void failures.push(error));
     if (failures.length > 0) throw failures[0];

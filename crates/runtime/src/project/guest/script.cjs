@@ -8,8 +8,15 @@ const globals = /** @type {Record<string, any>} */ (globalThis);
 
 /** One blocking way out for each stream, so that output keeps its order and none is lost at `process.exit`. @param {1 | 2} descriptor */
 function writer(descriptor) {
+  /** @type {import("node:util").TextDecoder | undefined} */
+  let decoder;
   /** @type {(chunk: string | Uint8Array, ...rest: any[]) => boolean} */
   return (chunk, ...rest) => {
+    try {
+      if (descriptor === 1 && typeof chunk !== "string") (decoder ??= new TextDecoder("utf-8", { fatal: true })).decode(chunk, { stream: true });
+    } catch {
+      throw new TypeError("a script's output must be UTF-8 text; write other bytes to a file");
+    }
     const bytes = typeof chunk === "string" ? Buffer.from(chunk, typeof rest[0] === "function" ? undefined : rest[0]) : chunk;
     for (let done = 0; done < bytes.length; ) {
       try {
@@ -84,6 +91,8 @@ exports.run = async ({ module, file, args, argv }) => {
   if (!ending) throw new Error("the script awaits something that can never happen");
   // What the script asked for and did not look at is its output.
   for (const stream of streams) if (!stream.isRead) await printText(stream);
+  // The host ends the process, so these would never hear of it.
+  process.emit("exit", Number(process.exitCode ?? 0));
   return { value: ending.value, status: Number(process.exitCode ?? 0) };
 };
 

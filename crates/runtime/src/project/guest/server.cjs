@@ -13,6 +13,9 @@ const { Hooks } = require("./hooks.cjs");
 const { respond } = require("./response.cjs");
 
 const hooks = new Hooks();
+const { callHook } = hooks;
+hooks.callHook = (/** @type {string} */ name, /** @type {unknown[]} */ ...payload) => host.asWork(() => callHook(name, ...payload));
+const stopping = new AbortController();
 /** @type {(() => unknown)[]} */
 const disposers = [];
 /** @type {Map<string, (event: Event) => unknown>} */
@@ -83,7 +86,8 @@ async function setUp({ name, module, options }) {
   const onDispose = (/** @type {() => unknown} */ dispose) => void disposers.push(dispose);
   const settled = definition.options ? settleOptions(definition.options, options) : options;
   const env = settleEnv(definition.env ?? []);
-  const dispose = await definition.setup?.({ name, axon, options: settled, env, hooks, callHook: hooks.callHook, onDispose });
+  const context = { name, axon, options: settled, env, hooks, callHook: hooks.callHook, onDispose, signal: stopping.signal };
+  const dispose = await definition.setup?.(context);
   if (typeof dispose === "function") onDispose(dispose);
 }
 
@@ -111,8 +115,15 @@ exports.start = async (part) => {
 };
 
 exports.stop = async () => {
-  for (const dispose of disposers.splice(0).reverse()) await Promise.resolve().then(dispose).catch(console.error);
+  const disposing = host.asWork(dispose);
+  host.retire();
+  stopping.abort();
+  await disposing;
 };
+
+async function dispose() {
+  for (const disposer of disposers.splice(0).reverse()) await Promise.resolve().then(disposer).catch(console.error);
+}
 
 /** @param {{ scope: number, name: string, payload: unknown[] }} hook */
 exports.hook = ({ scope, name, payload }) => host.enter(scope)(() => hooks.callHook(name, ...payload));

@@ -58,7 +58,10 @@ exports.translate = ({ compiler, file, text, types }) => {
   try {
     const templateOptions = { ssr: true, ssrCssVars: [], compilerOptions };
     const options = { id: "prompt", inlineTemplate: true, genDefaultAs: "$component", sourceMap: false, templateOptions, fs };
-    if (script || scriptSetup) code = `${compileScript(descriptor, options).content}\n`;
+    const { content = code, bindings = {} } = script || scriptSetup ? compileScript(descriptor, options) : {};
+    const reserved = ["key", "ref"].find((name) => bindings[name] === "props");
+    if (reserved) throw new Error(`Vue has reserved the prop \`${reserved}\`, which would be empty; rename it`);
+    code = `${content}\n`;
     if (template && !scriptSetup) {
       const compiled = compileTemplate({ ...templateOptions, id: "prompt", filename: file, source: template.content, ast: template.ast });
       if (compiled.errors.length > 0) throw compiled.errors[0];

@@ -60,9 +60,13 @@ impl Catalogue {
         Ok((Self { prompts, boots: boots.collect(), tiers, prose }, paths))
     }
 
+    /// All but what is in a `components/`, which may be a web application's.
+    pub(super) fn named(&self) -> impl Iterator<Item = &Prompt> {
+        self.prompts.values().chain(&self.boots).filter(|prompt| prompt.name != prompt.file)
+    }
+
     pub(in crate::project) fn needs_vue(&self) -> bool {
-        // A `components/` alone may be a web application's.
-        self.prompts.values().chain(&self.boots).any(|prompt| prompt.is_vue() && prompt.name != prompt.file)
+        self.named().any(Prompt::is_vue)
     }
 
     pub(super) fn boot(&self) -> Result<Option<&Prompt>, Error> {
@@ -81,7 +85,7 @@ impl Catalogue {
         }
         // This says so if two files claim the name.
         tools.ladder()?.lookup(Kind::Prompt, name)?;
-        Err(Error::missing("prompt", name, self.prompts.keys().map(String::as_str), tools.config().workspace))
+        Err(Error::missing("prompt", name, self.prompts.keys().map(String::as_str), tools))
     }
 
     /// In a module or in `.agents/`, a plain name means one of its own first.

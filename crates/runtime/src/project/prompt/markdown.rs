@@ -11,9 +11,9 @@ use htmd::node::{Node, NodeType};
 
 const DEEPEST: usize = 128;
 /// Elements that only group what they hold.
-const BLOCKS: &str = "address article aside body caption dd details dialog div dl fieldset figcaption figure footer form \
-                      header hgroup html li main nav p section summary";
-const SPANS: &str = "abbr bdi cite data dfn font ins label mark small span sub sup time u var wbr";
+const BLOCKS: &str =
+    "article aside body caption dd div dl figcaption figure footer header hgroup html li main nav p section";
+const SPANS: &str = "abbr bdi cite dfn font ins label mark small span sub sup time u var wbr";
 const UNSEEN: &str = "head link meta script style template";
 
 pub(super) fn from_html(html: &str) -> io::Result<String> {

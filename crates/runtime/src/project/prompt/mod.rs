@@ -12,6 +12,7 @@ use bailiwick_capsule::BoxError;
 use serde_json::{Map, Value};
 
 pub(super) use self::catalogue::Catalogue;
+use self::template::Template;
 use self::vue::Renderers;
 pub(super) use self::vue::Vue;
 use super::Error;
@@ -51,6 +52,18 @@ fn render_file(
         let html = scope.edition.prompts.renderers.render(scope, catalogue, &prompt.file, props)?;
         return markdown::from_html(&html).map_err(|error| Error::in_file(&prompt.file, error));
     }
+    let edition = &scope.edition;
+    let (text, missing) = template(scope, catalogue, prompt)?
+        .render(props)
+        .map_err(|error| Error::in_file(&prompt.file, error))?;
+    for name in missing {
+        let fix = "give it one, or write `\\{{` for literal braces";
+        edition.common.notice(format_args!("warning: {}: `{{{{{name}}}}}` has no value; {fix}", prompt.file));
+    }
+    Ok(text)
+}
+
+fn template(scope: &Scope, catalogue: &Catalogue, prompt: &catalogue::Prompt) -> Result<Template, Error> {
     let read = |name: &str| -> Result<String, BoxError> {
         let part = if name == prompt.file {
             prompt
@@ -62,8 +75,17 @@ fn render_file(
         }
         catalogue.text(part, scope.capsule.policy())
     };
-    let props = Value::Object(props.clone());
-    template::render(prompt.file.as_str(), &props, &read).map_err(|error| Error::in_file(&prompt.file, error))
+    Template::read(prompt.file.as_str(), &read).map_err(|error| Error::in_file(&prompt.file, error))
+}
+
+/// The outcome of reading each Markdown prompt, and of compiling the Vue ones.
+pub(super) fn check(scope: &Scope) -> Result<Vec<Result<(), Error>>, Error> {
+    let catalogue = catalogue(&scope.edition)?;
+    let (components, templates): (Vec<_>, Vec<_>) = catalogue.named().partition(|prompt| prompt.is_vue());
+    let components: Vec<_> = components.iter().map(|prompt| prompt.file.clone()).collect();
+    let compiled = Vue::of(&scope.edition).map(|vue| vue.compile(scope, &catalogue, &components).map(drop));
+    let read = templates.iter().map(|prompt| template(scope, &catalogue, prompt).map(drop));
+    Ok(read.chain(compiled).chain([catalogue.boot().map(drop)]).collect())
 }
 
 /// The prose of every tier's AGENTS.md, and then the boot file, or else the config's `identity`.

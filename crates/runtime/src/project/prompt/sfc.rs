@@ -91,8 +91,10 @@ impl Translator {
                 Some(found) => {
                     writeln!(code, "{}: $lazily(() => import({})),", json!(tag), json!(found.file))?
                 }
-                None if tag.starts_with(char::is_uppercase) && !has_own => {
-                    return Err(format!("no prompt or component is named `{tag}`").into());
+                None if !has_own => {
+                    let fix =
+                        "correct it, or for a tag that the model should see, write lower case with no hyphen";
+                    return Err(format!("no prompt or component is named `{tag}`; {fix}").into());
                 }
                 None => {}
             }

@@ -13,6 +13,7 @@ use super::Catalogue;
 use super::sfc::Translator;
 use crate::lock;
 use crate::project::Error;
+use crate::project::edition::Edition;
 use crate::project::files::Derived;
 use crate::project::guest::{Guest, Program, Role};
 use crate::project::scope::Scope;
@@ -38,6 +39,26 @@ impl Vue {
                 .canonicalize_utf8()
                 .ok()?,
         })
+    }
+
+    pub(super) fn of(edition: &Edition) -> Option<Self> {
+        Self::find(&edition.source(), edition.common.settings.cache.as_deref())
+    }
+
+    /// Prompts and all that they use, with the paths that the result depends on.
+    pub(super) fn compile(
+        &self,
+        scope: &Scope,
+        catalogue: &Arc<Catalogue>,
+        files: &[Utf8PathBuf],
+    ) -> Result<(Program, Vec<Utf8PathBuf>), Error> {
+        let translator = Arc::new(Translator::new(scope, catalogue, self)?);
+        let dialect = Dialect { aliases: self.aliases(), translators: translator.by_extension() };
+        let mut program = Program::compile(&scope.edition, files, &dialect)?;
+        program.check()?;
+        program.code.add_package(&self.folder);
+        let paths = program.witnesses().chain(translator.types_read()).collect();
+        Ok((program, paths))
     }
 
     /// The folder of the cache that `prepare` installs it in.
@@ -129,14 +150,8 @@ impl Renderer {
         let missing = || {
             Error::in_file(file, "it needs Vue 3; run `bailiwick prepare`, or install `vue` in the project")
         };
-        let vue = Vue::find(&scope.edition.source(), scope.edition.common.settings.cache.as_deref())
-            .ok_or_else(missing)?;
-        let translator = Arc::new(Translator::new(scope, catalogue, &vue)?);
-        let dialect = Dialect { aliases: vue.aliases(), translators: translator.by_extension() };
-        let mut program = Program::compile(&scope.edition, &[file.to_owned()], &dialect)?;
-        program.check()?;
-        program.code.add_package(&vue.folder);
-        let paths = program.witnesses().chain(translator.types_read()).collect();
+        let vue = Vue::of(&scope.edition).ok_or_else(missing)?;
+        let (program, paths) = vue.compile(scope, catalogue, &[file.to_owned()])?;
         let guest = Guest::new(scope, &program, Role::Renderer)?;
         Ok((Self { guest, program, vue, catalogue: catalogue.clone() }, paths))
     }

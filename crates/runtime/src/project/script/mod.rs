@@ -5,6 +5,7 @@ mod tool;
 use std::io::Read;
 use std::sync::{Arc, Mutex};
 
+use bailiwick_host::tools::{Event, Listener, Stream};
 use bailiwick_resolve::Kind;
 use bailiwick_toolset::Dialect;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -21,6 +22,7 @@ use crate::{Cancel, Entry, lock};
 
 /// The most that a script may print for a caller who wants it all at once.
 const MOST_TEXT: usize = 16 << 20;
+const LONGEST_COMPLAINT: usize = 2 << 10;
 
 /// One of a project's scripts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -101,7 +103,7 @@ pub(super) fn run(
         // This says so if two modules claim the name.
         scope.edition.tools.ladder()?.lookup(Kind::Script, name)?;
         let names = scripts.iter().map(|script| script.name.as_str());
-        return Err(Error::missing("script", name, names, scope.edition.tools.config().workspace));
+        return Err(Error::missing("script", name, names, &scope.edition.tools));
     };
     if scope.is_the_models {
         tool::pass_gate(scope, script, arguments)?;
@@ -126,13 +128,16 @@ fn execute(
     let program = Program::compile(&scope.edition, std::slice::from_ref(file), &Dialect::default())?;
     program.check()?;
     let (scope, _listening) = scope.ended_by(&Cancel::new());
-    let text = Arc::new(Mutex::new(String::new()));
+    let [text, complaint] = [(); 2].map(|()| Arc::new(Mutex::new(String::new())));
     let sink = sink.unwrap_or_else(|| gather(text.clone(), scope.cancel.clone()));
 
     let real = file.canonicalize_utf8().unwrap_or_else(|_| file.clone());
     let input = json!({ "module": program.module(file)?, "file": real, "args": arguments.values(), "argv": arguments.words() });
-    // The guest is dropped here, which waits for the last of its output.
-    let ending = Guest::new(&scope, &program, Role::Script(sink))?.call(&scope, "run", input);
+    let guest = Guest::new(&scope, &program, Role::Script(listener(&scope, sink, complaint.clone())))?;
+    let ending = guest.call(&scope, "run", input);
+    guest.end();
+    // This waits for the last of its output.
+    drop(guest);
     let text = std::mem::take(&mut *lock(&text));
     if text.len() > MOST_TEXT {
         return Err(Error::in_file(file, "it printed more than 16 MiB; read it with `axon.scripts.stream`"));
@@ -145,10 +150,32 @@ fn execute(
         },
     };
     if status != 0 {
-        return Err(Error::Status { file: file.clone(), status });
+        return Err(Error::Status {
+            file: file.clone(),
+            status,
+            complaint: lock(&complaint).trim().to_owned(),
+        });
     }
     let entries = (!text.is_empty()).then(|| Entry::Text(text.clone())).into_iter().collect();
-    Ok(Output { text, entries, value })
+    Ok(Output { text, entries, value: scope.edition.tools.secrets().redactor().value(value) })
+}
+
+/// Standard output goes to `sink` and all else to the host. The end of standard error is kept in `complaint` too.
+fn listener(scope: &Scope, sink: Sink, complaint: Arc<Mutex<String>>) -> Listener {
+    let hosts = scope.edition.common.settings.tools.on_event.clone();
+    Arc::new(move |event| {
+        match event {
+            Event::Output { stream: Stream::Stdout, text, .. } => return sink(&Entry::Text(text.clone())),
+            Event::Output { text, .. } => {
+                let mut kept = lock(&complaint);
+                kept.push_str(text);
+                let excess = kept.ceil_char_boundary(kept.len().saturating_sub(LONGEST_COMPLAINT));
+                kept.drain(..excess);
+            }
+            _ => {}
+        }
+        hosts.iter().for_each(|listener| listener(event));
+    })
 }
 
 fn gather(text: Arc<Mutex<String>>, cancel: Cancel) -> Sink {

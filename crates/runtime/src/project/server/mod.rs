@@ -172,7 +172,7 @@ fn keep(guest: &Guest, life: bailiwick_capsule::Call, scope: &Scope, retirement:
             let why = error.to_string().replacen("the tool's process", "their process", 1);
             scope.edition.common.notice(format_args!("error: the plugins and routes stopped: {why}"));
         }
-        guest.ended().cancel();
+        guest.end();
     });
 }
 
@@ -180,6 +180,11 @@ impl Server {
     pub(super) fn routes(&self) -> Vec<String> {
         self.plan.routes.iter().map(ToString::to_string).collect()
     }
+}
+
+/// Fails if any of its files has an error.
+pub(super) fn check(edition: &Edition) -> Result<(), Error> {
+    Plan::read(edition)?.0.program.check()
 }
 
 /// Tells the plugins of a hook that a script or a prompt called.

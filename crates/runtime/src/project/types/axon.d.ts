@@ -183,6 +183,8 @@ interface AxonModuleContext<Options> {
     callHook: AxonHooks["callHook"]
     /** Runs `dispose` when the server stops or is reloaded. */
     onDispose(dispose: () => unknown): void
+    /** Aborted at the same time. */
+    signal: AbortSignal
 }
 
 /** In axon.config.ts, call it to give it options. */
