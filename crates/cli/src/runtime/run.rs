@@ -242,6 +242,9 @@ fn begin(project: &Project) -> Result<Cancel, Failure> {
 fn printer(cancel: &Cancel) -> Sink {
     let (cancel, is_terminal) = (cancel.clone(), io::stdout().is_terminal());
     Arc::new(move |entry| {
+        if let Entry::Retry { reason, .. } = entry {
+            crate::tools::show_notice(&format!("\nnote: the reply starts again: {reason}"));
+        }
         let Entry::Text(text) = entry else { return };
         // A model must not be able to redraw the terminal that a person is asked on.
         let plain = is_terminal.then(|| anstream::adapter::strip_str(text).to_string());

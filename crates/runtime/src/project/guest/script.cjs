@@ -48,8 +48,12 @@ function redirectOutput() {
 
 /** @param {AsyncIterable<any>} entries */
 async function printText(entries) {
+  let hasBegun = false;
   for await (const entry of entries) {
     const text = typeof entry === "string" ? entry : entry?.type === "text" ? entry.content : "";
+    // What was printed cannot be taken back, and the next try must not run on from it.
+    if (entry?.type === "retry" && hasBegun) print("\n[the reply broke off, and starts again]\n");
+    hasBegun = text !== "";
     print(text);
   }
 }
@@ -91,8 +95,9 @@ exports.run = async ({ module, file, args, argv }) => {
   if (!ending) throw new Error("the script awaits something that can never happen");
   // What the script asked for and did not look at is its output.
   for (const stream of streams) if (!stream.isRead) await printText(stream);
-  // The host ends the process, so these would never hear of it.
+  // The host may kill the process, so these are told now, and once.
   process.emit("exit", Number(process.exitCode ?? 0));
+  process.removeAllListeners("exit");
   return { value: ending.value, status: Number(process.exitCode ?? 0) };
 };
 
