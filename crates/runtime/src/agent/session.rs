@@ -16,6 +16,9 @@ use crate::{Cancel, reactor};
 const INTERRUPTED: &str = "the agent was stopped before this call's result was recorded, so it may or may not \
     have taken effect. It has not been run again: check before you repeat it";
 
+const UNFINISHED: &str =
+    "(That request was stopped before I had finished. I will not go on with it unless I am asked again.)";
+
 pub(super) struct Session<'a> {
     caller: Caller<'a>,
     record: Record<'a>,
@@ -89,7 +92,7 @@ impl<'a> Session<'a> {
         mut output: Option<Output>,
     ) -> Result<Outcome, Error> {
         self.check_cancel()?;
-        self.record.close_calls(INTERRUPTED)?;
+        self.record.close_task()?;
         self.prompt = self.record.thread.messages().len();
         self.record.thread.append(Message::user(self.caller.agent.engine.redact(prompt)))?;
         for turn in 1..=max_turns {
@@ -223,6 +226,17 @@ impl Record<'_> {
     fn result(&mut self, result: ToolResult) -> Result<(), Error> {
         self.thread.append(Message::Tool(result.clone()))?;
         self.tell(Entry::ToolResult(result));
+        Ok(())
+    }
+
+    /// Ends an earlier task that was cut short. It may have been a narrowed one, and the model would take it up again
+    /// under this task's policy.
+    fn close_task(&mut self) -> Result<(), Error> {
+        self.close_calls(INTERRUPTED)?;
+        if matches!(self.thread.messages().last(), Some(Message::User { .. } | Message::Tool(_))) {
+            self.thread
+                .append(Message::Assistant(Reply { content: UNFINISHED.to_owned(), ..Reply::default() }))?;
+        }
         Ok(())
     }
 

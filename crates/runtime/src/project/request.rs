@@ -11,13 +11,7 @@ use super::edition::Edition;
 use super::files::{Listing, folders};
 use super::scope::Scope;
 use super::{Error, Sink, engine, prompt, script};
-use crate::engine::Reply;
-use crate::thread::{self, Message, ToolResult};
 use crate::{Agent, Outcome, Task, Thread, agent, builtin};
-
-const CUT_SHORT: &str =
-    "(That request was stopped before I had finished. I will not go on with it unless I am asked again.)";
-const CUT_SHORT_CALL: &str = "the request was stopped, and this call may or may not have taken effect";
 
 /// A task for a project's agent. A key that is not known is an error, as it may be a misspelt `policy`.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -82,7 +76,6 @@ pub(super) fn run(outer: &Scope, request: Request, sink: Option<Sink>) -> Result
 
     let stored = thread.map(|name| edition.threads.open(&name, &scope.cancel)).transpose();
     let mut thread = stored.map_err(agent::Error::from)?.unwrap_or_else(Thread::in_memory);
-    close_unfinished(&mut thread).map_err(agent::Error::from)?;
     let name = edition.tools.config().identity.get("name").and_then(Value::as_str).unwrap_or("agent");
     let (tools, references) = &*equipment(edition)?;
     let tools = scope.narrowings.iter().try_fold(tools.clone(), |tools, layer| tools.narrow(layer.clone()));
@@ -90,20 +83,6 @@ pub(super) fn run(outer: &Scope, request: Request, sink: Option<Sink>) -> Result
     let system = prompt::system(&scope)? + references;
     let agent = Agent::new(engine).named(name).system(system.trim()).tools(tools);
     Ok(agent.run(&mut thread, task)?)
-}
-
-/// A request that was cut short may have been a narrowed one. Left open, the model would take it up again, under the
-/// next request's policy.
-fn close_unfinished(thread: &mut Thread) -> Result<(), thread::Error> {
-    for call in thread.unanswered() {
-        thread.append(Message::Tool(ToolResult::of(&call, Err(CUT_SHORT_CALL.to_owned()))))?;
-    }
-    match thread.messages().last() {
-        None | Some(Message::Assistant(_)) => Ok(()),
-        Some(_) => {
-            thread.append(Message::Assistant(Reply { content: CUT_SHORT.to_owned(), ..Reply::default() }))
-        }
-    }
 }
 
 /// The project's tools with the built-in ones, and the list of its skills and knowledge.

@@ -208,7 +208,13 @@ fn a_thread_goes_on_after_an_empty_reply_a_failure_or_a_cut_off_one() {
         assert_eq!(agent.run(&mut thread, Task::new("One")).unwrap().text, "");
         agent.run(&mut thread, Task::new("Two")).unwrap_err();
         assert_eq!(agent.run(&mut thread, Task::new("Three")).unwrap().finish, Finish::Length);
-        assert_eq!(server.requests()[2].messages()[1..], [Message::User("One\n\nTwo\n\nThree".to_owned())]);
+        // Joined to the next prompt, an unanswered one would be carried out under that one's policy.
+        let sent = server.requests()[2].messages();
+        let [_, _, Message::Assistant(_), _, Message::Assistant(note), Message::User(last)] = &sent[..]
+        else {
+            panic!("{sent:?}")
+        };
+        assert!(note.contains("I will not go on with it") && last == "Three");
     });
 }
 

@@ -30,9 +30,9 @@ pub(super) fn options(request: &Request<'_>) -> ChatOptions {
 pub(super) fn chat(request: &Request<'_>, format: ApiFormat, names: &WireNames<'_>) -> ChatRequest {
     let writer = Writer { model: request.model, format, names };
     let system = Some(request.system).filter(|system| !system.trim().is_empty()).map(ChatMessage::system);
-    // Anthropic refuses an empty message, and many local models' templates two of one role in a row.
-    let said: Vec<_> = request.messages.iter().copied().filter(|message| !is_blank(message)).collect();
-    let turns = said.chunk_by(|one, next| std::mem::discriminant(*one) == std::mem::discriminant(*next));
+    // Many local models' templates refuse two messages of one role in a row.
+    let turns =
+        request.messages.chunk_by(|one, next| std::mem::discriminant(*one) == std::mem::discriminant(*next));
     let mut messages: Vec<_> = system.into_iter().chain(turns.map(|turn| writer.turn(turn))).collect();
     if format == ApiFormat::Anthropic {
         // Anthropic caches only what is marked, and the next turn's request starts with all of this one.
@@ -45,10 +45,6 @@ pub(super) fn chat(request: &Request<'_>, format: ApiFormat, names: &WireNames<'
     } else {
         chat.with_tools(request.tools.iter().map(|tool| writer.tool(tool)))
     }
-}
-
-fn is_blank(message: &Message) -> bool {
-    matches!(message, Message::Assistant(reply) if reply.calls.is_empty() && reply.content.trim().is_empty())
 }
 
 struct Writer<'a> {
@@ -85,6 +81,9 @@ impl Writer<'_> {
         parts.extend(thoughts.filter_map(|thought| serde::Deserialize::deserialize(thought).ok()));
         if !reply.content.trim().is_empty() {
             parts.push(ContentPart::Text(reply.content.clone()));
+        } else if reply.calls.is_empty() {
+            // Anthropic refuses an empty message.
+            parts.push(ContentPart::Text("(no reply)".to_owned()));
         }
         parts.extend(reply.calls.iter().map(|call| {
             ContentPart::ToolCall(chat::ToolCall {

@@ -108,12 +108,21 @@ impl ChatFrameSink for Frames {
     fn on_frame(&self, _: &FrameCtx, frame: RawFrameRef<'_>) {
         let mut seen = lock(&self.seen);
         seen.bytes += frame.data.len();
-        match (frame.json(), self.format) {
+        match (
+            Some(frame).filter(|frame| !is_only_text(frame.data)).and_then(|frame| frame.json()),
+            self.format,
+        ) {
             (Some(frame), ApiFormat::OpenAi) => seen.read_openai(&frame),
             (Some(frame), ApiFormat::Anthropic) => seen.read_anthropic(&frame),
             (None, _) => {}
         }
     }
+}
+
+/// Most frames hold a word of text and need no second parse. In doubt this says no.
+fn is_only_text(frame: &str) -> bool {
+    (frame.contains(r#""finish_reason":null"#) || frame.contains(r#""type":"text_delta""#))
+        && !["tool_calls", "reasoning_", "_tokens", "cost"].iter().any(|key| frame.contains(key))
 }
 
 impl Seen {
