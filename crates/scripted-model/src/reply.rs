@@ -20,6 +20,7 @@ pub struct Reply {
 pub(crate) enum Ending {
     #[default]
     Whole,
+    Exactly(Vec<Value>),
     Length,
     Cut,
     Unfinished,
@@ -43,6 +44,11 @@ impl Reply {
     /// An error with this status, in the format's own shape.
     pub fn error(status: u16, message: impl Into<String>) -> Self {
         Self { ending: Ending::Status(status, message.into()), ..Self::default() }
+    }
+
+    /// A stream of just these events.
+    pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
+        Self { ending: Ending::Exactly(events.into_iter().collect()), ..Self::default() }
     }
 
     /// The format's error for a request that is too long.

@@ -33,7 +33,8 @@ pub(crate) fn response(reply: &Reply, format: Format) -> String {
         Format::OpenAi => openai(reply),
         Format::Anthropic => anthropic(reply),
     };
-    match reply.ending {
+    match &reply.ending {
+        Ending::Exactly(own) => events.clone_from(own),
         Ending::Whole | Ending::Length => events.extend(last),
         Ending::Overloaded => events.push(error(529, "Overloaded")),
         _ => {}
@@ -97,6 +98,7 @@ fn anthropic(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
             deltas("signature_delta", "signature", "signed"),
         ];
         blocks.push((json!({ "type": "thinking", "thinking": "" }), signed.concat()));
+        blocks.push((json!({ "type": "redacted_thinking", "data": "sealed" }), Vec::new()));
     }
     if !reply.text.is_empty() {
         blocks.push((json!({ "type": "text", "text": "" }), deltas("text_delta", "text", &reply.text)));

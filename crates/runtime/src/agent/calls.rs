@@ -76,7 +76,8 @@ impl Caller<'_> {
 
     fn run(&self, call: &ToolCall) -> (ToolResult, Usage) {
         let mut usage = Usage::default();
-        let outcome = match (&self.capsule, &call.input) {
+        let is_known = |capsule: &&Capsule| capsule.has(&call.name) || self.colleague(&call.name).is_some();
+        let outcome = match (self.capsule.as_ref().filter(is_known), &call.input) {
             _ if self.cancel.is_cancelled() => Err(NOT_RUN.to_owned()),
             (None, _) => Err(format!("there is no tool named `{}`", call.name)),
             (Some(capsule), Value::Object(_)) => match self.colleague(&call.name) {
@@ -130,6 +131,14 @@ impl Caller<'_> {
         *usage = outcome.usage;
         Ok(outcome.text)
     }
+}
+
+/// Models often write `null` for an optional argument that they mean to leave out.
+pub(super) fn drop_idle_nulls(call: &mut ToolCall, tools: &[Tool]) {
+    let schema = tools.iter().find(|tool| tool.name() == call.name).map(Tool::input_schema);
+    let (Some(schema), Value::Object(arguments)) = (schema, &mut call.input) else { return };
+    let kind = |name: &str| schema.get("properties")?.get(name)?.get("type")?.as_str();
+    arguments.retain(|name, value| !value.is_null() || kind(name).is_none_or(|kind| kind == "null"));
 }
 
 fn text_of(value: &Value) -> String {

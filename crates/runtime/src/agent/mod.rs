@@ -21,7 +21,7 @@ pub(crate) use self::output::Output;
 use self::session::Session;
 pub use self::task::{Meter, ModelCall, Task};
 pub(crate) use self::window::Window;
-use crate::engine::{self, Effort, Engine, Finish, Usage};
+use crate::engine::{self, Effort, Engine, Usage};
 use crate::thread::{self, Thread};
 
 /// Why a task was not finished. The thread keeps all that happened, and can be used again.
@@ -46,6 +46,12 @@ pub enum Error {
     /// The answer does not fit its schema, though the model was told so.
     #[error("the model's answer is not the JSON that was asked for: {0}")]
     Output(String),
+    /// The answer stopped at a limit on tokens. It holds what there is of it.
+    #[error("the model's answer was cut off at a limit on tokens: ask for less, or raise the server's limit")]
+    CutOff(String),
+    /// The model or its provider declined to answer, with these words if any.
+    #[error("the model or its provider declined to answer. {0}")]
+    Declined(String),
     /// The model was still calling tools at its last turn.
     #[error("the agent had not finished after {0} turns, which is its limit")]
     TurnLimit(u32),
@@ -69,8 +75,7 @@ pub struct Outcome {
     /// That reply as JSON, if [`Task::output`] asked for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Value>,
-    /// Why that reply ended.
-    pub finish: Finish,
+
     /// What happened, with each reply's text in one piece.
     pub entries: Vec<Entry>,
     /// The sum over its replies, and those of the agents that it consulted.

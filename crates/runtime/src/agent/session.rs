@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use bailiwick_capsule::{Capsule, Tool};
 
-use super::calls::{Caller, NOT_RUN};
+use super::calls::{Caller, NOT_RUN, drop_idle_nulls};
 use super::output::{Output, Verdict};
 use super::retry::Retries;
 use super::{Agent, Entry, Error, ModelCall, Outcome, Task};
-use crate::engine::{self, Delta, Effort, ErrorKind, Reply, Request, ToolCall};
+use crate::engine::{self, Delta, Effort, ErrorKind, Finish, Reply, Request, ToolCall};
 use crate::thread::{Message, Thread, ToolResult};
 use crate::{Cancel, reactor};
 
@@ -96,15 +96,21 @@ impl<'a> Session<'a> {
         self.prompt = self.record.thread.messages().len();
         self.record.thread.append(Message::user(self.caller.agent.engine.redact(prompt)))?;
         for turn in 1..=max_turns {
-            let Reply { content, calls, finish, .. } = self.take_turn()?;
+            let Reply { content, mut calls, finish, .. } = self.take_turn()?;
             if !calls.is_empty() {
                 if turn < max_turns {
+                    calls.iter_mut().for_each(|call| drop_idle_nulls(call, &self.tools));
                     self.caller.run_all(&calls, |result, usage| {
                         self.record.outcome.usage += usage;
                         self.record.result(result)
                     })?;
                 }
                 continue;
+            }
+            match finish {
+                Finish::Complete => {}
+                Finish::Length => return Err(Error::CutOff(content)),
+                Finish::Filtered => return Err(Error::Declined(content)),
             }
             let value =
                 match output.as_mut().map(|output| output.judge(&content, turn < max_turns)).transpose()? {
@@ -115,7 +121,7 @@ impl<'a> Session<'a> {
                     Some(Verdict::Fits(value)) => Some(value),
                     None => None,
                 };
-            return Ok(Outcome { text: content, value, finish, turns: turn, ..self.record.outcome });
+            return Ok(Outcome { text: content, value, turns: turn, ..self.record.outcome });
         }
         self.record.close_calls(NOT_RUN)?;
         Err(Error::TurnLimit(max_turns))

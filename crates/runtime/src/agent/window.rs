@@ -6,8 +6,10 @@
 
 use std::borrow::Cow;
 
+use serde_json::Value;
+
 use crate::text::abridge;
-use crate::thread::{Message, ToolResult};
+use crate::thread::Message;
 
 /// What a message costs beyond its text.
 const FRAMING: usize = 24;
@@ -37,7 +39,7 @@ pub(super) struct Fit {
     start: usize,
     /// Where the task's prompt is.
     prompt: usize,
-    /// How long a result may be.
+    /// How long a result or an argument may be.
     longest: usize,
     /// With the system prompt and the tools.
     pub(super) bytes: usize,
@@ -112,12 +114,10 @@ impl Window {
 }
 
 impl Fit {
-    /// Shares what room there is among the results.
+    /// Shares what room there is among the results and the calls' arguments.
     fn abridged(self, messages: &[Message], budget: usize) -> Self {
-        let lengths = messages.iter().skip(self.start).filter_map(|message| match message {
-            Message::Tool(result) => Some(result.content.len()),
-            _ => None,
-        });
+        let lengths = messages.iter().skip(self.start).flat_map(lengths);
+        let lengths = lengths.filter(|length| *length > SHORTEST_RESULT);
         let (count, total) = (lengths.clone().count(), lengths.clone().sum::<usize>());
         let rest = self.bytes - total;
         let longest = (budget.saturating_sub(rest) / count.max(1)).max(SHORTEST_RESULT);
@@ -135,7 +135,9 @@ impl Fit {
             (count > 0).then(|| Message::user(format!("[{count} earlier messages are left out, to fit.]")));
         let pinned = messages.get(self.prompt).filter(|_| self.start > self.prompt);
         let kept = messages.get(self.start..).unwrap_or_default();
-        let is_long = |message: &Message| matches!(message, Message::Tool(result) if result.content.len() > self.longest);
+        let is_long = |message: &Message| {
+            self.longest < usize::MAX && lengths(message).iter().any(|length| *length > self.longest)
+        };
         let kept: Cow<'_, [Message]> = if kept.iter().any(is_long) {
             kept.iter().map(|message| self.abridge(message)).collect()
         } else {
@@ -157,12 +159,34 @@ impl Fit {
     }
 
     fn abridge(self, message: &Message) -> Message {
-        match message.clone() {
-            Message::Tool(result) => {
-                Message::Tool(ToolResult { content: abridge(result.content, self.longest), ..result })
+        let mut message = message.clone();
+        let shorten = |text: &mut String| *text = abridge(std::mem::take(text), self.longest);
+        match &mut message {
+            Message::Tool(result) => shorten(&mut result.content),
+            Message::Assistant(reply) => {
+                let inputs = reply.calls.iter_mut().filter_map(|call| call.input.as_object_mut());
+                for argument in inputs.flat_map(|input| input.values_mut()) {
+                    if let Value::String(text) = argument {
+                        shorten(text);
+                    }
+                }
             }
-            other => other,
+            Message::User { .. } => {}
         }
+        message
+    }
+}
+
+/// Those of the texts in a message that may be shortened: a result, or the arguments of calls that are over.
+fn lengths(message: &Message) -> Vec<usize> {
+    match message {
+        Message::Tool(result) => vec![result.content.len()],
+        Message::Assistant(reply) => {
+            let arguments =
+                reply.calls.iter().filter_map(|call| call.input.as_object()).flat_map(|input| input.values());
+            arguments.filter_map(Value::as_str).map(str::len).collect()
+        }
+        Message::User { .. } => Vec::new(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The built-in tools: the groups `read`, `write`, `code` and `web`.
 //!
-//! The host opens no file for them. Each call runs a system program in the tools' sandbox, narrowed as the call is,
+//! The host reads and writes no file for them. Each call runs a system program in the tools' sandbox, narrowed as the call is,
 //! so the kernel holds it to the policy, whatever links or races are on disk.
 
 mod code;
@@ -43,7 +43,8 @@ impl Builtin {
         run: impl Fn(&Place<'_>, I) -> Result<String, BoxError> + Send + Sync + 'static,
     ) -> Self {
         let schema = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
-        let run = move |place: &Place<'_>, input| run(place, serde_json::from_value(input)?);
+        let run =
+            move |place: &Place<'_>, input| run(place, serde_json::from_value(with_whole_numbers(input))?);
         Self { tool: Tool::new(name, schema).with_description(description), run: Box::new(run) }
     }
 }
@@ -65,6 +66,16 @@ pub fn equip(tools: &Tools) -> Result<(Capsule, String), Error> {
 pub(crate) fn for_agent(tools: &Tools, groups: &[Group], references: &References) -> Result<Capsule, Error> {
     let needs_reader = !groups.contains(&Group::Read) && !references.is_empty();
     add(tools, groups, needs_reader.then(|| read::reference(references.clone())))
+}
+
+/// JSON Schema counts `1.0` as an integer, and serde does not.
+fn with_whole_numbers(mut input: Value) -> Value {
+    for value in input.as_object_mut().into_iter().flat_map(|object| object.values_mut()) {
+        if let Some(number) = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0) {
+            *value = (number as i64).into();
+        }
+    }
+    input
 }
 
 fn of_group(group: Group) -> Vec<Builtin> {
@@ -106,7 +117,7 @@ fn add(tools: &Tools, groups: &[Group], extra: Option<Builtin>) -> Result<Capsul
         move |name: &str, input: Value, call: &Context| {
             let builtin =
                 builtins.iter().find(|builtin| builtin.tool.name() == name).ok_or("no such tool")?;
-            (builtin.run)(&Place { sandbox: &sandbox, call }, input).map(Value::from)
+            (builtin.run)(&Place::new(&sandbox, call), input).map(Value::from)
         }
     });
     Ok(tools.capsule().with_kit(kit)?)

@@ -11,6 +11,7 @@ use camino::Utf8PathBuf;
 
 /// How often a running program's call is checked for cancellation.
 const PULSE: Duration = Duration::from_millis(20);
+const SHIELD: Duration = Duration::from_secs(30);
 const LONGEST_COMPLAINT: u64 = 2048;
 
 /// Where a call does its work.
@@ -18,6 +19,8 @@ pub(super) struct Place<'a> {
     /// Held to the call's policy.
     pub(super) sandbox: &'a Sandbox,
     pub(super) call: &'a Context,
+    /// If set, cancelling the call stops no program before this.
+    shielded_until: Option<Instant>,
 }
 
 /// What a program gave.
@@ -37,7 +40,25 @@ impl<T> Ran<T> {
     }
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    pub(super) fn new(sandbox: &'a Sandbox, call: &'a Context) -> Self {
+        Self { sandbox, call, shielded_until: None }
+    }
+
+    /// For work that must not be left half done.
+    pub(super) fn to_the_end(&self) -> Self {
+        Self { shielded_until: Some(Instant::now() + SHIELD), ..*self }
+    }
+
+    fn check(&self) -> Result<(), BoxError> {
+        if self.shielded_until.is_some_and(|end| Instant::now() < end) { Ok(()) } else { self.call.check() }
+    }
+
+    /// Runs a system program for its effect.
+    pub(super) fn command(&self, program: &str, arguments: &[&str]) -> Result<(), BoxError> {
+        self.run(program, arguments, &[], |_| Ok(()))?.or_complaint()
+    }
+
     /// Runs a system program, which needs no grant. It is stopped once `read` has had enough of its output.
     pub(super) fn run<T>(
         &self,
@@ -69,14 +90,14 @@ impl Place<'_> {
                 child.kill();
             }
             let has_failed = !is_stopped && !watcher.join().is_ok_and(|exit| exit.is_some_and(Exit::success));
-            self.call.check()?;
+            self.check()?;
             Ok(Ran { read: read?, complaint: complaint.join().ok().filter(|_| has_failed) })
         })
     }
 
     /// Waits for the end. `None` if it was killed first, at the deadline or because the call was cancelled.
     pub(super) fn watch(&self, child: &Child, deadline: Option<Instant>) -> Option<Exit> {
-        while self.call.check().is_ok() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+        while self.check().is_ok() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             if let Some(exit) = child.wait_timeout(PULSE) {
                 return Some(exit);
             }

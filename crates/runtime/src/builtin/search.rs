@@ -14,7 +14,7 @@ const LONGEST_RECORD: usize = 8 << 10;
 const LONGEST_MATCH: usize = 400;
 const MOST_NAMES: usize = 1000;
 const MOST_MATCHES: usize = 200;
-const SKIPS: &str = "It does not enter links, `.git` or `node_modules` unless `path` names them.";
+const SKIPS: &str = "It does not enter `.git` or `node_modules` unless `path` names them.";
 
 #[derive(Deserialize)]
 struct List {
@@ -59,11 +59,11 @@ pub(super) fn search() -> Builtin {
 fn find(place: &Place<'_>, List { path, glob, depth }: List) -> Result<String, BoxError> {
     let (filter, folder) = (Filter::new(glob.as_deref())?, operand(&path) + "/");
     let depth = depth.unwrap_or(if filter.0.is_some() { u16::MAX } else { 1 }).to_string();
-    let walk = [&folder, "-mindepth", "1", "-maxdepth", &depth, "-printf", "%Y%P\\0"];
+    let walk = ["-L", &folder, "-mindepth", "1", "-maxdepth", &depth, "-printf", "%Y%P\\0"];
     let prune = ["(", "-name", ".git", "-o", "-name", "node_modules", ")", "-prune"];
     let entry = |record: &str| {
         let (kind, name) = record.split_at_checked(1)?;
-        filter.passes(name).then(|| format!("{name}{}", if kind == "d" { "/" } else { "" }))
+        filter.passes(&folder, name).then(|| format!("{name}{}", if kind == "d" { "/" } else { "" }))
     };
     let arguments = [&walk[..], &prune].concat();
     let mut ran = place.run("find", &arguments, &[], |output| Found::gather(output, 0, MOST_NAMES, entry))?;
@@ -73,7 +73,9 @@ fn find(place: &Place<'_>, List { path, glob, depth }: List) -> Result<String, B
 
 fn grep(place: &Place<'_>, Search { pattern, path, glob, ignore_case }: Search) -> Result<String, BoxError> {
     let (filter, start) = (Filter::new(glob.as_deref())?, operand(&path));
-    let mut arguments = vec!["-rnHIPZ", "--devices=skip", "-e", &pattern];
+    // `-a`, as grep takes a line that is not UTF-8 for a binary file's. `$` must match before a CR too.
+    let pattern = format!("(*ANYCRLF)(?m){pattern}");
+    let mut arguments = vec!["-RnHaPZ", "--devices=skip", "-e", &pattern];
     arguments.extend(ignore_case.then_some("-i"));
     let skipped =
         [".git", "node_modules"].into_iter().filter(|name| !start.split('/').any(|part| part == *name));
@@ -82,7 +84,10 @@ fn grep(place: &Place<'_>, Search { pattern, path, glob, ignore_case }: Search) 
         let (file, line) = record.split_once('\0')?;
         let inner = file.strip_prefix(&start).filter(|inner| !inner.is_empty()).unwrap_or(file);
         let (file, line) = (file.strip_prefix("./").unwrap_or(file), line.trim_end_matches('\r'));
-        filter.passes(inner.trim_start_matches('/')).then(|| format!("{file}:{line:.LONGEST_MATCH$}"))
+        let is_text =
+            !line.contains(|letter: char| letter.is_ascii_control() && !"\t\r\x0c\x1b".contains(letter));
+        (is_text && filter.passes(&start, inner.trim_start_matches('/')))
+            .then(|| format!("{file}:{line:.LONGEST_MATCH$}"))
     };
     let ran = place.run("grep", &arguments, &[], |output| Found::gather(output, b'\n', MOST_MATCHES, hit))?;
     Found::report(place, &path, ran)
@@ -104,8 +109,10 @@ impl Filter {
         glob.filter(|glob| !glob.is_empty()).map(compile).transpose().map(Self)
     }
 
-    fn passes(&self, path: &str) -> bool {
-        self.0.as_ref().is_none_or(|glob| glob.is_match(path))
+    /// Models write a glob from the folder that is searched, or from the working folder.
+    fn passes(&self, folder: &str, inner: &str) -> bool {
+        let whole = || format!("{}/{inner}", folder.trim_start_matches("./").trim_end_matches('/'));
+        self.0.as_ref().is_none_or(|glob| glob.is_match(inner) || glob.is_match(whole()))
     }
 }
 
@@ -136,7 +143,18 @@ impl Found {
     /// `grep` fails in silence where nothing matches, and both programs go on past a file that they cannot open.
     fn report(place: &Place<'_>, path: &str, ran: Ran<Self>) -> Result<String, BoxError> {
         let Self { mut lines, has_more } = ran.read;
-        let complaint = ran.complaint.filter(|complaint| !complaint.is_empty());
+        // `workspace/` leads back to the agent's own folder, and a link may lead to what is hidden.
+        let beneath = format!("{}/", operand(path).trim_end_matches('/'));
+        let is_inner = |line: &str| {
+            line.split_once(&beneath)
+                .is_some_and(|(_, rest)| !rest.trim_start_matches('/').starts_with([':', '’', '\'']))
+        };
+        let is_noise =
+            |line: &&str| line.contains(" loop") || (line.contains("No such file") && is_inner(line));
+        let complaint = ran
+            .complaint
+            .map(|all| all.lines().filter(|line| !is_noise(line)).collect::<Vec<_>>().join("\n"));
+        let complaint = complaint.filter(|complaint| !complaint.is_empty());
         if lines.is_empty() {
             return place.explained(path, Ran { read: "(nothing found)".to_owned(), complaint });
         }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bailiwick_host::image::Image;
-use bailiwick_host::secrets::Variables;
+use bailiwick_host::secrets::{Secrets, Variables};
 use bailiwick_host::workspace::Workspace;
-use bailiwick_manifest::Transport;
-use bailiwick_resolve::{Agent, AgentTool};
+use bailiwick_manifest::{SecretText, Transport};
+use bailiwick_resolve::{Agent, AgentTool, Kind};
 
-use super::{Chain, Error, Options};
+use super::{Error, Options};
 use crate::engine::{Choice, Engine, Provider};
 
 pub(super) fn engine(
@@ -22,16 +22,19 @@ pub(super) fn engine(
     Ok(options.engine.resolve(|| written.map(provider).transpose())?)
 }
 
-/// The host's variables for the agent's tools, without any that holds the key of an engine in the chain. A tool
+/// The host's variables for the agent's tools, without any that holds its key or another agent's. A tool
 /// whose requests the host makes may share the key; a program may not.
 pub(super) fn without_keys(
     workspace: &Workspace,
     agent: &Agent,
     image: Option<&Image>,
-    chain: &Chain,
+    engine: &dyn Engine,
     variables: &Variables,
 ) -> Result<Variables, Error> {
-    let is_key = |value: &str| chain.iter().any(|(_, engine)| engine.redact(value.to_owned()) != value);
+    let secrets = workspace.secrets(variables)?;
+    let (names, keys) = workspace_keys(workspace, agent, &secrets)?;
+    let is_key =
+        |value: &str| keys.iter().any(|key| key == value.trim()) || engine.redact(value.to_owned()) != value;
     let (of_host, of_programs): (Vec<_>, Vec<_>) = agent
         .tools
         .iter()
@@ -41,12 +44,13 @@ pub(super) fn without_keys(
     let credentials =
         image.iter().flat_map(|image| &image.terms().credentials).map(|credential| credential.name.as_str());
     let named = agent.definition.secrets.iter().map(|name| name.as_str()).chain(credentials);
-    let secrets = workspace.secrets(variables)?;
     for name in named.chain(of_programs.iter().flat_map(|tool| tool.secrets())) {
         if secrets.get(name)?.is_some_and(|value| is_key(&value)) {
             return Err(Error::KeyAsSecret(name.to_owned()));
         }
     }
+
+    agent.definition.secrets.iter().try_for_each(|name| secrets.require(name).map(drop))?;
 
     let policy = agent.policy(workspace.surroundings().home.as_deref())?;
     let stays_in_host = |name: &str| {
@@ -56,8 +60,31 @@ pub(super) fn without_keys(
     };
     let mut variables = variables.clone();
     variables.retain(|name, value| {
-        name != Choice::KEY_VARIABLE
-            && (!is_key(&value.to_string_lossy()) || name.to_str().is_some_and(stays_in_host))
+        let holds_key = names.iter().any(|key| name == key.as_str()) || is_key(&value.to_string_lossy());
+        name != Choice::KEY_VARIABLE && (!holds_key || name.to_str().is_some_and(stays_in_host))
     });
     Ok(variables)
+}
+
+/// The names in the `token` of every provider that the workspace declares, and the values of those that have one.
+fn workspace_keys(
+    workspace: &Workspace,
+    agent: &Agent,
+    secrets: &Secrets,
+) -> Result<(Vec<String>, Vec<String>), Error> {
+    let ladder = workspace.snapshot()?;
+    let agents = ladder
+        .winners(Kind::Agent)?
+        .into_iter()
+        .filter_map(|file| file.get::<bailiwick_manifest::Agent>().ok());
+    let inherited = agent.inheritance.defaults().filter_map(|defaults| defaults.provider.clone());
+    let providers = agents.filter_map(|agent| agent.provider.clone()).chain(inherited);
+    let tokens: Vec<_> = providers.filter_map(|provider| provider.token).collect();
+    let names: Vec<_> = tokens.iter().flat_map(SecretText::secrets).map(str::to_owned).collect();
+    let values = names
+        .iter()
+        .filter_map(|name| secrets.get(name).ok()?)
+        .map(|value| value.trim().to_owned())
+        .collect();
+    Ok((names, values))
 }

@@ -53,7 +53,7 @@ pub enum Error {
     /// Its image cannot be built.
     #[error(transparent)]
     Image(#[from] bailiwick_host::image::Error),
-    /// The stored secrets cannot be read.
+    /// A secret that it needs is missing, or cannot be read.
     #[error(transparent)]
     Secrets(#[from] bailiwick_host::secrets::Error),
     /// It has no engine, or a broken one.
@@ -61,7 +61,7 @@ pub enum Error {
     Engine(#[from] engine::Error),
     /// Its files would hand the model's key to a program.
     #[error(
-        "the secret `{0}` holds the model's key, which no program of an agent's may have: give it a key of its own"
+        "the secret `{0}` holds a model's key, which no program of an agent's may have: give it a key of its own"
     )]
     KeyAsSecret(String),
 }
@@ -111,8 +111,8 @@ pub struct WorkspaceAgent {
     image: Option<Image>,
 }
 
-/// The agents that are waiting for an answer, each with its engine, the first to ask first.
-type Chain = Vec<(String, Arc<dyn Engine>)>;
+/// The agents that are waiting for an answer, the first to ask first.
+type Chain = Vec<String>;
 
 impl WorkspaceAgent {
     /// Reads the agent, builds its image if it names a manifest, and opens its tools. No model is asked.
@@ -128,10 +128,10 @@ impl WorkspaceAgent {
     ) -> Result<Self, Error> {
         let declared = workspace.agent(name)?;
         let engine = keys::engine(workspace, &declared, options)?;
-        chain.push((declared.name().to_owned(), engine.clone()));
+        chain.push(declared.name().to_owned());
         let image = image::build(workspace, &declared, options)?;
 
-        let tools = open_tools(&chain, workspace, &declared, image.as_ref(), options)?;
+        let tools = open_tools(&*engine, workspace, &declared, image.as_ref(), options)?;
         let references = match &image {
             Some(image) => References::of_image(image, &tools),
             None => References::of_agent(&declared, &tools)?,
@@ -182,13 +182,13 @@ impl fmt::Debug for WorkspaceAgent {
 }
 
 fn open_tools(
-    chain: &Chain,
+    engine: &dyn Engine,
     workspace: &Workspace,
     declared: &bailiwick_resolve::Agent,
     image: Option<&Image>,
     options: &Options,
 ) -> Result<Tools, Error> {
-    let mut variables = keys::without_keys(workspace, declared, image, chain, &options.tools.variables)?;
+    let mut variables = keys::without_keys(workspace, declared, image, engine, &options.tools.variables)?;
     variables.extend(
         prompt::zone(declared).as_ref().and_then(TimeZone::iana_name).map(|name| ("TZ".into(), name.into())),
     );
@@ -220,7 +220,7 @@ fn with_colleagues(
         (workspace.snapshot()?, Options { image: ImageOptions::default(), ..options.clone() });
     for name in declared.definition.agents.iter().map(|name| name.value.clone()) {
         let file = ladder.find(Kind::Agent, &name, &Pin::Any)?;
-        if chain.len() >= LONGEST_CHAIN || chain.iter().any(|(waiting, _)| *waiting == name) {
+        if chain.len() >= LONGEST_CHAIN || chain.contains(&name) {
             continue;
         }
         let description = file.get::<bailiwick_manifest::Agent>()?.description.clone().unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::{Arc, Mutex};
 
 use bailiwick_host::tools::{Holder, Tools};
@@ -129,6 +129,71 @@ fn files_are_written_and_edited() {
     assert_has(&told[2], "2 times");
     assert_has(&told[3], "is not in");
     assert_eq!(desk.read("storage/dos.txt").unwrap(), "x\r\ny\r\ny\r\na\r\n");
+}
+
+#[test]
+fn a_search_finds_text_as_people_save_it_from_where_a_model_starts() {
+    let desk = desk("tools: read");
+    desk.write("storage/stock.csv", b"Ann;K\xf6ln\r\nrye,12\r\n");
+    desk.write("storage/program", b"\x7fELF\0rye,12\n");
+    symlink(desk.root().join("agents/other"), desk.root().join("storage/hidden")).unwrap();
+    let told = desk.calls(&[
+        ("read.search", json!({ "pattern": ",12$", "path": null })),
+        (
+            "read.search",
+            json!({ "pattern": "Ann", "path": "workspace/storage", "glob": "workspace/storage/*.csv" }),
+        ),
+        ("read.search", json!({ "pattern": "private" })),
+        ("read.list", json!({ "glob": "*.csv", "depth": 9.0 })),
+        ("read.list", json!({ "path": "workspace/storage/none" })),
+        ("read.search", json!({ "pattern": "x", "path": "workspace/storage/none/" })),
+    ]);
+    let file = "workspace/storage/stock.csv";
+    assert_eq!(
+        told[..4],
+        [&format!("{file}:2:rye,12"), &format!("{file}:1:Ann;K\u{fffd}ln"), "(nothing found)", file]
+    );
+    told[4..].iter().for_each(|told| assert_has(told, "No such file"));
+}
+
+#[test]
+fn an_edit_replaces_a_file_in_one_step_and_keeps_its_mode_and_links() {
+    let desk = desk("tools: write");
+    ["go.sh", "linked"].iter().for_each(|name| desk.write(&format!("state/{name}"), "old"));
+    let path = |name: &str| desk.root().join("state").join(name);
+    std::fs::set_permissions(path("go.sh"), PermissionsExt::from_mode(0o750)).unwrap();
+    std::fs::hard_link(path("linked"), path("twin")).unwrap();
+    let reader = std::fs::File::open(path("go.sh")).unwrap();
+    desk.calls(
+        &["go.sh", "linked"]
+            .map(|name| ("write.edit", json!({ "path": path(name), "old": "old", "new": "new" }))),
+    );
+
+    assert_eq!(std::io::read_to_string(reader).unwrap(), "old", "the old file was never written to");
+    assert_eq!(["state/go.sh", "state/twin"].map(|name| desk.read(name).unwrap()), ["new", "new"]);
+    assert_eq!(path("go.sh").metadata().unwrap().permissions().mode() & 0o777, 0o750);
+    assert_eq!(path("").read_dir().unwrap().count(), 3);
+}
+
+#[test]
+fn a_file_that_is_granted_alone_can_be_edited() {
+    let desk = desk("tools: write\npolicy: { fs: { write: [state/one, 'storage/*.md'] } }");
+    ["state/one", "storage/two.md"].iter().for_each(|name| desk.write(name, "old"));
+    desk.calls(&[write("workspace/state/one"), write("workspace/storage/two.md")]);
+    assert_eq!(["state/one", "storage/two.md"].map(|name| desk.read(name).unwrap()), ["new", "new"]);
+}
+
+#[test]
+fn agents_that_edit_one_file_at_once_lose_nothing() {
+    let desk = desk("tools: write");
+    desk.write("state/list", "abcdef");
+    std::thread::scope(|scope| {
+        for letter in ["a", "b", "c", "d", "e", "f"] {
+            let edit = json!({ "path": "workspace/state/list", "old": letter, "new": letter.to_uppercase() });
+            scope.spawn(|| desk.calls(&[("write.edit", edit)]));
+        }
+    });
+    assert_eq!(desk.read("state/list").unwrap(), "ABCDEF");
 }
 
 #[test]

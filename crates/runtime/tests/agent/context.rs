@@ -5,7 +5,7 @@ use bailiwick_runtime::{Cancel, Entry, Task, Thread, Threads};
 use scripted_model::{Message, Reply, Request, Server};
 use serde_json::json;
 
-use crate::fixture::{Folder, Till, agent, assert_has, in_both, provider};
+use crate::fixture::{Folder, Till, agent, assert_has, in_both, provider, sell};
 
 const WINDOW: usize = 20_000;
 
@@ -94,6 +94,20 @@ fn a_huge_result_is_abridged_for_the_thread_and_again_for_a_small_model() {
             told.len()
         );
     });
+}
+
+#[test]
+fn the_arguments_of_a_call_that_is_over_are_abridged_too() {
+    let large = sell(&"x".repeat(WINDOW));
+    let server = small_model(
+        move |request| if request.results().is_empty() { large.clone() } else { Reply::text("Sold.") },
+    );
+    let till = Till::new();
+    assert_eq!(
+        till.agent(&server, OpenAi).run(&mut Thread::in_memory(), Task::new("Sell.")).unwrap().text,
+        "Sold."
+    );
+    assert_eq!(till.sales(), ["x".repeat(WINDOW)]);
 }
 
 #[test]

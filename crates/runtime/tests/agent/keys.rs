@@ -113,8 +113,14 @@ fn the_key_reaches_no_program_and_no_thread() {
         Reply::call("code.run", json!({ "command": "env | rev; cat workspace/state/.env" })),
         Reply::text("Done."),
     ]);
-    let options = host(&[("MY_KEY", KEY), ("ORDINARY", "passes"), ("BAILIWICK_ALLOW_ENV", "*")]);
+    let options = host(&[
+        ("MY_KEY", KEY),
+        ("ORDINARY", "passes"),
+        ("ITS_KEY", "sk-of-a-colleague"),
+        ("BAILIWICK_ALLOW_ENV", "*"),
+    ]);
     let curious = desk(&server.url(), "MY_KEY", "tools: code\npolicy: { env: { allow: '*' } }");
+    curious.write("agents/other/agent.md", "---\nprovider: { format: openai, token: '${ITS_KEY}' }\n---\n");
     curious.write("state/.env", format!("MY_KEY={KEY}"));
     let (clerk, threads) =
         (curious.open("clerk", &options).unwrap(), Threads::new(curious.root().join("runs")));
@@ -124,7 +130,7 @@ fn the_key_reaches_no_program_and_no_thread() {
 
     let told = &results(&outcome)[0];
     assert!(
-        told.contains("sessap=YRANIDRO") && !told.contains("YEK_YM") && told.ends_with("MY_KEY=[redacted]"),
+        told.contains("sessap=YRANIDRO") && !told.contains("YEK_") && told.ends_with("MY_KEY=[redacted]"),
         "{told}"
     );
     let seen = [

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use bailiwick_runtime::engine::{ApiFormat, Effort, Finish, Provider, Usage};
+use bailiwick_runtime::agent::Error;
+use bailiwick_runtime::engine::{ApiFormat, Effort, Provider, Usage};
 use bailiwick_runtime::{Entry, Task, Thread};
 use scripted_model::{Message, Reply, Server};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixture::{KEY, Till, agent, assert_has, in_both, provider, sell};
 
@@ -185,6 +186,10 @@ fn reasoning_goes_back_to_the_model_that_gave_it() {
                 let block =
                     json!({ "type": "thinking", "thinking": "Rye is freshest.", "signature": "signed" });
                 assert_eq!(
+                    body["messages"][1]["content"][1],
+                    json!({ "type": "redacted_thinking", "data": "sealed" })
+                );
+                assert_eq!(
                     (&body["thinking"]["type"], &body["messages"][1]["content"][0]),
                     (&json!("enabled"), &block)
                 );
@@ -207,7 +212,9 @@ fn a_thread_goes_on_after_an_empty_reply_a_failure_or_a_cut_off_one() {
         let (agent, mut thread) = (agent(provider(&server, format)), Thread::in_memory());
         assert_eq!(agent.run(&mut thread, Task::new("One")).unwrap().text, "");
         agent.run(&mut thread, Task::new("Two")).unwrap_err();
-        assert_eq!(agent.run(&mut thread, Task::new("Three")).unwrap().finish, Finish::Length);
+        assert!(
+            matches!(agent.run(&mut thread, Task::new("Three")), Err(Error::CutOff(text)) if text == "Half")
+        );
         // Joined to the next prompt, an unanswered one would be carried out under that one's policy.
         let sent = server.requests()[2].messages();
         let [_, _, Message::Assistant(_), _, Message::Assistant(note), Message::User(last)] = &sent[..]
@@ -216,6 +223,25 @@ fn a_thread_goes_on_after_an_empty_reply_a_failure_or_a_cut_off_one() {
         };
         assert!(note.contains("I will not go on with it") && last == "Three");
     });
+}
+
+#[test]
+fn the_quirks_of_compatible_servers_are_understood() {
+    let run = |deltas: &[Value], finish: &str| {
+        let chunk = |delta: &Value, finish: Option<&str>| json!({ "error": null, "choices": [{ "delta": delta, "finish_reason": finish }] });
+        // There is no `[DONE]`, either.
+        let events = deltas.iter().map(|delta| chunk(delta, None)).chain([chunk(&json!({}), Some(finish))]);
+        let server = Server::scripted([Reply::events(events)]);
+        agent(provider(&server, ApiFormat::OpenAi)).run(&mut Thread::in_memory(), Task::new("Hi"))
+    };
+    assert_eq!(
+        run(&[json!({ "content": "Good " }), json!({ "content": "day." })], "stop").unwrap().text,
+        "Good day."
+    );
+    assert!(
+        matches!(run(&[json!({ "refusal": "I cannot." })], "stop"), Err(Error::Declined(why)) if why == "I cannot.")
+    );
+    assert!(matches!(run(&[], "content_filter"), Err(Error::Declined(_))));
 }
 
 #[test]

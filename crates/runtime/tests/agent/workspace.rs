@@ -79,6 +79,7 @@ fn what_cannot_be_held_to_stops_the_agent_before_a_model_is_asked() {
         ("limits: { turns: 3 }", "does not enforce `limits`"),
         ("effort: lots", "not a level of effort"),
         ("agents: nobody", "nobody"),
+        ("secrets: UNSET", "UNSET"),
         ("tools: gone", "gone.sh"),
     ];
     for (frontmatter, part) in cases {

@@ -16,6 +16,7 @@ use crate::engine::{ApiFormat, Error, Provider};
 
 /// People give local servers a word such as `ollama` for a key, and masking that would spoil ordinary text.
 const SHORTEST_KEY: usize = 8;
+const PLACEHOLDERS: [&str; 5] = ["lm-studio", "not-needed", "not-required", "placeholder", "anything"];
 
 pub(super) struct Endpoint {
     pub(super) client: genai::Client,
@@ -78,7 +79,9 @@ pub(super) fn redactor(provider: &Provider) -> Redactor {
     let in_headers = headers.filter_map(|(_, value)| value.expose_secret().split_whitespace().next_back());
     let secrets =
         provider.token.iter().chain(&provider.secrets).map(ExposeSecret::expose_secret).chain(in_headers);
-    secrets.filter(|secret| secret.len() >= SHORTEST_KEY).for_each(|secret| redactor.add(secret));
+    secrets
+        .filter(|secret| secret.len() >= SHORTEST_KEY && !PLACEHOLDERS.contains(secret))
+        .for_each(|secret| redactor.add(secret));
     redactor
 }
 

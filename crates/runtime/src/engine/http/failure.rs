@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::engine::{Error, ErrorKind};
 
 /// How servers say that a request is too long. There is no common code for it.
-const OVERFLOW: [&str; 10] = [
+const OVERFLOW: [&str; 11] = [
     "context_length_exceeded", // OpenAI, Groq
     "context length",          // OpenAI, OpenRouter, vLLM, Mistral, LM Studio, Ollama
     "context window",          // OpenAI
@@ -19,6 +19,7 @@ const OVERFLOW: [&str; 10] = [
     "input is too long",       // Bedrock
     "maximum prompt length",   // xAI
     "input token count",       // Gemini
+    "model token limit",       // Kimi
     "reduce the length",       // Groq, Cerebras
 ];
 
@@ -71,6 +72,10 @@ fn kind(status: u64, body: &str) -> ErrorKind {
     match status {
         // OpenAI's 429 for an account that is out of credit.
         429 if body.contains("insufficient_quota") => ErrorKind::Rejected,
+        // OpenAI's for one request that is over the limit for a minute, and so can never pass.
+        429 if body.contains("request too large") => ErrorKind::Overflow,
+        // Groq's for a call that the model wrote badly.
+        400 if body.contains("tool_use_failed") => ErrorKind::Transient,
         408 | 409 | 429 => ErrorKind::Transient,
         413 => ErrorKind::Overflow,
         400 | 422 | 500 if OVERFLOW.iter().any(|phrase| body.contains(phrase)) => ErrorKind::Overflow,
@@ -90,7 +95,9 @@ fn status_in_stream(body: &Value) -> u64 {
 }
 
 fn explanation(body: &Value) -> String {
-    let places = ["/error/message", "/0/error/message", "/message", "/error", "/detail", ""];
+    // OpenRouter's own message is "Provider returned error".
+    let places =
+        ["/error/metadata/raw", "/error/message", "/0/error/message", "/message", "/error", "/detail", ""];
     places
         .into_iter()
         .find_map(|place| body.pointer(place)?.as_str())

@@ -70,18 +70,24 @@ impl HttpEngine {
         let failed = |error| failure::classify(&error, &self.endpoint.origin);
 
         let mut stream = self.wait(request.cancel, opening)?.map_err(failed)?.stream;
-        let end = loop {
-            match self.wait(request.cancel, stream.next())?.transpose().map_err(failed)? {
-                Some(ChatStreamEvent::Chunk(chunk)) => gatherer.add(Delta::Text(&chunk.content), on_delta)?,
-                Some(ChatStreamEvent::ReasoningChunk(chunk)) => {
+        let has_ended = loop {
+            match self.wait(request.cancel, stream.next())?.transpose() {
+                Ok(Some(ChatStreamEvent::Chunk(chunk))) => {
+                    gatherer.add(Delta::Text(&chunk.content), on_delta)?
+                }
+                Ok(Some(ChatStreamEvent::ReasoningChunk(chunk))) => {
                     gatherer.add(Delta::Reasoning(&chunk.content), on_delta)?;
                 }
-                Some(ChatStreamEvent::End(end)) => break Some(end),
-                Some(_) => gatherer.check_size()?,
-                None => break None,
+                Ok(Some(ChatStreamEvent::End(_))) => break true,
+                Ok(Some(_)) => gatherer.check_size()?,
+                Ok(None) => break false,
+                Err(genai::Error::ChatResponse { body, .. }) if body.is_null() => {
+                    gatherer.add_dropped(on_delta)?
+                }
+                Err(error) => return Err(failed(error)),
             }
         };
-        gatherer.finish(end, &names)
+        gatherer.finish(has_ended, &names)
     }
 
     fn wait<T>(&self, cancel: &Cancel, future: impl Future<Output = T>) -> Result<T, Error> {

@@ -7,6 +7,7 @@ use genai::chat::{
 use serde_json::{Value, json};
 
 use super::names::{WireNames, legal};
+use super::response::PLAIN_REASONING;
 use crate::engine::{ApiFormat, Effort, Reply, Request};
 use crate::thread::Message;
 
@@ -78,7 +79,12 @@ impl Writer<'_> {
 
     fn reply(&self, reply: &Reply, parts: &mut Vec<ContentPart>) {
         let thoughts = reply.thoughts.iter().filter(|_| reply.model == self.model);
-        parts.extend(thoughts.filter_map(|thought| serde::Deserialize::deserialize(thought).ok()));
+        parts.extend(thoughts.map(|thought| {
+            match ["type", "text"].map(|key| thought.get(key).and_then(Value::as_str)) {
+                [Some(PLAIN_REASONING), Some(text)] => ContentPart::ReasoningContent(text.to_owned()),
+                _ => ContentPart::from_custom(thought.clone(), None),
+            }
+        }));
         if !reply.content.trim().is_empty() {
             parts.push(ContentPart::Text(reply.content.clone()));
         } else if reply.calls.is_empty() {

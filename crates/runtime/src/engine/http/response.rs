@@ -1,11 +1,11 @@
 //! A stream's pieces as one reply.
 //!
-//! genai gives the text and the reasoning. The rest is read from the raw frames: genai passes on no cost, loses
+//! genai gives the text as it arrives. The rest is read from the raw frames: genai passes on no cost, loses
 //! everything where a server ends without `[DONE]`, and repeats or drops a call whose `index` is not as OpenAI's.
 
 use std::sync::{Arc, Mutex};
 
-use genai::chat::{ChatFrameSink, ContentPart, FrameCtx, RawFrameRef, StopReason, StreamEnd};
+use genai::chat::{ChatFrameSink, FrameCtx, RawFrameRef, StopReason};
 use serde_json::{Value, json};
 
 use super::names::WireNames;
@@ -15,6 +15,8 @@ use crate::lock;
 /// Far more than the frames of any model's longest reply.
 const MOST_BYTES: usize = 128 << 20;
 const MOST_CALLS: usize = 1024;
+/// The type of a thought that is a `reasoning_content`. Other thoughts are kept as the provider sent them.
+pub(super) const PLAIN_REASONING: &str = "reasoning_content";
 
 pub(super) struct Gatherer {
     content: String,
@@ -32,8 +34,11 @@ struct Seen {
     calls: Vec<PartialCall>,
     /// Some OpenAI-compatible servers need their `reasoning_content` back, and the others refuse the key.
     reasoning: String,
-    /// OpenRouter's `reasoning_details`, without which Gemini's and Anthropic's models refuse a call's result.
+    /// Anthropic's thinking blocks or OpenRouter's `reasoning_details`, without which a call's result is refused.
     details: Vec<Value>,
+    refusal: String,
+    /// The text of the last frame, if genai takes its `"error": null` for an error.
+    dropped: String,
     stop_reason: Option<String>,
     usage: Usage,
 }
@@ -63,6 +68,11 @@ impl Gatherer {
         self.check_size()
     }
 
+    pub(super) fn add_dropped(&mut self, on_delta: &mut dyn FnMut(Delta<'_>)) -> Result<(), Error> {
+        let text = std::mem::take(&mut lock(&self.frames.seen).dropped);
+        if text.is_empty() { self.check_size() } else { self.add(Delta::Text(&text), on_delta) }
+    }
+
     pub(super) fn check_size(&self) -> Result<(), Error> {
         let seen = lock(&self.frames.seen);
         if seen.bytes > MOST_BYTES || seen.calls.len() > MOST_CALLS {
@@ -71,30 +81,29 @@ impl Gatherer {
         Ok(())
     }
 
-    pub(super) fn finish(self, end: Option<StreamEnd>, names: &WireNames<'_>) -> Result<Reply, Error> {
-        let Seen { bytes, calls, reasoning, details, stop_reason, usage } =
+    pub(super) fn finish(self, has_ended: bool, names: &WireNames<'_>) -> Result<Reply, Error> {
+        let Seen { bytes, calls, reasoning, details, refusal, stop_reason, usage, .. } =
             std::mem::take(&mut *lock(&self.frames.seen));
         if bytes == 0 {
-            let message = "the model server sent no event stream: check the base URL and the format";
+            let message = "the model server answered with something other than an event stream: check the base URL, the format, and that it can stream";
             return Err(Error::new(ErrorKind::Transient, message));
         }
-        if (end.is_none() && stop_reason.is_none()) || stop_reason.as_deref() == Some("error") {
+        if (!has_ended && stop_reason.is_none())
+            || matches!(stop_reason.as_deref(), Some("error" | "insufficient_system_resource"))
+        {
             return Err(Error::new(ErrorKind::Transient, "the model's reply was cut short"));
         }
         let finish = match stop_reason.map(StopReason::from) {
+            _ if !refusal.is_empty() => Finish::Filtered,
             Some(StopReason::MaxTokens(_)) => Finish::Length,
             Some(StopReason::ContentFilter(_)) => Finish::Filtered,
             Some(StopReason::Other(reason)) if reason == "refusal" => Finish::Filtered,
             _ => Finish::Complete,
         };
-        let signed = end.and_then(|end| end.captured_content).into_iter().flatten();
-        let signed = signed.chain(details.into_iter().map(|detail| ContentPart::from_custom(detail, None)));
-        let thoughts =
-            signed.chain((!reasoning.is_empty()).then_some(ContentPart::ReasoningContent(reasoning)));
-        let thoughts =
-            thoughts.filter(|_| !calls.is_empty()).filter_map(|part| serde_json::to_value(part).ok());
+        let plain = (!reasoning.is_empty()).then(|| json!({ "type": PLAIN_REASONING, "text": reasoning }));
+        let thoughts = details.into_iter().chain(plain).filter(|_| !calls.is_empty());
         Ok(Reply {
-            content: self.content,
+            content: self.content + &refusal,
             thoughts: thoughts.collect(),
             calls: calls.into_iter().map(|call| call.finish(names, finish)).collect(),
             finish,
@@ -122,7 +131,9 @@ impl ChatFrameSink for Frames {
 /// Most frames hold a word of text and need no second parse. In doubt this says no.
 fn is_only_text(frame: &str) -> bool {
     (frame.contains(r#""finish_reason":null"#) || frame.contains(r#""type":"text_delta""#))
-        && !["tool_calls", "reasoning_", "_tokens", "cost"].iter().any(|key| frame.contains(key))
+        && !["tool_calls", "reasoning_", "_tokens", "cost", "error", r#""refusal":""#]
+            .iter()
+            .any(|key| frame.contains(key))
 }
 
 impl Seen {
@@ -140,6 +151,10 @@ impl Seen {
         self.stop(text(choice, "finish_reason"));
         let Some(delta) = choice.get("delta") else { return };
         self.reasoning.push_str(text(delta, "reasoning_content"));
+        self.refusal.push_str(text(delta, "refusal"));
+        if frame.get("error").is_some() {
+            text(delta, "content").clone_into(&mut self.dropped);
+        }
         items(delta, "reasoning_details").for_each(|piece| self.add_detail(piece));
         for piece in items(delta, "tool_calls") {
             let function = piece.get("function").unwrap_or(piece);
@@ -163,11 +178,21 @@ impl Seen {
             own.output_tokens = count(usage, "/output_tokens").max(own.output_tokens);
             own.cost = cost(usage).or(own.cost);
         }
-        if let Some(block) = frame.get("content_block").filter(|block| text(block, "type") == "tool_use") {
-            self.call(frame.get("index"), text(block, "id"), text(block, "name"));
+        match frame.get("content_block").map(|block| (text(block, "type"), block)) {
+            Some(("tool_use", block)) => {
+                self.call(frame.get("index"), text(block, "id"), text(block, "name"));
+            }
+            Some(("thinking" | "redacted_thinking", block)) => self.details.push(block.clone()),
+            _ => {}
         }
         let Some(delta) = frame.get("delta") else { return };
         self.stop(text(delta, "stop_reason"));
+        if let (Some(key @ ("thinking" | "signature")), Some(Value::Object(block))) =
+            (text(delta, "type").strip_suffix("_delta"), self.details.last_mut())
+            && let Value::String(own) = block.entry(key).or_insert_with(|| "".into())
+        {
+            own.push_str(text(delta, key));
+        }
         if text(delta, "type") == "input_json_delta"
             && let Some(call) = self.call(frame.get("index"), "", "")
         {
