@@ -13,6 +13,7 @@ mod secret;
 mod tools;
 mod workspace;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -76,9 +77,15 @@ fn run(command: Command, context: &Context) -> Outcome {
     }
 }
 
+fn parse(words: Vec<OsString>) -> Arguments {
+    match confine::parse_exec(&words) {
+        Some((command, options)) => Arguments { command: Command::Confine(command), options },
+        None => Arguments::parse_from(runtime::separate_script_words(Arguments::command, words)),
+    }
+}
+
 fn main() -> ExitCode {
-    let words = runtime::separate_script_words(Arguments::command, std::env::args_os().collect());
-    let Arguments { command, options } = Arguments::parse_from(words);
+    let Arguments { command, options } = parse(std::env::args_os().collect());
     let json = options.json;
     let status = if let Command::Policy(command) = &command { command.failure_status() } else { None };
     Context::new(options)

@@ -9,7 +9,7 @@ mod run;
 use std::ffi::OsString;
 
 pub(crate) use self::options::Options;
-use crate::context::{Context, Outcome};
+use crate::context::{Context, GlobalOptions, Outcome};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -33,6 +33,21 @@ pub(crate) struct Invocation {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     words: Vec<OsString>,
+}
+
+/// A well-formed `exec`, parsed without building the grammar of every other command, which would take a tenth of
+/// its start.
+pub(crate) fn parse_exec(words: &[OsString]) -> Option<(Command, GlobalOptions)> {
+    #[derive(clap::Parser)]
+    struct Exec {
+        #[command(flatten)]
+        invocation: Invocation,
+        #[command(flatten)]
+        options: GlobalOptions,
+    }
+    let words = words.get(1..).filter(|words| words.first().is_some_and(|word| word == "exec"))?;
+    let Exec { invocation, options } = clap::Parser::try_parse_from(words).ok()?;
+    Some((Command::Exec(invocation), options))
 }
 
 pub(crate) fn run(command: Command, context: &Context) -> Outcome {
