@@ -125,6 +125,11 @@ impl Nodes {
         self.nodes.get(&folder)?.folder.as_ref()?.children.get(name).copied()
     }
 
+    pub(crate) fn at(&self, path: &Path) -> Option<NodeId> {
+        let beneath = path.strip_prefix(&self.nodes.get(&ROOT)?.path).ok()?;
+        beneath.iter().try_fold(ROOT, |folder, name| self.child(folder, name))
+    }
+
     /// Counts one more reference to the node of a name, which is a new node if the name leads to another file.
     pub(crate) fn look_up(&mut self, folder: NodeId, name: &OsStr, path: &Path, status: &Statx) -> NodeId {
         if let Some(id) = self.child(folder, name)

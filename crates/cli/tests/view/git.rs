@@ -65,6 +65,24 @@ fn an_edit_in_the_second_of_the_index_is_still_seen() {
 }
 
 #[test]
+fn adding_everything_passes_over_a_denied_file_that_has_changed() {
+    as_each_user(|project| {
+        repository(project);
+        project.host("echo LONGER-SECRET >new && mv new tracked/.env");
+        let work = format!(
+            "{STATUS}; echo 101 >>src/numbers; git add -A; git commit -qm more; git status --porcelain"
+        );
+        let inside = project.start_inside(GUARDED, &work).finish();
+        assert_eq!(
+            (inside.stdout.as_str(), inside.stderr.as_str()),
+            (" M tracked/.env\n M tracked/.env", "")
+        );
+        assert_eq!(project.host(&format!("{STATUS}; git show :tracked/.env")), " M tracked/.env\nSECRET");
+        assert_eq!(project.host("git show --format= --name-only"), "src/numbers");
+    });
+}
+
+#[test]
 fn branches_can_be_tracked_and_renamed_and_no_other_setting_changed() {
     as_each_user(|project| {
         repository(project);

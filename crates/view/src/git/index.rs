@@ -46,6 +46,22 @@ impl Entry {
             && [ino.get(), size.get()] == [file.stx_ino as u32, file.stx_size as u32]
     }
 
+    pub(crate) fn has_size_of(&self, file: &Statx) -> bool {
+        self.noted.size.get() == file.stx_size as u32
+    }
+
+    /// A file's status with what was noted in place of what has changed.
+    pub(crate) fn applied_to(&self, mut file: Statx) -> Statx {
+        let Noted { changed, modified, ino, size, .. } = self.noted;
+        for (time, [seconds, nanoseconds]) in
+            [(&mut file.stx_ctime, changed), (&mut file.stx_mtime, modified)]
+        {
+            (time.tv_sec, time.tv_nsec) = (seconds.get().into(), nanoseconds.get());
+        }
+        (file.stx_ino, file.stx_size) = (ino.get().into(), size.get().into());
+        file
+    }
+
     /// Where its size is in the index. A size of zero tells git to compare the content.
     pub(crate) fn size_field(&self) -> Range<usize> {
         let end = self.offset + size_of::<Noted>();
@@ -53,21 +69,21 @@ impl Entry {
     }
 }
 
-/// The entries that were modified in some second or later.
-pub(crate) struct Recent {
+pub(crate) struct Selection {
     pub(crate) entries: Vec<Entry>,
     /// Where the index has its checksum. One of zeros is not checked.
     pub(crate) checksum: Range<usize>,
 }
 
-/// `None` for what is no index, or one that keeps entries in a second file.
-pub(crate) fn recent(index: &[u8], since: i64) -> Option<Recent> {
+/// The entries that are `wanted`, by name and second of modification. `None` for what is no index, or one that keeps
+/// entries in a second file.
+pub(crate) fn select(index: &[u8], wanted: impl Fn(&[u8], i64) -> bool) -> Option<Selection> {
     HASH_LENGTHS.into_iter().find_map(|hash_length| {
         let end = index.len().checked_sub(hash_length)?;
         let mut reader = Reader { bytes: index.get(..end)?, offset: 0 };
-        let entries = reader.entries(hash_length, since)?;
+        let entries = reader.entries(hash_length, &wanted)?;
         reader.pass_extensions()?;
-        Some(Recent { entries, checksum: end..index.len() })
+        Some(Selection { entries, checksum: end..index.len() })
     })
 }
 
@@ -77,7 +93,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn entries(&mut self, hash_length: usize, since: i64) -> Option<Vec<Entry>> {
+    fn entries(&mut self, hash_length: usize, wanted: impl Fn(&[u8], i64) -> bool) -> Option<Vec<Entry>> {
         self.take::<[u8; 4]>().filter(|signature| signature == b"DIRC")?;
         let [version, count] = self.take::<[U32; 2]>()?.map(U32::get);
         let (mut name, mut entries, mut room) = (Vec::new(), Vec::new(), MAX_SIZE);
@@ -100,7 +116,7 @@ impl<'a> Reader<'a> {
             if name.len() != usize::from(flags & NAME_LENGTH) {
                 return None;
             }
-            if i64::from(noted.modified[0].get()) >= since {
+            if wanted(&name, noted.modified[0].get().into()) {
                 room = room.checked_sub(name.len())?;
                 entries.push(Entry { name: name.clone(), noted, offset });
             }

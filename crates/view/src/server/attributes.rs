@@ -23,7 +23,9 @@ const MAX_XATTR: usize = 64 << 10;
 
 impl Server {
     pub(super) fn describe(&mut self, id: NodeId, status: &Statx) -> Result<abi::AttrOut, Errno> {
-        let valid_seconds = self.attributes_last(id, self.nodes.get(id)?, status);
+        let noted = self.status_in_index(&self.path(id)?, status);
+        let valid_seconds = noted.map_or(self.attributes_last(id, self.nodes.get(id)?, status), |_| 0);
+        let status = noted.as_ref().unwrap_or(status);
         let (node, stamp) = (self.nodes.get_mut(id)?, Stamp::of(status));
         (node.described, node.is_remembered) = (stamp, valid_seconds != 0);
         let postdated = node.postdated.filter(|(real, _)| *real == stamp.modified);

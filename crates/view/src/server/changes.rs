@@ -52,6 +52,7 @@ impl Server {
             Err(Errno::EXIST) if !asked.contains(OFlags::EXCL) => Err(Errno::STALE),
             opened => opened,
         }?;
+        self.note_created(&path);
         let status = disk::status(&file)?;
         let entry =
             self.introduce(&Place { parent: call.node, folder: folder.as_fd(), name, path: &path }, status)?;

@@ -5,10 +5,11 @@ mod attributes;
 mod caching;
 mod changes;
 mod files;
-mod git;
+mod index;
 mod locking;
 mod names;
 mod questions;
+mod tracking;
 
 use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
@@ -28,7 +29,8 @@ use zerocopy::{Immutable, IntoBytes};
 pub(crate) use self::added::AddedLink;
 use self::caching::Caching;
 use self::files::Handle;
-pub(crate) use self::git::WorkTree;
+use self::index::PassedOver;
+pub(crate) use self::index::WorkTree;
 use self::questions::Questions;
 use crate::disk::{self, Disk, Identity, Volume};
 use crate::gate::Gate;
@@ -113,6 +115,7 @@ pub(crate) struct Server {
     locks: Locks,
     caching: Caching,
     questions: Questions,
+    passed_over: PassedOver,
     held: Vec<Held>,
     /// Threads that see to one slow request each.
     helpers: Vec<JoinHandle<()>>,
@@ -152,6 +155,7 @@ impl Server {
             locks: Locks::default(),
             caching: Caching::default(),
             questions: Questions::default(),
+            passed_over: PassedOver::default(),
             held: Vec::new(),
             helpers: Vec::new(),
             disk,
