@@ -23,6 +23,8 @@ use protocol::{CHILDREN, CONTROL, STEP_WORDS, Section};
 use sys::{Errno, Script};
 
 const SIGKILL: usize = 9;
+const SIGTERM: usize = 15;
+const GRACE_NANOSECONDS: usize = 500_000_000;
 const CLONE_VFORK: usize = 0x4000;
 const ENOENT: Errno = 2;
 const ENOTDIR: Errno = 20;
@@ -116,6 +118,7 @@ fn supervise(script: &Script, command: usize) -> (u32, bool) {
             sys::read(CHILDREN, &mut [0; 128]);
             while let Some((child, status)) = sys::wait(false) {
                 if child == command {
+                    ask_to_end();
                     return (status, false);
                 }
             }
@@ -132,14 +135,22 @@ fn supervise(script: &Script, command: usize) -> (u32, bool) {
     }
 }
 
+/// Gives what the command has left running a moment to clear up, as a `git gc` must its locks.
+fn ask_to_end() {
+    let mut grace = [0, GRACE_NANOSECONDS];
+    if !sys::has_children() {
+        return;
+    }
+    signal_all(SIGTERM);
+    while sys::has_children() && sys::poll([CHILDREN; 2], Some(&mut grace)).is_some() {
+        sys::read(CHILDREN, &mut [0; 128]);
+    }
+}
+
 /// Returns when no descendant is left.
 fn kill_everything() {
     loop {
-        if sys::is_process_one() {
-            sys::kill(usize::MAX, SIGKILL);
-        } else {
-            kill_children();
-        }
+        signal_all(SIGKILL);
         if sys::wait(true).is_none() {
             return;
         }
@@ -148,7 +159,10 @@ fn kill_everything() {
 }
 
 /// Without a pid namespace the init is a subreaper: each child that it kills leaves it that child's children.
-fn kill_children() {
+fn signal_all(signal: usize) {
+    if sys::is_process_one() {
+        return sys::kill(usize::MAX, signal);
+    }
     let Ok(list) = sys::open(c"/proc/thread-self/children") else { return };
     let mut pid = 0;
     let mut buffer = [0; 128];
@@ -157,7 +171,7 @@ fn kill_children() {
             if byte.is_ascii_digit() {
                 pid = pid * 10 + usize::from(byte - b'0');
             } else if pid != 0 {
-                sys::kill(core::mem::take(&mut pid), SIGKILL);
+                sys::kill(core::mem::take(&mut pid), signal);
             }
         }
     }

@@ -8,6 +8,7 @@ use crate::protocol::{BASE, CONTROL, HEADER_WORDS, MOST_DESCRIPTORS, Message};
 pub(crate) type Errno = u32;
 
 const EINTR: Errno = 4;
+const ANY_KIND: usize = 0x4000_0000;
 const O_CLOEXEC: usize = 0x8_0000;
 
 /// A system call's number on x86-64 and on AArch64.
@@ -164,12 +165,18 @@ pub(crate) fn kill(pid: usize, signal: usize) {
 
 /// Reaps a child, and gives its pid and wait status.
 pub(crate) fn wait(block: bool) -> Option<(usize, u32)> {
-    const ANY_KIND: usize = 0x4000_0000;
     let mut status = 0_u32;
     let options = ANY_KIND | usize::from(!block);
     // SAFETY: the kernel writes one `int` to `status`.
     let child = unsafe { call(WAIT4, [usize::MAX, &raw mut status as usize, options, 0, 0, 0]) };
     child.ok().filter(|&child| child != 0).map(|child| (child, status))
+}
+
+/// Reaps the children that have ended, and says whether any is left.
+pub(crate) fn has_children() -> bool {
+    const NO_HANG: usize = 1;
+    while wait(false).is_some() {}
+    plain(WAIT4, usize::MAX, 0, ANY_KIND | NO_HANG).is_ok()
 }
 
 pub(crate) fn open(path: &CStr) -> Result<usize, Errno> {

@@ -4,7 +4,7 @@
 ///
 /// The kernel tells no one of those, so each call that might be refused is stopped for a few microseconds to be
 /// looked at. What is enforced is the same at every level. By default, writes are watched if the policy grants a
-/// whole folder or file for reading only, and nothing otherwise.
+/// folder or file for reading only, and nothing otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Watch {

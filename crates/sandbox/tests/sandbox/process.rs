@@ -161,3 +161,15 @@ fn many_start_at_once() {
         }
     });
 }
+
+#[test]
+fn what_is_left_running_may_clear_up() {
+    let project = Project::new();
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
+    for sandbox in [sandbox.clone(), sandbox.without(Mechanism::Namespaces)] {
+        let holder =
+            r#"perl -e '$SIG{TERM} = sub { unlink "lock"; exit }; open my $lock, ">", "lock"; sleep 60'"#;
+        sandbox.sh(&format!("{holder} & until [ -e lock ]; do sleep 0.01; done")).ok();
+        assert!(!project.has("lock"));
+    }
+}

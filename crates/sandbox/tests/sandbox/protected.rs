@@ -125,3 +125,29 @@ fn pruning_inside_spares_a_worktree_that_cannot_be_seen() {
         assert_eq!(project.host("git worktree list").lines().count(), 2);
     }
 }
+
+#[test]
+fn the_hosts_worktrees_survive_removal_and_let_gc_run() {
+    let project = repository(".");
+    project.host("git worktree add -q ../outside; git worktree add -q near");
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
+    if sandbox.has_views_or(GapKind::ProtectedFiles) {
+        sandbox.sh("git gc -q; git worktree add -q own; git worktree remove own").ok();
+        sandbox.sh("git worktree remove near").refused("the host's worktree needs it");
+        project.host("git worktree prune; git -C near reset -q --hard; git -C ../outside diff --quiet HEAD");
+        assert_eq!(project.host("git worktree list").lines().count(), 3);
+    }
+}
+
+#[test]
+fn a_denied_file_of_another_group_is_unchanged_to_git() {
+    let project = repository(".").with(".env", "KEY");
+    project.host(
+        "chgrp 50 .env 2>/dev/null || chgrp $(id -G | sed 's/.* //') .env; git add -A; git commit -qm two",
+    );
+    let sandbox = project.sandbox(json!({"fs": {"write": "./**", "deny": ".env"}}));
+    if sandbox.has_views_or(GapKind::PathRules) {
+        assert_eq!(sandbox.sh("git status --short; git add -A; git status --short").ok(), "");
+        assert_eq!(project.host("git fsck; git status --short"), "");
+    }
+}

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use bailiwick_policy::Request;
-use bailiwick_sandbox::{Mechanism, Sandbox, Watch};
+use bailiwick_sandbox::{GapKind, Mechanism, Sandbox, Watch};
 use serde_json::{Value, json};
 
 use crate::project::{Project, Runs};
@@ -117,4 +117,21 @@ fn a_loopback_port_is_reported_only_if_the_hosts_server_was_withheld() {
     );
     let run = sandbox.sh(&own);
     assert_eq!((run.refusals.len(), run.ok().as_str()), (0, ""));
+}
+
+#[test]
+fn a_glob_leaves_writes_watched_and_is_named_when_it_keeps_a_folder() {
+    let project = project().with("data/config/.env", "");
+    let sandbox = project.sandbox(json!({"fs": {"read": "./src", "write": "./data", "deny": ".env"}}));
+    if sandbox.has_views_or(GapKind::PathRules) {
+        sandbox.sh("touch beside").refused("`./beside`");
+        sandbox.sh("rm -r data/config").refused("it matches `.env`");
+    }
+}
+
+#[test]
+fn a_refused_lookup_suggests_the_name_with_no_port() {
+    let refusal =
+        project().sandbox(json!({})).sh("getent ahostsv4 no.test").refused("`no.test` in network.allow");
+    assert_eq!(refusal.ruling.suggestion.as_deref(), Some("no.test"));
 }

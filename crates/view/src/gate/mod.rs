@@ -125,6 +125,24 @@ impl Gate {
             && self.protected.iter().filter(|protected| protected.covering(path).is_some()).all(is_config)
     }
 
+    /// Judges an unlink beyond its being a write. Git cannot remove all of a protected worktree, so it must not
+    /// remove a part.
+    pub(crate) fn judge_removal(&self, path: &Path) -> Judged {
+        match self.protected.iter().find_map(|protected| protected.worktree_that_needs(path)) {
+            Some(records)
+                if !self.added_worktrees.contains(records)
+                    && !self.policy.names_exactly(Access::Write, records) =>
+            {
+                let reason = format!(
+                    "{} is removable only under a grant that names it exactly: the host's worktree needs it",
+                    records.display()
+                );
+                Err(refusal_by_view(path, reason))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Notes a folder that was made from inside.
     pub(crate) fn note_folder(&mut self, path: &Path) {
         if self.protected.iter().any(|protected| protected.has_worktree_at(path)) {

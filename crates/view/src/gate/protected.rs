@@ -14,6 +14,8 @@ pub enum Protected {
     /// each of [`TRUSTED_BY_GIT`], its own and those of its worktrees and submodules. Git can still note in
     /// `config` which branch follows which.
     GitFolder(PathBuf),
+    /// Git's records of a linked worktree that cannot be seen: all but what `git gc` writes to expire its reflog.
+    HiddenWorktree(PathBuf),
 }
 
 /// The entries of a git folder that hold programs or settings, or say where those are.
@@ -22,14 +24,24 @@ pub const TRUSTED_BY_GIT: [&str; 4] = ["hooks", "config", "config.worktree", "co
 pub(crate) const CHECKED_CONFIG: &str = "config.checked";
 /// The entries of a git folder that hold other git folders.
 const NESTS: [&str; 2] = ["worktrees", "modules"];
+const WRITTEN_BY_GC: [&str; 3] = ["HEAD.lock", "logs/HEAD", "logs/HEAD.lock"];
+/// The records without which a linked worktree is lost.
+const VITAL_RECORDS: [&str; 4] = ["gitdir", "HEAD", "index", "logs/HEAD"];
 
 impl Protected {
+    /// The folder of a linked worktree's records, if `path` is a vital one of them.
+    pub(super) fn worktree_that_needs<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let records = path.ancestors().skip(1).find(|folder| self.has_worktree_at(folder))?;
+        VITAL_RECORDS.iter().any(|name| path == records.join(name)).then_some(records)
+    }
+
     /// The protected file or folder that `path` is, or is beneath.
     pub(super) fn covering<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let beneath = path.strip_prefix(self.path()).ok()?;
         let names: Vec<&OsStr> = beneath.iter().collect();
         let depth = match self {
             Self::GitFolder(_) if !names.is_empty() => trusted_depth(&names)?,
+            Self::HiddenWorktree(_) if WRITTEN_BY_GC.iter().any(|name| beneath == *name) => return None,
             _ => 0,
         };
         path.ancestors().nth(names.len() - depth)
@@ -48,13 +60,13 @@ impl Protected {
 
     pub(super) fn reason(&self) -> &'static str {
         match self {
-            Self::File(_) => "the host relies on it",
+            Self::File(_) | Self::HiddenWorktree(_) => "the host relies on it",
             Self::GitFolder(_) => "it can make git run a program outside the sandbox",
         }
     }
 
     fn path(&self) -> &Path {
-        let (Self::File(path) | Self::GitFolder(path)) = self;
+        let (Self::File(path) | Self::GitFolder(path) | Self::HiddenWorktree(path)) = self;
         path
     }
 }

@@ -1,6 +1,6 @@
 //! Reads the entries of an index, in versions 2 to 4 of the format that `gitformat-index(5)` describes.
 
-use std::ops::Range;
+use std::mem::offset_of;
 
 use rustix::fs::Statx;
 use zerocopy::FromBytes;
@@ -21,7 +21,8 @@ struct Noted {
     modified: [U32; 2],
     _device: U32,
     ino: U32,
-    _mode_and_owner: [U32; 3],
+    _mode: U32,
+    owner: [U32; 2],
     size: U32,
 }
 
@@ -62,28 +63,50 @@ impl Entry {
         file
     }
 
-    /// Where its size is in the index. A size of zero tells git to compare the content.
-    pub(crate) fn size_field(&self) -> Range<usize> {
-        let end = self.offset + size_of::<Noted>();
-        end - size_of::<U32>()..end
+    /// A size of zero tells git to compare the content.
+    pub(crate) fn mark_as_doubtful(&self) -> Patch {
+        Patch { offset: self.offset + offset_of!(Noted, size), bytes: vec![0; size_of::<U32>()] }
+    }
+
+    /// Gives it this user and group, unless it has them.
+    pub(crate) fn change_owner(&self, ids: [u32; 2]) -> Option<Patch> {
+        let (offset, bytes) = (self.offset + offset_of!(Noted, owner), ids.map(u32::to_be_bytes));
+        (self.noted.owner.map(U32::get) != ids).then(|| Patch { offset, bytes: bytes.concat() })
+    }
+}
+
+/// Bytes to show in place of a file's own.
+pub(crate) struct Patch {
+    offset: usize,
+    bytes: Vec<u8>,
+}
+
+impl Patch {
+    /// Patches the part of the file that begins at `start`.
+    pub(crate) fn apply(&self, part: &mut [u8], start: usize) {
+        for (position, &byte) in (self.offset..).zip(&self.bytes) {
+            if let Some(own) = position.checked_sub(start).and_then(|index| part.get_mut(index)) {
+                *own = byte;
+            }
+        }
     }
 }
 
 pub(crate) struct Selection {
     pub(crate) entries: Vec<Entry>,
-    /// Where the index has its checksum. One of zeros is not checked.
-    pub(crate) checksum: Range<usize>,
+    /// Sets the checksum to zeros, which are not checked.
+    pub(crate) unsign: Patch,
 }
 
-/// The entries that are `wanted`, by name and second of modification. `None` for what is no index, or one that keeps
+/// The entries that are `wanted`, by name, second of modification and owner. `None` for what is no index, or one that keeps
 /// entries in a second file.
-pub(crate) fn select(index: &[u8], wanted: impl Fn(&[u8], i64) -> bool) -> Option<Selection> {
+pub(crate) fn select(index: &[u8], wanted: impl Fn(&[u8], i64, [u32; 2]) -> bool) -> Option<Selection> {
     HASH_LENGTHS.into_iter().find_map(|hash_length| {
         let end = index.len().checked_sub(hash_length)?;
         let mut reader = Reader { bytes: index.get(..end)?, offset: 0 };
         let entries = reader.entries(hash_length, &wanted)?;
         reader.pass_extensions()?;
-        Some(Selection { entries, checksum: end..index.len() })
+        Some(Selection { entries, unsign: Patch { offset: end, bytes: vec![0; hash_length] } })
     })
 }
 
@@ -93,7 +116,11 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn entries(&mut self, hash_length: usize, wanted: impl Fn(&[u8], i64) -> bool) -> Option<Vec<Entry>> {
+    fn entries(
+        &mut self,
+        hash_length: usize,
+        wanted: impl Fn(&[u8], i64, [u32; 2]) -> bool,
+    ) -> Option<Vec<Entry>> {
         self.take::<[u8; 4]>().filter(|signature| signature == b"DIRC")?;
         let [version, count] = self.take::<[U32; 2]>()?.map(U32::get);
         let (mut name, mut entries, mut room) = (Vec::new(), Vec::new(), MAX_SIZE);
@@ -116,7 +143,7 @@ impl<'a> Reader<'a> {
             if name.len() != usize::from(flags & NAME_LENGTH) {
                 return None;
             }
-            if wanted(&name, noted.modified[0].get().into()) {
+            if wanted(&name, noted.modified[0].get().into(), noted.owner.map(U32::get)) {
                 room = room.checked_sub(name.len())?;
                 entries.push(Entry { name: name.clone(), noted, offset });
             }

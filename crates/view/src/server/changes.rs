@@ -15,7 +15,7 @@ use super::files::host_flags;
 use super::names::Place;
 use super::{Outcome, Server, reply};
 use crate::disk::{self, Identity};
-use crate::gate::Escalations;
+use crate::gate::{Escalations, Visibility};
 use crate::wire::Call;
 use crate::wire::abi::{self, opcode};
 
@@ -112,10 +112,33 @@ impl Server {
         if flags == AtFlags::REMOVEDIR && self.is_kept_and_full(&self.path(call.node)?.join(name)) {
             return Err(Errno::NOTEMPTY.into());
         }
-        self.permit_entry(&call, name)?;
-        rustix::fs::unlinkat(self.enter(call.node)?, name, flags)?;
+        let path = self.permit_entry(&call, name)?;
+        self.enforce(self.gate.judge_removal(&path))?;
+        let removed = rustix::fs::unlinkat(self.enter(call.node)?, name, flags);
+        if removed == Err(Errno::NOTEMPTY) {
+            self.report_unlisted(&path);
+        }
+        removed?;
         self.nodes.remove(call.node, name);
         Ok(Vec::new())
+    }
+
+    /// Tells the host why a folder that looks empty is not.
+    fn report_unlisted(&self, folder: &Path) {
+        let mut unlisted = None;
+        let visit = |name: &OsStr, kind| {
+            let path = unlisted.insert(folder.join(name));
+            match self.gate.visibility(path, kind == FileType::Directory) {
+                Visibility::Listed => Err(Errno::NOTEMPTY),
+                _ => Ok(()),
+            }
+        };
+        let opened = self.disk.open(folder, OFlags::RDONLY | OFlags::DIRECTORY);
+        if opened.and_then(|opened| disk::each_entry(opened, visit)).is_ok()
+            && let Some(path) = unlisted
+        {
+            let _ = self.enforce(self.gate.judge(Access::Write, &path, &mut Vec::new()));
+        }
     }
 
     /// Tools tidy up by removing each folder above a file until one is not empty. That is no refusal.

@@ -1,7 +1,6 @@
 //! Open files. Every open comes here to be judged; reads are then served from the kernel's cache.
 
 use std::io::IoSlice;
-use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread;
@@ -13,6 +12,7 @@ use rustix::io::{Errno, ReadWriteFlags};
 
 use super::{Outcome, Server, Unanswered, Wait, reply};
 use crate::disk::{self, Stamp};
+use crate::git::index::Patch;
 use crate::nodes::{Cached, NodeId};
 use crate::wire::Call;
 use crate::wire::abi::{self, opcode, opened};
@@ -27,8 +27,7 @@ const MAX_HELPERS: usize = 32;
 pub(super) struct Handle {
     pub(super) file: Arc<OwnedFd>,
     pub(super) writable: bool,
-    /// The bytes that read as zeros.
-    blanks: Vec<Range<usize>>,
+    patches: Vec<Patch>,
 }
 
 /// The flags of the host's open, for those of the caller's. Should the host have put a pipe or a terminal in the
@@ -67,11 +66,11 @@ impl Server {
             rustix::fs::ftruncate(&file, 0)?;
             status = disk::status(&file)?;
         }
-        let blanks = match access {
+        let patches = match access {
             Access::Read => self.prepare_index(call.node, &file, &status)?,
             Access::Write => Vec::new(),
         };
-        reply(self.add_handle(call.node, file, &status, asked, blanks)?)
+        reply(self.add_handle(call.node, file, &status, asked, patches)?)
     }
 
     /// Keeps an open file, and sees to it that the kernel serves its current content.
@@ -81,11 +80,11 @@ impl Server {
         file: OwnedFd,
         status: &Statx,
         asked: OFlags,
-        blanks: Vec<Range<usize>>,
+        patches: Vec<Patch>,
     ) -> Result<abi::OpenOut, Errno> {
         let (node, stamp) = (self.nodes.get_mut(id)?, Stamp::of(status));
         let (mode, mut flags) = (asked & OFlags::ACCMODE, 0);
-        if !blanks.is_empty() {
+        if !patches.is_empty() {
             node.cached = Cached::Unknown;
         }
         if node.described != stamp {
@@ -103,7 +102,7 @@ impl Server {
         if [Cached::Nothing, Cached::AsOf(stamp)].contains(&node.cached) {
             flags |= opened::KEEP_CACHE;
         }
-        node.cached = if blanks.is_empty() { Cached::as_of(stamp) } else { Cached::Unknown };
+        node.cached = if patches.is_empty() { Cached::as_of(stamp) } else { Cached::Unknown };
         if mode == OFlags::WRONLY {
             // Through the cache, one append could arrive in two parts, with the host's own between them.
             flags |= opened::DIRECT_IO;
@@ -116,7 +115,7 @@ impl Server {
         node.handles.push(self.last_handle);
         self.handles.insert(
             self.last_handle,
-            Handle { file: Arc::new(file), writable: mode != OFlags::RDONLY, blanks },
+            Handle { file: Arc::new(file), writable: mode != OFlags::RDONLY, patches },
         );
         Ok(abi::OpenOut { handle: self.last_handle, flags, padding: 0 })
     }
@@ -133,13 +132,9 @@ impl Server {
 
     pub(super) fn read(&mut self, mut call: Call<'_>) -> Outcome {
         let abi::TransferIn { handle, offset, size, .. } = call.take()?;
-        let Handle { file, blanks, .. } = self.handle(handle)?;
+        let Handle { file, patches, .. } = self.handle(handle)?;
         let mut content = read_at(file, offset, size as usize)?;
-        for blank in blanks {
-            let [start, end] =
-                [blank.start, blank.end].map(|at| at.saturating_sub(offset as usize).min(content.len()));
-            content.get_mut(start..end).unwrap_or_default().fill(0);
-        }
+        patches.iter().for_each(|patch| patch.apply(&mut content, offset as usize));
         Ok(content)
     }
 

@@ -5,7 +5,6 @@
 //! comparing content with an index, which the sandbox can write, would let it test guesses at a secret.
 
 use std::ffi::OsStr;
-use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -18,7 +17,7 @@ use rustix::fs::{Mode, OFlags, Statx};
 use super::files::read_at;
 use super::{Outcome, Server, Unanswered, Wait};
 use crate::disk::{self, Stamp};
-use crate::git::index::{self, Entry, Selection};
+use crate::git::index::{self, Entry, Patch, Selection};
 use crate::nodes::NodeId;
 
 /// A work tree whose git folder is in the view, while it need not be itself.
@@ -37,13 +36,13 @@ pub(super) struct PassedOver {
 }
 
 impl Server {
-    /// Prepares for git to read a file, if it is an index. Returns the bytes of it that are to read as zeros.
+    /// Prepares for git to read a file, if it is an index. Returns what is to be shown differently in it.
     pub(super) fn prepare_index(
         &mut self,
         id: NodeId,
         file: &OwnedFd,
         status: &Statx,
-    ) -> Outcome<Vec<Range<usize>>> {
+    ) -> Outcome<Vec<Patch>> {
         let path = self.path(id)?;
         if !path.ends_with("index") || status.stx_size > index::MAX_SIZE as u64 {
             return Ok(Vec::new());
@@ -59,10 +58,12 @@ impl Server {
 
         let (written, lock) = (Stamp::of(status).modified, path.with_extension("lock"));
         let is_locked = self.disk.open(&lock, OFlags::PATH).is_ok();
-        let wanted =
-            |name: &[u8], second| second >= written.0 || (is_locked && decision(name) == Decision::Deny);
+        let owner = [self.owner.uid, self.owner.gid];
+        let wanted = |name: &[u8], second, noted_owner| {
+            second >= written.0 || ((is_locked || noted_owner != owner) && decision(name) == Decision::Deny)
+        };
         let selection = index::select(&read_at(file, 0, status.stx_size as usize)?, wanted);
-        let Some(Selection { entries, checksum }) = selection else { return Ok(Vec::new()) };
+        let Some(Selection { entries, unsign }) = selection else { return Ok(Vec::new()) };
 
         // The index is shown as younger than its closed files, once that is true of any that is written inside. So
         // git's check of the other young entries is made here, and the doubtful ones are marked for it.
@@ -76,9 +77,13 @@ impl Server {
             find(entry)
                 .is_some_and(|found| entry.has_size_of(&found) && (is_too_close || !entry.describes(&found)))
         };
-        let mut blanks: Vec<_> =
-            later.iter().flat_map(|_| young()).filter(is_doubtful).map(Entry::size_field).collect();
-        blanks.extend((!blanks.is_empty()).then_some(checksum));
+        let mut patches: Vec<_> =
+            later.iter().flat_map(|_| young()).filter(is_doubtful).map(Entry::mark_as_doubtful).collect();
+        // Git compares owners too, and a view shows the user's on every file.
+        patches.extend(
+            entries.iter().filter(|entry| is_closed(entry)).filter_map(|entry| entry.change_owner(owner)),
+        );
+        patches.extend((!patches.is_empty()).then_some(unsign));
 
         // A command that locks the index before reading it, as `git add` does, is to pass over a denied file that has
         // changed, as it does over a new one. `git status` reads first, and so still tells of the change.
@@ -94,7 +99,7 @@ impl Server {
         }
         self.passed_over = PassedOver { entries, lock };
         self.nodes.get_mut(id)?.postdated = later.map(|second| (written, second));
-        Ok(blanks)
+        Ok(patches)
     }
 
     /// The status to show of a file that git is to pass over, for as long as it holds the lock.

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
 
-use bailiwick_policy::Request;
+use bailiwick_policy::{Refusal, RefusalCause, Request};
 
 use super::OWN_ADDRESS;
 use crate::Sandbox;
@@ -50,10 +50,7 @@ impl Names {
         let wants_address = query.kind == TYPE_A;
         if !sandbox.policy.could_connect(&query.name) {
             if wants_address {
-                let endpoint = format!("{}:{LIKELY_PORT}", query.name);
-                let _ = sandbox
-                    .referee
-                    .settle(&Request::Connect(endpoint.clone()), &sandbox.policy.connect(&endpoint));
+                report(&query.name, sandbox);
             }
             return Some(query.reply(NO_SUCH_NAME, None));
         }
@@ -63,6 +60,21 @@ impl Names {
             Some(address) => query.reply(FOUND, address),
         })
     }
+}
+
+/// The grant that is suggested is the bare name, which is right whatever port was meant.
+fn report(name: &str, sandbox: &Sandbox) {
+    let endpoint = format!("{name}:{LIKELY_PORT}");
+    let mut ruling = sandbox.policy.connect(&endpoint).to_ruling();
+    if let Some(suggestion) = ruling.suggestion.as_mut().filter(|suggestion| **suggestion == endpoint) {
+        ruling.reason = ruling.reason.replace(&format!("`{endpoint}` in"), &format!("`{name}` in"));
+        *suggestion = name.to_owned();
+    }
+    sandbox.referee.report(&Refusal {
+        request: Request::Connect(endpoint),
+        ruling,
+        cause: RefusalCause::Denied,
+    });
 }
 
 #[derive(Debug)]

@@ -91,7 +91,7 @@ pub(super) struct Layout {
     pub(super) to_create: Vec<PathBuf>,
     /// Links to make in the home: the name within it, and the target.
     pub(super) home_links: Vec<(PathBuf, PathBuf)>,
-    /// Whether a mount keeps any of the policy's grants from being written.
+    /// Whether any of the policy's grants is for reading only.
     pub(super) has_read_only_grant: bool,
     shown: Option<(PathBuf, PathBuf)>,
 }
@@ -123,11 +123,13 @@ impl Layout {
         planner.add_grants();
         planner.add_grafts();
         planner.add_protection()?;
-        planner.layout.has_read_only_grant = planner
-            .layout
-            .entries
-            .values()
-            .any(|entry| matches!(entry, Content::Bind(bind) if !bind.is_writable));
+        planner.layout.has_read_only_grant = planner.layout.entries.values().any(|entry| {
+            matches!(
+                entry,
+                Content::Bind(Bind { is_writable: false, .. })
+                    | Content::View(View { is_writable: false, .. })
+            )
+        });
         planner.add_system(network)?;
         planner.add_exposed();
         planner.move_grafts();

@@ -42,7 +42,12 @@ impl Planner<'_> {
         }
         for folder in git_folders {
             self.protect_git_folder(&folder);
-            files.extend(children(&folder.join("worktrees")).filter(|own| self.hides_work_tree_of(own)));
+            let hidden: Vec<_> =
+                children(&folder.join("worktrees")).filter(|own| self.hides_work_tree_of(own)).collect();
+            for records in hidden {
+                self.protect_file(&records);
+                self.layout.protected.push(Protected::HiddenWorktree(records));
+            }
             self.layout.protected.push(Protected::GitFolder(folder));
         }
         for file in files {
