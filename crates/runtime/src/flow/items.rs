@@ -27,9 +27,13 @@ pub(super) fn rows(text: &str) -> Result<Vec<String>, String> {
     let header = records.next().transpose().map_err(|error| error.to_string())?.unwrap_or_default();
     let row = |record: csv::Result<csv::StringRecord>| {
         let record = record.map_err(|error| error.to_string())?;
-        if record.iter().skip(header.len()).any(|value| !value.is_empty()) {
+        // A title above the header shows so. A first column with no name is a data frame's index.
+        let is_unnamed = |column: usize| column > 0 && header.get(column).is_none_or(str::is_empty);
+        if record.iter().enumerate().any(|(column, value)| is_unnamed(column) && !value.is_empty()) {
             let line = record.position().map_or(0, csv::Position::line);
-            return Err(format!("line {line} has more values than the header, which must be the first row"));
+            return Err(format!(
+                "line {line} has a value in a column with no name; the first row must be the header"
+            ));
         }
         let cells =
             header.iter().zip(&record).filter(|(column, value)| !column.is_empty() || !value.is_empty());
@@ -67,7 +71,9 @@ mod tests {
         ] {
             assert_eq!(rows(text).unwrap(), ["shop: Quay\nnote: a, b", "shop: Hill\nnote: c"], "{text:?}");
         }
-        assert!(rows("Our shops\nshop,note\n").unwrap_err().contains("line 2"));
+        for titled in ["Our shops\nshop,note\n", "Our shops,\nshop,note\n"] {
+            assert!(rows(titled).unwrap_err().contains("line 2"));
+        }
     }
 
     #[test]
