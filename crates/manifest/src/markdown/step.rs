@@ -145,6 +145,11 @@ pub(super) fn read_all(reader: &mut Reader, from: usize) -> Vec<Step> {
             report_near_miss(reader, line);
             continue;
         };
+        if parts(line.text).is_some_and(|(.., rest)| rest.trim_start().starts_with(['!', '?'])) {
+            let fix = "put it after the number, as in `2! [[agent]]`";
+            reader
+                .error(line.at, Problem::new("near-step", "a `!` or `?` after the name has no effect", fix));
+        }
         let mut options = Vec::new();
         let is_step = |next: &Line<'_>| next.place == Place::Prose && parts(next.text).is_some();
         while let Some(next) = lines.next_if(|next| next.indent > line.indent && !is_step(next)) {
@@ -163,6 +168,7 @@ pub(super) fn read_all(reader: &mut Reader, from: usize) -> Vec<Step> {
             }
         }
         for option in options {
+            doubt_yaml(reader, &option);
             let outcome = step.set(reader, &option);
             reader.accept(option.line.at, outcome);
         }
@@ -339,6 +345,25 @@ impl Step {
         }
         Ok(())
     }
+}
+
+/// Options look like YAML, but a quote or a comment in one is part of its value.
+fn doubt_yaml(reader: &mut Reader, Written { line, key, value }: &Written<'_>) {
+    let is_quoted =
+        |text: &str| ['"', '\''].into_iter().any(|quote| text.starts_with(quote) && text.ends_with(quote));
+    let message = match (*key, Assertion::or_command(value.clone())) {
+        (
+            "verify",
+            Assertion::Contains(text)
+            | Assertion::NotContains(text)
+            | Assertion::Matches(text)
+            | Assertion::File(text)
+            | Assertion::Run(text),
+        ) if is_quoted(&text) => "the quotes are part of this value",
+        ("when" | "case" | "until", _) if value.contains(" # ") => "the comment is part of this marker",
+        _ => return,
+    };
+    reader.warning(line.at, Problem::new("syntax", message, "options are not YAML: write the value bare"));
 }
 
 /// `Note: be brief` is part of the instruction. `aprove: true` is a gate that would be lost.

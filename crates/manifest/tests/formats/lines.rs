@@ -86,3 +86,13 @@ fn an_eval_is_read_line_by_line() {
         ["missing-key"]
     );
 }
+
+#[test]
+fn a_mark_after_the_name_and_yaml_in_an_option_are_reported() {
+    let read = |step: &str| Flow::read("f", step);
+    assert!(["1. [[a]]! publish", "1. [[a]] ? - try"].iter().all(|step| read(step).value.is_none()));
+    for option in ["verify: not-contains: \"x\"", "verify: 'contains: x'", "when: A # only then"] {
+        assert_eq!(crate::codes(&read(&format!("1. [[a]] - x\n   {option}"))), ["syntax"], "{option}");
+    }
+    assert!(crate::codes(&read("1. [[a]] - is it?\n   verify: test -n \"$A\"\n   when: #12")).is_empty());
+}
