@@ -2,6 +2,7 @@
 
 mod spelling;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -52,6 +53,19 @@ impl Redactor {
             Spelling::ALL.iter().fold(text, |text, spelling| spelling.replace(text, secret, MASK))
         };
         self.secrets.iter().fold(text.into(), mask)
+    }
+
+    /// The bytes with a `*` for each byte of a secret, so that nothing moves.
+    pub fn in_place(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut masked = Vec::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            let mut text = Cow::Borrowed(chunk.valid());
+            for secret in self.secrets.iter().filter(|secret| chunk.valid().contains(*secret)) {
+                text = text.replace(secret, &"*".repeat(secret.len())).into();
+            }
+            masked.extend([text.as_bytes(), chunk.invalid()].into_iter().flatten());
+        }
+        masked
     }
 
     /// The value without the secrets, in its strings, numbers and keys.

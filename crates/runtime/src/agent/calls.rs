@@ -23,6 +23,7 @@ pub(super) struct Caller<'a> {
     pub(super) capsule: Option<Capsule>,
     pub(super) narrowings: Vec<Layer>,
     pub(super) cancel: Cancel,
+    pub(super) askers: Vec<String>,
     pub(super) meter: Option<&'a dyn Meter>,
 }
 
@@ -126,7 +127,8 @@ impl Caller<'_> {
         capsule.permit(&colleague.tool, input).map_err(|error| explain(&error))?;
         let task =
             Task::new(input.get("question").map(text_of).unwrap_or_default()).cancel(self.cancel.clone());
-        let task = Task { narrowings: self.narrowings.clone(), meter: self.meter, ..task };
+        let askers = self.askers.iter().cloned().chain([self.agent.name.to_string()]).collect();
+        let task = Task { askers, narrowings: self.narrowings.clone(), meter: self.meter, ..task };
         let outcome = (colleague.consult)(task).map_err(|error| error.to_string())?;
         *usage = outcome.usage;
         Ok(outcome.text)

@@ -48,10 +48,15 @@ impl Output {
         }
     }
 
+    /// The part of an answer that is meant as its JSON.
+    pub(crate) fn json_in(answer: &str) -> &str {
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(answer).is_ok();
+        fenced(answer).filter(|_| !is_json).unwrap_or(answer).trim()
+    }
+
     pub(crate) fn read(&self, answer: &str) -> Result<Value, String> {
-        let value = serde_json::from_str(answer)
-            .or_else(|error| fenced(answer).map_or(Err(error), serde_json::from_str));
-        let value = value.map_err(|error| format!("it is not JSON ({error})"))?;
+        let value = serde_json::from_str(Self::json_in(answer))
+            .map_err(|error| format!("it is not JSON ({error})"))?;
         let describe = |error: jsonschema::ValidationError<'_>| match error.instance_path().as_str() {
             "" => error.masked().to_string(),
             place => format!("at `{place}`, {}", error.masked()),

@@ -49,6 +49,7 @@ impl<'a> Session<'a> {
             output,
             narrowings,
             cancel: outer,
+            askers,
             meter,
             on_entry,
         } = task;
@@ -68,7 +69,7 @@ impl<'a> Session<'a> {
         let _listening = outer.on_cancel(move || inner.cancel());
         let _alarm = timeout.map(|timeout| Alarm::set(timeout, cancel.clone())).transpose()?;
 
-        let caller = Caller { agent, capsule, narrowings, cancel, meter };
+        let caller = Caller { agent, capsule, narrowings, cancel, askers, meter };
         let tools = caller.offered();
         let session = Self {
             model: agent.engine.model(model.as_deref().unwrap_or(&agent.model))?,
@@ -131,8 +132,8 @@ impl<'a> Session<'a> {
     fn take_turn(&mut self) -> Result<Reply, Error> {
         let (mut retries, mut overflow) = (Retries::default(), None::<(usize, engine::Error)>);
         let Caller { agent, meter, .. } = self.caller;
-        let model = self.model.clone();
-        let call = ModelCall { agent: &agent.name, model: &model };
+        let (model, askers) = (self.model.clone(), self.caller.askers.clone());
+        let call = ModelCall { agent: &agent.name, askers: &askers, model: &model };
         loop {
             self.check_cancel()?;
             let (messages, window) = self.record.thread.with_window();

@@ -27,6 +27,8 @@ pub trait Meter: Send + Sync {
 pub struct ModelCall<'a> {
     /// The agent that makes it, which may be one that was consulted.
     pub agent: &'a str,
+    /// The agents that are waiting for its answer, the first to ask first.
+    pub askers: &'a [String],
     /// The model's id.
     pub model: &'a str,
 }
@@ -42,6 +44,7 @@ pub struct Task<'a> {
     pub(super) output: Option<Value>,
     pub(super) narrowings: Vec<Layer>,
     pub(super) cancel: Cancel,
+    pub(super) askers: Vec<String>,
     pub(super) meter: Option<&'a dyn Meter>,
     pub(super) on_entry: Box<dyn FnMut(&Entry) + 'a>,
 }
@@ -58,6 +61,7 @@ impl<'a> Task<'a> {
             output: None,
             narrowings: Vec::new(),
             cancel: Cancel::new(),
+            askers: Vec::new(),
             meter: None,
             on_entry: Box::new(|_| ()),
         }
