@@ -3,6 +3,7 @@
 pub(crate) mod text;
 
 use std::ffi::OsStr;
+use std::io::{self, Read};
 use std::process::ExitCode;
 
 use bailiwick_host::workspace::Workspace;
@@ -21,6 +22,9 @@ use crate::confine::console::prompt::approvals;
 use crate::context::{Context, Failure, Outcome, note};
 use crate::runtime::{Host, INTERRUPTED, interruption};
 use crate::workspace::one_of;
+
+/// More than a task may be, so that the runner sees the excess and refuses it.
+const MOST_PIPED: u64 = 17 << 20;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -111,6 +115,14 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
         Command::Approve { run, answer, reject, step, detach, host } => {
             let runner = Runner::new(holder_of(&run, context)?, attended(&host, context)?);
             let answer = if reject { Answer::reject(answer) } else { Answer::approve(answer) };
+            if !reject && !detach {
+                let advice = "nothing is approved yet; to leave the work to `bailiwick serve`, add --detach";
+                runner.check_models(&run).map_err(|error| Failure::new(format!("{error}\n{advice}")))?;
+            }
+            let gates = runner.runs().show(&run)?.run.gates;
+            for file in gates.iter().flat_map(|gate| gate.changed(runner.runs().workspace())) {
+                note(format_args!("warning: {}", text::change(file)));
+            }
             let job = runner.answer(&run, step.as_deref(), answer)?;
             if detach {
                 context.print(job.run(), format_args!("{}\n", text::outcome(job.run())))?;
@@ -124,6 +136,13 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
 
 /// `bailiwick run`, for a flow or a workspace's agent.
 pub(crate) fn start(target: Target, task: &str, options: Options, context: &Context) -> Outcome {
+    let piped = (task == "-").then(|| io::read_to_string(io::stdin().take(MOST_PIPED))).transpose()?;
+    let task = piped.as_deref().unwrap_or(task);
+    if matches!(target, Target::Agent(_)) && task.trim().is_empty() {
+        return Err(Failure::usage(
+            "an agent needs a task: give it after the name, or `-` to read it from standard input",
+        ));
+    }
     let runner = Runner::new(crate::workspace::open(context)?, options);
     Ok(status_of(&attend(&runner, runner.start(target, task)?, context)?))
 }
@@ -168,6 +187,11 @@ fn attend(runner: &Runner, job: Job, context: &Context) -> Result<Run, Failure> 
         Some(other) => note(format_args!("run {id} waits for the run {other}")),
         None if job.run().status.has_ended() => {}
         None => note(format_args!("run {id}")),
+    }
+    for flow in job.edited_flows().unwrap_or_default() {
+        note(format_args!(
+            "note: the flow `{flow}` has changed; this run keeps the steps that it began with"
+        ));
     }
     let detail = job.work(&stop, &|update| text::update(update).into_iter().for_each(note))?;
     print_rest(&detail, runner.runs().workspace(), context)?;

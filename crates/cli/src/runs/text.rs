@@ -71,6 +71,7 @@ pub(super) fn detail(
     let mut text = format!("{} {}: {}\n", run.id, plain(run.target.name()), run.status);
     let facts = [
         ("started", Some(format!("{} ({}), {}", run.started, run.cause, span(run.started, run.ended)))),
+        ("wakes", run.wakes.map(|wakes| wakes.to_string())),
         ("revision", run.revision.map(|revision| revision.to_string())),
         (
             "cost",
@@ -114,7 +115,9 @@ fn step(step: &Step, all: &[Step], run: &str) -> String {
     if let Some(items) = &step.items {
         line("items", &format!("{} taken, {} left out", items.len(), step.items_left_out));
     }
-    for (index, Try { by, status, error, calls, refusals, outputs, .. }) in step.tries.iter().enumerate() {
+    for (index, Try { by, status, error, calls, refusals, outputs, redacted, .. }) in
+        step.tries.iter().enumerate()
+    {
         if step.tries.len() > 1 {
             let reason = error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
             line(&format!("try {}", index + 1), &format!("{} {status}{reason}", by.name()));
@@ -125,6 +128,7 @@ fn step(step: &Step, all: &[Step], run: &str) -> String {
         }
         refusals.iter().for_each(|refusal| line("refused", &format!("{}: {refusal}", refusal.request)));
         outputs.iter().for_each(|outputs| line("outputs", &format!("runs/{run}/{outputs}")));
+        redacted.iter().for_each(|file| line("redacted", file));
     }
     step.reply.iter().for_each(|reply| line("reply", reply));
     step.error.iter().for_each(|error| line("why", error));
@@ -132,7 +136,9 @@ fn step(step: &Step, all: &[Step], run: &str) -> String {
 }
 
 fn heading(step: &Step) -> String {
-    format!("{} {}: {}", step.key, plain(step.target.name()), step.status)
+    let stand_in =
+        step.tries.last().filter(|last| last.by != step.target).map(|last| format!(" by {}", last.by.name()));
+    plain(&format!("{} {}: {}{}", step.key, step.target.name(), step.status, stand_in.unwrap_or_default()))
 }
 
 pub(super) fn delivery(Delivery { event, to, delivered, attempts, next_try, .. }: &Delivery) -> String {
@@ -144,14 +150,15 @@ pub(super) fn delivery(Delivery { event, to, delivered, attempts, next_try, .. }
     let failures = attempts
         .iter()
         .filter_map(|attempt| Some(format!("      {} {}\n", attempt.at, one_line(attempt.error.as_ref()?))));
-    failures.fold(format!("  {} to {}: {outcome}\n", event.as_str(), plain(to.as_str())), |text, line| {
-        text + &line
-    })
+    failures.fold(
+        format!("  the `{}` notice to {}: {outcome}\n", event.as_str(), plain(to.as_str())),
+        |text, line| text + &line,
+    )
 }
 
 /// What each gate shows, and how to answer it.
 pub(super) fn gates(run: &Run, root: &Utf8Path) -> String {
-    let gate = |Gate { step, instruction, question, previous, preview, expires, .. }: &Gate| {
+    let gate = |gate @ Gate { step, instruction, question, previous, preview, expires, .. }: &Gate| {
         let until = expires.map(|expires| format!(" until {expires}")).unwrap_or_default();
         let mut text = format!("\nStep {step} waits for approval{until}: {}\n", plain(instruction));
         text.extend((!previous.is_empty()).then(|| format!("  The result so far:\n{}", indented(previous))));
@@ -160,11 +167,21 @@ pub(super) fn gates(run: &Run, root: &Utf8Path) -> String {
                 format!("  {}:\n{}", plain(file.as_str()), indented(&start_of(&root.join(file))))
             }),
         );
+        text.extend(gate.changed(root).iter().map(|file| format!("  {}\n", change(file))));
+        text.extend(
+            gate.unmatched.iter().map(|glob| format!("  No file in storage/ matches {}\n", plain(glob))),
+        );
+        text.extend(gate.item_count.map(|count| format!("  It is done for each of {count} items:\n")));
+        text.extend(gate.items.iter().map(|item| indented(&one_line(item))));
         text.extend(question.iter().map(|question| format!("  {}\n", plain(question))));
         let which = if run.gates.len() > 1 { format!(" --step {step}") } else { String::new() };
         text + &format!("  bailiwick approve {}{which} [ANSWER] [--reject]\n", run.id)
     };
     run.gates.iter().map(gate).collect()
+}
+
+pub(super) fn change(file: &Utf8Path) -> String {
+    format!("{} has changed since the gate opened", plain(file.as_str()))
 }
 
 fn start_of(file: &Utf8Path) -> String {
@@ -196,7 +213,7 @@ pub(super) fn update(update: Update<'_>) -> Option<String> {
         },
         Update::Called(step, call) => said(step, &format!("{} {}", call.tool, call.input)),
         Update::Refused(step, refusal) => said(step, &format!("refused to {}: {refusal}", refusal.request)),
-        Update::Ended(step) if step.status == Status::Skipped => heading(step),
+        Update::Ended(step) if matches!(step.status, Status::Skipped | Status::Completed) => heading(step),
         Update::Ended(step) => {
             said(step, &step.error.iter().fold(step.status.to_string(), |text, error| text + ": " + error))
         }

@@ -38,7 +38,7 @@ fn the_status_says_how_a_run_ended_and_the_list_can_be_narrowed() {
     home.flow("broken", "1. [[a]] - break");
     home.flow("gated", "1! [[a]] - say sent");
     let status = |words: &[&str]| home.run(DESK, words).status.unwrap();
-    assert_eq!([status(&["run", "broken"]), status(&["run", "a"]), status(&["run", "gated"])], [1, 1, 0]);
+    assert_eq!([status(&["run", "broken"]), status(&["run", "a"]), status(&["run", "gated"])], [1, 2, 0]);
     assert_eq!(status(&["approve", &home.newest(DESK), "--reject", "not now"]), 0);
     assert_eq!(
         [
@@ -168,4 +168,30 @@ fn a_deploy_waits_for_a_parked_run_which_keeps_its_revision() {
     home.json(DESK, &["runs", "cancel", text(&cancelled["id"])]);
     assert!(comes_true(|| home.read(&format!("{DESK}/current/agents/a/agent.md")) == "Fourth."));
     assert!(home.run(DESK, &["runs", "resume", text(&cancelled["id"])]).stderr.contains("no longer live"));
+}
+
+#[test]
+fn approving_with_no_model_uses_up_nothing_and_tells_what_has_changed() {
+    let home = Home::echoing();
+    home.flow("gated", "1?! [[a]] - say sent\n   preview: letter.md");
+    home.write(&format!("{DESK}/storage/letter.md"), "Rye");
+    home.write("task", "from a pipe");
+    let task = std::fs::File::open(home.path("task")).unwrap();
+    assert!(home.command(DESK, &["run", "gated", "-"]).stdin(task).output().unwrap().status.success());
+
+    let id = home.newest(DESK);
+    let refused = home.command(DESK, &["approve", &id]).env_remove("BAILIWICK_BASE_URL").output().unwrap();
+    assert!(String::from_utf8(refused.stderr).unwrap().contains("--detach"));
+    assert!(!home.run(DESK, &["runs", &id]).stdout.contains("has changed"));
+    home.write(&format!("{DESK}/storage/letter.md"), "Spelt");
+    home.flow("gated", "1. [[a]] - say other");
+    let approved = home.run(DESK, &["approve", &id]);
+    assert_eq!(approved.stdout, "sent\n");
+    assert!(
+        ["storage/letter.md has changed", "`gated` has changed"]
+            .iter()
+            .all(|part| approved.stderr.contains(part)),
+        "{approved:?}"
+    );
+    assert!(home.model.requests()[0].prompt().ends_with("from a pipe"));
 }

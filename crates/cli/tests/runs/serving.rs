@@ -167,3 +167,19 @@ fn a_server_resumes_what_crashed_expires_gates_and_takes_up_what_is_queued() {
     let of_crash: Vec<_> = home.asked().into_iter().filter(|asked| asked != "say approved").collect();
     assert_eq!(of_crash, ["say one", "say two", "say two", "say one", "say two"]);
 }
+
+#[test]
+fn runs_that_wait_hold_up_no_others_and_are_woken() {
+    let home = Home::echoing();
+    home.flow("later", "---\ntrigger: webhook\n---\n1. [[a]] - say never\n   wait: 2h");
+    home.flow("soon", "---\ntrigger: webhook\n---\n1. [[a]] - say woken\n   wait: 3s");
+    home.flow("broken", "---\ntrigger: flow\nafter: soon\n---\n1. [[a]] - say never\n   retry: 9");
+    store_secret(&home, "WEBHOOK_TOKEN", "token");
+    let (_server, address) = serve(&home, DESK);
+    for flow in ["later"; 17].into_iter().chain(["soon"]) {
+        assert_eq!(request(&address, &format!("POST /hooks/{flow}?access_token=token"), "", ""), 202);
+    }
+    // A follower whose steps cannot be read is a run that fails, so that someone hears of it.
+    home.await_runs(DESK, &[&["later waiting"; 17][..], &["soon completed", "broken failed"]].concat());
+    assert_eq!(home.asked(), ["say woken"]);
+}

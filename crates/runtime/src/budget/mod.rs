@@ -119,7 +119,7 @@ impl Scope {
 /// One model call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Charge {
-    /// The agent that made it, and the one that consulted that one.
+    /// The agents that consulted each other, down to the one that made it.
     pub(crate) agents: Vec<String>,
     /// The flow that it was made in, and those that called that one.
     pub(crate) flows: Vec<String>,

@@ -14,7 +14,6 @@ use super::session::Session;
 use super::spending::Tab;
 use super::stop::Stop;
 use crate::budget::Budgeted;
-use crate::runs::Status;
 use crate::text::abridge;
 use crate::{Agent, Thread, workspace};
 
@@ -85,8 +84,7 @@ impl Session<'_> {
 
     fn judge(&self, claim: &str, subject: &Subject<'_>) -> Result<(), Stop> {
         let engine = workspace::engine(self.workspace, subject.agent, &self.options.agent);
-        let judge =
-            Agent::new(engine.map_err(|error| Stop::settled(Status::Failed, error))?).named(subject.agent);
+        let judge = Agent::new(engine.map_err(Stop::unopened)?).named(subject.agent);
         let judge = subject.judge.into_iter().fold(judge.system(JUDGE), Agent::model);
         let answer = json!({
             "type": "object",
@@ -95,7 +93,7 @@ impl Session<'_> {
         });
         let question =
             format!("Claim: {claim}\n\nThe reply, as a JSON string: {}", Value::from(subject.reply));
-        let tab = Tab::new(self, subject.key, subject.agent, subject.budgets);
+        let tab = Tab::new(self, subject.key, subject.budgets);
         let outcome =
             judge.run(&mut Thread::in_memory(), self.task(&question, subject.deadline, &tab).output(answer));
         let verdict = tab.settle(outcome)?.value.unwrap_or_default();

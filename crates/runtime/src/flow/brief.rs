@@ -14,6 +14,8 @@ pub(super) struct Said {
     pub(super) reply: Arc<str>,
     /// What the person at its gate said.
     pub(super) answer: Option<String>,
+    /// Whether its loop should go round again.
+    pub(super) asks_for_round: bool,
 }
 
 /// All that one try at a step is given.

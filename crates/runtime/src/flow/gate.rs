@@ -11,7 +11,10 @@ use super::step::Errand;
 use super::stop::Stop;
 use crate::runs::{Answer, Gate, Status, Time, shorten};
 
-const MOST_PREVIEWS: usize = 100;
+/// The most files, and the most items, that a gate shows.
+const MOST_SHOWN: usize = 100;
+/// The most characters of one item.
+const MOST_OF_ITEM: usize = 200;
 /// The most characters of the previous result that a gate shows.
 const MOST_TEXT: usize = 4_000;
 
@@ -21,7 +24,7 @@ pub(super) struct Pending {
     gate: Gate,
     /// The result before it, whole.
     pub(super) previous: String,
-    preview: GlobSet,
+    preview: Vec<(String, GlobSet)>,
     within: Option<Duration>,
 }
 
@@ -32,9 +35,18 @@ impl Pending {
 
     pub(super) fn open(self, root: &Utf8Path) -> Gate {
         let files = if self.preview.is_empty() { Vec::new() } else { files_beneath(&root.join("storage")) };
-        let shown = files.into_iter().filter(|file| self.preview.is_match(file)).take(MOST_PREVIEWS);
+        let is_shown = |file: &&Utf8PathBuf| self.preview.iter().any(|(_, globs)| globs.is_match(file));
+        let unmatched =
+            self.preview.iter().filter(|(_, globs)| !files.iter().any(|file| globs.is_match(file)));
         Gate {
-            preview: shown.map(|file| Utf8PathBuf::from("storage").join(file)).collect(),
+            preview: files
+                .iter()
+                .filter(is_shown)
+                .take(MOST_SHOWN)
+                .map(|file| Utf8Path::new("storage").join(file))
+                .collect(),
+            unmatched: unmatched.map(|(written, _)| written.clone()).collect(),
+            opened: Time::now(),
             expires: self.within.map(|within| Time::now().after(within)),
             previous: shorten(&self.previous, MOST_TEXT),
             ..self.gate
@@ -60,31 +72,49 @@ impl Session<'_> {
                 Err(Stop::settled(Status::Rejected, format!("it was rejected{reason}")))
             }
             (None, true) => Err(Stop::settled(Status::Expired, Gate::EXPIRED)),
-            (None, false) => Err(Stop::Parked(vec![Pending {
-                gate: Gate {
+            (None, false) => {
+                let items = self.look(key, |seen| seen.items.clone()).flatten();
+                let gate = Gate {
                     step: key.clone(),
                     instruction: step.instruction.clone(),
                     question: step.ask.clone(),
                     previous: String::new(),
                     preview: Vec::new(),
+                    unmatched: Vec::new(),
+                    items: items
+                        .iter()
+                        .flatten()
+                        .take(MOST_SHOWN)
+                        .map(|item| shorten(item, MOST_OF_ITEM))
+                        .collect(),
+                    item_count: items.map(|items| items.len()),
+                    opened: Time::now(),
                     expires: None,
                     optional: step.optional || frame.is_optional,
-                },
-                previous: (*previous).to_owned(),
-                preview: previews(&step.preview).map_err(Stop::failed)?,
-                within: frame.approve_within,
-            }])),
+                };
+                let (previous, preview) =
+                    ((*previous).to_owned(), previews(&step.preview).map_err(Stop::failed)?);
+                Err(Stop::Parked {
+                    gates: vec![Pending { gate, previous, preview, within: frame.approve_within }],
+                    wakes: None,
+                })
+            }
         }
     }
 }
 
-/// The globs of a `preview`, from `storage/` however they spell it.
-pub(super) fn previews(globs: &[String]) -> Result<GlobSet, globset::Error> {
-    let compile = |glob: &String| {
-        let glob = glob.trim_matches(['"', '\'']);
+/// Each glob of a `preview`, from `storage/` however it spells that. One that names a folder takes all in it.
+pub(super) fn previews(globs: &[String]) -> Result<Vec<(String, GlobSet)>, globset::Error> {
+    let compile = |written: &String| {
+        let glob = written.trim_matches(['"', '\'']);
         let starts = ["workspace/storage/", "../../storage/", "storage/", "./"];
-        let glob = starts.iter().find_map(|start| glob.strip_prefix(start)).unwrap_or(glob);
-        GlobBuilder::new(glob).literal_separator(true).build()
+        let glob =
+            starts.iter().find_map(|start| glob.strip_prefix(start)).unwrap_or(glob).trim_end_matches('/');
+        let build = |glob: &str| GlobBuilder::new(glob).literal_separator(true).build();
+        Ok((
+            written.clone(),
+            GlobSet::new([build(glob)?, build(format!("{glob}/**").trim_start_matches('/'))?])?,
+        ))
     };
-    GlobSet::new(globs.iter().map(compile).collect::<Result<Vec<_>, _>>()?)
+    globs.iter().filter(|glob| !glob.is_empty()).map(compile).collect()
 }

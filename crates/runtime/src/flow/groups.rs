@@ -10,7 +10,7 @@ use bailiwick_manifest::{Flow, Step};
 use super::brief::{Brief, Said};
 use super::reply;
 use super::session::Session;
-use super::step::Errand;
+use super::step::{Done, Errand};
 use super::stop::Stop;
 use crate::budget::Budgeted;
 use crate::parallel::side_by_side;
@@ -63,7 +63,7 @@ impl Session<'_> {
                 group.input.clone_from(&previous);
                 let said = self.group(frame, &mut group, &mut earlier, true)?;
                 previous = result_of(&said).unwrap_or(previous);
-                if !group.goes_round(&said) {
+                if !said.iter().any(|said| said.asks_for_round) {
                     break;
                 }
                 if let Some(before) = &mut before {
@@ -104,9 +104,15 @@ impl Session<'_> {
             };
             let is_last_round = group.rounds > further_rounds(step);
             let errand = Errand { frame, step, key, brief, previous: &group.input, is_last_round };
-            let heading = format!("The reply of step {} ({})", step.number, step.target.name());
-            let said =
-                |(reply, answer): (String, _)| Said { place: *place, heading, reply: reply.into(), answer };
+            let said = |Done { reply, answer, lacks_marker }| {
+                let ran_out = until.filter(|_| lacks_marker && is_last_round);
+                let ran_out = ran_out
+                    .map(|marker| format!(", whose loop ran out without {marker}"))
+                    .unwrap_or_default();
+                let heading = format!("The reply of step {} ({}){ran_out}", step.number, step.target.name());
+                let asks_for_round = !is_last_round && (lacks_marker || step.until.is_none());
+                Said { place: *place, heading, reply: reply.into(), answer, asks_for_round }
+            };
             Ok(self.step(errand)?.map(said))
         };
         let said = Stop::gather(side_by_side(&group.steps, group.steps.len(), |_| false, run))?;
@@ -155,15 +161,5 @@ impl Group<'_> {
                 && !(step.otherwise && is_taken)
         };
         steps().enumerate().map(runs).collect()
-    }
-
-    /// Whether a step that has just replied asks for another round, and may have one.
-    fn goes_round(&self, said: &[Said]) -> bool {
-        self.steps.iter().filter(|(_, step)| self.rounds <= further_rounds(step)).any(|(place, step)| {
-            let is_done = |said: &Said| {
-                step.until.as_ref().is_some_and(|marker| reply::stands_alone(&said.reply, marker))
-            };
-            said.iter().any(|said| said.place == *place && !is_done(said))
-        })
     }
 }

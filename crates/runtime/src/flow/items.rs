@@ -1,6 +1,9 @@
 //! What a step with `each` fans out over.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::reply;
 
@@ -10,20 +13,32 @@ pub(super) fn lines(text: &str) -> Vec<String> {
     lines.map(str::to_owned).collect()
 }
 
-/// The items of a JSON list. A provider's structured output is always an object, so one that holds one list will do.
+/// The items of a JSON list. Models like to wrap one in an object, so that will do too.
 pub(super) fn of_list(text: &str) -> Result<Vec<String>, String> {
-    let value = reply::fitting(text, &Value::Bool(true))
+    let json = reply::fitting(text, &Value::Bool(true))
         .map_err(|fault| format!("the previous result has no items: {fault}"))?;
-    let mut lists =
-        value.as_object().into_iter().flat_map(|members| members.values()).filter_map(Value::as_array);
-    let list = value.as_array().or_else(|| lists.next().filter(|_| lists.next().is_none()));
+    let as_list = |json| serde_json::from_str::<Vec<&RawValue>>(json).ok();
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();
+    let mut lists = members.values().filter_map(|member| as_list(member.get()));
+    let list = as_list(json).or_else(|| lists.next().filter(|_| lists.next().is_none()));
     let list = list.ok_or("the previous result is neither a JSON list nor an object that holds one list")?;
-    Ok(list.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), str::to_owned)).collect())
+    Ok(list
+        .iter()
+        .map(|item| serde_json::from_str(item.get()).unwrap_or_else(|_| item.get().to_owned()))
+        .collect())
 }
 
 /// Each row of a CSV file under its header, as lines of `column: value`.
 pub(super) fn rows(text: &str) -> Result<Vec<String>, String> {
-    let mut records = records(text, delimiter(text));
+    let delimiter = delimiter(text);
+    // The reader lets a quote that is never closed run to the end, where it swallows one more line too.
+    let last = records(&format!("{text}\nend"), delimiter).flatten().last();
+    if let Some(place) =
+        last.as_ref().filter(|last| last.iter().ne(["end"])).and_then(csv::StringRecord::position)
+    {
+        return Err(format!("a quote in the row at line {} is never closed", place.line()));
+    }
+    let mut records = records(text, delimiter);
     let header = records.next().transpose().map_err(|error| error.to_string())?.unwrap_or_default();
     let row = |record: csv::Result<csv::StringRecord>| {
         let record = record.map_err(|error| error.to_string())?;
@@ -71,6 +86,7 @@ mod tests {
         ] {
             assert_eq!(rows(text).unwrap(), ["shop: Quay\nnote: a, b", "shop: Hill\nnote: c"], "{text:?}");
         }
+        assert!(rows("name,note\nA,\"open\nB,x\n").unwrap_err().contains("line 2 is never closed"));
         for titled in ["Our shops\nshop,note\n", "Our shops,\nshop,note\n"] {
             assert!(rows(titled).unwrap_err().contains("line 2"));
         }
@@ -78,7 +94,7 @@ mod tests {
 
     #[test]
     fn items_come_from_a_list_or_from_the_one_list_of_an_object() {
-        assert_eq!(of_list(r#"["a", {"b": 1}]"#).unwrap(), ["a", r#"{"b":1}"#]);
+        assert_eq!(of_list(r#"["a", {"b": 1}]"#).unwrap(), ["a", r#"{"b": 1}"#]);
         assert_eq!(of_list(r#"{"count": 1, "shops": ["a"]}"#).unwrap(), ["a"]);
         assert!(of_list(r#"{"a": [], "b": []}"#).is_err() && of_list("a, b").is_err());
     }

@@ -5,6 +5,7 @@
 
 use bailiwick_host::deploy::Lease;
 use bailiwick_host::workspace::Workspace;
+use bailiwick_resolve::Kind;
 
 use super::gate::Pending;
 use super::session::{CANCELLED, Listener, PULSE, Session};
@@ -26,9 +27,32 @@ const MOST_IDLE_RESUMPTIONS: u32 = 10;
 pub struct Job {
     pub(super) runner: Runner,
     pub(super) claim: Claim,
+    is_served: bool,
 }
 
 impl Job {
+    pub(super) fn new(runner: &Runner, claim: Claim) -> Self {
+        Self { runner: runner.clone(), claim, is_served: false }
+    }
+
+    /// Lets a long `wait` park the run, for a caller that will take it up again.
+    pub(crate) fn served(self) -> Self {
+        Self { is_served: true, ..self }
+    }
+
+    /// The flows whose files no longer say what they did when the run began. It keeps to what they said.
+    pub fn edited_flows(&self) -> Result<Vec<String>, Error> {
+        let (ladder, pinned) =
+            (self.runner.workspace().snapshot()?, self.claim.progress(|progress| progress.flows.clone()));
+        let present = |name: &str| ladder.lookup(Kind::Flow, name).ok()??.text().ok();
+        Ok(pinned
+            .into_iter()
+            .flatten()
+            .filter(|(name, text)| present(name) != Some(text))
+            .map(|(name, _)| name)
+            .collect())
+    }
+
     /// The run as it stands.
     pub fn run(&self) -> &Run {
         &self.claim.run
@@ -47,7 +71,7 @@ impl Job {
         } else if self.await_turn(stop)? {
             self.advance(stop, listener)?;
         }
-        let (id, Self { runner, claim }) = (self.run().id.clone(), self);
+        let (id, Self { runner, claim, .. }) = (self.run().id.clone(), self);
         // Whoever is notified may answer at once, and must find the run free.
         drop(claim);
         runner.follow_up(&id);
@@ -67,6 +91,7 @@ impl Job {
             }
             let admission = self.runner.runs().admission()?;
             if self.waits_for()?.is_none() {
+                (self.claim.run.has_begun, self.claim.run.wakes) = (true, None);
                 self.claim.set_status(Status::Running, None)?;
                 return Ok(true);
             }
@@ -86,12 +111,12 @@ impl Job {
         let outcome = self.go(lease.workspace(), stop, listener);
         match self.settle(lease.workspace(), outcome)? {
             None => {}
-            Some((Status::AwaitingApproval, _)) => {
+            Some((status @ (Status::AwaitingApproval | Status::Waiting), _)) => {
                 let gates = self.claim.progress(|progress| progress.gates());
                 let until = gates.iter().filter(|gate| !gate.optional).filter_map(|gate| gate.expires).min();
                 let workspace = lease.workspace().clone();
                 lease.park(until.and_then(Time::to_system_time))?;
-                self.rest(&workspace, Status::AwaitingApproval, None)?;
+                self.rest(&workspace, status, None)?;
             }
             Some((status, error)) => {
                 self.rest(lease.workspace(), status, error)?;
@@ -122,12 +147,14 @@ impl Job {
             return Err(Stop::Halted(Status::Failed, message));
         }
         let session = Session::open(&self.claim, workspace, self.runner.options(), listener);
-        session.map_err(|error| Stop::Halted(Status::Failed, error.to_string()))?.run(stop)
+        let mut session = session.map_err(|error| Stop::Halted(Status::Failed, error.to_string()))?;
+        session.is_served = self.is_served;
+        session.run(stop)
     }
 
     /// Records an outcome in the journal, and gives the status that it means, if it is one to rest at.
     pub(super) fn settle(
-        &self,
+        &mut self,
         workspace: &Workspace,
         outcome: Result<String, Stop>,
     ) -> Result<Option<(Status, Option<String>)>, Error> {
@@ -135,8 +162,10 @@ impl Job {
             Ok(reply) => {
                 self.claim.record("", Event::Replied { reply }).map(|()| (Status::Completed, None))?
             }
-            Err(Stop::Parked(gates)) => {
-                self.open_gates(workspace, gates).map(|()| (Status::AwaitingApproval, None))?
+            Err(Stop::Parked { gates, wakes }) => {
+                let status = if gates.is_empty() { Status::Waiting } else { Status::AwaitingApproval };
+                self.claim.run.wakes = wakes;
+                self.open_gates(workspace, gates).map(|()| (status, None))?
             }
             Err(Stop::Failed(Failure { status, message, .. }) | Stop::Halted(status, message)) => {
                 (status, Some(message))

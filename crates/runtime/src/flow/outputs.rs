@@ -12,7 +12,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::runs::Error;
 use crate::runs::lock::Lock;
-use crate::runs::store::ignore_missing;
+use crate::runs::store::{ignore_missing, redactions_of};
 
 const SPARE: &str = ".step-";
 /// Larger files are not searched for secrets.
@@ -44,8 +44,10 @@ impl<'a> Seat<'a> {
             let (outputs, mut taken) = (own.canonicalize_utf8()?.join("outputs"), None);
             for number in 1.. {
                 let path = locks.join(number.to_string());
-                if taken.is_some() && !path.exists() {
-                    break;
+                match path.metadata().map(|found| found.len()) {
+                    Err(_) if taken.is_some() => break,
+                    Ok(0) if taken.is_some() => continue,
+                    _ => {}
                 }
                 if let Some(lock) = Lock::try_at(&path)? {
                     let seat = Self { lock, number, runs: runs.clone(), outputs: outputs.clone(), redactor };
@@ -54,6 +56,8 @@ impl<'a> Seat<'a> {
                 }
             }
             let seat = taken.ok_or(io::ErrorKind::QuotaExceeded)?;
+            // What something other than a step put there is not this step's work, and is not lost either.
+            seat.move_to(&runs.join(archive).with_extension("before"))?;
             seat.lock.file().write_all_at(archive.as_str().as_bytes(), 0)?;
             Ok(seat)
         };
@@ -74,8 +78,7 @@ impl<'a> Seat<'a> {
         let mut note = vec![0; 4_096];
         let length = self.lock.file().read_at(&mut note, 0)?;
         let archive = String::from_utf8_lossy(note.get(..length).unwrap_or_default());
-        // An agent whose own policy lets it put a link here must not have that link's target emptied.
-        if !archive.is_empty() && !self.outputs.is_symlink() {
+        if !archive.is_empty() {
             self.move_to(&self.runs.join(&*archive))?;
         }
         self.lock.file().set_len(0)
@@ -83,6 +86,10 @@ impl<'a> Seat<'a> {
 
     /// Whole entries are renamed, and looked into only once they are out of every agent's reach.
     fn move_to(&self, archive: &Utf8Path) -> io::Result<()> {
+        // An agent whose own policy lets it put a link here must not have that link's target emptied.
+        if self.outputs.is_symlink() {
+            return Ok(());
+        }
         if let Some(spare) = self.spare() {
             if fs::remove_dir(&spare).or_else(ignore_missing).is_err() {
                 fs::create_dir_all(archive.parent().unwrap_or(archive))?;
@@ -104,32 +111,60 @@ impl<'a> Seat<'a> {
                 relocate(&entry.path(), &archive.as_std_path().join(entry.file_name()))?;
             }
         }
-        self.scrub(archive.into())
+        scrub(archive, self.redactor)
     }
+}
 
-    /// Takes secrets out of text, and leaves nothing but files and folders.
-    fn scrub(&self, top: std::path::PathBuf) -> io::Result<()> {
-        let mut pending = vec![top];
-        while let Some(path) = pending.pop() {
-            let Ok(found) = path.symlink_metadata() else { continue };
-            if found.is_dir() {
-                pending.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
-            } else if !found.is_file() {
-                fs::remove_file(&path)?;
-            } else if let Some(text) = (found.len() <= MOST_BYTES).then(|| fs::read(&path).ok()).flatten() {
-                let clean = |chunk: std::str::Utf8Chunk<'_>| {
-                    [self.redactor.text(chunk.valid()).as_bytes(), chunk.invalid()].concat()
-                };
-                let cleaned: Vec<_> = text.utf8_chunks().flat_map(clean).collect();
-                if cleaned != text {
-                    // It may be a second name of a file elsewhere, which must stay as it is.
-                    fs::remove_file(&path)?;
-                    File::create_new(&path)?.write_all(&cleaned)?;
-                }
-            }
+/// Takes secrets out of an archive's files and names, and leaves nothing in it but files and folders.
+fn scrub(archive: &Utf8Path, redactor: &Redactor) -> io::Result<()> {
+    let (mut pending, mut changed) = (vec![archive.as_std_path().to_owned()], String::new());
+    while let Some(mut path) = pending.pop() {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        let name = path
+            .file_name()
+            .filter(|_| path != archive.as_std_path())
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        let clean = redactor.text(&name);
+        if clean != name {
+            let others = (2..).map(|number| format!("{clean}.{number}"));
+            let free = [clean.clone()]
+                .into_iter()
+                .chain(others)
+                .map(|name| path.with_file_name(name))
+                .find(|free| !free.exists());
+            let old = std::mem::replace(&mut path, free.unwrap_or_default());
+            fs::rename(old, &path)?;
         }
-        Ok(())
+        if found.is_dir() {
+            pending.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+        } else if !found.is_file() {
+            fs::remove_file(&path)?;
+        } else if found.len() <= MOST_BYTES && redact_file(&path, redactor)? {
+            changed += &format!("{}\n", path.strip_prefix(archive).unwrap_or(&path).display());
+        }
     }
+    if changed.is_empty() { Ok(()) } else { fs::write(redactions_of(archive), changed) }
+}
+
+/// Says whether the file held a secret.
+fn redact_file(path: &std::path::Path, redactor: &Redactor) -> io::Result<bool> {
+    let Ok(bytes) = fs::read(path) else { return Ok(false) };
+    // In a database, a tar file or a PDF, all that follows a secret must stay where it is.
+    let cleaned = match std::str::from_utf8(&bytes)
+        .ok()
+        .filter(|text| !text.contains('\0') && !text.starts_with("%PDF"))
+    {
+        Some(text) => redactor.text(text).into_bytes(),
+        None => redactor.in_place(&bytes),
+    };
+    if cleaned != bytes {
+        // It may be a second name of a file elsewhere, which must stay as it is.
+        fs::remove_file(path)?;
+        File::create_new(path)?.write_all(&cleaned)?;
+    }
+    Ok(cleaned != bytes)
 }
 
 fn relocate(from: &std::path::Path, to: &std::path::Path) -> io::Result<()> {

@@ -1,13 +1,13 @@
 //! Runs of one flow that may not overlap.
 
-use bailiwick_manifest::{Flow, Overlap, Target};
+use bailiwick_manifest::{Overlap, Target};
 use bailiwick_resolve::{Kind, Snapshot};
 
-use super::{Error, Runner};
+use super::{Error, Runner, keys_of};
 use crate::runs::{Run, Status};
 
 impl Runner {
-    /// Nothing for a flow that is broken, whose run will say so.
+    /// Nothing for a flow whose frontmatter is broken, whose run will say so.
     pub(super) fn overlap(&self, target: &Target) -> Option<Overlap> {
         overlap_in(&self.workspace().snapshot().ok()?, target)
     }
@@ -35,10 +35,12 @@ impl Runner {
 
 fn overlap_in(ladder: &Snapshot, target: &Target) -> Option<Overlap> {
     let Target::Flow(name) = target else { return None };
-    ladder.lookup(Kind::Flow, name).ok()??.get::<Flow>().ok()?.overlap
+    keys_of(ladder.lookup(Kind::Flow, name).ok()??).ok()?.overlap
 }
 
 fn is_ahead(other: &Run, run: &Run) -> bool {
     let is_earlier = (other.started, &other.id) < (run.started, &run.id);
-    other.target == run.target && (other.status != Status::Queued || is_earlier)
+    !run.has_begun
+        && other.target == run.target
+        && (other.has_begun || other.status != Status::Queued || is_earlier)
 }

@@ -15,9 +15,11 @@ use super::session::Session;
 use super::spending::Tab;
 use super::step::Errand;
 use super::stop::Stop;
+use crate::agent::Output;
+use crate::engine::Finish;
 use crate::runs::journal::Event;
 use crate::runs::store::archive_of;
-use crate::runs::{self, Status, shorten};
+use crate::runs::{self, shorten};
 use crate::workspace::{Options, WorkspaceAgent};
 use crate::{Entry, Task, Thread, lock};
 
@@ -65,7 +67,7 @@ impl Session<'_> {
         let refusals = Arc::new(Mutex::new(Refusals::default()));
         let agent = self.open_agent(name, hearing(self.agent_options(name, Some(seat)), refusals.clone()))?;
         *deliverables = agent.image().map(|image| image.folder().join("deliverables"));
-        let tab = Tab::new(self, &errand.key, name, &errand.frame.budgets);
+        let tab = Tab::new(self, &errand.key, &errand.frame.budgets);
         let note = |entry: Option<&Entry>| {
             let Refusals { heard, recorded } = &mut *lock(&refusals);
             let new = heard.iter().skip(std::mem::replace(recorded, heard.len()));
@@ -88,7 +90,16 @@ impl Session<'_> {
         drop(agent);
         note(None);
         let outcome = tab.settle(outcome)?;
-        Ok(outcome.value.map_or(outcome.text, |value| self.redactor.value(value).to_string()))
+        let has_acted = outcome.entries.iter().any(|entry| matches!(entry, Entry::ToolCall(_)));
+        match outcome.finish {
+            Finish::Length => Err(Stop::failed("the reply was cut off at the model's limit on tokens")),
+            Finish::Filtered => Err(Stop::failed("the model or its provider declined to finish the reply")),
+            _ if outcome.value.is_some() => Ok(Output::json_in(&outcome.text).to_owned()),
+            _ if outcome.text.trim().is_empty() && !has_acted => {
+                Err(Stop::failed("the model said and did nothing"))
+            }
+            _ => Ok(outcome.text),
+        }
     }
 
     pub(super) fn task<'t>(&self, prompt: &str, deadline: Option<Instant>, tab: &'t Tab<'_>) -> Task<'t> {
@@ -112,8 +123,7 @@ impl Session<'_> {
     }
 
     pub(super) fn open_agent(&self, name: &str, options: Options) -> Result<WorkspaceAgent, Stop> {
-        WorkspaceAgent::open(self.workspace.surroundings(), name, &options)
-            .map_err(|error| Stop::settled(Status::Failed, error))
+        WorkspaceAgent::open(self.workspace.surroundings(), name, &options).map_err(Stop::unopened)
     }
 
     /// Checks a step's `verify`.

@@ -1,9 +1,10 @@
 //! All that a run will need, found before it spends anything.
 
 use std::collections::btree_map::{BTreeMap, Entry};
+use std::sync::Arc;
 
 use bailiwick_manifest::{Assertion, DeliverableSpec, Faults, Flow, Pin, Reference, Step, Target};
-use bailiwick_resolve::{Agent, Kind, Snapshot, refuse_unenforced};
+use bailiwick_resolve::{Agent, Kind, Resource, Snapshot, refuse_unenforced};
 use camino::Utf8Path;
 use serde_json::{Value, json};
 
@@ -13,6 +14,7 @@ use crate::engine::Effort;
 
 /// How deep flows may call flows.
 const MOST_DEPTH: usize = 16;
+const ONE_STEP: &str = "1. [[agent]]";
 
 #[derive(Debug)]
 pub(super) struct Plan {
@@ -35,8 +37,7 @@ impl Plan {
         target: &Target,
         pinned: BTreeMap<String, String>,
     ) -> Result<Self, Error> {
-        let mut main =
-            Flow::read("", "1. [[agent]]").into_result().map_err(bailiwick_resolve::Error::from)?;
+        let mut main = Flow::read("", ONE_STEP).into_result().map_err(bailiwick_resolve::Error::from)?;
         main.steps.iter_mut().for_each(|step| step.target.value = target.clone());
         let mut plan = Self {
             texts: pinned,
@@ -152,6 +153,16 @@ impl Plan {
             Target::Flow(name) => last_of(name).map_or(name, |step| self.last_agent(&step.target)),
         }
     }
+}
+
+/// A flow for its frontmatter, even if its steps are broken: it must still start, so that someone hears that it fails.
+pub(crate) fn keys_of(file: &Resource) -> Result<Arc<Flow>, bailiwick_resolve::Error> {
+    let without_steps = || {
+        let text = file.text().ok()?;
+        let end = text.match_indices("\n---").next()?.0;
+        Flow::read("", &format!("{}\n---\n{ONE_STEP}", text.get(..end)?)).into_result().ok()
+    };
+    file.get().or_else(|error| without_steps().map(Arc::new).ok_or(error))
 }
 
 /// A JSON or YAML file of the workspace, or else the `contentSchema` of a deliverable spec.

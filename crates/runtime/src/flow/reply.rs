@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use crate::agent::Output;
 
-/// Whether a line of `reply` begins with `marker`, as whole words: `NO` does not begin `NOTE`.
+/// Whether a line of `reply` begins with `marker`, as whole words: `NO` begins neither `NOTE` nor `NO_CHANGE`.
 pub(super) fn begins_with(reply: &str, marker: &str) -> bool {
     after(reply, marker).any(|rest| {
-        !(rest.starts_with(char::is_alphanumeric)
+        !(rest.strip_prefix(['-', '_']).unwrap_or(rest).starts_with(char::is_alphanumeric)
             && unquoted(marker).ends_with(|last: char| last.is_ascii_alphanumeric()))
     })
 }
@@ -31,9 +31,9 @@ fn unquoted(marker: &str) -> &str {
     ['"', '\'', '`'].into_iter().find_map(inside).unwrap_or(marker)
 }
 
-/// The reply as JSON that fits `schema`.
-pub(super) fn fitting(reply: &str, schema: &Value) -> Result<Value, String> {
-    Output::new(schema).map_err(|error| error.to_string())?.read(reply)
+/// The JSON in the reply, if it fits `schema`. It stays as it was written, which rounds no long number.
+pub(super) fn fitting<'a>(reply: &'a str, schema: &Value) -> Result<&'a str, String> {
+    Output::new(schema).map_err(|error| error.to_string())?.read(reply).map(|_| Output::json_in(reply))
 }
 
 #[cfg(test)]
@@ -42,10 +42,11 @@ mod tests {
 
     #[test]
     fn a_marker_begins_a_line_as_whole_words() {
-        for reply in ["BUG", "Triage:\r\n  BUG: it crashes", "**BUG** in the oven", "## BUG"] {
+        for reply in ["BUG", "Triage:\r\n  BUG: it crashes", "**BUG** in the oven", "## BUG", "_BUG_ - bad"] {
             assert!(begins_with(reply, "BUG") && begins_with(reply, "\"BUG\""), "{reply}");
         }
-        for reply in ["no BUG here", "BUGLE", "Bug reports: none", "> BUG", ""] {
+        for reply in ["no BUG here", "BUGLE", "BUG-FREE build", "BUG_FREE", "Bug reports: none", "> BUG", ""]
+        {
             assert!(!begins_with(reply, "BUG"), "{reply}");
         }
         assert!(

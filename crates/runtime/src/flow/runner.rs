@@ -93,6 +93,8 @@ impl Runner {
             revision: None,
             cost,
             gates: Vec::new(),
+            wakes: None,
+            has_begun: false,
             error: None,
         };
         if self.overlap(&run.target) == Some(Overlap::Skip)
@@ -102,10 +104,20 @@ impl Runner {
                 format!("the run {} is still {}, and the flow has `overlap: skip`", other.id, other.status);
             (run.status, run.ended, run.error) = (Status::Skipped, Some(started), Some(reason));
         }
-        Ok(Some(Job {
-            runner: self.clone(),
-            claim: self.runs().create(run, task.to_owned(), self.options().terms())?,
-        }))
+        Ok(Some(Job::new(self, self.runs().create(run, task.to_owned(), self.options().terms())?)))
+    }
+
+    /// Fails if this process has no model for an agent of the run, and so could not get far with it.
+    pub fn check_models(&self, run: &str) -> Result<(), Error> {
+        let (workspace, id) = (self.workspace(), self.runs().find(run)?);
+        let (target, pinned) = (self.runs().stored(&id)?.target, self.runs().progress(&id)?.flows);
+        // What else is amiss in the files as they now are may not be so at the run's revision.
+        let plan =
+            Plan::new(&workspace.snapshot()?, &workspace.source(), &target, pinned.unwrap_or_default()).ok();
+        let mut agents = plan.iter().flat_map(|plan| plan.agents.keys());
+        let fault =
+            agents.find_map(|agent| crate::workspace::engine(workspace, agent, &self.options().agent).err());
+        fault.map_or(Ok(()), |fault| Err(Error::Invalid(fault.to_string())))
     }
 
     /// Records a person's answer. `step` says which gate it is for, where the run waits at several.
@@ -172,6 +184,7 @@ impl Runner {
         self.runs().mark_open(&job.run().id)?;
         job.claim.forget_cancelling()?;
         job.claim.record("", Event::Reopened)?;
+        job.claim.run.has_begun = false;
         job.claim.set_status(Status::Queued, None)?;
         Ok(job)
     }
@@ -201,7 +214,7 @@ impl Runner {
 
     /// The run as it is, unless another process has it.
     pub(crate) fn take(&self, id: &str) -> Result<Option<Job>, Error> {
-        Ok(self.runs().claim(id)?.map(|claim| Job { runner: self.clone(), claim }))
+        Ok(self.runs().claim(id)?.map(|claim| Job::new(self, claim)))
     }
 
     /// Lets go of the revision of a run that ended without its lease in hand. That may have been done before.

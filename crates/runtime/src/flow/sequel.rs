@@ -3,7 +3,7 @@
 use bailiwick_manifest::{Ending, Flow, Target, Trigger};
 use bailiwick_resolve::Kind;
 
-use super::{Error, Runner};
+use super::{Error, Runner, keys_of};
 use crate::notify::{Channels, Outbox};
 use crate::runs::store::id_for;
 use crate::runs::{Cause, Run, Status};
@@ -77,7 +77,7 @@ impl Runner {
         let files = ladder
             .winners(Kind::Flow)?
             .into_iter()
-            .filter(|file| file.get().is_ok_and(|flow| follows(&flow)));
+            .filter(|file| keys_of(file).is_ok_and(|flow| follows(&flow)));
         Ok(files.map(|file| file.name().to_owned()).filter(|name| !chain.contains(name)).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! One stretch of work on a run, in one process.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use bailiwick_capsule::Redactor;
@@ -51,6 +52,10 @@ pub(super) struct Session<'a> {
     pub(super) redactor: Redactor,
     /// Given when the host stops or the run is cancelled.
     pub(super) cancel: Cancel,
+    /// Whether some process will wake the run, so that a `wait` may park it.
+    pub(super) is_served: bool,
+    /// How many agents are at work.
+    busy: AtomicUsize,
 }
 
 impl<'a> Session<'a> {
@@ -70,7 +75,18 @@ impl<'a> Session<'a> {
         claim.progress(|progress| progress.charges.iter().for_each(|charge| meter.count_in_run(charge)));
         let redactor = options.redactor(workspace, &plan)?;
         let options = options.under(claim.progress(|progress| progress.terms.clone()));
-        Ok(Self { claim, listener, workspace, options, plan, meter, redactor, cancel: Cancel::new() })
+        Ok(Self {
+            claim,
+            listener,
+            workspace,
+            options,
+            plan,
+            meter,
+            redactor,
+            cancel: Cancel::new(),
+            is_served: false,
+            busy: AtomicUsize::new(0),
+        })
     }
 
     /// Takes the run as far as it can go, and gives its result.
@@ -111,6 +127,18 @@ impl<'a> Session<'a> {
 
     pub(super) fn id(&self) -> &str {
         &self.claim.run.id
+    }
+
+    pub(super) fn busy_with<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.busy.fetch_add(1, Ordering::Relaxed);
+        let result = work();
+        self.busy.fetch_sub(1, Ordering::Relaxed);
+        result
+    }
+
+    /// While an agent is at work the run stays in hand anyway, and a `wait` beside it can end on time.
+    pub(super) fn may_sleep(&self) -> bool {
+        self.is_served && self.busy.load(Ordering::Relaxed) == 0
     }
 
     /// Whether the work may go on.

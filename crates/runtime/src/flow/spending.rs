@@ -10,29 +10,23 @@ use super::session::Session;
 use super::stop::Stop;
 use crate::agent::{self, ModelCall};
 use crate::budget::{self, Budgeted, Cap, Charge, cost_of};
-use crate::engine::Usage;
+use crate::engine::{ErrorKind, Usage};
 use crate::lock;
 use crate::runs::Status;
 use crate::runs::journal::Event;
 
-/// The meter of one try at a step. What an agent that it consults spends counts against both.
+/// The meter of one try at a step. What a consulted agent spends counts against those who asked it too.
 pub(super) struct Tab<'a> {
     session: &'a Session<'a>,
     key: &'a str,
-    agent: &'a str,
     flows: &'a [Budgeted<'a>],
     /// Why the step must stop. It is kept here, as a consulted agent's error only reaches the model that asked.
     stop: Mutex<Option<Stop>>,
 }
 
 impl<'a> Tab<'a> {
-    pub(super) fn new(
-        session: &'a Session<'a>,
-        key: &'a str,
-        agent: &'a str,
-        flows: &'a [Budgeted<'a>],
-    ) -> Self {
-        Self { session, key, agent, flows, stop: Mutex::default() }
+    pub(super) fn new(session: &'a Session<'a>, key: &'a str, flows: &'a [Budgeted<'a>]) -> Self {
+        Self { session, key, flows, stop: Mutex::default() }
     }
 
     /// Stops the step at its next model call.
@@ -50,13 +44,16 @@ impl<'a> Tab<'a> {
             Err(match error {
                 agent::Error::TimedOut(_) => Stop::failed(Stop::TIMED_OUT),
                 agent::Error::Stopped(_) | agent::Error::EmptyPrompt => Stop::settled(Status::Failed, error),
+                agent::Error::Engine(error) if error.kind() == ErrorKind::Setup => {
+                    Stop::Halted(Status::Failed, error.to_string())
+                }
                 _ => Stop::failed(error),
             })
         })
     }
 
     fn spenders<'c>(&'c self, call: &ModelCall<'c>) -> Vec<Budgeted<'c>> {
-        let names = [self.agent].into_iter().chain(Some(call.agent).filter(|agent| *agent != self.agent));
+        let names = call.askers.iter().map(String::as_str).chain([call.agent]);
         names
             .map(|name| (name, self.session.plan.agents.get(name).and_then(|agent| agent.definition.budget)))
             .collect()

@@ -1,22 +1,20 @@
 //! One step: its wait, its gate, its items and its tries.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use bailiwick_manifest::{Each, Step, Target};
+use bailiwick_manifest::{Step, Target};
 
 use super::brief::{self, Brief};
+use super::fan::item_key;
 use super::groups::{Frame, Manner};
+use super::reply;
 use super::session::Session;
 use super::stop::{Failure, Stop};
-use super::{items, reply};
-use crate::parallel::side_by_side;
 use crate::runs::journal::Event;
-use crate::runs::{Status, Time};
+use crate::runs::{self, Status, Time};
 
-/// The most items for a step that has no `max`.
-const MOST_ITEMS: usize = 1_000;
-/// How many items run at once for a step that has no `parallel`.
-const USUAL_WIDTH: u32 = 4;
+/// A shorter wait is not worth parking a run for.
+const SHORTEST_SLEEP: Duration = Duration::from_secs(2);
 
 /// A step that a run has come to, or one of its items.
 #[derive(Debug, Clone)]
@@ -30,32 +28,57 @@ pub(super) struct Errand<'a> {
     pub(super) is_last_round: bool,
 }
 
+/// What a step that completed came to.
+pub(super) struct Done {
+    pub(super) reply: String,
+    /// What the person at its gate said.
+    pub(super) answer: Option<String>,
+    /// Whether it has an `until`, and did not say that.
+    pub(super) lacks_marker: bool,
+}
+
 impl Session<'_> {
-    /// The step's reply and what was said at its gate, or nothing if it failed and may.
-    pub(super) fn step(&self, errand: Errand<'_>) -> Result<Option<(String, Option<String>)>, Stop> {
+    /// What the step came to, or nothing if it failed and may.
+    pub(super) fn step(&self, errand: Errand<'_>) -> Result<Option<Done>, Stop> {
         let step = errand.step;
         let answer = || if step.approve { self.pass_gate(&errand) } else { Ok(None) };
         let reply = self.once(&errand, || {
             self.wait(&errand)?;
+            // What is approved is these items, whatever becomes of their file meanwhile.
+            let items = step.each.as_ref().map(|each| self.items(&errand, each)).transpose()?;
             let answer = answer()?;
             let errand =
                 Errand { brief: Brief { answer: answer.as_deref(), ..errand.brief }, ..errand.clone() };
-            let reply = match &step.each {
-                Some(each) => self.fan_out(&errand, each)?,
-                None => self.persist(&errand)?,
-            };
-            match errand
-                .brief
-                .until
-                .filter(|marker| errand.is_last_round && !reply::stands_alone(&reply, marker))
-            {
+            let reply = items.map_or_else(|| self.persist(&errand), |items| self.fan_out(&errand, &items))?;
+            match self.missing_marker(&errand, &reply).filter(|_| errand.is_last_round && !step.optional) {
                 Some(marker) => {
                     Err(Stop::failed(format!("its loop ran out without `{marker}` alone on a line")))
                 }
                 None => Ok(reply),
             }
         })?;
-        reply.map(|reply| Ok((reply, answer()?))).transpose()
+        let done = |reply: String| {
+            Ok(Done {
+                lacks_marker: self.missing_marker(&errand, &reply).is_some(),
+                answer: answer()?,
+                reply,
+            })
+        };
+        reply.map(done).transpose()
+    }
+
+    /// The step's `until`, unless its reply has that; or, where it fans out, every item's reply.
+    fn missing_marker<'e>(&self, Errand { key, brief, .. }: &Errand<'e>, reply: &str) -> Option<&'e str> {
+        let has_it = |marker: &str| match self.look(key, |seen| seen.items.as_ref().map(Vec::len)).flatten() {
+            None => reply::stands_alone(reply, marker),
+            Some(count) => (0..count).all(|index| {
+                let has_it = |item: &runs::Step| {
+                    item.reply.as_ref().is_some_and(|reply| reply::stands_alone(reply, marker))
+                };
+                self.look(&item_key(key, index), has_it).unwrap_or_default()
+            }),
+        };
+        brief.until.filter(|marker| !has_it(marker))
     }
 
     pub(super) fn skip(&self, key: &str, step: &Step) -> Result<(), Stop> {
@@ -67,7 +90,7 @@ impl Session<'_> {
     }
 
     /// Does `work` and records its end, unless the journal has that already.
-    fn once(
+    pub(super) fn once(
         &self,
         errand: &Errand<'_>,
         work: impl FnOnce() -> Result<String, Stop>,
@@ -117,62 +140,19 @@ impl Session<'_> {
         while Time::now() < until {
             self.check_time(frame.manner.deadline)?;
             self.cancel.wait(until.since(Time::now()).min(super::session::PULSE));
+            // A called flow's `timeout` lasts only as long as its process.
+            if self.may_sleep()
+                && frame.manner.deadline.is_none()
+                && until.since(Time::now()) > SHORTEST_SLEEP
+            {
+                return Err(Stop::Parked { gates: Vec::new(), wakes: Some(until) });
+            }
         }
         Ok(())
     }
 
-    fn fan_out(&self, errand: &Errand<'_>, each: &Each) -> Result<String, Stop> {
-        let Errand { step, key, .. } = errand;
-        let items = self.items(errand, each)?;
-        let one = |index: usize, item: &String| {
-            let brief = Brief { item: Some(item), ..errand.brief };
-            let errand = Errand { key: format!("{key}:{}", index + 1), brief, ..errand.clone() };
-            self.once(&errand, || self.persist(&errand))
-        };
-        let is_last = |outcome: &Result<_, Stop>| !matches!(outcome, Ok(_) | Err(Stop::Parked(_)));
-        let width = step.parallel.unwrap_or(USUAL_WIDTH) as usize;
-        let replies: Vec<_> =
-            Stop::gather(side_by_side(&items, width, is_last, one))?.into_iter().flatten().collect();
-        match (replies.is_empty() && !items.is_empty(), step.json) {
-            (true, _) => Err(Stop::failed("every one of its items failed")),
-            (false, true) => Ok(format!("[{}]", replies.join(","))),
-            (false, false) => Ok(replies.join("\n\n")),
-        }
-    }
-
-    /// The items are recorded, as a file may have changed by the time that the run is resumed.
-    fn items(
-        &self,
-        Errand { step, key, previous, .. }: &Errand<'_>,
-        each: &Each,
-    ) -> Result<Vec<String>, Stop> {
-        if let Some(items) = self.look(key, |seen| seen.items.clone()).flatten() {
-            return Ok(items);
-        }
-        let all = match each {
-            Each::Lines => Ok(items::lines(previous)),
-            Each::Items => items::of_list(previous),
-            Each::Rows(file) => self
-                .read_as(self.plan.last_agent(&step.target), file)?
-                .and_then(|text| items::rows(&text))
-                .map_err(|error| format!("cannot take the rows of {file}: {error}")),
-        };
-        let all = all.map_err(Stop::failed)?;
-        if step.max.is_none() && all.len() > MOST_ITEMS {
-            return Err(Stop::failed(format!(
-                "there are {} items; give it a `max` to take over {MOST_ITEMS}",
-                all.len()
-            )));
-        }
-        let most = step.max.map_or(MOST_ITEMS, |max| max as usize);
-        let left_out = all.len().saturating_sub(most);
-        let items: Vec<_> = all.into_iter().take(most).map(|item| self.redact(item)).collect();
-        self.record(key, Event::Listed { items: items.clone(), left_out })?;
-        Ok(items)
-    }
-
     /// Tries as often as `retry` allows, and then lets the agent of `on-fail` try.
-    fn persist(&self, errand: &Errand<'_>) -> Result<String, Stop> {
+    pub(super) fn persist(&self, errand: &Errand<'_>) -> Result<String, Stop> {
         let Errand { step, key, .. } = errand;
         let stand_in = step.on_fail.as_ref().map(|agent| Target::Agent(agent.value.clone()));
         loop {
@@ -191,13 +171,18 @@ impl Session<'_> {
                 self.record(key, Event::TryStarted { by: by.clone() })?;
             }
             let outcome = match by {
-                Target::Agent(agent) => self.perform(errand, agent, &message),
+                Target::Agent(agent) => self.busy_with(|| self.perform(errand, agent, &message)),
                 Target::Flow(flow) => self.call(errand, flow, &message, failures),
             };
             match outcome {
                 Err(Stop::Failed(Failure { status: Status::Failed, message, is_worth_retrying })) => {
                     let spent = if is_worth_retrying { failures + 1 } else { failures.max(step.retry) + 1 };
                     self.record(key, Event::TryFailed { error: self.redact(message), failures: spent })?;
+                }
+                // It uses up no try, but the next is told the cause.
+                Err(Stop::Halted(Status::Failed, cause)) if matches!(by, Target::Agent(_)) => {
+                    self.record(key, Event::TryFailed { error: self.redact(&cause), failures })?;
+                    return Err(Stop::Halted(Status::Failed, cause));
                 }
                 outcome => return outcome,
             }
@@ -224,7 +209,7 @@ impl Session<'_> {
         let reply = match self.plan.schema(errand.step) {
             Some(schema) => reply::fitting(&reply, &schema)
                 .map_err(|fault| Stop::failed(format!("the reply cannot be used: {fault}")))?
-                .to_string(),
+                .to_owned(),
             None => reply,
         };
         self.verify(errand, self.plan.last_agent(&errand.step.target), &reply, None, own.deadline)

@@ -2,12 +2,13 @@
 
 use super::Error;
 use super::gate::Pending;
-use crate::runs::{self, Status};
+use crate::runs::{self, Status, Time};
+use crate::workspace;
 
 #[derive(Debug)]
 pub(super) enum Stop {
-    /// These gates wait for a person.
-    Parked(Vec<Pending>),
+    /// Nothing can go on before one of these gates is answered, or the first `wait` is over.
+    Parked { gates: Vec<Pending>, wakes: Option<Time> },
     /// A step did not do its work. The flow may still go on.
     Failed(Failure),
     /// The run ends with this status, whatever its steps allow.
@@ -51,6 +52,14 @@ impl Stop {
         Self::Failed(Failure { status, message: message.to_string(), is_worth_retrying: false })
     }
 
+    /// For an agent that cannot be opened. A host with no model is not a failure that `?` should pass over.
+    pub(super) fn unopened(error: workspace::Error) -> Self {
+        match error {
+            workspace::Error::Engine(_) => Self::Halted(Status::Failed, error.to_string()),
+            _ => Self::settled(Status::Failed, error),
+        }
+    }
+
     /// The values of steps that ran side by side, or the gravest of their stops.
     pub(super) fn gather<T>(outcomes: Vec<Result<T, Self>>) -> Result<Vec<T>, Self> {
         let mut values = Vec::new();
@@ -60,9 +69,9 @@ impl Stop {
 
     fn and(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Parked(mut gates), Self::Parked(more)) => {
+            (Self::Parked { mut gates, wakes }, Self::Parked { gates: more, wakes: other }) => {
                 gates.extend(more);
-                Self::Parked(gates)
+                Self::Parked { gates, wakes: wakes.into_iter().chain(other).min() }
             }
             (first, second) if second.gravity() > first.gravity() => second,
             (first, _) => first,
@@ -71,7 +80,7 @@ impl Stop {
 
     fn gravity(&self) -> u8 {
         match self {
-            Self::Parked(_) => 0,
+            Self::Parked { .. } => 0,
             Self::Failed(_) => 1,
             Self::Interrupted => 2,
             Self::Halted(..) => 3,

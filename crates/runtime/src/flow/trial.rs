@@ -67,7 +67,7 @@ impl Runner {
         let outcome = session.run(stop);
         let reply = match &outcome {
             Ok(reply) => Some(reply.clone()),
-            Err(Stop::Parked(gates)) => gates.first().map(|gate| gate.previous.clone()),
+            Err(Stop::Parked { gates, .. }) => gates.first().map(|gate| gate.previous.clone()),
             Err(_) => None,
         };
         let checked = reply
@@ -114,7 +114,7 @@ impl Session<'_> {
                 Err(Stop::Failed(failure)) => Some(self.redact(failure.message)),
                 Err(Stop::Halted(_, message)) => Some(message),
                 Err(Stop::Broken(error)) => return Err(error),
-                Err(Stop::Interrupted | Stop::Parked(_)) => Some(super::session::CANCELLED.to_owned()),
+                Err(Stop::Interrupted | Stop::Parked { .. }) => Some(super::session::CANCELLED.to_owned()),
             };
             Ok(Finding { assertion: assertion.clone(), failure })
         };

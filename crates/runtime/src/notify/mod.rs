@@ -68,7 +68,7 @@ impl Notice {
             let asked = [format!("Step {}: {}", gate.step, gate.instruction)]
                 .into_iter()
                 .chain(gate.question.clone());
-            asked.chain([gate.previous.clone()]).chain(files)
+            asked.chain([gate.previous.clone()]).chain(gate.items.clone()).chain(files)
         });
         self.error.iter().chain(&self.reply).cloned().chain(of_gate).filter(|text| !text.is_empty()).collect()
     }

@@ -238,6 +238,7 @@ impl Step {
                     calls,
                     refusals,
                     outputs: None,
+                    redacted: Vec::new(),
                 });
             }
             Event::TryFailed { error, failures } => {

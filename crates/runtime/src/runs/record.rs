@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::ops::AddAssign;
+use std::time::Duration;
 
 use bailiwick_manifest::Target;
 use bailiwick_policy::Refusal;
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Time;
@@ -33,6 +34,10 @@ pub struct Run {
     pub cost: Cost,
     /// The gates at which it waits.
     pub gates: Vec<Gate>,
+    /// When the `wait` that it is parked for is over.
+    pub wakes: Option<Time>,
+    /// Whether its turn has come, which it then keeps until it ends.
+    pub has_begun: bool,
     /// Why it ended as it did, unless it completed.
     pub error: Option<String>,
 }
@@ -81,6 +86,8 @@ pub enum Status {
     Interrupted,
     /// It waits at a gate, and needs no process meanwhile.
     AwaitingApproval,
+    /// It is parked for a long `wait`, and `serve` will wake it.
+    Waiting,
     /// It did its work.
     Completed,
     /// A step failed, or a budget stopped it.
@@ -97,11 +104,12 @@ pub enum Status {
 
 impl Status {
     /// Every status.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Queued,
         Self::Running,
         Self::Interrupted,
         Self::AwaitingApproval,
+        Self::Waiting,
         Self::Completed,
         Self::Failed,
         Self::Rejected,
@@ -117,6 +125,7 @@ impl Status {
             Self::Running => "running",
             Self::Interrupted => "interrupted",
             Self::AwaitingApproval => "awaiting-approval",
+            Self::Waiting => "waiting",
             Self::Completed => "completed",
             Self::Failed => "failed",
             Self::Rejected => "rejected",
@@ -128,7 +137,10 @@ impl Status {
 
     /// Whether nothing more will happen by itself.
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running | Self::Interrupted | Self::AwaitingApproval)
+        !matches!(
+            self,
+            Self::Queued | Self::Running | Self::Interrupted | Self::AwaitingApproval | Self::Waiting
+        )
     }
 
     /// Whether it counts as `failed` for `notify` and for a flow's `on`.
@@ -183,6 +195,14 @@ pub struct Gate {
     pub previous: String,
     /// The files that the step's `preview` matched, from the workspace's root.
     pub preview: Vec<Utf8PathBuf>,
+    /// The globs of its `preview` that matched nothing.
+    pub unmatched: Vec<String>,
+    /// For a step that fans out, the first of its items, each cut short if it is long.
+    pub items: Vec<String>,
+    /// How many items it has in all.
+    pub item_count: Option<usize>,
+    /// When it opened.
+    pub opened: Time,
     /// When it stops waiting, by the flow's `approve_within`.
     pub expires: Option<Time>,
     /// Whether the run goes on without the step if it is rejected or expires.
@@ -191,6 +211,19 @@ pub struct Gate {
 
 impl Gate {
     pub(crate) const EXPIRED: &str = "its gate expired without an answer";
+
+    /// The files of its preview that have changed or gone since it opened. `root` is the workspace's folder.
+    pub fn changed(&self, root: &Utf8Path) -> Vec<&Utf8Path> {
+        // `opened` is rounded down.
+        let opened = self.opened.after(Duration::from_millis(1)).to_system_time();
+        let is_same = |file: &&Utf8Path| {
+            root.join(file)
+                .symlink_metadata()
+                .and_then(|found| found.modified())
+                .is_ok_and(|time| Some(time) <= opened)
+        };
+        self.preview.iter().map(Utf8PathBuf::as_path).filter(|file| !is_same(file)).collect()
+    }
 
     pub(crate) fn has_ended_its_run(&self) -> bool {
         !self.optional && self.has_expired()
@@ -313,6 +346,8 @@ pub struct Try {
     pub refusals: Vec<Refusal>,
     /// The archive of its `outputs/`, from the run's folder, if it left anything there.
     pub outputs: Option<Utf8PathBuf>,
+    /// The files in that archive from which a secret was taken out.
+    pub redacted: Vec<String>,
 }
 
 /// One call of a tool.

@@ -90,6 +90,11 @@ impl Runs {
             for (index, each) in tries.iter_mut().enumerate() {
                 each.outputs =
                     Some(archive_of(key, index + 1)).filter(|archive| folder.join(archive).is_dir());
+                let list = each
+                    .outputs
+                    .as_ref()
+                    .and_then(|archive| fs::read_to_string(redactions_of(&folder.join(archive))).ok());
+                each.redacted = list.iter().flat_map(|list| list.lines()).map(str::to_owned).collect();
             }
         }
         Ok(Detail { run, task, reply, steps, notifications: Outbox::read(&folder)? })
@@ -245,6 +250,7 @@ impl Claim {
         let (log, progress) = self.journal.get_mut().unwrap_or_else(PoisonError::into_inner);
         log.sync()?;
         self.run.gates = if status == Status::AwaitingApproval { progress.gates() } else { Vec::new() };
+        self.run.wakes = self.run.wakes.filter(|_| !status.has_ended());
         self.run.ended = status.has_ended().then(Time::now);
         (self.run.status, self.run.error, self.run.cost) = (status, error, progress.cost);
         write_summary(&self.folder, &self.run)
@@ -278,6 +284,11 @@ fn write_summary(folder: &Utf8Path, run: &Run) -> Result<(), Error> {
 pub(crate) fn archive_of(key: &str, try_number: usize) -> Utf8PathBuf {
     let suffix = if try_number > 1 { format!("-{try_number}") } else { String::new() };
     format!("steps/{key}/outputs{suffix}").into()
+}
+
+/// The file that lists, a line each, the files of an archive from which a secret was taken out.
+pub(crate) fn redactions_of(archive: &Utf8Path) -> Utf8PathBuf {
+    archive.with_extension("redacted")
 }
 
 /// An id such as `20270104-141908-0fa3c91e`: the time in UTC, its milliseconds in hex, and five digits of a hash.

@@ -7,7 +7,7 @@ use croner::parser::{CronParser, FixedTimeRule};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::flow::{Error, Runner};
+use crate::flow::{Error, Runner, keys_of};
 use crate::runs::store::id_for;
 use crate::runs::{Cause, Time, time};
 
@@ -34,7 +34,7 @@ pub(super) fn fire(runner: &Runner, since: Time, now: Time) -> Result<Vec<Error>
     let files = ladder.winners(Kind::Flow)?.into_iter();
     Ok(files
         .filter_map(|file| {
-            file.get().map_err(Error::from).and_then(|flow| fire_one(file.name(), &flow)).err()
+            keys_of(file).map_err(Error::from).and_then(|flow| fire_one(file.name(), &flow)).err()
         })
         .collect())
 }

@@ -13,7 +13,8 @@ use crate::notify::Outbox;
 use crate::runs::{self, Cause, Gate, Run, Status, Time};
 use crate::{Cancel, lock};
 
-/// The most runs of one workspace that a process works on at once. The rest stay queued.
+/// The most runs of one workspace that a process works on at once. The rest stay queued. Notifications have as
+/// much room again.
 const MOST_AT_ONCE: usize = 16;
 /// How long a run is left alone after its record could not be kept.
 const REST: Duration = Duration::from_secs(30);
@@ -46,14 +47,18 @@ impl<'a> Crew<'a> {
         let is_due = |run: &&Run| match run.status {
             Status::Running => true,
             Status::Queued => runs.is_asked_to_cancel(&run.id),
-            _ => run.gates.iter().any(Gate::has_expired) || runs.is_asked_to_cancel(&run.id),
+            _ => {
+                run.wakes.is_some_and(|wakes| wakes <= Time::now())
+                    || run.gates.iter().any(Gate::has_expired)
+                    || runs.is_asked_to_cancel(&run.id)
+            }
         };
         for run in unfinished.iter().filter(is_due).chain(runner.next_in_line(&unfinished)) {
-            self.spawn(scope, runner, run, Self::work)?;
+            self.spawn(scope, runner, run, MOST_AT_ONCE, Self::work)?;
         }
         for run in ended.iter().chain(&unfinished) {
             if Outbox::next_try(&runs.folder(&run.id))?.is_some_and(|next| next <= Time::now()) {
-                self.spawn(scope, runner, run, |_, runner, id| runner.notify(id))?;
+                self.spawn(scope, runner, run, 2 * MOST_AT_ONCE, |_, runner, id| runner.notify(id))?;
             }
         }
         for run in ended.iter().filter(|run| !runs.is_claimed(&run.id)) {
@@ -77,7 +82,7 @@ impl<'a> Crew<'a> {
         if !job.run().status.has_ended() && job.waits_for()?.is_none() || runner.runs().is_asked_to_cancel(id)
         {
             (self.log.report)(Report::Began { workspace, run: job.run() });
-            let detail = job.work(self.stop, &|_| ())?;
+            let detail = job.served().work(self.stop, &|_| ())?;
             (self.log.report)(Report::Rested { workspace, run: &detail.run });
         }
         Ok(())
@@ -89,12 +94,13 @@ impl<'a> Crew<'a> {
         scope: &'scope Scope<'scope, '_>,
         runner: &Runner,
         run: &Run,
+        room: usize,
         task: fn(&Self, &Runner, &str) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let (folder, mut held) = (runner.runs().folder(&run.id), lock(&self.held));
         let in_hand =
             held.iter().filter(|(other, until)| until.is_none() && other.parent() == folder.parent()).count();
-        if in_hand >= MOST_AT_ONCE || held.contains_key(&folder) || runner.runs().is_claimed(&run.id) {
+        if in_hand >= room || held.contains_key(&folder) || runner.runs().is_claimed(&run.id) {
             return Ok(());
         }
         let (runner, id, key) = (runner.clone(), run.id.clone(), folder.clone());

@@ -1,13 +1,13 @@
 //! Flows that an HTTP request starts.
 
 use bailiwick_host::secrets::Secrets;
-use bailiwick_manifest::{Flow, Target, Trigger};
+use bailiwick_manifest::{Target, Trigger};
 use bailiwick_resolve::Kind;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::Triggers;
-use crate::flow::{Error, Runner};
+use crate::flow::{Error, Runner, keys_of};
 use crate::runs::{Cause, Run};
 use crate::serve::{Request, Response};
 
@@ -85,12 +85,8 @@ impl Triggers {
             None => (runners.pop().filter(|runner| runner.workspace().root() == self.workspace.root()), path),
         };
         let Some(runner) = runner else { return Ok(None) };
-        let flow = runner
-            .workspace()
-            .snapshot()?
-            .lookup(Kind::Flow, name)?
-            .map(|file| file.get::<Flow>())
-            .transpose()?;
+        let flow =
+            runner.workspace().snapshot()?.lookup(Kind::Flow, name)?.map(|file| keys_of(file)).transpose()?;
         Ok(flow.filter(|flow| flow.trigger == Trigger::Webhook).map(|_| (runner, name.to_owned())))
     }
 }

@@ -126,6 +126,7 @@ fn a_run_that_a_cap_stopped_goes_on_once_that_is_raised() {
     desk.write("flows/main.md", &(budget("1") + &steps(3)));
     assert_completed(&work(desk.runner().resume(&id).unwrap()));
     assert_eq!(desk.asked().len(), 3);
+    assert!(desk.model.requests()[1].prompt().contains("It failed: the budget of the flow"));
 }
 
 #[test]
@@ -137,4 +138,22 @@ fn a_projects_calls_count_against_its_account() {
     ask().unwrap();
     assert_failed(&desk.flow(&steps(2)), "the budget of the account");
     assert!(ask().unwrap_err().to_string().contains("used up") && desk.asked().len() == 2);
+}
+
+#[test]
+fn a_consulted_agents_cap_counts_whom_it_consults_in_turn() {
+    let desk = Desk::new(|instruction, request| {
+        let reply = match (instruction.split_once(' '), request.results().pop()) {
+            (Some((next, question)), None) => {
+                Reply::call(&format!("agents.{next}"), json!({ "question": question }))
+            }
+            (_, result) => Reply::text(result.unwrap_or("known".into())),
+        };
+        reply.cost(0.1)
+    })
+    .with("agents/a/agent.md", "---\nagents: b\n---\nYou are A.")
+    .with("agents/b/agent.md", "---\nagents: c\nbudget: 0.15/day\n---\nYou are B.")
+    .with("agents/c/agent.md", "You are C.");
+    let reply = desk.flow("1. [[a]] - b c anything").reply.unwrap();
+    assert!(reply.contains("the budget of the agent `b` ($0.15 a day) is used up"), "{reply}");
 }

@@ -168,3 +168,31 @@ fn a_gate_closes_with_the_called_flow_that_it_is_in() {
     let parked = work(desk.runner().answer(&id, Some("1/1.1"), Answer::reject(None)).unwrap());
     assert_eq!(statuses(&parked), ["1 rejected", "1/1.1 rejected", "1/1.2 cancelled", "2 awaiting-approval"]);
 }
+
+#[test]
+fn a_gate_shows_its_items_and_approves_no_others() {
+    let desk = Desk::echoing().with("storage/lists/to.csv", "name\nann\nbob\n");
+    let parked = desk
+        .flow("1! [[a]] - say mailed\n   each: rows of storage/lists/to.csv\n   preview: lists/, letter.md")
+        .run;
+    let gate = &parked.gates[0];
+    assert_eq!([&gate.items[..], &gate.unmatched].concat(), ["name: ann", "name: bob", "letter.md"]);
+    assert_eq!(gate.preview, ["storage/lists/to.csv"]);
+    desk.write("storage/lists/to.csv", "name\nann\nbob\neve\n");
+    assert_completed(&work(desk.runner().answer(&parked.id, None, Answer::approve(None)).unwrap()));
+    assert_eq!(desk.asked().len(), 2);
+}
+
+#[test]
+fn a_run_that_has_begun_keeps_its_turn_over_an_older_one_that_is_resumed() {
+    let (desk, flow) = (
+        Desk::echoing(),
+        "---\noverlap: queue\n---\n1. [[a]] - say x\n   verify: file: state/ready\n2! [[a]] - say y",
+    );
+    let older = desk.flow(flow).run.id;
+    desk.write("state/ready", "");
+    let parked = desk.flow(flow).run.id;
+    let resumed = desk.runner().resume(&older).unwrap();
+    let approved = desk.runner().answer(&parked, None, Answer::approve(None)).unwrap();
+    assert_eq!([resumed.waits_for().unwrap(), approved.waits_for().unwrap()], [Some(parked), None]);
+}

@@ -153,3 +153,16 @@ fn a_trial_leaves_the_data_alone_and_stops_at_a_gate() {
         !over_the_real_budget.passed() && over_the_real_budget.detail.run.error.unwrap().contains("used up")
     );
 }
+
+#[test]
+fn a_secret_leaves_a_binary_output_in_shape_and_is_in_no_name() {
+    let desk = coder(shell).with("agents/a/outputs/old", "from before");
+    let detail = desk.flow("1. [[a]] - ls outputs > workspace/state/seen; printf 'a\\0%s,b' $OVEN_KEY > outputs/db; echo x > outputs/$OVEN_KEY.txt");
+    assert_eq!(archived(&desk, &detail), ["1 [redacted].txt: x", "1 db: a\0***********,b"]);
+    assert_eq!(detail.steps[0].tries[0].redacted, ["db"]);
+    let before = desk.runner().runs().folder(&detail.run.id).join("steps/1/outputs.before/old");
+    assert_eq!(
+        [before, desk.root.join("state/seen")].map(|file| fs::read_to_string(file).unwrap()),
+        ["from before", ""]
+    );
+}

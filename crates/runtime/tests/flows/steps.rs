@@ -105,7 +105,7 @@ fn fanning(each_call: impl Fn() + Send + Sync + 'static) -> Desk {
             Some((_, "bad")) => echo("break"),
             Some((_, item)) => {
                 each_call();
-                Reply::text(format!("<{item}>"))
+                Reply::text(format!("<{}>", item.split("\n\n#").next().unwrap()))
             }
             None => echo(instruction),
         }
@@ -119,8 +119,8 @@ fn each_fans_out_over_lines_items_and_rows() {
     let lines = desk.flow("1. [[a]] - say x||y|z\n2. [[b]] - one\n   each: lines\n   max: 2");
     assert_eq!((lines.reply.unwrap().as_str(), lines.steps[1].items_left_out), ("<x>\n\n<y>", 1));
     let items =
-        desk.flow("1. [[a]] - say [\"x\", {\"n\": 1}]\n   output: json\n2. [[b]] - one\n   each: items");
-    assert_eq!(items.reply.unwrap(), "<x>\n\n<{\"n\":1}>");
+        desk.flow("1. [[a]] - say [\"x\", {\"n\": 12345678901234567890123}]\n   output: json\n2. [[b]] - one\n   each: items");
+    assert_eq!(items.reply.unwrap(), "<x>\n\n<{\"n\": 12345678901234567890123}>");
     for path in ["storage/shops.csv", "workspace/storage/shops.csv", "../../storage/shops.csv"] {
         let rows = desk.flow(&format!("1. [[b]] - one\n   each: rows of {path}"));
         assert_eq!(
@@ -183,7 +183,7 @@ fn a_structured_reply_must_fit_its_schema() {
     .with("flows/inner.md", "1. [[a]] - say {\"kg\": \"four\"}");
     for named in [schema, "schemas/order.json"] {
         let flow = |reply: &str| desk.flow(&format!("1. [[a]] - say {reply}\n   schema: {named}"));
-        assert_eq!(flow("```json|{\"kg\": 4}|```").reply.unwrap(), r#"{"kg":4}"#);
+        assert_eq!(flow("```json|{\"kg\": 4}|```").reply.unwrap(), r#"{"kg": 4}"#);
         assert_failed(&flow(r#"{"kg": "four"}"#), "kg");
     }
     assert_failed(&desk.flow("1. [[flow:inner]]\n   schema: schemas/order.json"), "/kg");
@@ -336,4 +336,48 @@ fn a_failed_run_is_resumed_at_the_step_that_failed() {
     assert_completed(&work(desk.runner().resume(&failed.run.id).unwrap()));
     assert_eq!(desk.asked(), ["break", "say one", "say first", "say second", "say second"]);
     assert!(desk.runner().resume(&failed.run.id).unwrap_err().to_string().contains("is completed"));
+}
+
+#[test]
+fn a_reply_that_is_cut_off_or_empty_is_a_failed_try() {
+    let tries = AtomicUsize::new(0);
+    let desk = Desk::new(move |_, _| {
+        [Reply::text("It is $1").at_length(), Reply::text(""), Reply::text("It is $12")]
+            [tries.fetch_add(1, SeqCst)]
+        .clone()
+    });
+    let step = desk.flow("1. [[a]] - price it\n   retry: 2").steps.remove(0);
+    let errors: Vec<_> = step.tries.iter().filter_map(|each| each.error.as_deref()).collect();
+    assert_eq!(
+        errors,
+        ["the reply was cut off at the model's limit on tokens", "the model said and did nothing"]
+    );
+    assert_eq!(step.reply.unwrap(), "It is $12");
+}
+
+#[test]
+fn a_loop_over_items_needs_the_marker_from_each() {
+    let flow = |lines: &str| {
+        fanning(|| ()).flow(&format!(
+            "1. [[a]] - say {lines}\n2. [[b]] - one\n   each: lines\n   loop: 1\n   until: <OK>"
+        ))
+    };
+    assert_eq!(statuses(&flow("OK|OK")), ["1 completed", "2 completed", "2:1 completed", "2:2 completed"]);
+    assert_failed(&flow("OK|needs work"), "step 2@2 (b): its loop ran out");
+}
+
+#[test]
+fn the_last_word_of_a_loop_that_may_run_out_is_handed_on() {
+    let desk = Desk::echoing();
+    assert_completed(&desk.flow(
+        "1. [[a]] - say draft\n2? [[b]] - say too long\n   loop: 1\n   until: YES\n3. [[a]] - say sent",
+    ));
+    assert!(desk.message("say sent").ends_with("(b), whose loop ran out without YES\n\ntoo long"));
+}
+
+#[test]
+fn a_host_with_no_model_fails_even_a_step_that_may() {
+    let mut desk = Desk::echoing();
+    desk.options.agent.engine = Default::default();
+    assert_failed(&desk.flow("1? [[a]] - say x"), "no model is configured");
 }
