@@ -211,6 +211,7 @@ pub(super) fn update(update: Update<'_>) -> Option<String> {
             }
             _ => heading(step),
         },
+        Update::Delayed(step, reason, wait) => said(step, &format!("asking again in {wait:.0?}: {reason}")),
         Update::Called(step, call) => said(step, &format!("{} {}", call.tool, call.input)),
         Update::Refused(step, refusal) => said(step, &format!("refused to {}: {refusal}", refusal.request)),
         Update::Ended(step) if matches!(step.status, Status::Skipped | Status::Completed) => heading(step),

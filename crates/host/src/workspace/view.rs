@@ -38,9 +38,9 @@ pub struct AgentView {
 /// How an agent's usual view is changed for one step of a run.
 #[derive(Debug, Clone, Default)]
 pub struct Adjustments {
-    /// A folder directly in the agent's `outputs/`, which it then sees under that name. The agent starts in an empty
-    /// folder beside its own, with links to all else that its own holds. No other agent is affected.
-    pub outputs: Option<Utf8PathBuf>,
+    /// Folders that each lie directly in some agent's `outputs/`, which that agent then sees under that name. It starts
+    /// in an empty folder beside its own, with links to all else that its own holds.
+    pub outputs: Vec<Utf8PathBuf>,
     /// Lets it run any command, as the `code` group would. Its own restrictions and the ceilings still hold.
     pub any_command: bool,
 }

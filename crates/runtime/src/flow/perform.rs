@@ -42,16 +42,23 @@ impl Session<'_> {
         let try_number = self.look(&errand.key, |seen| seen.tries.len()).unwrap_or(1);
         let archive = Utf8Path::new(self.id()).join(archive_of(&errand.key, try_number));
         let seat = Seat::take(root, agent, &archive, &self.redactor)?;
-        let mut deliverables = None;
+        let take_seat = |other: &str| {
+            let own = format!("consulted/{other}/{}", archive.file_name().unwrap_or_default());
+            Seat::take(root, other, &archive.with_file_name(own), &self.redactor)
+        };
+        let others =
+            self.plan.consulted_by(agent).into_iter().map(take_seat).collect::<Result<Vec<_>, _>>()?;
+        let (mut options, mut deliverables) = (self.agent_options(agent, Some(&seat)), None);
+        options.tools.adjustments.outputs.extend(others.iter().filter_map(Seat::spare));
         let outcome =
-            self.converse(errand, agent, message, &manner, &seat, &mut deliverables).and_then(|reply| {
+            self.converse(errand, agent, message, &manner, options, &mut deliverables).and_then(|reply| {
                 self.verify(errand, agent, &reply, Some(&seat), manner.deadline).map(|()| reply)
             });
         if let Some(folder) = deliverables.filter(|folder: &Utf8PathBuf| !folder.is_symlink()) {
             copy_files(&folder, &root.join("runs").join(&archive))
                 .map_err(runs::Error::of("archive", &folder))?;
         }
-        seat.leave()?;
+        others.into_iter().chain([seat]).try_for_each(Seat::leave)?;
         outcome
     }
 
@@ -61,14 +68,17 @@ impl Session<'_> {
         name: &str,
         message: &str,
         manner: &Manner<'_>,
-        seat: &Seat<'_>,
+        options: Options,
         deliverables: &mut Option<Utf8PathBuf>,
     ) -> Result<String, Stop> {
         let refusals = Arc::new(Mutex::new(Refusals::default()));
-        let agent = self.open_agent(name, hearing(self.agent_options(name, Some(seat)), refusals.clone()))?;
+        let agent = self.open_agent(name, hearing(options, refusals.clone()))?;
         *deliverables = agent.image().map(|image| image.folder().join("deliverables"));
         let tab = Tab::new(self, &errand.key, &errand.frame.budgets);
         let note = |entry: Option<&Entry>| {
+            if let Some(Entry::Retry { reason, wait }) = entry {
+                self.tell_of_retry(&errand.key, reason, *wait);
+            }
             let Refusals { heard, recorded } = &mut *lock(&refusals);
             let new = heard.iter().skip(std::mem::replace(recorded, heard.len()));
             let refused = new.map(|refusal| Event::Refused { refusal: Box::new(refusal.clone()) });
@@ -118,7 +128,8 @@ impl Session<'_> {
             outputs.as_deref().and_then(Utf8Path::file_name).unwrap_or_default()
         );
         options.image.folder.get_or_insert_with(|| self.workspace.root().join(image));
-        options.tools.adjustments = Adjustments { outputs, ..Adjustments::default() };
+        options.tools.adjustments =
+            Adjustments { outputs: outputs.into_iter().collect(), ..Adjustments::default() };
         options
     }
 

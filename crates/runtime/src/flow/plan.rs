@@ -1,5 +1,6 @@
 //! All that a run will need, found before it spends anything.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
@@ -135,6 +136,17 @@ impl Plan {
 
     pub(super) fn flow(&self, name: &str) -> Result<&Flow, Error> {
         self.flows.get(name).ok_or_else(|| Error::Invalid(format!("the run has no flow `{name}`")))
+    }
+
+    /// The other agents that `agent` may consult, and those that they may.
+    pub(super) fn consulted_by<'a>(&'a self, agent: &'a str) -> BTreeSet<&'a str> {
+        let (mut pending, mut found) = (vec![agent], BTreeSet::new());
+        while let Some(asker) = pending.pop() {
+            let named = self.agents.get(asker).into_iter().flat_map(|asker| &asker.definition.agents);
+            pending
+                .extend(named.map(|name| name.as_str()).filter(|name| *name != agent && found.insert(*name)));
+        }
+        found
     }
 
     /// What the step's reply must fit, if it must be JSON.

@@ -22,7 +22,7 @@ use crate::runs::{self, Cause, Status, Step, ToolCall};
 pub(super) const PULSE: Duration = Duration::from_millis(100);
 pub(super) const CANCELLED: &str = "it was cancelled";
 
-/// Something that a run has just recorded. Secrets are redacted from it.
+/// Something that has just happened in a run. Secrets are redacted from it.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub enum Update<'a> {
@@ -34,6 +34,8 @@ pub enum Update<'a> {
     Called(&'a Step, &'a ToolCall),
     /// The policy refused a step something.
     Refused(&'a Step, &'a Refusal),
+    /// A step's request to its model failed for this reason, and is sent again after this long. It is not recorded.
+    Delayed(&'a Step, &'a str, Duration),
     /// A step ended.
     Ended(&'a Step),
 }
@@ -163,6 +165,10 @@ impl<'a> Session<'a> {
     /// What the journal has of a step.
     pub(super) fn look<T>(&self, key: &str, look: impl FnOnce(&Step) -> T) -> Option<T> {
         self.claim.progress(|progress| progress.step(key).map(look))
+    }
+
+    pub(super) fn tell_of_retry(&self, key: &str, reason: &str, wait: Duration) {
+        self.look(key, |step| (self.listener)(Update::Delayed(step, &self.redact(reason), wait)));
     }
 
     pub(super) fn record(&self, key: &str, event: Event) -> Result<(), runs::Error> {

@@ -166,3 +166,22 @@ fn a_secret_leaves_a_binary_output_in_shape_and_is_in_no_name() {
         ["from before", ""]
     );
 }
+
+#[test]
+fn what_a_consulted_agent_leaves_is_archived_with_the_step_that_asked() {
+    let both = Barrier::new(2);
+    let desk = coder(move |instruction, request| {
+        match (instruction.strip_prefix("ask "), request.results().pop()) {
+            (Some(word), None) => {
+                both.wait();
+                Reply::call("agents.a", json!({ "question": format!("echo {word} > outputs/note") }))
+            }
+            _ => shell(instruction, request),
+        }
+    })
+    .with("agents/b/agent.md", "---\nagents: a\n---\nYou are B.");
+    let folder = desk.runner().runs().folder(&desk.flow("1. [[b]] - ask rye\n1. [[b]] - ask oat").run.id);
+    let note =
+        |key: &str| fs::read_to_string(folder.join(format!("steps/{key}/consulted/a/outputs/note"))).unwrap();
+    assert_eq!(["1.1", "1.2"].map(note), ["rye\n", "oat\n"]);
+}
