@@ -16,7 +16,6 @@ use super::spending::Tab;
 use super::step::Errand;
 use super::stop::Stop;
 use crate::agent::Output;
-use crate::engine::Finish;
 use crate::runs::journal::Event;
 use crate::runs::store::archive_of;
 use crate::runs::{self, shorten};
@@ -101,14 +100,12 @@ impl Session<'_> {
         note(None);
         let outcome = tab.settle(outcome)?;
         let has_acted = outcome.entries.iter().any(|entry| matches!(entry, Entry::ToolCall(_)));
-        match outcome.finish {
-            Finish::Length => Err(Stop::failed("the reply was cut off at the model's limit on tokens")),
-            Finish::Filtered => Err(Stop::failed("the model or its provider declined to finish the reply")),
-            _ if outcome.value.is_some() => Ok(Output::json_in(&outcome.text).to_owned()),
-            _ if outcome.text.trim().is_empty() && !has_acted => {
+        match outcome.value {
+            Some(_) => Ok(Output::json_in(&outcome.text).to_owned()),
+            None if outcome.text.trim().is_empty() && !has_acted => {
                 Err(Stop::failed("the model said and did nothing"))
             }
-            _ => Ok(outcome.text),
+            None => Ok(outcome.text),
         }
     }
 

@@ -348,9 +348,9 @@ fn a_reply_that_is_cut_off_or_empty_is_a_failed_try() {
     });
     let step = desk.flow("1. [[a]] - price it\n   retry: 2").steps.remove(0);
     let errors: Vec<_> = step.tries.iter().filter_map(|each| each.error.as_deref()).collect();
-    assert_eq!(
-        errors,
-        ["the reply was cut off at the model's limit on tokens", "the model said and did nothing"]
+    assert!(
+        matches!(errors[..], [cut, "the model said and did nothing"] if cut.contains("cut off")),
+        "{errors:?}"
     );
     assert_eq!(step.reply.unwrap(), "It is $12");
 }
