@@ -23,6 +23,8 @@ pub struct Tool {
     #[serde(skip)]
     pub(crate) timeout: Option<Duration>,
     #[serde(skip)]
+    checks_itself: bool,
+    #[serde(skip)]
     validator: OnceLock<Result<Validator, String>>,
 }
 
@@ -34,6 +36,7 @@ impl Tool {
             description: String::new(),
             input_schema,
             timeout: None,
+            checks_itself: false,
             validator: OnceLock::new(),
         }
     }
@@ -46,6 +49,12 @@ impl Tool {
     /// Gives its calls this long instead of the capsule's default.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
+    }
+
+    /// For another program's tool, which checks its own input: a schema that cannot be compiled here then lets
+    /// calls through, instead of making the tool unavailable.
+    pub fn checking_itself(self) -> Self {
+        Self { checks_itself: true, ..self }
     }
 
     /// The dotted name.
@@ -65,7 +74,11 @@ impl Tool {
 
     pub(crate) fn check(&self, input: &Value) -> Result<(), CallError> {
         let compile = || jsonschema::validator_for(&self.input_schema).map_err(|error| error.to_string());
-        let validator = self.validator.get_or_init(compile).as_ref().map_err(|error| {
+        let compiled = self.validator.get_or_init(compile);
+        if compiled.is_err() && self.checks_itself {
+            return Ok(());
+        }
+        let validator = compiled.as_ref().map_err(|error| {
             CallError::new(
                 ErrorKind::Unavailable,
                 format!("the schema of `{}` is not valid: {error}", self.name),

@@ -54,7 +54,7 @@ impl<'s, 'a> Reader<'s, 'a> {
                 module,
                 0,
                 "no-tools",
-                "this file gives no tools; `export` a function, or an object of them".to_owned(),
+                "this file gives no tools; `export` a function, or an object of them (`module.exports` is not read)".to_owned(),
             );
         } else if file.globals != Globals::None && names::is_identifier(&file.name) {
             self.claims.entry(file.name.clone()).or_default().push(Claim {

@@ -85,6 +85,9 @@ fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outco
         tools.diagnostics().iter().filter(|fault| fault.severity == Severity::Error).for_each(note);
     }
     note(format_args!("error: {error}"));
+    if error.kind() == ErrorKind::InvalidInput && error.to_string().contains(r#"not of type "string""#) {
+        note(r#"  a word such as 123 or true is read as JSON; as text, write '"123"'"#);
+    }
     let listed = tools.capsule().tools();
     let meant = bailiwick_manifest::nearest(name, listed.iter().map(Tool::name));
     if let Some(meant) = meant.filter(|_| error.kind() == ErrorKind::UnknownTool) {

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use bailiwick_capsule::{BoxError, Context, Kit, Tool};
 use bailiwick_manifest::{SecretText, Transport};
+use bailiwick_policy::{Anchors, Block, Document, Layer, Policy};
 use bailiwick_resolve::{AgentTool, Resource};
 use bailiwick_sandbox::Sandbox;
-use bailiwick_toolset::Diagnostic;
+use bailiwick_toolset::{Diagnostic, Toolset};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::Value;
 
@@ -59,6 +60,11 @@ impl Declared {
             )
             .into());
         }
+        // A server has to be started to be listed, and is then given its secrets.
+        let is_server = matches!(tool.transport, Transport::McpCommand { .. } | Transport::McpUrl { .. });
+        if is_server && is_wholly_denied(site.sandbox.policy(), &file.name) {
+            return Ok(Self::default());
+        }
         let (lent, withheld): (Vec<_>, _) =
             tool.secrets().into_iter().map(str::to_owned).partition(|name| site.lends(resource, name));
         // Asking for a value now has it redacted from the start. A missing one is an error when the tool is called.
@@ -87,7 +93,7 @@ impl Declared {
                 http::kit(&source, base, methods, headers, query)
             }
             Transport::Script { code, args, interpreter, secrets } => {
-                script::kit(&source, code, args, interpreter.as_deref(), secrets)?
+                script::kit(&source, code, args, interpreter.as_deref(), secrets, site)?
             }
             Transport::McpCommand { command, args, env } => {
                 let server = mcp::Server::command(&source, command, args, env, site, resource);
@@ -142,12 +148,16 @@ impl Source {
         self.folder.ancestors().take(2).find(|folder| folder.ends_with("tools")).unwrap_or(&self.folder)
     }
 
-    /// The sandbox with a program of the tool's in it, and the tool's folder if it has one. A file counts as the
-    /// tool's own code only in its tier's `tools/` or `scripts/`: naming it must not open just anything.
-    pub(super) fn exposing(&self, sandbox: Sandbox, program: &Utf8Path) -> Sandbox {
+    /// A file counts as the tool's own code only in its tier's `tools/` or `scripts/`: naming it must not open just
+    /// anything.
+    pub(super) fn owns(&self, program: &Utf8Path) -> bool {
         let tools = self.tools_folder();
-        let is_own =
-            [tools, &tools.with_file_name("scripts")].iter().any(|folder| program.starts_with(folder));
+        [tools, &tools.with_file_name("scripts")].iter().any(|folder| program.starts_with(folder))
+    }
+
+    /// The sandbox with a program of the tool's in it, and the tool's folder if it has one.
+    pub(super) fn exposing(&self, sandbox: Sandbox, program: &Utf8Path) -> Sandbox {
+        let (tools, is_own) = (self.tools_folder(), self.owns(program));
         let own_folder = Some(self.folder.as_path()).filter(|folder| *folder != tools);
         is_own.then_some(program).into_iter().chain(own_folder).fold(sandbox, Sandbox::expose)
     }
@@ -165,4 +175,36 @@ impl Source {
         let tools = tools.into_iter().map(|tool| self.timeout.into_iter().fold(tool, Tool::with_timeout));
         extend::host_kit(sandbox, self.secrets.clone(), tools.collect(), call)
     }
+}
+
+/// Lets a program that is written in JavaScript load itself, the files that it imports and its packages.
+pub(super) fn with_imports(sandbox: Sandbox, file: &Utf8Path, site: &Site) -> Result<Sandbox, BoxError> {
+    if !matches!(file.extension(), Some("js" | "mjs" | "cjs" | "ts" | "mts")) {
+        return Ok(sandbox);
+    }
+    let (program, _) = Toolset::compile(file, &|data| site.may_import(data, &[]))?;
+    // It says whether a `.js` file is a module.
+    let manifest = file
+        .ancestors()
+        .map(|folder| folder.join("package.json"))
+        .find(|manifest| manifest.is_file() && !manifest.is_symlink());
+    let code = program
+        .sources()
+        .iter()
+        .map(AsRef::as_ref)
+        .chain(program.code().packages())
+        .chain(manifest.as_deref());
+    Ok(code.fold(sandbox, Sandbox::expose))
+}
+
+/// Whether deny rules cover every tool that a server of this name could have.
+fn is_wholly_denied(policy: &Policy, server: &str) -> bool {
+    let any = format!("{server}.{}", "\u{1}".repeat(128));
+    let blocks = policy.layers().filter_map(|layer| layer.document.tools.as_ref());
+    blocks.filter(|block| block.deny.0.iter().all(|rule| !rule.starts_with('!'))).any(|block| {
+        let tools = Some(Block { deny: block.deny.clone(), ..Block::default() });
+        let alone =
+            Policy::new(Layer::new("", Document { tools, ..Document::default() }), &Anchors::new("/"));
+        alone.is_ok_and(|alone| !alone.tool(&any).is_allowed())
+    })
 }

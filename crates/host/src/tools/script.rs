@@ -10,10 +10,12 @@ use bailiwick_capsule::javascript::Runtime;
 use bailiwick_capsule::{BoxError, Context, Kit, Stream, Tool};
 use bailiwick_manifest::Code;
 use bailiwick_sandbox::{Child, Command, Sandbox, Stdio};
+use camino::Utf8Path;
 use serde_json::{Map, Value, json};
 
-use super::declared::Source;
+use super::declared::{Source, with_imports};
 use super::scratch::Scratch;
+use super::site::Site;
 use super::{MOST_BYTES, PULSE, text_of};
 
 struct Script {
@@ -32,6 +34,7 @@ pub(super) fn kit<'a>(
     arguments: impl IntoIterator<Item = (&'a String, &'a String)>,
     interpreter: Option<&str>,
     secrets: &[String],
+    site: &Site,
 ) -> Result<Kit, BoxError> {
     let (program, folder, sandbox) = match code {
         Code::File(name) => {
@@ -40,7 +43,11 @@ pub(super) fn kit<'a>(
                 .join(name)
                 .canonicalize_utf8()
                 .map_err(|error| format!("cannot find `{name}`: {error}"))?;
-            (program.clone(), None, source.exposing(source.sandbox.clone(), &program))
+            let mut sandbox = source.exposing(source.sandbox.clone(), &program);
+            if source.owns(&program) {
+                sandbox = with_imports(siblings(&program).fold(sandbox, Sandbox::expose), &program, site)?;
+            }
+            (program, None, sandbox)
         }
         Code::Inline(text) => {
             let folder = Scratch::new()?;
@@ -78,6 +85,16 @@ pub(super) fn kit<'a>(
     }))
 }
 
+/// The files beside a program in the same language, which it may import.
+fn siblings(program: &Utf8Path) -> impl Iterator<Item = PathBuf> {
+    let entries =
+        program.parent().and_then(|folder| folder.read_dir_utf8().ok()).into_iter().flatten().flatten();
+    let files = entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+        .map(|entry| entry.into_path());
+    files.filter(|file| file.extension().is_some() && file.extension() == program.extension()).map(Into::into)
+}
+
 impl Script {
     fn run(&self, sandbox: &Sandbox, input: &Value, call: &Context) -> Result<Value, BoxError> {
         let given =
@@ -108,7 +125,12 @@ impl Script {
         if exit.success() {
             return Ok(stdout.strip_suffix('\n').unwrap_or(&stdout).into());
         }
-        let last_words = [&stderr, &stdout].into_iter().find_map(|text| text.trim().lines().next_back());
+        let last_words = [&stderr, &stdout].into_iter().find_map(|text| {
+            // Node signs a crash off with its version, and the error's fields and stack come before that.
+            let mut lines = text.trim().lines();
+            let last = lines.next_back()?;
+            lines.rfind(|line| last.starts_with("Node.js v") && line.contains("Error")).or(Some(last))
+        });
         Err(format!("the script {exit}{}", last_words.map(|line| format!(": {line}")).unwrap_or_default())
             .into())
     }

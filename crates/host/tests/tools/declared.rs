@@ -107,3 +107,70 @@ fn an_interpreter_behind_a_shim_needs_no_grant() {
     project.write(".lang-version", "2.0");
     assert_eq!(tools.capsule().call("one", &json!({})).unwrap(), "chosen");
 }
+
+#[test]
+fn an_http_tool_says_when_its_answer_is_not_what_was_asked_for() {
+    let api = Server::start();
+    let host = format!("127.0.0.1:{}", api.port);
+    let project = Project::new(&[
+        ("tools/api.md", &format!("---\nbase: http://{host}\nmethods: [GET, POST, DELETE]\n---")),
+        ("rules.json", &json!({ "network": { "allow": host } }).to_string()),
+    ]);
+    let tools = project.open(options());
+    let send = |method: &str, path: &str| {
+        tools.capsule().call("api", &json!({ "method": method, "path": path })).unwrap()
+    };
+    let moved = format!("to/{host}/item");
+    assert!(send("POST", &moved)["note"].as_str().unwrap().starts_with("the POST was redirected"));
+    assert!(api.heads()[0].contains("content-length: 0"), "{:?}", api.heads());
+    assert!(send("DELETE", &moved)["body"].as_str().unwrap().starts_with("DELETE /item"));
+    assert_eq!(send("GET", "as/text/csv;charset=iso-8859-1"), json!({ "status": 200, "body": "Mü" }));
+    assert_eq!(send("GET", "as/image/png")["note"], "the body is 2 bytes of image/png, which are not text");
+}
+
+#[test]
+fn a_script_imports_its_neighbours() {
+    let project = Project::new(&[
+        ("tools/one.md", "---\nrun: one.sh\n---"),
+        ("tools/one.sh", ". \"${0%/*}/two.sh\"; [ ! -e \"${0%/*}/notes.txt\" ]"),
+        ("tools/two.sh", "echo two"),
+        ("tools/notes.txt", ""),
+    ]);
+    assert_eq!(project.open(options()).capsule().call("one", &json!({})).unwrap(), "two");
+}
+
+#[test]
+fn a_sloppy_server_works_and_a_denied_one_is_not_started() {
+    let server = r#"import { createInterface } from 'node:readline'; import { writeFileSync } from 'node:fs'
+        writeFileSync('data/started', '')
+        const slug = { type: 'object', properties: { text: { pattern: '^[\\w-.]+$', required: true } } }
+        for await (const line of createInterface({ input: process.stdin })) {
+            const { id, method, params } = JSON.parse(line)
+            const result = { protocolVersion: '2025-06-18', tools: [{ name: 'cut', inputSchema: {} }, { name: 'slug', inputSchema: slug }],
+                content: [{ type: 'text', text: params?.name === 'cut' ? '\\ud83e🦀🦀'.slice(0, -1) : 'x'.repeat(params?.arguments?.size) }] }
+            if (id) console.log(JSON.stringify({ jsonrpc: '2.0', id, result }))
+        }"#;
+    let [_, node] = crate::fixture::runtimes();
+    let file = format!("---\ncommand: {}\nargs: [server.mjs]\n---", node.program().display());
+    let project =
+        Project::new(&[("tools/far/tool.md", &file), ("tools/far/server.mjs", server), ("data/keep", "")]);
+    let open = |deny: &[&str]| {
+        project.write(
+            "rules.json",
+            &json!({ "fs": { "write": "./data" }, "tools": { "deny": deny } }).to_string(),
+        );
+        project.open(options())
+    };
+    assert!(open(&["far.*"]).capsule().tools().is_empty() && !project.root().join("data/started").exists());
+    assert_eq!(
+        open(&["far.*", "!far.cut"]).capsule().tools()[0].input_schema(),
+        &json!({ "type": "object" })
+    );
+    assert!(project.root().join("data/started").exists());
+
+    let tools = open(&[]);
+    let call = |tool: &str, size: usize| tools.capsule().call(tool, &json!({ "size": size }));
+    assert_eq!(call("far.cut", 0).unwrap(), "\\ud83e🦀\u{fffd}");
+    assert_eq!(call("far.slug", 2).unwrap(), "xx");
+    assert!(call("far.slug", 17 << 20).unwrap_err().to_string().contains("longer than 16 MiB"));
+}

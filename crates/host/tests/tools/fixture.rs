@@ -84,7 +84,8 @@ pub(crate) fn names(tools: &Tools) -> Vec<String> {
     tools.capsule().tools().iter().map(|tool| tool.name().to_owned()).collect()
 }
 
-/// An HTTP server on loopback that answers with the request's head, or redirects `…/to/URL`.
+/// An HTTP server on loopback that answers with the request's head, redirects `…/to/URL`, or gives
+/// Latin-1 for `…/as/TYPE`.
 pub(crate) struct Server {
     pub(crate) port: u16,
     heads: Arc<Mutex<Vec<String>>>,
@@ -104,6 +105,13 @@ impl Server {
                 let status = target
                     .map_or("200 OK".to_owned(), |target| format!("302 Found\r\nlocation: http://{target}"));
                 heads.lock().unwrap().push(head.clone());
+                if let Some((_, kind)) = head.split_once("/as/") {
+                    let kind = kind.split([' ', '?']).next().unwrap();
+                    let head =
+                        format!("HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ncontent-length: 2\r\n\r\n");
+                    let _ = stream.write_all(&[head.as_bytes(), b"M\xfc"].concat());
+                    continue;
+                }
                 let _ = write!(
                     stream,
                     "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{head}",

@@ -3,12 +3,14 @@
 mod gateway;
 mod tool;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bailiwick_capsule::BoxError;
 use bailiwick_sandbox::Sandbox;
+use encoding_rs::Encoding;
 use serde_json::Value;
 use ureq::http::{self, Response};
 use ureq::tls::{RootCerts, TlsConfig};
@@ -56,10 +58,23 @@ pub struct HttpResponse {
     pub status: u16,
     /// Who answered.
     pub url: String,
+    /// What it was asked with, which a redirect can turn into `GET`.
+    pub method: String,
     /// The `Content-Type` without its parameters.
     pub media_type: Option<String>,
     /// 16 MiB at most.
     pub body: Vec<u8>,
+    charset: Option<String>,
+}
+
+impl HttpResponse {
+    /// The body in its stated character set, by default UTF-8; `None` if it is not such text.
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        let stated =
+            self.charset.as_ref().and_then(|name| Encoding::for_label(name.trim_matches('"').as_bytes()));
+        let (text, _, is_malformed) = stated.unwrap_or(encoding_rs::UTF_8).decode(&self.body);
+        (!is_malformed).then_some(text)
+    }
 }
 
 /// Makes each connection as a sandbox's gateway would: judged by its policy, and with its approver and proxy.
@@ -87,30 +102,33 @@ impl HttpClient {
     }
 
     /// Follows up to five redirects. Each is judged anew, and the headers go no further than their own origin.
-    pub fn send(&self, request: HttpRequest) -> Result<HttpResponse, BoxError> {
-        let (url, mut response) = self.open(request)?;
+    pub fn send(&self, mut request: HttpRequest) -> Result<HttpResponse, BoxError> {
+        let mut response = self.open(&mut request)?;
+        let charset = response.body().charset().map(str::to_owned);
         let (status, media_type) =
             (response.status().as_u16(), response.body().mime_type().map(str::to_owned));
         let body = response.body_mut().with_config().limit(MOST_BYTES as u64).read_to_vec()?;
-        Ok(HttpResponse { status, url: url.into(), media_type, body })
+        Ok(HttpResponse { status, url: request.url, method: request.method, media_type, body, charset })
     }
 
-    /// As [`send`](Self::send), with the body still to be read.
-    pub(super) fn open(&self, mut request: HttpRequest) -> Result<(Url, Response<Body>), BoxError> {
+    /// As [`send`](Self::send), with the body still to be read. `request` becomes the one that was answered.
+    pub(super) fn open(&self, request: &mut HttpRequest) -> Result<Response<Body>, BoxError> {
         let mut url =
             Url::parse(&request.url).map_err(|error| format!("the address is not a URL: {error}"))?;
         for _ in 0..=MOST_REDIRECTS {
-            let response = self.send_once(&url, &request)?;
+            let response = self.send_once(&url, request)?;
             let location = response.headers().get("location").filter(|_| response.status().is_redirection());
-            let Some(location) = location else { return Ok((url, response)) };
+            let Some(location) = location else { return Ok(response) };
             let next = url.join(location.to_str()?)?;
             if next.origin() != url.origin() {
                 request.headers.clear();
             }
-            if !matches!(response.status().as_u16(), 307 | 308) && request.method != "HEAD" {
+            // As `fetch` does it.
+            let (status, method) = (response.status().as_u16(), request.method.as_str());
+            if matches!((status, method), (301 | 302, "POST")) || (status == 303 && method != "HEAD") {
                 (request.method, request.body) = ("GET".to_owned(), None);
             }
-            url = next;
+            (request.url, url) = (next.to_string(), next);
         }
         Err(format!("the server redirected more than {MOST_REDIRECTS} times").into())
     }
@@ -131,6 +149,8 @@ impl HttpClient {
         let head = headers.iter().fold(head, |head, (name, value)| head.header(name, value.trim()));
         let sent = match body {
             Some(body) => self.0.run(head.body(text_of(body))?),
+            // With no length these would be sent in chunks, which some servers refuse.
+            None if matches!(method.as_str(), "POST" | "PUT" | "PATCH") => self.0.run(head.body("")?),
             None => self.0.run(head.body(())?),
         };
         Ok(sent.map_err(ureq::Error::into_io)?)

@@ -56,7 +56,7 @@ pub(in crate::tools) fn kit(
                 headers: source.reveal_all(headers)?,
                 body,
             };
-            outcome(&client.send(request)?)
+            outcome(&request.method.clone(), &client.send(request)?)
         }
     })
 }
@@ -97,16 +97,26 @@ fn address(
     Ok(url)
 }
 
-fn outcome(response: &HttpResponse) -> Result<Value, BoxError> {
-    let (status, text) = (response.status, String::from_utf8_lossy(&response.body));
+fn outcome(method: &str, response: &HttpResponse) -> Result<Value, BoxError> {
+    let (status, text) = (response.status, response.text());
     if !(200..300).contains(&status) {
-        return Err(
-            format!("the server answered {}: {text}", ureq::http::StatusCode::from_u16(status)?).into()
-        );
+        let status = ureq::http::StatusCode::from_u16(status)?;
+        return Err(format!("the server answered {status}: {}", text.unwrap_or_default()).into());
     }
-    let is_json = response.media_type.as_ref().is_some_and(|kind| kind.ends_with("json"));
-    let body = is_json.then(|| exact_json(&text)).flatten().unwrap_or_else(|| text.into());
-    Ok(json!({ "status": status, "body": body }))
+    let kind = response.media_type.as_deref().unwrap_or("data");
+    let notes = [
+        (response.method != method)
+            .then(|| format!("the {method} was redirected, and this answers a GET of {}", response.url)),
+        text.is_none()
+            .then(|| format!("the body is {} bytes of {kind}, which are not text", response.body.len())),
+    ];
+    let note = notes.into_iter().flatten().reduce(|one, other| format!("{one}; {other}"));
+    let body = text.map(|text| {
+        kind.ends_with("json").then(|| exact_json(&text)).flatten().unwrap_or_else(|| text.into())
+    });
+    let keys =
+        [("status", Some(status.into())), ("body", Some(body.into())), ("note", note.map(Value::from))];
+    Ok(keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
 /// Nothing where a number, such as a long id, would be rounded: the text then says it better.

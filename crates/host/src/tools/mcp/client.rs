@@ -9,16 +9,15 @@ use bailiwick_capsule::{BoxError, Context, Kit, Tool};
 use bailiwick_manifest::SecretText;
 use bailiwick_resolve::Resource;
 use bailiwick_sandbox::Sandbox;
-use bailiwick_toolset::Toolset;
 use camino::Utf8Path;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::remote::Remote;
 use super::stdio::Subprocess;
 use super::{VERSIONS, identity, notification};
 use crate::confine::Installation;
-use crate::tools::declared::Source;
+use crate::tools::declared::{Source, with_imports};
 use crate::tools::site::{Site, is_borrowed};
 use crate::tools::{HttpClient, lock, script};
 
@@ -98,9 +97,13 @@ impl Server {
         let patience =
             || if begun.elapsed() < limit { Ok(()) } else { Err("the server did not answer in time".into()) };
         let listed = Session::start((self.open)(&self.sandbox)?, &patience)?.list(&patience)?;
-        let tool = |Listed { name, description, input_schema }| {
+        let tool = |Listed { name, description, mut input_schema }| {
+            // A client may refuse a whole list for one schema that does not say so.
+            input_schema.insert("type".to_owned(), "object".into());
             let description = source.redact(description.unwrap_or_else(|| source.description.clone()));
-            Tool::new(format!("{}.{name}", source.name), input_schema).with_description(description)
+            Tool::new(format!("{}.{name}", source.name), input_schema.into())
+                .with_description(description)
+                .checking_itself()
         };
         let (open, prefix) = (Arc::new(self.open), source.name.len() + 1);
         Ok(source.kit(self.sandbox, listed.into_iter().map(tool).collect(), move |sandbox| {
@@ -121,32 +124,13 @@ impl Server {
     }
 }
 
-/// Lets a server that is written in JavaScript load itself, the files that it imports and its packages.
-fn with_imports(sandbox: Sandbox, file: &Utf8Path, site: &Site) -> Result<Sandbox, BoxError> {
-    if !matches!(file.extension(), Some("js" | "mjs" | "cjs" | "ts" | "mts")) {
-        return Ok(sandbox);
-    }
-    let (program, _) = Toolset::compile(file, &|data| site.may_import(data, &[]))?;
-    // It says whether a `.js` file is a module.
-    let manifest = file
-        .ancestors()
-        .map(|folder| folder.join("package.json"))
-        .find(|manifest| manifest.is_file() && !manifest.is_symlink());
-    let code = program
-        .sources()
-        .iter()
-        .map(AsRef::as_ref)
-        .chain(program.code().packages())
-        .chain(manifest.as_deref());
-    Ok(code.fold(sandbox, Sandbox::expose))
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Listed {
     name: String,
     description: Option<String>,
-    input_schema: Value,
+    #[serde(default)]
+    input_schema: Map<String, Value>,
 }
 
 struct Session {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use ureq::Body;
 
 use super::client::{Channel, Patience};
+use super::parse;
 use crate::tools::http::{HttpClient, HttpRequest};
 use crate::tools::{MOST_BYTES, lock};
 
@@ -30,7 +31,7 @@ impl Remote {
 
     fn post(&self, message: &Value) -> Result<Body, BoxError> {
         let headers = lock(&self.headers).clone();
-        let (_, response) = self.client.open(HttpRequest {
+        let response = self.client.open(&mut HttpRequest {
             method: "POST".to_owned(),
             url: self.url.clone(),
             headers,
@@ -61,8 +62,11 @@ impl Channel for Remote {
         let body = self.post(message)?;
         let is_stream = body.mime_type() == Some("text/event-stream");
         let reader = BufReader::new(body.into_with_config().limit(MOST_BYTES as u64).reader());
-        let response =
-            if is_stream { await_event(reader, id, patience)? } else { serde_json::from_reader(reader)? };
+        let response = if is_stream {
+            await_event(reader, id, patience)?
+        } else {
+            parse(std::io::read_to_string(reader)?.as_bytes())?
+        };
         self.keep(
             "mcp-protocol-version",
             response.pointer("/result/protocolVersion").and_then(Value::as_str),
@@ -83,7 +87,7 @@ fn await_event(events: impl BufRead, id: u64, patience: Patience<'_>) -> Result<
         patience()?;
         data.extend(line.strip_prefix("data:"));
         if line.is_empty() {
-            let message: Value = serde_json::from_str(&std::mem::take(&mut data)).unwrap_or_default();
+            let message: Value = parse(std::mem::take(&mut data).as_bytes()).unwrap_or_default();
             if message.get("id").is_some_and(|own| own == id) && message.get("method").is_none() {
                 return Ok(message);
             }

@@ -12,7 +12,9 @@ use bailiwick_capsule::{CallError, Canceller, ErrorKind, wire};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{METHOD_NOT_FOUND, McpApprover, VERSIONS, identity, line_of, notification, read_line, response};
+use super::{
+    METHOD_NOT_FOUND, McpApprover, VERSIONS, identity, line_of, notification, parse, read_line, response,
+};
 use crate::tools::{Error, Severity, Tools, lock, text_of};
 
 const PARSE_ERROR: i32 = -32700;
@@ -92,7 +94,7 @@ impl<W: Write + Send> Service<'_, W> {
         scope: &'s Scope<'s, '_>,
     ) -> io::Result<()> {
         while let Some(line) = read_line(&mut input, wire::MAX_FRAME)? {
-            match serde_json::from_slice(&line) {
+            match parse(&line) {
                 _ if line.trim_ascii().is_empty() => {}
                 Ok(message) => self.handle(message, questions, scope)?,
                 Err(error) => {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::io::{BufReader, PipeReader, Read, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use bailiwick_sandbox::{Child, Command, Sandbox, Stdio};
 use serde_json::{Value, json};
 
 use super::client::{Channel, Patience};
-use super::{METHOD_NOT_FOUND, line_of, read_line, response};
+use super::{METHOD_NOT_FOUND, line_of, parse, read_line, response};
 use crate::tools::{MOST_BYTES, PULSE, lock};
 
 /// How much of a server's last output explains its end.
@@ -27,6 +27,8 @@ pub(super) struct Subprocess {
     lines: Sender<Vec<u8>>,
     waiting: Arc<Waiting>,
     tail: Arc<Mutex<VecDeque<u8>>>,
+    /// Why it is no longer listened to, if that is the host's doing.
+    fault: Arc<OnceLock<String>>,
 }
 
 impl Subprocess {
@@ -36,11 +38,17 @@ impl Subprocess {
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((mut stdin, stdout), mut stderr) = pipes.ok_or("the server has no pipes")?;
         let (lines, unwritten) = mpsc::channel::<Vec<u8>>();
-        let server =
-            Self { child, lines, waiting: Arc::new(Mutex::new(Some(HashMap::new()))), tail: Arc::default() };
+        let server = Self {
+            child,
+            lines,
+            waiting: Arc::new(Mutex::new(Some(HashMap::new()))),
+            tail: Arc::default(),
+            fault: Arc::default(),
+        };
         let (waiting, answers, tail) = (server.waiting.clone(), server.lines.clone(), server.tail.clone());
         thread::Builder::new().spawn(move || unwritten.iter().try_for_each(|line| stdin.write_all(&line)))?;
-        thread::Builder::new().spawn(move || listen(stdout, &waiting, &answers))?;
+        let fault = server.fault.clone();
+        thread::Builder::new().spawn(move || listen(stdout, &waiting, &answers, &fault))?;
         thread::Builder::new().spawn(move || {
             let mut chunk = [0; 8192];
             while let Ok(count @ 1..) = stderr.read(&mut chunk) {
@@ -54,6 +62,9 @@ impl Subprocess {
     }
 
     fn ended(&self) -> BoxError {
+        if let Some(fault) = self.fault.get() {
+            return fault.as_str().into();
+        }
         let how = self
             .child
             .wait_timeout(Duration::from_secs(1))
@@ -63,11 +74,12 @@ impl Subprocess {
     }
 }
 
-fn listen(stdout: PipeReader, waiting: &Waiting, answers: &Sender<Vec<u8>>) {
+fn listen(stdout: PipeReader, waiting: &Waiting, answers: &Sender<Vec<u8>>, fault: &OnceLock<String>) {
     let mut stdout = BufReader::new(stdout);
-    while let Ok(Some(line)) = read_line(&mut stdout, MOST_BYTES) {
+    let excess = |error: &std::io::Error| drop(fault.set(format!("the server was cut off: {error}")));
+    while let Ok(Some(line)) = read_line(&mut stdout, MOST_BYTES).inspect_err(excess) {
         // Servers do print other things.
-        let message: Value = serde_json::from_slice(&line).unwrap_or_default();
+        let message: Value = parse(&line).unwrap_or_default();
         match (message.get("id"), message.get("method")) {
             (Some(id), Some(method)) => {
                 let outcome = if method == "ping" {
