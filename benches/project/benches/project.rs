@@ -80,6 +80,8 @@ impl Project {
             std::env::var("PATH").unwrap()
         );
         let mut command = Command::new(program.as_ref());
+        // Variables such as NODE_EXTRA_CA_CERTS would slow the bare runtime alone.
+        command.env_clear();
         command
             .args(words.split(' '))
             .current_dir(&self.folder)
