@@ -56,6 +56,7 @@ impl Workload {
     /// Rules cut from the tree's own paths, a quarter of them denies. Regular ones are `folder/**`, a file, or
     /// `**/name`; with `irregular`, a tenth are like `folder/**/name*.ext`.
     pub(crate) fn new(tree: &[String], count: usize, irregular: bool, seed: u64) -> Self {
+        assert!(tree.len() >= count, "the tree has too few files for {count} rules");
         let mut rng = Rng::with_seed(count as u64 + seed);
         let (mut rules, mut named) = (BTreeSet::new(), Vec::new());
         while rules.len() < count {
