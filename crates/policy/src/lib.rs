@@ -33,6 +33,7 @@
 mod affix;
 mod approval;
 mod braces;
+mod class;
 mod commands;
 mod confinement;
 mod digest;

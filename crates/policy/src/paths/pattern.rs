@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use camino::Utf8Path;
-use globset::{GlobBuilder, GlobSet};
 
 use crate::finding::Unreadable;
 use crate::lists::{Mark, holds_any};
@@ -50,22 +49,18 @@ pub(crate) enum Segment<'a> {
 pub(crate) struct NameTest {
     /// With any brackets as text.
     pub(crate) written: Wildcard,
-    /// With its brackets as classes, and the same with `*` for all from the first to the last.
-    pub(crate) class: Option<Box<(GlobSet, Wildcard)>>,
+    /// With its brackets as classes, if they are valid ones.
+    pub(crate) class: Option<Box<Wildcard>>,
 }
 
 impl NameTest {
     /// A wildcard whose literal start and end every match has.
     pub(crate) fn outline(&self) -> &Wildcard {
-        self.class.as_ref().map_or(&self.written, |class| &class.1)
+        self.class.as_deref().unwrap_or(&self.written)
     }
 
     pub(crate) fn matches(&self, name: &[u8]) -> bool {
-        self.written.matches(name)
-            || self
-                .class
-                .as_ref()
-                .is_some_and(|class| class.0.is_match_candidate(&globset::Candidate::from_bytes(name)))
+        self.written.matches(name) || self.class.as_ref().is_some_and(|class| class.matches(name))
     }
 }
 
@@ -200,28 +195,24 @@ pub(crate) fn segment(text: &str) -> Result<Segment<'_>, Unreadable> {
     if !holds_any(text, SPECIAL) {
         return Ok(Segment::Name(text.into()));
     }
-    let (mut first_bracket, mut characters) = (None, text.char_indices());
-    while let Some((at, character)) = characters.next() {
+    let (mut has_bracket, mut characters) = (false, text.chars());
+    while let Some(character) = characters.next() {
         match character {
-            '[' => first_bracket = first_bracket.or(Some(at)),
-            '\\' if characters.next().is_none_or(|(_, next)| next.is_alphanumeric() || next == '.') => {
+            '[' => has_bracket = true,
+            '\\' if characters.next().is_none_or(|next| next.is_alphanumeric() || next == '.') => {
                 let fix = "separate folders with `/`; a backslash only makes a wildcard literal";
                 return Err(Unreadable::new("it holds a backslash that escapes nothing", fix));
             }
             _ => {}
         }
     }
-    let (written, class) = (Wildcard::parse(text), first_bracket.and_then(|at| class(text, at)));
+    let (written, class) = (
+        Wildcard::parse(text),
+        has_bracket.then(|| Wildcard::parse_with_classes(text)).flatten().map(Box::new),
+    );
     Ok(if class.is_none() && written.is_literal() {
         Segment::Name(written.prefix_text().into())
     } else {
         Segment::Wild(NameTest { written, class })
     })
-}
-
-/// Nothing where the brackets are no valid class, as in `[user-id]`: those match only as written.
-fn class(text: &str, first_bracket: usize) -> Option<Box<(GlobSet, Wildcard)>> {
-    let glob = GlobBuilder::new(text).literal_separator(true).backslash_escape(true).build().ok()?;
-    let outline = format!("{}*{}", text.get(..first_bracket)?, text.rsplit_once(']')?.1);
-    Some(Box::new((GlobSet::new([glob]).ok()?, Wildcard::parse(&outline))))
 }

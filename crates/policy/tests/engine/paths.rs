@@ -164,3 +164,24 @@ fn a_path_verdict_allocates_nothing() {
     assert_eq!(allocation_counter::measure(|| assert_eq!(allowed(), 2)).count_total, 0);
     assert_ne!(allocation_counter::measure(|| drop(policy.read("a").to_ruling())).count_total, 0);
 }
+
+#[test]
+fn a_class_matches_a_character_and_not_a_byte() {
+    let deny = ["caf?-[0-9].txt", "[!a]x.key", "r[éè]s", "[]-]z", "*[!é].tmp"];
+    let policy = policy(json!({"fs": {"read": ["./*", "x/[!a][!a]"], "deny": deny}}));
+    let table = "
+        deny café-1.txt
+        allow café-x.txt
+        deny éx.key
+        allow ax.key
+        deny rès
+        allow rês
+        deny ]z
+        deny -z
+        allow é.tmp
+        deny è.tmp
+        allow x/éé
+        deny x/é
+    ";
+    check(table, |path| policy.read(path));
+}
