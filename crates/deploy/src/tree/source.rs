@@ -17,7 +17,6 @@ use crate::{disk, memory};
 pub(crate) enum Shape {
     Workspace,
     /// Any other tier. An account's workspaces are no part of it.
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only a database takes other tiers"))]
     Tier,
     /// A folder of data, whole.
     Data,
