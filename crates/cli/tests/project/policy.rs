@@ -124,6 +124,7 @@ fn a_request_cannot_grant_and_cannot_leave_code_or_read_threads() {
         "src/prompts/new.md",
         "server/api/new.ts",
         "axon.config.ts",
+        "runs/.spend/2026-01-01.jsonl",
     ] {
         call("write.file", json!({ "path": path, "content": "NEW" }));
         assert_eq!(project.read(path) == "NEW", path == "src/notes.md", "{path}");

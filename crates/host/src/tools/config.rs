@@ -22,6 +22,8 @@ use crate::secrets::Secrets;
 pub(super) const FILE: &str = "axon.config.ts";
 /// Where in its workspace a project's threads are kept.
 pub const THREADS: &str = "runs/threads";
+/// Holds those, and what has been spent and approved.
+const RUNS: &str = "runs";
 /// In every tier, what is run, or says what is run and with which authority.
 const GUARDED: &str = "AGENTS.md agents components evals flows manifests policy.json policy.yaml policy.yml prompts scripts secrets.json";
 /// The same, in the project alone.
@@ -115,13 +117,13 @@ impl ProjectConfig {
         let root = sandbox.policy().root().to_owned();
         let in_tiers = folders.flat_map(|folder| GUARDED.split(' ').map(move |name| folder.join(name)));
         let guarded = in_tiers.chain(GUARDED_AT_ROOT.split(' ').map(|name| root.join(name)));
-        let (sandbox, threads) = (guarded.fold(sandbox, Sandbox::protect), &root.join(THREADS));
-        if sandbox.policy().read(threads).decision() == Decision::Deny {
+        let sandbox = guarded.fold(sandbox, Sandbox::protect);
+        if [RUNS, THREADS].iter().all(|folder| sandbox.policy().read(folder).decision() == Decision::Deny) {
             return Ok(sandbox);
         }
         let mut document = Document::default();
-        document.fs.get_or_insert_default().deny.any.0.push(escape_path(threads.as_str()));
-        Ok(sandbox.narrow(Layer::new("the project's threads", document))?)
+        document.fs.get_or_insert_default().deny.any.0.push(escape_path(root.join(RUNS).as_str()));
+        Ok(sandbox.narrow(Layer::new("the project's records", document))?)
     }
 }
 

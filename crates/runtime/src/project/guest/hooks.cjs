@@ -24,8 +24,6 @@ class Hooks {
     return () => this.off(name, handler);
   };
 
-  hook = this.on;
-
   /** @type {(name: string, handler: Handler) => () => void} */
   once = (name, handler) => {
     const off = this.on(name, (...payload) => (off(), handler(...payload)));

@@ -74,7 +74,6 @@ type AxonPayload<Name> = Name extends keyof AxonHookPayloads ? AxonHookPayloads[
 interface AxonHooks {
     /** Gives a function that unsubscribes. */
     on<Name extends string>(name: Name, handler: (payload: AxonPayload<Name>) => unknown): () => void
-    hook: AxonHooks["on"]
     once: AxonHooks["on"]
     off(name: string, handler: (payload: any) => unknown): void
     /** Awaits each handler in turn. */
