@@ -1,5 +1,20 @@
 //! The standard composition of the Bailiwick crates: open a workspace, check it, build its image, confine a
 //! command in it and, with the feature `tools`, call its tools.
+//!
+//! ```
+//! use bailiwick_host::workspace::{self, Surroundings, Workspace};
+//!
+//! # let scratch = tempfile::tempdir()?;
+//! # let folder = camino::Utf8Path::from_path(scratch.path()).ok_or("not UTF-8")?;
+//! workspace::init(folder)?;
+//! let workspace = Workspace::open(&Surroundings::new(folder))?;
+//! assert_eq!(workspace.check(&[])?.errors(), 0);
+//!
+//! let policy = workspace.agent_view("assistant")?.policy;
+//! assert!(policy.write("storage/report.md").is_allowed());
+//! assert!(!policy.write("policy.yaml").is_allowed());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 pub mod confine;
 #[cfg(unix)]
