@@ -104,7 +104,7 @@ impl ProjectConfig {
         });
     }
 
-    /// Keeps from the agent what would outlast a request, and the threads of other requests. A file that it wrote in
+    /// Keeps from the agent what would outlast a request, and the records under `runs/`. A file that it wrote in
     /// one of the ladder's `folders`, or made there, could later run under a wider policy or redirect the engine.
     pub(super) fn guard(
         &self,

@@ -10,7 +10,7 @@ use bailiwick_host::workspace::Workspace;
 use bailiwick_resolve::Tiers;
 use camino::Utf8PathBuf;
 
-use super::files::{Derived, Listing, Stamps, folders, module_holders, modules};
+use super::files::{Derived, Listing, Stamps, TICK, folders, module_holders, modules};
 use super::prompt::Prompts;
 use super::server::Slot;
 use super::{Error, Script, Settings};
@@ -50,7 +50,17 @@ pub(super) struct Edition {
 }
 
 impl Edition {
+    /// A file that was saved a moment ago is read twice now. Left to the next request, that would restart the plugins.
     pub(super) fn open(common: &Arc<Common>) -> Result<Arc<Self>, Error> {
+        let edition = Self::read(common)?;
+        if edition.stamps.hold() {
+            return Ok(edition);
+        }
+        std::thread::sleep(TICK);
+        Self::read(common)
+    }
+
+    fn read(common: &Arc<Common>) -> Result<Arc<Self>, Error> {
         let (Settings { surroundings, policy, tools: options, equip, .. }, begun) =
             (&common.settings, SystemTime::now());
         let following =

@@ -13,7 +13,7 @@ use super::Error;
 use crate::lock;
 
 /// File times are coarse, so a file that changed this soon before it was read may change again unseen.
-const TICK: Duration = Duration::from_millis(10);
+pub(super) const TICK: Duration = Duration::from_millis(10);
 
 /// All that is beneath some folders, in order, without what is hidden or installed.
 #[derive(Default)]

@@ -16,7 +16,7 @@ fn the_engine_needs_no_async_runtime_yaml_parser_or_c_compiler() {
     let tree =
         String::from_utf8(Command::new(env!("CARGO")).args(arguments).output().unwrap().stdout).unwrap();
     let crates: Vec<_> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
-    assert!(crates.contains(&"globset"), "{tree}");
+    assert!(crates.contains(&"idna"), "{tree}");
     let is_heavy = |name: &&str| {
         ["tokio", "async", "futures", "yaml", "-sys"].iter().any(|part| name.contains(part)) || *name == "cc"
     };
