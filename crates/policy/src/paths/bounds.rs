@@ -50,11 +50,11 @@ impl PathRules {
             outlooks.flat_map(|outlook| [outlook.supposing(&REFUSALS), outlook.supposing(&ESCALATIONS)]);
         let worst = fears.map(decide).max().unwrap_or(Decision::Deny);
 
-        let mut root = segments(self.root.as_bytes());
+        let mut root = segments(self.root());
         let is_above_root =
             normalise(b"/", folder).iter().all(|name| root.next() == Some(name)) && root.next().is_some();
         if past_landmarks && is_above_root {
-            let at_root = self.range(access, self.root.as_bytes(), true);
+            let at_root = self.range(access, self.root(), true);
             return (best.min(at_root.0), worst.max(at_root.1));
         }
         (best, worst)

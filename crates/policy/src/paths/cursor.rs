@@ -90,8 +90,9 @@ impl Cursor {
         let child = self.literal.and_then(|literal| index.named_child(literal, name));
         self.literal = child.map(|(child, _)| child);
         let landmark = child.filter(|&(_, is_landmark)| is_landmark).map(|(child, _)| child.id);
-        if self.sieve.meets(Sieve::of_name(name)) | index.may_float(name) {
-            self.advance(index, name);
+        let by_name = index.may_float(name);
+        if self.sieve.meets(Sieve::of_name(name)) | by_name {
+            self.advance(index, name, by_name);
         } else {
             self.active.clear();
             self.sieve = self.deep_sieve;
@@ -105,8 +106,8 @@ impl Cursor {
 
     /// Follows the wildcard edges, and the literal ones of the nodes that float.
     #[inline(never)]
-    fn advance(&mut self, index: &Index, name: &Name<'_>) {
-        let (mut reached, by_name) = (Nodes::new(), index.may_float(name));
+    fn advance(&mut self, index: &Index, name: &Name<'_>, by_name: bool) {
+        let mut reached = Nodes::new();
         for &id in self.active.iter().chain(&self.deep) {
             index.floating_children(id, name, by_name, |child| reached.push(child));
         }

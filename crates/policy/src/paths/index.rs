@@ -63,7 +63,12 @@ impl Node {
 
     /// Whether one name can lead from it to a node that floats.
     pub(super) fn has_floating_edges(&self) -> bool {
-        self.wild.is_some() || (self.floats && self.ahead_by_name != 0)
+        self.wild.is_some() || self.has_floating_names()
+    }
+
+    /// Whether a literal edge leads from it to a node that floats.
+    pub(super) fn has_floating_names(&self) -> bool {
+        self.floats && self.ahead_by_name != 0
     }
 }
 
@@ -200,13 +205,13 @@ impl Index {
         }
     }
 
-    pub(super) fn insert(&mut self, mut pattern: Pattern<'_>, mark: Mark) -> Option<()> {
+    pub(super) fn insert(&mut self, pattern: Pattern<'_>, mark: Mark) -> Option<()> {
         let slot = mark.slot().bit();
         let mut at = match pattern.start {
             Start::AnyDepth => ANY_DEPTH,
             Start::Folder(folder) => self.insert_start(folder.as_str(), slot)?,
         };
-        for segment in pattern.segments.drain(..) {
+        for segment in pattern.segments {
             at = match segment {
                 Segment::Name(name) => self.insert_name(at, name.as_bytes(), slot)?,
                 Segment::Wild(test) => self.insert_wild(at, test, slot)?,

@@ -26,7 +26,7 @@ impl Scope {
     /// There is none for a node with no floating edges.
     fn new(index: &Index, id: NodeId, starts: (u8, u8)) -> Option<Self> {
         let node = index.node(id).filter(|node| node.has_floating_edges())?;
-        Some(Self { node: id, sieve: node.sieve, has_names: node.floats && node.ahead_by_name != 0, starts })
+        Some(Self { node: id, sieve: node.sieve, has_names: node.has_floating_names(), starts })
     }
 }
 

@@ -43,8 +43,6 @@ pub(crate) struct PathRules {
     pub(crate) restricts: bool,
     index: Index,
     anchor: Arc<Utf8Path>,
-    /// The same with no slash at its end.
-    root: String,
     at_root: Cursor,
     shortcut: Option<Shortcut>,
 }
@@ -83,10 +81,9 @@ impl PathRules {
         catalogue.list("fs", List::Escalate, &block.escalate.any, add);
         catalogue.list("fs", List::EscalateWrite, &block.escalate.write, add);
 
-        let root = anchors.root.as_str().trim_end_matches('/').to_owned();
         index.seal();
         let mut at_root = Cursor::top(&index);
-        segments(root.as_bytes()).for_each(|name| at_root.step(&index, &Name::new(name)));
+        segments(anchors.root.as_str().as_bytes()).for_each(|name| at_root.step(&index, &Name::new(name)));
         let at_root = at_root.with_any_depth(&index);
         let mut write = Terms::new(write, block.otherwise, &block.escalate.any);
         write.escalates |= !block.escalate.write.is_empty();
@@ -101,7 +98,6 @@ impl PathRules {
             at_root,
             index,
             anchor: anchors.root.clone(),
-            root,
         }
     }
 
@@ -171,9 +167,15 @@ impl PathRules {
         std::ptr::eq(base, root) || base == root
     }
 
+    /// The root with no slash at its end, so nothing for `/`.
+    #[inline]
+    fn root(&self) -> &[u8] {
+        self.anchor.as_str().trim_end_matches('/').as_bytes()
+    }
+
     #[inline]
     fn below_root<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
-        path.strip_prefix(self.root.as_bytes()).filter(|rest| matches!(rest, [] | [b'/', ..]))
+        path.strip_prefix(self.root()).filter(|rest| matches!(rest, [] | [b'/', ..]))
     }
 
     /// Walks any path. The flag says whether it is under the root; elsewhere, any-depth rules take part only if
@@ -181,7 +183,7 @@ impl PathRules {
     fn walk(&self, base: &[u8], path: &[u8], any_depth_elsewhere: bool) -> (Cursor, bool) {
         let names = normalise(base, path);
         let mut rest = names.iter();
-        let is_under_root = segments(self.root.as_bytes()).all(|name| rest.next() == Some(&name));
+        let is_under_root = segments(self.root()).all(|name| rest.next() == Some(&name));
         let (mut cursor, rest) = match (is_under_root, any_depth_elsewhere) {
             (true, _) => (self.at_root.clone(), rest),
             (false, true) => (Cursor::top(&self.index).with_any_depth(&self.index), names.iter()),
@@ -256,7 +258,7 @@ impl PathRules {
     pub(crate) fn spell(&self, base: &[u8], path: &[u8]) -> String {
         let absolute = absolute(base, path);
         match self.below_root(&absolute) {
-            Some(rest) if !self.root.is_empty() => format!(".{}", String::from_utf8_lossy(rest)),
+            Some(rest) if !self.root().is_empty() => format!(".{}", String::from_utf8_lossy(rest)),
             _ => String::from_utf8_lossy(&absolute).into_owned(),
         }
     }
