@@ -170,6 +170,13 @@ fn listen(socket: OwnedFd, address: SocketAddr) -> Result<TcpListener, Errno> {
     Ok(socket.into())
 }
 
+impl Drop for Listener {
+    /// Closing alone leaves it listening while a process that the host is starting holds a copy, and its address taken.
+    fn drop(&mut self) {
+        let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both);
+    }
+}
+
 /// The internet address that a `connect` is for, as the kernel will take it.
 fn address_of(notification: &Notification) -> Option<SocketAddr> {
     let [_, at, ..] = notification.arguments;
