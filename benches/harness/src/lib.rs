@@ -73,6 +73,19 @@ impl<'a> Race<'a> {
         if !wanted(&self.title) {
             return;
         }
+        let medians = self.medians();
+        let mut row = format!("| {} |", self.title);
+        let mut ours = None;
+        for ((name, _), median) in self.entries.iter().zip(medians) {
+            let ratio = ours.map(|ours| format!(" ({:.2}x)", median / ours)).unwrap_or_default();
+            row += &format!(" {name} {}{ratio} |", readable(median));
+            ours.get_or_insert(median);
+        }
+        println!("{row}");
+    }
+
+    /// Takes the samples, and gives each entry's median in seconds.
+    pub fn medians(&mut self) -> Vec<f64> {
         let mut samples: Vec<(u32, Vec<f64>)> = Vec::new();
         for (_, sampler) in &mut self.entries {
             let mut calls = 1;
@@ -86,16 +99,11 @@ impl<'a> Race<'a> {
                 seconds.push(sampler(*calls).as_secs_f64() / f64::from(*calls) / f64::from(self.items));
             }
         }
-        let mut row = format!("| {} |", self.title);
-        let mut ours = None;
-        for ((name, _), (_, mut seconds)) in self.entries.iter().zip(samples) {
+        let median = |(_, mut seconds): (u32, Vec<f64>)| {
             seconds.sort_by(f64::total_cmp);
-            let median = seconds.get(seconds.len() / 2).copied().unwrap_or(f64::NAN);
-            let ratio = ours.map(|ours| format!(" ({:.2}x)", median / ours)).unwrap_or_default();
-            row += &format!(" {name} {}{ratio} |", readable(median));
-            ours.get_or_insert(median);
-        }
-        println!("{row}");
+            seconds.get(seconds.len() / 2).copied().unwrap_or(f64::NAN)
+        };
+        samples.into_iter().map(median).collect()
     }
 }
 
@@ -106,7 +114,8 @@ pub fn time<T>(work: impl FnOnce() -> T) -> Duration {
     start.elapsed()
 }
 
-fn readable(seconds: f64) -> String {
+/// A time in the unit that suits it.
+pub fn readable(seconds: f64) -> String {
     match seconds {
         ..1e-6 => format!("{:.0} ns", seconds * 1e9),
         ..1e-3 => format!("{:.1} µs", seconds * 1e6),
