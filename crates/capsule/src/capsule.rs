@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bailiwick_policy::{Block, Decision, Digest, Document, Layer, LoadError, Policy, Request, Verdict};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -16,7 +17,7 @@ use crate::pool::{Pool, Supervisors};
 use crate::process::{Answerer, Order, Process};
 use crate::wire;
 use crate::{
-    BoxError, Builder, Call, CallError, CallId, Canceller, DuplicateTool, ErrorKind, Event, Kit, Tool, lock,
+    BoxError, Builder, Call, CallError, CallId, Canceller, DuplicateTool, ErrorKind, Event, Kit, Tool,
 };
 
 /// Stands in for a timeout too long to add to the clock.
@@ -94,7 +95,7 @@ impl Capsule {
 
     /// The tools that the policy does not deny, by name.
     pub fn tools(&self) -> Vec<Tool> {
-        let mut routes = lock(&self.shared.routes).clone();
+        let mut routes = self.shared.routes.lock().clone();
         routes.extend(Routes::clone(&self.added));
         let offered = routes.iter().filter(|(name, _)| self.policy().tool(name).decision() != Decision::Deny);
         offered.map(|(_, route)| route.tool.clone()).collect()
@@ -125,7 +126,7 @@ impl Capsule {
     }
 
     fn route(&self, tool: &str) -> Option<Arc<Route>> {
-        self.added.get(tool).cloned().or_else(|| lock(&self.shared.routes).get(tool).cloned())
+        self.added.get(tool).cloned().or_else(|| self.shared.routes.lock().get(tool).cloned())
     }
 
     /// The same capsule, giving each call this long whatever its tool says. `limits.wall` still caps it.
@@ -137,7 +138,7 @@ impl Capsule {
     /// Replaces all tools, for every clone and narrowing. Calls in flight finish on the old guests. A clone of a
     /// kit that is already in use keeps its guests.
     pub fn reload(&self, kits: impl IntoIterator<Item = Kit>) -> Result<(), DuplicateTool> {
-        let in_use: Vec<_> = lock(&self.shared.routes).values().map(|route| route.pool.clone()).collect();
+        let in_use: Vec<_> = self.shared.routes.lock().values().map(|route| route.pool.clone()).collect();
         let mut routes = BTreeMap::new();
         for Kit { launcher, tools } in kits {
             let kept = in_use.iter().find(|pool| pool.is_of(&launcher)).cloned();
@@ -145,7 +146,7 @@ impl Capsule {
             add_routes(&mut routes, tools, &pool)?;
         }
         // The old pools retire their guests as they drop, which must not happen under the lock.
-        std::mem::swap(&mut *lock(&self.shared.routes), &mut routes);
+        std::mem::swap(&mut *self.shared.routes.lock(), &mut routes);
         Ok(())
     }
 

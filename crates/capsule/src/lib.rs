@@ -41,8 +41,6 @@ mod redact;
 mod tool;
 pub mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use builder::Builder;
 pub use call::{Call, CallId, Canceller};
 pub use capsule::Capsule;
@@ -54,8 +52,3 @@ pub use launcher::Sandboxed;
 pub use launcher::{InProcess, Launcher, Running, Started, Terms, Trace};
 pub use redact::Redactor;
 pub use tool::{Kit, Tool};
-
-/// No lock in this crate guards an update that a panic could leave half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

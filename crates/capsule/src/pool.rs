@@ -1,13 +1,14 @@
 //! One kit's guests: one for each policy in use, started on demand and replaced when they fail.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use bailiwick_policy::Digest;
+use parking_lot::Mutex;
 
 use crate::process::{Order, Process, Standing};
-use crate::{CallError, Capsule, ErrorKind, Event, Launcher, lock};
+use crate::{CallError, Capsule, ErrorKind, Event, Launcher};
 
 /// Crashes in a row that are restarted at once.
 const FREE_CRASHES: u32 = 3;
@@ -44,7 +45,7 @@ impl Pool {
         loop {
             let obstacle = match self.seat(capsule) {
                 None => "every guest in the pool is busy under another policy",
-                Some(seat) => match self.offer(&mut lock(&seat), capsule, &mut order)? {
+                Some(seat) => match self.offer(&mut seat.lock(), capsule, &mut order)? {
                     Ok(process) => return Ok(process),
                     Err(obstacle) => obstacle,
                 },
@@ -60,10 +61,10 @@ impl Pool {
     }
 
     fn seat(&self, capsule: &Capsule) -> Option<Arc<Mutex<Seat>>> {
-        let (digest, mut seats) = (capsule.scope.digest, lock(&self.seats));
+        let (digest, mut seats) = (capsule.scope.digest, self.seats.lock());
         let is_free = |seat: &Arc<Mutex<Seat>>| {
             Arc::strong_count(seat) == 1
-                && lock(seat).process.as_ref().is_none_or(|process| process.is_idle())
+                && seat.lock().process.as_ref().is_none_or(|process| process.is_idle())
         };
         let seat = match seats.iter().rposition(|(held, _)| *held == digest) {
             Some(index) => seats.remove(index).1,
@@ -148,7 +149,7 @@ impl Supervisors {
         let watched = process.clone();
         match thread::Builder::new().name("capsule".to_owned()).spawn(move || watched.supervise()) {
             Ok(thread) => {
-                let mut threads = lock(&self.0);
+                let mut threads = self.0.lock();
                 threads.retain(|(_, thread)| !thread.is_finished());
                 threads.push((Arc::downgrade(process), thread));
             }
@@ -159,7 +160,7 @@ impl Supervisors {
 
 impl Drop for Supervisors {
     fn drop(&mut self) {
-        let threads = std::mem::take(&mut *lock(&self.0));
+        let threads = std::mem::take(&mut *self.0.lock());
         for process in threads.iter().filter_map(|(process, _)| process.upgrade()) {
             process.retire();
         }

@@ -5,14 +5,15 @@ use std::io::{self, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::wire::{self, ToHost, WINDOW};
-use crate::{BoxError, Stream, lock};
+use crate::{BoxError, Stream};
 
 type Reply = Result<Value, String>;
 
@@ -34,7 +35,7 @@ struct Signal {
 
 impl Signal {
     fn update(&self, change: impl FnOnce(u32) -> Option<u32>) {
-        let mut credit = lock(&self.credit);
+        let mut credit = self.credit.lock();
         *credit = credit.and_then(change);
         self.changed.notify_all();
     }
@@ -52,35 +53,36 @@ impl Link {
 
     pub(super) fn send(&self, frame: &ToHost) -> io::Result<()> {
         let bytes = wire::encode(frame).map_err(io::Error::other)?;
-        lock(&self.socket).write_all(&bytes)
+        self.socket.lock().write_all(&bytes)
     }
 
     pub(super) fn open(self: &Arc<Self>, id: u64) -> Context {
         let signal = Arc::new(Signal { credit: Mutex::new(Some(WINDOW)), changed: Condvar::new() });
-        lock(&self.calls).insert(id, signal.clone());
+        self.calls.lock().insert(id, signal.clone());
         Context { id, link: self.clone(), signal }
     }
 
     pub(super) fn cancel(&self, id: u64) -> io::Result<()> {
-        lock(&self.calls).get(&id).into_iter().for_each(|signal| signal.update(|_| None));
+        self.calls.lock().get(&id).into_iter().for_each(|signal| signal.update(|_| None));
         self.send(&ToHost::Cancelled { id })
     }
 
     pub(super) fn grant(&self, id: u64, items: u32) {
-        lock(&self.calls)
+        self.calls
+            .lock()
             .get(&id)
             .into_iter()
             .for_each(|signal| signal.update(|credit| Some(credit.saturating_add(items))));
     }
 
     pub(super) fn deliver(&self, ask: u64, reply: Reply) {
-        let _ = lock(&self.asks).remove(&ask).map(|asker| asker.send(reply));
+        let _ = self.asks.lock().remove(&ask).map(|asker| asker.send(reply));
     }
 
     pub(super) fn close(&self) {
-        lock(&self.calls).values().for_each(|signal| signal.update(|_| None));
-        let _ = lock(&self.socket).shutdown(Shutdown::Both);
-        lock(&self.asks).clear();
+        self.calls.lock().values().for_each(|signal| signal.update(|_| None));
+        let _ = self.socket.lock().shutdown(Shutdown::Both);
+        self.asks.lock().clear();
     }
 }
 
@@ -95,22 +97,22 @@ pub struct Context {
 impl Context {
     /// Fails once the call has been cancelled or has run out of time, so that `?` stops the tool.
     pub fn check(&self) -> Result<(), BoxError> {
-        unless_cancelled(&mut lock(&self.signal.credit)).map(drop)
+        unless_cancelled(&mut self.signal.credit.lock()).map(drop)
     }
 
     /// Sleeps, but fails as soon as the call is cancelled.
     pub fn sleep(&self, time: Duration) -> Result<(), BoxError> {
-        let woken = self
-            .signal
-            .changed
-            .wait_timeout_while(lock(&self.signal.credit), time, |credit| credit.is_some());
-        unless_cancelled(&mut woken.unwrap_or_else(PoisonError::into_inner).0).map(drop)
+        let mut credit = self.signal.credit.lock();
+        self.signal.changed.wait_while_for(&mut credit, |credit| credit.is_some(), time);
+        unless_cancelled(&mut credit).map(drop)
     }
 
     /// Sends one item of a [stream](crate::Guest::stream), waiting while the caller is behind.
     pub fn send(&self, item: impl Serialize) -> Result<(), BoxError> {
-        let ready = self.signal.changed.wait_while(lock(&self.signal.credit), |credit| *credit == Some(0));
-        *unless_cancelled(&mut ready.unwrap_or_else(PoisonError::into_inner))? -= 1;
+        let mut credit = self.signal.credit.lock();
+        self.signal.changed.wait_while(&mut credit, |credit| *credit == Some(0));
+        *unless_cancelled(&mut credit)? -= 1;
+        drop(credit);
         Ok(self.link.send(&ToHost::Item { id: self.id, value: serde_json::to_value(item)? })?)
     }
 
@@ -122,7 +124,7 @@ impl Context {
     /// Calls one of the host's [methods](crate::Builder::method).
     pub fn ask(&self, method: &str, input: Value) -> Result<Value, BoxError> {
         let (ask, (sender, reply)) = (self.link.last_ask.fetch_add(1, Ordering::Relaxed), mpsc::channel());
-        lock(&self.link.asks).insert(ask, sender);
+        self.link.asks.lock().insert(ask, sender);
         self.link.send(&ToHost::Ask { id: self.id, ask, method: method.to_owned(), input })?;
         Ok(reply.recv().map_err(|_| "the host has gone")??)
     }
@@ -133,12 +135,12 @@ impl Context {
     }
 }
 
-fn unless_cancelled<'a>(credit: &'a mut MutexGuard<'_, Option<u32>>) -> Result<&'a mut u32, BoxError> {
+fn unless_cancelled(credit: &mut Option<u32>) -> Result<&mut u32, BoxError> {
     Ok(credit.as_mut().ok_or("the call was cancelled")?)
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        lock(&self.link.calls).remove(&self.id);
+        self.link.calls.lock().remove(&self.id);
     }
 }

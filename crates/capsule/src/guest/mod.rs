@@ -132,7 +132,10 @@ fn run(handler: Result<Handler, String>, input: Value, context: &Context) {
     let attempt = || {
         context.check()?;
         let handler = handler.map_err(|name| format!("the guest has no tool named `{name}`"))?;
-        Ok(context.link.send(&handler(input, context)?)?)
+        let frame = handler(input, context)?;
+        // The host may close the guest as soon as it has the frame, and what the tool holds must be released by then.
+        drop(handler);
+        Ok(context.link.send(&frame)?)
     };
     let outcome: Result<(), BoxError> = catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|panic| {
         let text =

@@ -1,11 +1,11 @@
 //! Threads for calls, made as they are needed and then kept.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex};
 
-use crate::lock;
+use parking_lot::Mutex;
 
 const MOST_THREADS: usize = 256;
 
@@ -45,7 +45,7 @@ impl Workers {
 
 impl Queue {
     fn work(&self) {
-        let next = || lock(&self.jobs).recv();
+        let next = || self.jobs.lock().recv();
         while let Ok(job) = next() {
             job();
             self.unfinished.fetch_sub(1, Ordering::Relaxed);

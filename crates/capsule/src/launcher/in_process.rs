@@ -1,12 +1,13 @@
 use std::fmt;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::{Launcher, Running, Started, Terms};
-use crate::{BoxError, Guest, lock};
+use crate::{BoxError, Guest};
 
 type Maker = Box<dyn Fn(&Terms) -> Result<Guest, BoxError> + Send + Sync>;
 
@@ -44,7 +45,7 @@ impl Running for Threads {
     }
 
     fn wait(&self, timeout: Duration) -> Option<String> {
-        (lock(&self.ended).recv_timeout(timeout) == Err(RecvTimeoutError::Disconnected))
+        (self.ended.lock().recv_timeout(timeout) == Err(RecvTimeoutError::Disconnected))
             .then(|| "stopped".to_owned())
     }
 }

@@ -5,14 +5,15 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use bailiwick_policy::{Decision, Policy, Refusal, RefusalCause, Request};
+use parking_lot::Mutex;
 
 use crate::event::Reporter;
 use crate::wire::Fault;
-use crate::{CallError, CallId, ErrorKind, lock};
+use crate::{CallError, CallId, ErrorKind};
 
 const REMEMBERED: usize = 64;
 const LONGEST_TEXT: usize = 16 << 10;
@@ -34,10 +35,10 @@ impl Blame {
         let is_repeat = |(_, own, last): &(_, Option<CallId>, Refusal)| {
             call.is_some() && (*own, last) == (call, &refusal)
         };
-        if !lock(&self.recent).front().is_some_and(is_repeat) {
+        if !self.recent.lock().front().is_some_and(is_repeat) {
             self.reporter.refused(call, &refusal);
         }
-        let mut recent = lock(&self.recent);
+        let mut recent = self.recent.lock();
         recent.truncate(REMEMBERED - 1);
         recent.push_front((Instant::now(), call, refusal));
     }
@@ -95,7 +96,7 @@ impl Blame {
             (Request::Connect(endpoint), _) => message.contains(endpoint),
             _ => false,
         };
-        let recent = lock(&self.recent);
+        let recent = self.recent.lock();
         let mut during = recent.iter().take_while(|(time, ..)| *time >= started);
         during
             .find(|(_, owner, refusal)| is_about(*owner, &refusal.request))

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::{Process, Step};
 use crate::wire::{Deframer, Fault, ToHost, VERSION};
-use crate::{BoxError, CallError, CallId, ErrorKind, Event, Stream, Trace, lock};
+use crate::{BoxError, CallError, CallId, ErrorKind, Event, Stream, Trace};
 
 /// The longest that one read waits, and so how late a cancel or a deadline can be noticed.
 pub(super) const TICK: Duration = Duration::from_millis(50);
@@ -59,7 +59,7 @@ impl Inbox {
 impl Process {
     /// Waits for the guest to send or print something, and deals with it.
     pub(super) fn read(self: &Arc<Self>, patience: Duration) {
-        let inbox = &mut *lock(&self.inbox);
+        let inbox = &mut *self.inbox.lock();
         if !self.read_output(inbox, patience.min(TICK)).has_frames {
             return;
         }

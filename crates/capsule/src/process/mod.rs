@@ -14,10 +14,11 @@ mod waiting;
 
 use std::borrow::Cow;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use self::blame::Blame;
@@ -28,9 +29,7 @@ use self::outbox::Outbox;
 use self::waiting::Turns;
 use crate::event::Reporter;
 use crate::wire::{ToGuest, VERSION};
-use crate::{
-    BoxError, CallError, CallId, Canceller, Capsule, ErrorKind, Event, Launcher, Running, Terms, lock,
-};
+use crate::{BoxError, CallError, CallId, Canceller, Capsule, ErrorKind, Event, Launcher, Running, Terms};
 
 /// Serves a call back to the host: its method, its input, the time that the asking call has left, and who is told
 /// of a call that is made for it.
@@ -99,7 +98,7 @@ impl Process {
     ) -> Result<Arc<Self>, BoxError> {
         let (scope, reporter) = (&capsule.scope, capsule.shared.reporter.clone());
         let state = Arc::new(Mutex::new(State::default()));
-        lock(&state).calls.open(order.call, order.started, order.timeout);
+        state.lock().calls.open(order.call, order.started, order.timeout);
         let blame = Arc::new(Blame::new(scope.policy.clone(), reporter.clone()));
         let terms = Terms {
             policy: scope.policy.clone(),
@@ -108,7 +107,7 @@ impl Process {
             on_refusal: {
                 let (state, blame) = (state.clone(), blame.clone());
                 Arc::new(move |refusal| {
-                    let call = lock(&state).calls.only();
+                    let call = state.lock().calls.only();
                     blame.record(call, refusal);
                 })
             },
@@ -133,7 +132,7 @@ impl Process {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 
     pub(crate) fn age(&self) -> Duration {

@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread;
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::SendFlags;
 
+use crate::CallId;
 use crate::wire::{self, ToGuest};
-use crate::{CallId, lock};
 
 /// Small frames are joined into writes of about this size.
 const BATCH: usize = 64 << 10;
@@ -74,7 +75,7 @@ impl Outbox {
     /// Sends a call, after all others. If it `can_wait`, a small one is held back to share a write with the next,
     /// until a [flush](Self::flush) at the latest.
     pub(super) fn send(self: &Arc<Self>, call: CallId, frame: Vec<u8>, can_wait: bool) {
-        let (is_small, mut queue) = (frame.len() < BATCH / MOST_HELD, lock(&self.queue));
+        let (is_small, mut queue) = (frame.len() < BATCH / MOST_HELD, self.queue.lock());
         queue.backlog.calls.push_back((call, frame));
         if !(can_wait && is_small && queue.backlog.calls.len() < MOST_HELD) {
             self.write(&mut queue);
@@ -83,20 +84,20 @@ impl Outbox {
 
     /// Sends the calls that are held back.
     pub(super) fn flush(self: &Arc<Self>) {
-        self.write(&mut lock(&self.queue));
+        self.write(&mut self.queue.lock());
     }
 
     /// Sends a frame ahead of every one that has not been begun.
     pub(super) fn send_first(self: &Arc<Self>, frame: &ToGuest<'_>) {
         let Ok(frame) = wire::encode(frame) else { return self.close() };
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         append(&mut queue.backlog.urgent, frame);
         self.write(&mut queue);
     }
 
     /// Sends a reply to an ask. A guest that asks and asks without reading is cut off.
     pub(super) fn send_reply(self: &Arc<Self>, frame: Vec<u8>) {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         if queue.backlog.replies.len() > MOST_OWED {
             return self.close();
         }
@@ -106,7 +107,7 @@ impl Outbox {
 
     /// Takes a call back if none of it has been written, and says whether it did.
     pub(super) fn withdraw(&self, call: CallId) -> bool {
-        let calls = &mut lock(&self.queue).backlog.calls;
+        let calls = &mut self.queue.lock().backlog.calls;
         calls.iter().position(|(queued, _)| *queued == call).and_then(|index| calls.remove(index)).is_some()
     }
 
@@ -144,7 +145,7 @@ impl Outbox {
                     Err(_) => break,
                 }
             }
-            let mut queue = lock(&self.queue);
+            let mut queue = self.queue.lock();
             let Some(next) = queue.backlog.next_batch() else { return queue.has_writer = false };
             (batch, done) = (next, 0);
         }

@@ -1,10 +1,12 @@
 //! Waiting for a call, and taking turns at reading from the guest.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
 
 use super::calls::Waiter;
 use super::{Process, State, Step};

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use camino::Utf8PathBuf;
 use oxc_resolver::{FileMetadata, FileSystem, FileSystemOs, ResolveError};
+use parking_lot::Mutex;
 
 /// Clones share the record.
 #[derive(Clone, Default)]
@@ -15,12 +16,12 @@ pub(super) struct Probes(Arc<Mutex<BTreeSet<PathBuf>>>);
 impl Probes {
     /// The files and links that were read, and the paths that were tried and were not there.
     pub(super) fn paths(&self) -> Vec<Utf8PathBuf> {
-        let paths = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let paths = self.0.lock();
         paths.iter().filter_map(|path| path.clone().try_into().ok()).collect()
     }
 
     fn note<'p>(&self, path: &'p Path) -> &'p Path {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned());
+        self.0.lock().insert(path.to_owned());
         path
     }
 
