@@ -11,6 +11,10 @@ const KEYWORDS: &str = "arguments await break case catch class const continue de
 const RUNTIME: &str = "Buffer Bun Deno NodeJS __dirname __filename axon clearImmediate define exports gc global \
     globalThis module process require setImmediate undefined";
 
+/// Names that only a browser has. TypeScript declares them, yet on a server they are free for tools.
+const BROWSER_ONLY: &str = "blur caches close closed event external focus frames history length moveBy moveTo name open \
+    opener orientation origin parent print resizeBy resizeTo screen scroll scrollBy scrollTo status stop toolbar top";
+
 static STANDARD: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("builtins.txt").lines().skip(1).flat_map(|line| line.split(' ')).collect());
 
@@ -21,6 +25,11 @@ pub(crate) fn is_standard(name: &str) -> bool {
 
 pub(crate) fn is_builtin(name: &str) -> bool {
     is_standard(name) || RUNTIME.split_whitespace().any(|builtin| builtin == name)
+}
+
+/// Whether a tool's global may have this name when the code runs.
+pub(crate) fn is_free_global(name: &str) -> bool {
+    is_identifier(name) && (!is_builtin(name) || BROWSER_ONLY.split_whitespace().any(|free| free == name))
 }
 
 /// Whether it can name a variable.

@@ -50,12 +50,8 @@ impl<'s, 'a> Reader<'s, 'a> {
             }
         }
         if self.tools.len() == before {
-            self.sources.warn(
-                module,
-                0,
-                "no-tools",
-                "this file gives no tools; `export` a function, or an object of them (`module.exports` is not read)".to_owned(),
-            );
+            let message = "this file gives no tools; `export` a function, or an object of them (`module.exports` is not read)";
+            self.sources.warn(module, 0, "no-tools", message.to_owned());
         } else if file.globals != Globals::None && names::is_identifier(&file.name) {
             self.claims.entry(file.name.clone()).or_default().push(Claim {
                 target: file.name.clone(),
@@ -149,20 +145,21 @@ impl<'s, 'a> Reader<'s, 'a> {
             claims.retain(|claim| claim.is_export == has_export);
             claims.dedup_by(|one, other| one.target == other.target);
             let obstacle = match claims.as_slice() {
-                _ if names::is_builtin(&global) || !names::is_identifier(&global) => "is built in".to_owned(),
+                _ if !names::is_free_global(&global) => "is built in, so scripts reach this".to_owned(),
                 [only] => {
-                    globals.insert(global, only.target.clone());
-                    continue;
+                    globals.insert(global.clone(), only.target.clone());
+                    if !names::is_standard(&global) {
+                        continue;
+                    }
+                    "works, but TypeScript takes it for a browser's, so it is declared only".to_owned()
                 }
-                all => format!(
-                    "is wanted by {}",
-                    all.iter().map(|claim| format!("`{}`", claim.target)).collect::<Vec<_>>().join(" and ")
-                ),
+                all => {
+                    let rivals: Vec<_> = all.iter().map(|claim| format!("`{}`", claim.target)).collect();
+                    format!("is wanted by {}, so scripts reach this", rivals.join(" and "))
+                }
             };
             for Claim { target, module, .. } in claims {
-                let message = format!(
-                    "the global `{global}` {obstacle}, so scripts reach this as `axon.tools.{target}`"
-                );
+                let message = format!("the global `{global}` {obstacle} as `axon.tools.{target}`");
                 self.sources.warn(module, 0, "global-taken", message);
             }
         }

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 pub(crate) use self::printer::Printer;
 use crate::Tool;
-use crate::names::quote;
+use crate::names::{is_standard, quote};
 use crate::syntax::Doc;
 
 const INDENT: &str = "    ";
@@ -49,7 +49,7 @@ pub(crate) fn file(
         }
     };
     let mut parts: Vec<String> = types.values().map(indented).collect();
-    for (global, name) in globals {
+    for (global, name) in globals.iter().filter(|(global, _)| !is_standard(global)) {
         parts.extend(name.split('.').try_fold(&root, |node, key| node.children.get(key)).map(|node| {
             match node.only_tool() {
                 Some(tool) => format!(
