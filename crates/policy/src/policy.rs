@@ -150,6 +150,11 @@ impl Policy {
         self.compiled().all(|layer| layer.env.judge(name).decision == Decision::Allow)
     }
 
+    /// Whether a narrowing keeps the host's variable of this name out, whatever the base grants.
+    pub fn withholds_env(&self, name: &str) -> bool {
+        self.compiled().skip(1).any(|layer| layer.env.judge(name).decision != Decision::Allow)
+    }
+
     /// The lowest of the layers' limits.
     pub fn limits(&self) -> Limits {
         self.layers().filter_map(|layer| layer.document.limits).fold(Limits::default(), Limits::lowest)

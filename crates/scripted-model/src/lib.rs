@@ -20,6 +20,7 @@
 
 mod reply;
 mod request;
+mod site;
 mod wire;
 
 use std::collections::VecDeque;
@@ -33,6 +34,7 @@ use std::{fmt, thread};
 use self::reply::Ending;
 pub use self::reply::Reply;
 pub use self::request::{Format, Message, Request};
+pub use self::site::Site;
 
 type Respond = Box<dyn Fn(&Request) -> Reply + Send + Sync>;
 

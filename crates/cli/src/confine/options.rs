@@ -93,21 +93,16 @@ impl Options {
                         "note: the image's manifest has no policy, so no program is granted; give one with --policy",
                     );
                 }
-                confine::in_image(
-                    &image,
-                    policy.as_deref(),
-                    &narrowings,
-                    context.home.as_deref(),
-                    &secrets()?,
-                )?
+                secrets()?.in_image(&image, policy.as_deref(), &narrowings, context.home.as_deref())?
             }
             (None, Some(name), _) => {
                 let (view, secrets) = (crate::workspace::open(context)?.agent_view(name)?, secrets()?);
-                let values = secrets.values_of(&view.secrets)?;
+                let sandbox = secrets.pass_in(confine::as_agent(&view, &narrowings)?, &view.secrets)?;
+                let secrets = secrets.under(sandbox.policy());
                 for missing in view.secrets.iter().filter_map(|name| secrets.require(name).err()) {
                     note(format_args!("warning: {missing}"));
                 }
-                confine::as_agent(&view, &narrowings, |name| values.get(name).cloned())?
+                sandbox
             }
             (None, None, Some(policy)) => {
                 let root =

@@ -69,7 +69,7 @@ fn prepare(tools: &Tools, context: &Context) -> Outcome {
     let cache = crate::image::cache_folder(context).ok();
     let Prepared { types, vue, .. } =
         project::prepare(tools, cache.as_deref(), &std::env::vars_os().collect())?;
-    let mut text = format!("declared {count} tools in {file}\n");
+    let mut text = format!("declared {count} tool{} in {file}\n", if count == 1 { "" } else { "s" });
     text.extend(vue.iter().map(|vue| format!("prompts use the Vue in {vue}\n")));
     context.print(&json!({ "file": file, "tools": count, "types": types, "vue": vue }), text)?;
     Ok(report(tools))

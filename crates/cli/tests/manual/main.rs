@@ -1,6 +1,7 @@
 //! The manual against the command.
 #![cfg(test)]
 
+mod tools;
 mod transcript;
 
 use std::path::Path;

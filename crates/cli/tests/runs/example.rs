@@ -47,6 +47,7 @@ fn the_weekly_letter_survives_a_kill_in_a_step_and_another_at_its_gate() {
     home.variables = vec![
         ("BAILIWICK_SMTP_URL", format!("smtp://{}", relay.local_addr().unwrap())),
         ("SALES_TOKEN", "sales-token".into()),
+        ("BAILIWICK_ALLOW_ENV", "SALES_TOKEN".into()),
     ];
 
     let running = home.spawn(NEWSLETTER, &["run", "weekly"]);

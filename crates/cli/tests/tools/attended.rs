@@ -50,7 +50,9 @@ fn an_https_tool_sends_its_secret_only_to_a_server_that_it_can_verify() {
         .with("rules.yaml", &format!("network: {{allow: ['*.test:{port}', '127.0.0.1:{port}']}}"));
     let call = |root: &str, name: &str| {
         let options = format!("--policy rules.yaml --resolve {name}.test=127.0.0.1");
-        place.sh(&format!("KEY=hunter2 SSL_CERT_FILE={root}.pem bailiwick call {options} {name}"))
+        place.sh(&format!(
+            "BAILIWICK_ALLOW_ENV=KEY KEY=hunter2 SSL_CERT_FILE={root}.pem bailiwick call {options} {name}"
+        ))
     };
     call("other", "api").ends(1, "certificate");
     call("root", "misnamed").ends(1, "certificate");

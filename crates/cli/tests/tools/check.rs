@@ -21,9 +21,15 @@ fn check_reads_tool_files_and_what_they_import() {
         .with("agents/clerk/agent.md", "---\ntools: [own]\n---\nWork.")
         .with("agents/clerk/tools/own.ts", "\nexport const guess = () => 1")
         .with("tools/sound.ts", "export const one = (): number => 1")
+        .with("tools/greet.md", "---\nrun: hello.mjs\n---")
+        .with("tools/hello.mjs", "console.log('hello')")
+        .with("tools/idle.mjs", "console.log('hello')")
         .with("tools/uses.ts", "import { two } from '../lib/two'\nexport const f = (): number => two")
         .with("lib/two.ts", "\n\nexport const two = (");
-    assert_eq!(faults(&place, ""), ["own.ts:2 unannotated", "two.ts:3 syntax", "uses.ts:1 import"]);
+    assert_eq!(
+        faults(&place, ""),
+        ["own.ts:2 unannotated", "two.ts:3 syntax", "idle.mjs:1 no-tools", "uses.ts:1 import"]
+    );
     assert_eq!(faults(&place, "tools/uses.ts"), ["two.ts:3 syntax", "uses.ts:1 import"]);
     place.sh("bailiwick check tools/sound.ts").ok();
 }

@@ -29,9 +29,10 @@ fn at_desk(script: &str) -> String {
 fn a_name_is_the_workspaces_else_the_accounts_else_an_allowed_variable() {
     let place = account();
     let sh = |script: &str| place.sh(&at_desk(script));
-    let show = || sh(&format!("TOKEN=from-host {SHOW}")).ok();
+    let show = || sh(&format!("BAILIWICK_ALLOW_ENV=TOKEN TOKEN=from-host {SHOW}")).ok();
     sh(SHOW).ends(1, "the secret `TOKEN` is not set");
     assert_eq!(show(), "from-host\n");
+    sh(&format!("TOKEN=x {SHOW}")).ends(1, "naming it in BAILIWICK_ALLOW_ENV");
     assert_eq!(sh(&format!("BAILIWICK_ALLOW_ENV='A, TO*' TOKEN=x {SHOW}")).ok(), "x\n");
     sh(&format!("BAILIWICK_ALLOW_ENV=TOKENS TOKEN=x {SHOW}")).ends(1, "naming it in BAILIWICK_ALLOW_ENV");
 
@@ -87,7 +88,7 @@ fn a_value_that_cannot_be_decrypted_is_an_error_and_nothing_stands_in() {
     let place = account();
     let sh = |script: &str| place.sh(&at_desk(script));
     sh("echo first | bailiwick secret set TOKEN; echo second | bailiwick secret set OTHER").ok();
-    let elsewhere = "export TOKEN=from-host BAILIWICK_KEY_FILE=$HOME/other.key";
+    let elsewhere = "export TOKEN=from-host BAILIWICK_ALLOW_ENV=TOKEN BAILIWICK_KEY_FILE=$HOME/other.key";
     sh(&format!("{elsewhere}; {SHOW}")).ends(125, "cannot read the key");
     sh(&format!("{elsewhere}; openssl rand -base64 32 > ~/other.key; {SHOW}"))
         .ends(125, "cannot be decrypted");
@@ -153,8 +154,14 @@ fn an_image_gets_its_credentials() {
     let manifest = "apiVersion: bailiwick/v1\nkind: WorkspaceManifest\nmetadata: {slug: job, version: 1.0.0}\n\
         spec: {agent: {slug: worker}, credentials: [{name: TOKEN, required: true}], policy: {proc: {allow: true}}}";
     let place = Place::new().with("manifests/job.yaml", manifest);
-    place.sh("echo stored | bailiwick secret set TOKEN; bailiwick apply job --into ../image").ok();
-    assert_eq!(place.sh("bailiwick exec --image ../image -- printenv TOKEN").ok(), "stored\n");
+    place.sh("bailiwick apply job --into ../image; echo 'env: {allow: CI}' > ../narrow.yaml").ok();
+    let show = |option: &str| {
+        place.sh(&format!("TOKEN=host bailiwick exec --image ../image {option} -- printenv TOKEN"))
+    };
+    assert_eq!(show("").ok(), "host\n");
+    show("--narrow ../narrow.yaml").ends(125, "TOKEN");
+    place.sh("echo stored | bailiwick secret set TOKEN").ok();
+    assert_eq!(show("--narrow ../narrow.yaml").ok(), "stored\n");
 }
 
 #[test]

@@ -71,6 +71,16 @@ pub fn in_image(
     home: Option<&Utf8Path>,
     secrets: &dyn Secrets,
 ) -> Result<Sandbox, Error> {
+    with_environment(around_image(image, policy, narrowings, home)?, image, secrets)
+}
+
+/// As [`in_image`], without the environment.
+pub(crate) fn around_image(
+    image: &Image,
+    policy: Option<&Utf8Path>,
+    narrowings: &[Utf8PathBuf],
+    home: Option<&Utf8Path>,
+) -> Result<Sandbox, Error> {
     let supplied = policy.map(absolute);
     let anchors = home.into_iter().fold(Anchors::new(image.folder()), Anchors::with_home);
     let mut layers =
@@ -82,26 +92,25 @@ pub fn in_image(
     let sandbox = image.policy_files().iter().chain(&supplied).fold(sandbox, Sandbox::protect);
     let sandbox =
         image.repositories().keys().fold(sandbox, |sandbox, path| sandbox.repository(path.as_str()));
-    let variables = image.environment(secrets)?;
-    let sandbox =
-        variables.iter().fold(sandbox, |sandbox, variable| sandbox.env(&variable.name, variable.value()));
     narrowed(sandbox, narrowings, from_image_root)
 }
 
-/// A workspace as one of its agents sees it, with those of the agent's secrets that `secrets` has a value for.
-pub fn as_agent(
-    view: &AgentView,
-    narrowings: &[Utf8PathBuf],
-    secrets: impl Fn(&str) -> Option<String>,
+pub(crate) fn with_environment(
+    sandbox: Sandbox,
+    image: &Image,
+    secrets: &dyn Secrets,
 ) -> Result<Sandbox, Error> {
+    let variables = image.environment(secrets)?;
+    Ok(variables.iter().fold(sandbox, |sandbox, variable| sandbox.env(&variable.name, variable.value())))
+}
+
+/// A workspace as one of its agents sees it. The host adds the [secrets](AgentView::secrets) that the agent asks for.
+pub fn as_agent(view: &AgentView, narrowings: &[Utf8PathBuf]) -> Result<Sandbox, Error> {
     let sandbox = Sandbox::new(view.policy.clone()).start_in(&view.start);
     let sandbox = with_source(sandbox, view.apart.as_ref(), &view.tiers);
     let sandbox = view.policy_files.iter().fold(sandbox, Sandbox::protect);
     let sandbox = view.links.iter().fold(sandbox, |sandbox, (name, target)| sandbox.link(name, target));
-    let values = view.secrets.iter().filter_map(|name| Some((name, secrets(name)?)));
-    narrowed(values.fold(sandbox, |sandbox, (name, value)| sandbox.env(name, value)), narrowings, |layer| {
-        layer
-    })
+    narrowed(sandbox, narrowings, |layer| layer)
 }
 
 /// Shows a source that lies apart in its usual place, and keeps the revisions of `tiers` for as long.

@@ -19,6 +19,12 @@ pub enum Error {
          naming it in BAILIWICK_ALLOW_ENV"
     )]
     NotAllowed(String),
+    /// Only the host has a variable of this name, and the `env.allow` of a ceiling or a narrowing leaves it out.
+    #[error(
+        "the secret `{0}` is not set, and the policy's `env.allow` keeps the host's variable out; store it with \
+         `bailiwick secret set {0}`"
+    )]
+    Withheld(String),
     /// `${NAME}` could not refer to this name. It is not shown, since it may be a value in the wrong place.
     #[error("a secret's name is 1 to 128 letters, digits, `_` and `-`")]
     Name,

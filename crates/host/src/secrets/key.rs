@@ -9,7 +9,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::SystemRandom;
 
-use super::{Error, Variables, text_of};
+use super::variables::text_of;
+use super::{Error, Variables};
 
 const VARIABLE: &str = "BAILIWICK_KEY_FILE";
 const KEY_BYTES: usize = 32;

@@ -21,30 +21,32 @@
 mod error;
 mod key;
 mod store;
+mod variables;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 pub use bailiwick_capsule::Redactor;
 use bailiwick_manifest::{Credential, SecretText};
+use bailiwick_policy::Policy;
 use bailiwick_resolve::Tier;
 use bailiwick_resolve::deployed::Deployment;
+use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 pub use self::error::Error;
 pub use self::key::KeyFile;
+pub(crate) use self::store::FILE;
 use self::store::Opened;
-pub use self::store::{FILE, LONGEST_VALUE, Store};
+pub use self::store::{LONGEST_VALUE, Store};
+use self::variables::Offers;
+pub use self::variables::Variables;
+use crate::confine;
+use crate::image::Image;
 use crate::workspace::Workspace;
-
-/// Lists the host variables that may stand in for a secret.
-pub const ALLOWED: &str = "BAILIWICK_ALLOW_ENV";
-
-/// A host's environment, such as `std::env::vars_os().collect()`.
-pub type Variables = BTreeMap<OsString, OsString>;
 
 /// Whose secrets a [`Store`] holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -69,8 +71,8 @@ impl fmt::Display for Owner {
 }
 
 impl Workspace {
-    /// The secrets as they now are. `variables` are the host's: they may stand in for a secret, and say where the
-    /// key is.
+    /// The secrets as they now are. `variables` are the host's. They say where the key is, and one stands in for a
+    /// secret if `BAILIWICK_ALLOW_ENV` names it.
     ///
     /// # Errors
     /// If a deployed workspace's records cannot be read. A broken `secrets.json` or a wrong key is an error only
@@ -80,21 +82,12 @@ impl Workspace {
         let stores: Vec<_> = stores.iter().map(|(_, store)| store.values()).collect();
         let mut redactor = Redactor::default();
         stores.iter().flatten().flat_map(BTreeMap::values).flatten().for_each(|value| redactor.add(value));
-        // Whoever can push to a deployed workspace must not thereby have the server's environment.
         let is_deployed = !matches!(Deployment::of(self.home()), Ok(None));
-        let is_allowed = |name: &str| match text_of(variables, ALLOWED) {
-            Some(list) => is_listed(name, list),
-            None => !is_deployed && !name.starts_with("BAILIWICK_"),
-        };
-        let offered = variables.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
-        let offered = offered.filter(|(_, value)| !value.is_empty());
-        let variables =
-            offered.map(|(name, value)| (name.to_owned(), is_allowed(name).then(|| value.to_owned())));
-        Ok(Secrets(Arc::new(Values {
-            stores,
-            variables: variables.collect(),
-            redactor: Mutex::new(redactor),
-        })))
+        Ok(Secrets {
+            stores: stores.into(),
+            variables: Offers::new(variables, is_deployed),
+            redactor: Arc::new(Mutex::new(redactor)),
+        })
     }
 
     /// Each store that a secret is looked for in, nearest first.
@@ -125,35 +118,63 @@ impl Workspace {
 
 /// A workspace's secrets at one moment. Clones are cheap, and share their [redactor](Self::redactor).
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<Values>);
-
-#[derive(Default)]
-struct Values {
+pub struct Secrets {
     /// Nearest first. A store or a value that cannot be read still hides what is behind it.
-    stores: Vec<Result<Opened, Error>>,
-    /// `None` for one that is set and not allowed.
-    variables: BTreeMap<String, Option<String>>,
-    redactor: Mutex<Redactor>,
+    stores: Arc<[Result<Opened, Error>]>,
+    variables: Offers,
+    redactor: Arc<Mutex<Redactor>>,
 }
 
 impl Secrets {
+    /// The secrets for what runs under `policy`. A host variable that the policy passes in stands in too, as with
+    /// [`allowing`](Self::allowing). One that a ceiling or a narrowing keeps out never does.
+    #[must_use]
+    pub fn under(&self, policy: &Policy) -> Self {
+        Self { variables: self.variables.under(policy), ..self.clone() }
+    }
+
+    /// Lets the host variables that `is_allowed` picks stand in too, unless `BAILIWICK_ALLOW_ENV` is set or the
+    /// workspace is deployed.
+    #[must_use]
+    pub fn allowing(&self, is_allowed: impl Fn(&str) -> bool) -> Self {
+        Self { variables: self.variables.allowing(is_allowed), ..self.clone() }
+    }
+
+    /// The sandbox with a variable for each of `names` that has a value under its policy.
+    pub fn pass_in(&self, sandbox: Sandbox, names: &[String]) -> Result<Sandbox, Error> {
+        let values = self.under(sandbox.policy()).values_of(names)?;
+        Ok(values.into_iter().fold(sandbox, |sandbox, (name, value)| sandbox.env(name, value)))
+    }
+
+    /// As [`confine::in_image`], with the credentials that these secrets give under the image's policy.
+    pub fn in_image(
+        &self,
+        image: &Image,
+        policy: Option<&Utf8Path>,
+        narrowings: &[Utf8PathBuf],
+        home: Option<&Utf8Path>,
+    ) -> Result<Sandbox, confine::Error> {
+        let sandbox = confine::around_image(image, policy, narrowings, home)?;
+        let secrets = self.under(sandbox.policy());
+        confine::with_environment(sandbox, image, &secrets)
+    }
+
     /// A secret's value, if it has one.
     ///
     /// # Errors
     /// If it is stored and cannot be decrypted, or may be in a store that cannot be read.
     pub fn get(&self, name: &str) -> Result<Option<String>, Error> {
-        for store in &self.0.stores {
+        for store in self.stores.iter() {
             if let Some(stored) = store.as_ref().map_err(Error::clone)?.get(name) {
                 return stored.clone().map(Some);
             }
         }
-        Ok(self.0.variables.get(name).cloned().flatten().inspect(|value| self.hidden().add(value)))
+        Ok(self.variables.get(name).ok().inspect(|value| self.redactor.lock().add(value)))
     }
 
     /// As [`get`](Self::get), where a missing secret is an error that says how to set it.
     pub fn require(&self, name: &str) -> Result<String, Error> {
-        let missing = if self.0.variables.contains_key(name) { Error::NotAllowed } else { Error::Missing };
-        self.get(name)?.ok_or_else(|| missing(name.to_owned()))
+        self.get(name)?.map_or_else(|| self.variables.get(name), Ok)
     }
 
     /// The values of those of `names` that have one.
@@ -171,7 +192,7 @@ impl Secrets {
 
     /// Fails if a stored value cannot be decrypted, so that the [redactor](Self::redactor) would let it through.
     pub fn verify(&self) -> Result<(), Error> {
-        let mut values = self.0.stores.iter().flatten().flat_map(BTreeMap::values);
+        let mut values = self.stores.iter().flatten().flat_map(BTreeMap::values);
         values
             .find_map(|value| value.clone().err())
             .map_or(Ok(()), |cause| Err(Error::Unredactable(Box::new(cause))))
@@ -179,20 +200,17 @@ impl Secrets {
 
     /// Hides every stored value, and each host variable that has been given out so far.
     pub fn redactor(&self) -> Redactor {
-        self.hidden().clone()
-    }
-
-    fn hidden(&self) -> MutexGuard<'_, Redactor> {
-        self.0.redactor.lock().unwrap_or_else(PoisonError::into_inner)
+        self.redactor.lock().clone()
     }
 }
 
+/// A credential is declared to come from the host's variable of its name, so that needs no further leave.
 impl bailiwick_mount::Secrets for Secrets {
     fn get(
         &self,
         credential: &Credential,
     ) -> Result<Option<String>, Box<dyn std::error::Error + Send + Sync>> {
-        Ok(Self::get(self, &credential.name)?)
+        Ok(self.allowing(|name| name == credential.name).get(&credential.name)?)
     }
 }
 
@@ -200,14 +218,4 @@ impl fmt::Debug for Secrets {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Secrets").finish_non_exhaustive()
     }
-}
-
-fn text_of<'a>(variables: &'a Variables, name: &str) -> Option<&'a str> {
-    variables.get(std::ffi::OsStr::new(name)).map(|value| value.to_str().unwrap_or_default())
-}
-
-/// `list` has names, or starts of names before a `*`, between commas or spaces.
-fn is_listed(name: &str, list: &str) -> bool {
-    list.split([',', ' '])
-        .any(|entry| entry.strip_suffix('*').map_or(entry == name, |start| name.starts_with(start)))
 }

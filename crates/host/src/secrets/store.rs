@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Error, KeyFile};
 
 /// The name of a store's file.
-pub const FILE: &str = "secrets.json";
+pub(crate) const FILE: &str = "secrets.json";
 /// The most bytes in a value, which must fit in a program's environment.
 pub const LONGEST_VALUE: usize = 64 << 10;
 

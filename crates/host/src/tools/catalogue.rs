@@ -8,14 +8,14 @@ use std::time::{Duration, SystemTime};
 use bailiwick_capsule::javascript::{Entry, Setup};
 use bailiwick_capsule::{Kit, Tool};
 use bailiwick_policy::Decision;
-use bailiwick_resolve::{AgentTool, Resource, Tier};
+use bailiwick_resolve::{Resource, Tier};
 use bailiwick_toolset::{Diagnostic, Globals, ToolFile, Toolset};
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::Error;
 use super::declared::Declared;
 use super::javascript::JavaScript;
 use super::site::Site;
-use super::{Error, lock};
 
 /// File times are coarse: a file that is this young may change again and keep its time.
 const SETTLING: Duration = Duration::from_millis(20);
@@ -48,8 +48,7 @@ impl Catalogue {
             on_disk.partition(|(path, _)| path.extension() == Some("md"));
         let declared = read_declared(site, markdown, earlier);
 
-        let code: Vec<_> =
-            code.into_iter().map(|(path, resource)| tool_file(path, resource)).collect::<Result<_, _>>()?;
+        let code: Vec<_> = code.into_iter().map(|(path, resource)| tool_file(path, resource)).collect();
         let folders: Vec<_> =
             code.iter().filter_map(|file| file.path.parent()?.canonicalize_utf8().ok()).collect();
         let mut toolset = Toolset::read(&site.folder, &code, &|file| site.may_import(file, &folders))?;
@@ -113,8 +112,15 @@ impl Catalogue {
 
     pub(super) fn diagnostics(&self) -> Vec<Diagnostic> {
         let declared = self.declared.values().flat_map(|(_, declared)| &declared.faults);
-        let all: BTreeSet<_> =
-            self.toolset.diagnostics().iter().chain(declared).chain(&self.clashes).cloned().collect();
+        let all: BTreeSet<_> = self
+            .toolset
+            .diagnostics()
+            .iter()
+            .filter(|fault| !is_about_a_program(fault))
+            .chain(declared)
+            .chain(&self.clashes)
+            .cloned()
+            .collect();
         all.into_iter().collect()
     }
 
@@ -126,7 +132,7 @@ impl Catalogue {
             .iter()
             .filter_map(|tool| Some((tool.name.clone(), tool.implementation.clone()?)));
         if let Some(escalation) = &site.escalation {
-            *lock(&escalation.implementations) = own.collect();
+            *escalation.implementations.lock() = own.collect();
         }
     }
 }
@@ -175,16 +181,24 @@ fn add_declared(toolset: &mut Toolset, mut declared: DeclaredFiles) -> (Declared
     (declared, clashes)
 }
 
-fn tool_file(path: Utf8PathBuf, resource: &Arc<Resource>) -> Result<ToolFile, Error> {
-    Ok(ToolFile { path, name: AgentTool::new(resource)?.name, globals: globals(resource) })
+/// A Markdown tool's program may lie beside it in `tools/`, and need not export anything.
+pub(super) fn is_about_a_program(Diagnostic { file, code, .. }: &Diagnostic) -> bool {
+    let names_it = |other: &Utf8Path| {
+        other.extension() == Some("md")
+            && std::fs::read_to_string(other)
+                .is_ok_and(|text| text.contains(file.file_name().unwrap_or_default()))
+    };
+    let neighbours = || file.with_file_name("").read_dir_utf8().into_iter().flatten().flatten();
+    *code == "no-tools" && neighbours().any(|entry| names_it(entry.path()))
 }
 
-pub(super) fn globals(resource: &Resource) -> Globals {
-    match resource.module() {
-        Some(_) => Globals::Namespace,
-        None if resource.tier() == Tier::Shared => Globals::None,
-        None => Globals::Exports,
-    }
+pub(super) fn tool_file(path: Utf8PathBuf, resource: &Resource) -> ToolFile {
+    let (name, globals) = match resource.module() {
+        Some(module) => (module, Globals::Namespace),
+        None if resource.tier() == Tier::Shared => (resource.name(), Globals::None),
+        None => (resource.name(), Globals::Exports),
+    };
+    ToolFile { path, name: name.to_owned(), globals }
 }
 
 fn setup(toolset: &Toolset) -> Setup {

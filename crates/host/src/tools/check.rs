@@ -2,9 +2,10 @@
 
 use bailiwick_manifest::{Diagnostic, Origin};
 use bailiwick_resolve::{Kind, Resource};
-use bailiwick_toolset::{ToolFile, Toolset};
+use bailiwick_toolset::Toolset;
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::catalogue::{self, is_about_a_program};
 use super::{Error, Options, config};
 use crate::workspace::Checked;
 
@@ -15,10 +16,11 @@ const POLICY: &str = "add one to `defineAgent`, such as `policy: { fs: { read: [
 pub(crate) fn tool_file(resource: &Resource) -> Vec<Diagnostic> {
     let is_code = |file: &Utf8PathBuf| resource.kind() == Kind::Tool && file.extension() != Some("md");
     let Some(file) = &resource.path().filter(is_code) else { return Vec::new() };
-    let own =
-        [ToolFile { globals: super::catalogue::globals(resource), ..ToolFile::new(file, resource.name()) }];
+    let own = [catalogue::tool_file(file.clone(), resource)];
     match Toolset::read(file.parent().unwrap_or(file), &own, &|_| true) {
-        Ok(toolset) => toolset.diagnostics().iter().map(converted).collect(),
+        Ok(toolset) => {
+            toolset.diagnostics().iter().filter(|fault| !is_about_a_program(fault)).map(converted).collect()
+        }
         Err(error) => vec![converted(&super::Diagnostic::error(file, "unreadable", error.to_string()))],
     }
 }

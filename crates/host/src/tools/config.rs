@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bailiwick_capsule::javascript::{Entry, Setup};
@@ -12,11 +12,12 @@ use bailiwick_resolve::Inheritance;
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::{Implementation, Severity, Toolset};
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::javascript::JavaScript;
-use super::{Equip, Error, Options, lock};
+use super::{Equip, Error, Options};
 use crate::secrets::Secrets;
 
 pub(super) const FILE: &str = "axon.config.ts";
@@ -159,7 +160,7 @@ impl Escalation {
     }
 
     fn arguments(&self, tool: &str, input: &Value) -> Vec<Value> {
-        let implementations = lock(&self.implementations);
+        let implementations = self.implementations.lock();
         let Some(own) = implementations.get(tool) else { return vec![input.clone()] };
         let mut arguments: Vec<_> =
             own.parameters.iter().map(|name| input.get(name).cloned().unwrap_or_default()).collect();

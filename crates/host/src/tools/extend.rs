@@ -9,7 +9,7 @@ use bailiwick_toolset::{Code, Dialect, Toolset};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::Value;
 
-use super::{Error, JavaScript, Tools, lock};
+use super::{Error, JavaScript, Tools};
 use crate::secrets::Secrets;
 use crate::workspace::Workspace;
 
@@ -65,7 +65,7 @@ impl Tools {
     /// `axon.tools`. Give its kit to a [companion](bailiwick_capsule::Capsule::companion) of the tools' capsule.
     /// `entries` are the files that were [compiled](Self::compile).
     pub fn javascript(&self, code: Code, entries: &[Utf8PathBuf]) -> JavaScript {
-        let mut setup = lock(&self.catalogue).setup();
+        let mut setup = self.catalogue.lock().setup();
         setup.tools.values_mut().for_each(|entry| entry.module = None);
         JavaScript::new(self.sandbox().clone(), code, setup, &self.site.options)
             .with_own_folders(folders_of(entries))

@@ -4,17 +4,18 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bailiwick_capsule::javascript::{Entry, GUEST, Runtime, Setup};
 use bailiwick_capsule::{BoxError, Launcher, Sandboxed, Started, Terms};
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::Code;
 use camino::Utf8PathBuf;
+use parking_lot::Mutex;
 
+use super::Options;
 use super::scratch::Scratch;
 use super::site::may_import;
-use super::{Options, lock};
 
 const GUEST_FILE: &str = "guest.cjs";
 /// Bun takes a file that never says `module.exports` for one with no default export, and does not run it.
@@ -119,7 +120,7 @@ impl fmt::Debug for JavaScript {
 impl Launcher for JavaScript {
     fn launch(&self, socket: UnixStream, terms: &Terms) -> Result<Started, BoxError> {
         let (folder, launcher) = {
-            let (withheld, mut prepared) = (self.withheld(terms), lock(&self.prepared));
+            let (withheld, mut prepared) = (self.withheld(terms), self.prepared.lock());
             // A long-lived host may outlast its temporary files.
             let kept =
                 prepared.remove(&withheld).filter(|(folder, _)| folder.path().join(GUEST_FILE).exists());

@@ -1,12 +1,17 @@
 //! A workspace's tools, ready to call: TypeScript exports, scripts, HTTP APIs and MCP servers, behind one gate.
 //!
-//! ```no_run
+//! ```
 //! use bailiwick_host::tools::{Holder, Options, Tools};
 //! use bailiwick_host::workspace::Surroundings;
 //!
+//! # let scratch = tempfile::tempdir()?;
+//! # let folder = camino::Utf8Path::from_path(scratch.path()).ok_or("not UTF-8")?;
+//! std::fs::create_dir(folder.join("tools"))?;
+//! std::fs::write(folder.join("tools/math.ts"), "export const add = (a: number, b: number): number => a + b")?;
+//!
 //! let options = Options { variables: std::env::vars_os().collect(), ..Options::default() };
-//! let tools = Tools::open(&Surroundings::new("/srv/barry"), Holder::Project { policy: None }, options)?;
-//! let tasks = tools.capsule().call("kanban.list", &serde_json::json!({ "status": "open" }))?;
+//! let tools = Tools::open(&Surroundings::new(folder), Holder::Project { policy: None }, options)?;
+//! assert_eq!(tools.capsule().call("math.add", &serde_json::json!({ "a": 2, "b": 3 }))?, 5);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -21,6 +26,7 @@ mod mcp;
 mod scratch;
 mod script;
 mod site;
+mod source;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -28,7 +34,7 @@ use std::fmt;
 use std::fs::Permissions;
 use std::io::{self, BufRead, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use bailiwick_capsule::javascript::Runtime;
@@ -38,6 +44,7 @@ use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::Toolset;
 pub use bailiwick_toolset::{Diagnostic, Severity};
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use self::catalogue::Catalogue;
@@ -203,20 +210,20 @@ impl Tools {
 
     /// What is wrong with their files. The tools of a file with an error are missing, or fail when called.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.site.secret_faults().chain(lock(&self.catalogue).diagnostics()).collect()
+        self.site.secret_faults().chain(self.catalogue.lock().diagnostics()).collect()
     }
 
     /// The names of a tool's parameters in order, and whether the last takes all further arguments. `None` for a
     /// tool that takes one object.
     pub fn parameters(&self, tool: &str) -> Option<(Vec<String>, bool)> {
-        let catalogue = lock(&self.catalogue);
+        let catalogue = self.catalogue.lock();
         let own = catalogue.toolset.tools().iter().find(|own| own.name == tool)?.implementation.as_ref()?;
         Some((own.parameters.clone(), own.variadic))
     }
 
     /// Writes the TypeScript declarations, and gives their path.
     pub fn prepare(&self) -> Result<Utf8PathBuf, Error> {
-        let declarations = lock(&self.catalogue).toolset.declarations();
+        let declarations = self.catalogue.lock().toolset.declarations();
         self.write_generated(
             Utf8Path::new(Toolset::DECLARATIONS).file_name().unwrap_or_default(),
             &declarations,
@@ -242,7 +249,7 @@ impl Tools {
     /// Reads the tools again if a file, or one that it imports, has changed, and says whether they are different.
     /// Calls in flight finish on the old ones.
     pub fn refresh(&self) -> Result<bool, Error> {
-        let (mut current, files) = (lock(&self.catalogue), self.site.files()?);
+        let (mut current, files) = (self.catalogue.lock(), self.site.files()?);
         if current.is_fresh(&files) {
             return Ok(false);
         }
@@ -277,11 +284,7 @@ const MOST_BYTES: usize = 16 << 20;
 /// How often a tool that is waiting for something else looks whether its call is cancelled.
 const PULSE: Duration = Duration::from_millis(20);
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A string as it is, and any other value as JSON.
-fn text_of(value: &Value) -> String {
+/// An argument or a result as a program or a model is given it: a string as it is, and any other value as JSON.
+pub fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

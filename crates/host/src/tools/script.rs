@@ -9,17 +9,15 @@ use std::sync::Arc;
 use bailiwick_capsule::javascript::Runtime;
 use bailiwick_capsule::{BoxError, Context, Kit, Stream, Tool};
 use bailiwick_manifest::Code;
-use bailiwick_sandbox::{Child, Command, Sandbox, Stdio};
+use bailiwick_sandbox::{Child, Command, Stdio};
 use camino::Utf8Path;
 use serde_json::{Map, Value, json};
 
-use super::declared::{Source, with_imports};
 use super::scratch::Scratch;
-use super::site::Site;
+use super::source::Source;
 use super::{MOST_BYTES, PULSE, text_of};
 
 struct Script {
-    source: Source,
     /// The interpreter's words, then the program.
     words: Vec<String>,
     arguments: Vec<String>,
@@ -29,43 +27,41 @@ struct Script {
 }
 
 pub(super) fn kit<'a>(
-    source: &Source,
+    source: Source,
     code: &Code,
     arguments: impl IntoIterator<Item = (&'a String, &'a String)>,
     interpreter: Option<&str>,
     secrets: &[String],
-    site: &Site,
 ) -> Result<Kit, BoxError> {
-    let (program, folder, sandbox) = match code {
+    let (program, folder, source) = match code {
         Code::File(name) => {
             let program = source
                 .folder
                 .join(name)
                 .canonicalize_utf8()
                 .map_err(|error| format!("cannot find `{name}`: {error}"))?;
-            let mut sandbox = source.exposing(source.sandbox.clone(), &program);
+            let mut source = source.with_program(&program);
             if source.owns(&program) {
-                sandbox = with_imports(siblings(&program).fold(sandbox, Sandbox::expose), &program, site)?;
+                source = source.exposing(siblings(&program)).with_imports(&program)?;
             }
-            (program, None, sandbox)
+            (program, None, source)
         }
         Code::Inline(text) => {
             let folder = Scratch::new()?;
             let program = folder.path().join(if interpreter == Some("bun") { "tool.ts" } else { "tool" });
             std::fs::write(&program, text)?;
             std::fs::set_permissions(&program, PermissionsExt::from_mode(0o700))?;
-            (program.clone(), Some(folder), source.sandbox.clone().expose(program))
+            (program.clone(), Some(folder), source.exposing([program]))
         }
     };
     // npm installs Bun as a link that leads out of its folder on `PATH`.
     let bun = Runtime::bun(&source.search_path).filter(|_| interpreter == Some("bun"));
-    let sandbox = bun.iter().map(Runtime::program).fold(sandbox, Sandbox::expose);
+    let source = source.exposing(bun.iter().map(Runtime::program));
     let property = |(name, text): (&String, &String)| {
         (name.clone(), json!({ "type": ["string", "number", "boolean"], "description": text }))
     };
     let properties: Vec<_> = arguments.into_iter().map(property).collect();
     let script = Arc::new(Script {
-        source: source.clone(),
         words: interpreter
             .unwrap_or_default()
             .split_whitespace()
@@ -79,9 +75,9 @@ pub(super) fn kit<'a>(
     let schema =
         json!({ "type": "object", "properties": Map::from_iter(properties), "additionalProperties": false });
     let tool = Tool::new(&source.name, schema).with_description(&source.description);
-    Ok(source.kit(sandbox, vec![tool], move |sandbox| {
+    Ok(source.kit(vec![tool], move |source| {
         let script = script.clone();
-        move |_: &str, input: Value, call: &Context| script.run(&sandbox, &input, call)
+        move |_: &str, input: Value, call: &Context| script.run(&source, &input, call)
     }))
 }
 
@@ -96,18 +92,16 @@ fn siblings(program: &Utf8Path) -> impl Iterator<Item = PathBuf> {
 }
 
 impl Script {
-    fn run(&self, sandbox: &Sandbox, input: &Value, call: &Context) -> Result<Value, BoxError> {
+    fn run(&self, source: &Source, input: &Value, call: &Context) -> Result<Value, BoxError> {
         let given =
             self.arguments.iter().filter_map(|name| Some([format!("--{name}"), text_of(input.get(name)?)]));
         let words: Vec<_> = self.words.iter().cloned().chain(given.flatten()).collect();
-        let mut command = command(sandbox, &words, &self.source.search_path)
-            .stdin(Stdio::Null)
-            .stdout(Stdio::Piped)
-            .stderr(Stdio::Piped);
+        let mut command =
+            command(source, &words).stdin(Stdio::Null).stdout(Stdio::Piped).stderr(Stdio::Piped);
         for name in &self.secrets {
-            command = command.env(name, self.source.secret(name)?);
+            command = command.env(name, source.secret(name)?);
         }
-        let mut child = sandbox.spawn(command)?;
+        let mut child = source.sandbox.spawn(command)?;
         let pipes = [child.stdout.take(), child.stderr.take()];
         let (exit, [stdout, stderr]) = std::thread::scope(|scope| {
             let readers = pipes.map(|pipe| scope.spawn(|| read_all(pipe, &child)));
@@ -120,30 +114,32 @@ impl Script {
             };
             (exit, readers.map(|reader| reader.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()))))
         });
-        let (stdout, stderr) = (stdout?, self.source.redact(stderr?));
+        let (stdout, stderr) = (stdout?, source.redact(stderr?));
         call.print(Stream::Stderr, &stderr)?;
         if exit.success() {
             return Ok(stdout.strip_suffix('\n').unwrap_or(&stdout).into());
         }
-        let last_words = [&stderr, &stdout].into_iter().find_map(|text| {
-            // Node signs a crash off with its version, and the error's fields and stack come before that.
-            let mut lines = text.trim().lines();
-            let last = lines.next_back()?;
-            lines.rfind(|line| last.starts_with("Node.js v") && line.contains("Error")).or(Some(last))
-        });
-        Err(format!("the script {exit}{}", last_words.map(|line| format!(": {line}")).unwrap_or_default())
-            .into())
+        let last_words = [&stderr, &stdout].into_iter().find_map(|text| last_words(text));
+        let last_words = last_words.map(|line| format!(": {line}")).unwrap_or_default();
+        Err(format!("the script {exit}{last_words}").into())
     }
 }
 
+/// Node signs a crash off with its version, and the error's fields and stack come before that.
+fn last_words(output: &str) -> Option<&str> {
+    let mut lines = output.trim().lines();
+    let last = lines.next_back()?;
+    lines.rfind(|line| last.starts_with("Node.js v") && line.contains("Error")).or(Some(last))
+}
+
 /// A command that the policy grants is trusted as such. Any other is a tool's own program, which needs no grant
-/// while all that it starts does. `path` is the host's `PATH`.
-pub(super) fn command(sandbox: &Sandbox, words: &[String], path: &OsStr) -> Command {
+/// while all that it starts does.
+pub(super) fn command(Source { sandbox, search_path, .. }: &Source, words: &[String]) -> Command {
     let (program, arguments) = (words.first().map_or("", String::as_str), words.iter().skip(1));
     if sandbox.policy().argv(words).is_allowed() {
         return Command::new(program).args(arguments);
     }
-    let direct = behind_shim(program, path, sandbox.policy().root().as_ref());
+    let direct = behind_shim(program, search_path, sandbox.policy().root().as_ref());
     Command::new(direct.unwrap_or_else(|| program.into())).args(arguments).as_tool()
 }
 

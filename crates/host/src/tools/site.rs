@@ -43,6 +43,10 @@ impl Site {
             }
             Holder::Project { policy } => Self::of_project(surroundings, policy.as_deref(), options, equip)?,
         };
+        site.secrets = site.secrets.under(site.sandbox.policy());
+        if site.agent.is_some() {
+            site.sandbox = site.secrets.pass_in(site.sandbox, &site.secret_names)?;
+        }
         // A tool that could write a tool file, or make a folder for one, could name any secret in it.
         let ladder = site.workspace.snapshot()?.with_shared();
         let folders = ladder
@@ -61,9 +65,8 @@ impl Site {
     fn of_agent(workspace: Workspace, name: &str, options: Options) -> Result<Self, Error> {
         let view = workspace.adjusted_view(name, &options.adjustments)?;
         let secrets = workspace.secrets(&options.variables)?;
-        let values = secrets.values_of(&view.secrets)?;
         Ok(Self {
-            sandbox: confine::as_agent(&view, &options.narrowings, |name| values.get(name).cloned())?,
+            sandbox: confine::as_agent(&view, &options.narrowings)?,
             workspace,
             agent: Some(name.to_owned()),
             config: ProjectConfig::default(),
@@ -78,12 +81,11 @@ impl Site {
     fn in_image(workspace: Workspace, name: &str, image: &Image, options: Options) -> Result<Self, Error> {
         let site = Self::of_agent(workspace, name, options)?;
         let home = site.workspace.surroundings().home.as_deref();
-        let sandbox = confine::in_image(image, None, &site.options.narrowings, home, &site.secrets)?;
+        let sandbox = site.secrets.in_image(image, None, &site.options.narrowings, home)?;
         // A manifest's own policy does not say which of a file's functions the agent's `tools` name.
         let Layer { name, document: Document { tools, .. } } = site.workspace.agent(name)?.grants()?;
         let sandbox = sandbox.narrow(Layer::new(name, Document { tools, ..Document::default() }))?;
-        let values = site.secrets.values_of(&site.secret_names)?;
-        let sandbox = values.into_iter().fold(sandbox, |sandbox, (name, value)| sandbox.env(name, value));
+
         Ok(Self { sandbox, ..site })
     }
 
@@ -100,7 +102,8 @@ impl Site {
             config::evaluate(&workspace.source().canonicalize_utf8()?, &options, equip)?;
         let EnvConfig { needs, passthrough } = settings.env.clone();
         // As variables, they pass in only where every ceiling and narrowing lets them.
-        let secrets = workspace.secrets(&options.variables)?;
+        let secrets =
+            workspace.secrets(&options.variables)?.allowing(|name| needs.iter().any(|own| own == name));
         options.variables.retain(|name, _| !needs.iter().any(|needed| name == needed.as_str()));
         options
             .variables

@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use bailiwick_host::tools::ErrorKind;
-use bailiwick_policy::Layer;
+
 use serde_json::json;
 
-use crate::fixture::{Project, Server, options};
+use crate::fixture::{Project, mirror, narrowed, options};
 
 #[test]
 fn a_script_runs_confined_with_its_arguments_as_text() {
@@ -22,21 +22,18 @@ fn a_script_runs_confined_with_its_arguments_as_text() {
     assert_eq!(show("data/$(a); b").unwrap(), "A [redacted]");
     assert!(show("private").unwrap_err().to_string().starts_with("the script exited with code 3: "));
     assert_eq!(show("hang").unwrap_err().kind(), ErrorKind::TimedOut);
-    let narrow = tools
-        .capsule()
-        .narrow(Layer::new("request", serde_json::from_str(r#"{"fs": {"read": false}}"#).unwrap()))
-        .unwrap();
+    let narrow = narrowed(tools.capsule(), json!({ "fs": { "read": false } }));
     assert!(narrow.call("show", &json!({ "path": "data/$(a); b" })).is_err());
 }
 
 #[test]
 fn an_http_tool_stays_beneath_its_base_and_each_redirect_is_judged() {
-    let (api, granted, other) = (Server::start(), Server::start(), Server::start());
+    let (api, granted, other) = (mirror(), mirror(), mirror());
     let file = format!(
         "---\nbase: http://127.0.0.1:{}/v1\nheaders: {{x-key: '${{TOKEN}}'}}\nquery: {{key: '${{TOKEN}}'}}\n---",
-        api.port
+        api.address.port()
     );
-    let policy = json!({ "network": { "allow": ([&api, &granted].map(|server| format!("127.0.0.1:{}", server.port))) } });
+    let policy = json!({ "network": { "allow": ([&api, &granted].map(|server| format!("127.0.0.1:{}", server.address.port()))) } });
     let env = "export const seen = async (): Promise<unknown> => [process.env.TOKEN ?? null, (await axon.tools.api()).status]";
     let project = Project::new(&[
         ("tools/api.md", &file),
@@ -54,20 +51,20 @@ fn an_http_tool_stays_beneath_its_base_and_each_redirect_is_judged() {
         answer.contains("GET /v1/items?q=a%26b&key=[redacted] ") && !answer.contains("s3cret"),
         "{answer}"
     );
-    assert!(api.heads()[0].contains("x-key: t0p/s3cret"));
+    assert!(api.requests()[0].contains("x-key: t0p/s3cret"));
     assert_eq!(tools.capsule().call("env.seen", &json!({})).unwrap(), json!([null, 200]));
 
-    get(format!("to/127.0.0.1:{}", granted.port)).unwrap();
-    assert!(!granted.heads()[0].contains("s3cret"));
+    get(format!("to/127.0.0.1:{}", granted.address.port())).unwrap();
+    assert!(!granted.requests()[0].contains("s3cret"));
     assert!(
-        get(format!("to/127.0.0.1:{}", other.port))
+        get(format!("to/127.0.0.1:{}", other.address.port()))
             .unwrap_err()
             .to_string()
             .starts_with("the policy does not allow")
     );
-    assert!(other.heads().is_empty());
+    assert!(other.requests().is_empty());
 
-    let before = api.heads().len();
+    let before = api.requests().len();
     for path in ["../admin", "a/%2E%2e%2f..", "http://elsewhere/"] {
         assert!(get(path.into()).unwrap_err().to_string().contains("beneath"), "{path}");
     }
@@ -76,7 +73,7 @@ fn an_http_tool_stays_beneath_its_base_and_each_redirect_is_judged() {
         ErrorKind::InvalidInput
     );
     assert!(tools.capsule().call("lent", &json!({})).unwrap_err().to_string().contains("secret `TOKEN`"));
-    assert_eq!(api.heads().len(), before);
+    assert_eq!(api.requests().len(), before);
 }
 
 #[test]
@@ -110,8 +107,8 @@ fn an_interpreter_behind_a_shim_needs_no_grant() {
 
 #[test]
 fn an_http_tool_says_when_its_answer_is_not_what_was_asked_for() {
-    let api = Server::start();
-    let host = format!("127.0.0.1:{}", api.port);
+    let api = mirror();
+    let host = format!("127.0.0.1:{}", api.address.port());
     let project = Project::new(&[
         ("tools/api.md", &format!("---\nbase: http://{host}\nmethods: [GET, POST, DELETE]\n---")),
         ("rules.json", &json!({ "network": { "allow": host } }).to_string()),
@@ -122,7 +119,7 @@ fn an_http_tool_says_when_its_answer_is_not_what_was_asked_for() {
     };
     let moved = format!("to/{host}/item");
     assert!(send("POST", &moved)["note"].as_str().unwrap().starts_with("the POST was redirected"));
-    assert!(api.heads()[0].contains("content-length: 0"), "{:?}", api.heads());
+    assert!(api.requests()[0].contains("content-length: 0"), "{:?}", api.requests());
     assert!(send("DELETE", &moved)["body"].as_str().unwrap().starts_with("DELETE /item"));
     assert_eq!(send("GET", "as/text/csv;charset=iso-8859-1"), json!({ "status": 200, "body": "Mü" }));
     assert_eq!(send("GET", "as/image/png")["note"], "the body is 2 bytes of image/png, which are not text");
@@ -173,4 +170,57 @@ fn a_sloppy_server_works_and_a_denied_one_is_not_started() {
     assert_eq!(call("far.cut", 0).unwrap(), "\\ud83e🦀\u{fffd}");
     assert_eq!(call("far.slug", 2).unwrap(), "xx");
     assert!(call("far.slug", 17 << 20).unwrap_err().to_string().contains("longer than 16 MiB"));
+}
+
+#[test]
+fn a_narrowing_takes_away_the_data_that_a_server_or_a_script_imports() {
+    let program = r#"const price = () => { try { return require('../data/prices.json').tea } catch { return 'unknown' } }
+        const text = `${require('./unit.json')} ${price()}`
+        const result = { protocolVersion: '2025-06-18', tools: [{ name: 'tea' }], content: [{ type: 'text', text }] }
+        if (process.argv[2] !== 'serve') console.log(text)
+        else require('node:readline').createInterface({ input: process.stdin }).on('line', (line) => {
+            const { id } = JSON.parse(line)
+            if (id) console.log(JSON.stringify({ jsonrpc: '2.0', id, result }))
+        })"#;
+    let [_, node] = crate::fixture::runtimes();
+    let node = node.program().display();
+    let project = Project::new(&[
+        ("tools/server.md", &format!("---\ncommand: {node}\nargs: [price.cjs, serve]\n---")),
+        ("tools/script.md", &format!("---\ninterpreter: {node}\nrun: price.cjs\n---")),
+        ("tools/price.cjs", program),
+        ("tools/unit.json", r#""EUR""#),
+        ("data/prices.json", r#"{"tea": 3}"#),
+        ("rules.json", r#"{"fs": {"read": "./data"}}"#),
+    ]);
+    let tools = project.open(options());
+    let narrow = narrowed(tools.capsule(), json!({ "fs": { "read": false } }));
+    for tool in ["server.tea", "script"] {
+        assert_eq!(tools.capsule().call(tool, &json!({})).unwrap(), "EUR 3");
+        assert_eq!(narrow.call(tool, &json!({})).unwrap(), "EUR unknown");
+    }
+}
+
+#[test]
+fn each_session_with_a_remote_server_is_ended() {
+    let mut sessions = 0;
+    let server = scripted_model::Site::new(move |request| {
+        sessions += usize::from(request.contains(r#""initialize""#));
+        let result = json!({ "protocolVersion": "2025-06-18", "tools": [{ "name": "ping" }], "content": [] });
+        (format!("200 OK\r\nmcp-session-id: s{sessions}"), json!({ "result": result }).to_string())
+    });
+    let project = Project::new(&[
+        ("tools/far.md", &format!("---\nurl: http://{}/mcp\n---", server.address)),
+        ("rules.json", &json!({ "network": { "allow": server.address.to_string() } }).to_string()),
+    ]);
+    let is_ended = |session: &str| {
+        server
+            .requests()
+            .iter()
+            .any(|request| request.starts_with("DELETE /mcp") && request.contains(session))
+    };
+    let tools = project.open(options());
+    tools.capsule().call("far.ping", &json!({})).unwrap();
+    assert!(is_ended("id: s1") && !is_ended("id: s2"));
+    drop(tools);
+    assert!(is_ended("id: s2"));
 }

@@ -3,15 +3,11 @@
 use std::sync::Arc;
 
 use bailiwick_host::tools::{Capsule, Context, ErrorKind, Kit, Tool};
-use bailiwick_policy::Layer;
+
 use bailiwick_sandbox::Sandbox;
 use serde_json::{Value, json};
 
-use crate::fixture::{Project, options};
-
-fn narrowed(capsule: &Capsule, rules: Value) -> Capsule {
-    capsule.narrow(Layer::new("request", serde_json::from_value(rules).unwrap())).unwrap()
-}
+use crate::fixture::{Project, narrowed, options};
 
 #[test]
 fn a_host_kit_passes_the_gate_and_is_given_the_narrowed_sandbox() {

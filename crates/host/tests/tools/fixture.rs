@@ -1,10 +1,8 @@
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
-
-use bailiwick_host::tools::{Holder, Options, Runtime, Tools};
+use bailiwick_host::tools::{Capsule, Holder, Options, Runtime, Tools};
 use bailiwick_host::workspace::Surroundings;
+use bailiwick_policy::Layer;
 use camino::Utf8Path;
+use scripted_model::Site;
 use tempfile::TempDir;
 
 pub(crate) const PACKAGES: &str =
@@ -28,7 +26,8 @@ pub(crate) fn on_both(test: impl Fn(Options) + Sync) {
 }
 
 pub(crate) fn options() -> Options {
-    let variables = [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("TOKEN", "t0p/s3cret")];
+    let variables =
+        [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("TOKEN", "t0p/s3cret"), ("BAILIWICK_ALLOW_ENV", "TOKEN")];
     let [bun, _] = runtimes();
     Options {
         variables: variables.map(|(name, value)| (name.into(), value.into())).into(),
@@ -80,49 +79,22 @@ impl Project {
     }
 }
 
+pub(crate) fn narrowed(capsule: &Capsule, rules: serde_json::Value) -> Capsule {
+    capsule.narrow(Layer::new("request", serde_json::from_value(rules).unwrap())).unwrap()
+}
+
 pub(crate) fn names(tools: &Tools) -> Vec<String> {
     tools.capsule().tools().iter().map(|tool| tool.name().to_owned()).collect()
 }
 
-/// An HTTP server on loopback that answers with the request's head, redirects `…/to/URL`, or gives
-/// Latin-1 for `…/as/TYPE`.
-pub(crate) struct Server {
-    pub(crate) port: u16,
-    heads: Arc<Mutex<Vec<String>>>,
-}
-
-impl Server {
-    pub(crate) fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), heads: Arc::default() };
-        let heads = server.heads.clone();
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().map(Result::unwrap) {
-                let lines =
-                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-                let head = lines.collect::<Vec<_>>().join("\n");
-                let target = head.split_once("/to/").and_then(|(_, rest)| rest.split(['?', ' ']).next());
-                let status = target
-                    .map_or("200 OK".to_owned(), |target| format!("302 Found\r\nlocation: http://{target}"));
-                heads.lock().unwrap().push(head.clone());
-                if let Some((_, kind)) = head.split_once("/as/") {
-                    let kind = kind.split([' ', '?']).next().unwrap();
-                    let head =
-                        format!("HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ncontent-length: 2\r\n\r\n");
-                    let _ = stream.write_all(&[head.as_bytes(), b"M\xfc"].concat());
-                    continue;
-                }
-                let _ = write!(
-                    stream,
-                    "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{head}",
-                    head.len()
-                );
-            }
-        });
-        server
-    }
-
-    pub(crate) fn heads(&self) -> Vec<String> {
-        self.heads.lock().unwrap().clone()
-    }
+/// Answers with the request itself, redirects `…/to/URL`, or gives Latin-1 for `…/as/TYPE`.
+pub(crate) fn mirror() -> Site {
+    Site::new(|request| {
+        let after = |mark| request.split_once(mark).and_then(|(_, rest)| rest.split(['?', ' ']).next());
+        match (after("/to/"), after("/as/")) {
+            (Some(target), _) => (format!("302 Found\r\nlocation: http://{target}"), Vec::new()),
+            (_, Some(kind)) => (format!("200 OK\r\ncontent-type: {kind}"), b"M\xfc".to_vec()),
+            _ => ("200 OK".to_owned(), request.into()),
+        }
+    })
 }

@@ -35,6 +35,8 @@ const FILES: &[(&str, &str)] = &[
         /** @param {string} name @returns {string} */
         export default function (name) { return `${name} ${prices.tea} ${legacy.where} ${import.meta.url.split('/').pop()}` }"),
     ("src/tools/relay.ts", "export const relay = async (): Promise<unknown> => [await kanban.double(2), await sum(1, 2, 3), await axon.tools.workspace.ops.ping()]"),
+    ("src/tools/door.mts", "export const open = (): string => 'opened'"),
+    ("src/tools/porter.mjs", "/** @returns {Promise<string>} */ export default () => open()"),
     ("src/tools/time.test.ts", "throw new Error('not a tool')"),
     ("src/tools/extra.d.ts", "declare const x: 1"),
     ("modules/@axon/github/src/tools/prs.ts", "export function openPr(title: string): { title: string } { return { title } }"),
@@ -53,6 +55,7 @@ fn every_form_lists_and_runs() {
         "all.count": [{ "last": 100 }, (1..=100).collect::<Vec<_>>()],
         "all.math.double": [{ "n": 2 }, 4],
         "all.math.half": [{ "n": 2 }, 1],
+        "door.open": [{}, "opened"],
         "github.openPr": [{ "title": "t" }, { "title": "t" }],
         "greet": [{ "name": "Ada" }, "Ada 3 lib greet.js"],
         "kanban.admin.reset": [{ "options": { "hard": true } }, true],
@@ -62,6 +65,7 @@ fn every_form_lists_and_runs() {
         "notes.half": [{ "n": 1 }, 0.5],
         "notes.remark": [{ "input": { "text": "x" } }, { "on": { "text": "x" } }],
         "notes.store.key": [{ "name": "a" }, "k:a"],
+        "porter": [{}, "opened"],
         "relay.relay": [{}, [4, 6, "pong"]],
         "time.fetch": [{}, "function"],
         "time.millis": [{ "text": "2s" }, 2000],
@@ -74,7 +78,7 @@ fn every_form_lists_and_runs() {
         assert_eq!(names(&tools), calls.keys().cloned().collect::<Vec<_>>(), "{:#?}", tools.diagnostics());
         assert_eq!(
             tools.diagnostics().iter().map(|fault| fault.code).collect::<Vec<_>>(),
-            ["global-taken"],
+            ["global-taken"; 2],
             "{:#?}",
             tools.diagnostics()
         );

@@ -9,3 +9,4 @@ mod fixture;
 mod forms;
 mod holders;
 mod policy;
+mod variables;

@@ -4,7 +4,7 @@ use bailiwick_host::tools::{CallError, Capsule};
 use bailiwick_policy::Layer;
 use serde_json::{Value, json};
 
-use crate::fixture::{Project, Server, on_both};
+use crate::fixture::{Project, mirror, on_both};
 
 const TOOL: &str = "import { readFileSync, writeFileSync } from 'node:fs'; import { execSync } from 'node:child_process'; import ms from 'ms'
     export const raw = {
@@ -30,11 +30,11 @@ fn assert_refused(capsule: &Capsule, tool: &str, target: &str) {
 
 #[test]
 fn files_hosts_and_commands_are_held_and_a_narrowed_call_has_none() {
-    let (granted, other) = (Server::start(), Server::start());
-    let url = |server: &Server| format!("http://localhost:{}/", server.port);
+    let (granted, other) = (mirror(), mirror());
+    let url = |server: &scripted_model::Site| format!("http://localhost:{}/", server.address.port());
     let policy = json!({
         "fs": { "read": ["./src/**", "./data/**"], "write": ["./data/**"], "deny": [".env"] },
-        "network": { "allow": [format!("localhost:{}", granted.port)] },
+        "network": { "allow": [format!("localhost:{}", granted.address.port())] },
         "proc": { "allow": ["git *", "bun test"], "deny": ["git push --force*"] },
     });
     let config = format!("export default defineAgent({{ policy: {policy} }})");
@@ -79,7 +79,7 @@ fn files_hosts_and_commands_are_held_and_a_narrowed_call_has_none() {
         assert_eq!(call(wide, "read", "data/a").unwrap(), "A");
         drop(beside);
     });
-    assert_eq!((granted.heads().len(), other.heads().len()), (2, 0));
+    assert_eq!((granted.requests().len(), other.requests().len()), (2, 0));
 }
 
 #[test]

@@ -8,6 +8,10 @@ use bailiwick_policy::{Block, Grant, Rules};
 use crate::error::Gathered;
 use crate::{Definition, Error, Kind, Resource, Snapshot, Tier};
 
+/// The tools of the groups, which the runtime supplies.
+const BUILT_IN: [&str; 7] =
+    ["read.file", "read.list", "read.search", "write.file", "write.edit", "code.run", "web.fetch"];
+
 /// A tool file that an agent may call.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -90,12 +94,12 @@ impl Toolbox {
             rule.iter().for_each(|rule| add_rule(&mut allowed, rule));
             rule.iter().filter(|_| grant.ask).for_each(|rule| add_rule(&mut toolbox.calls.escalate, rule));
         }
-        if toolbox.groups.contains(&Group::Write) && !toolbox.groups.contains(&Group::Read) {
-            toolbox.groups.push(Group::Read);
+        if allowed.0.iter().any(|rule| rule == Group::Write.as_str()) {
+            toolbox.groups.extend((!toolbox.groups.contains(&Group::Read)).then_some(Group::Read));
             add_rule(&mut allowed, Group::Read.as_str());
         }
         // The runtime's own tools: for the skills and knowledge that it lists, and for each agent to consult.
-        allowed.0.extend((!toolbox.groups.contains(&Group::Read)).then(|| "read.reference".to_owned()));
+        allowed.0.extend((!allowed.0.iter().any(|rule| rule == "read")).then(|| "read.reference".to_owned()));
         allowed.0.extend(agent.agents.iter().map(|name| format!("agents.{}", name.value)));
         if agent.workspace || agent.tools.is_none() {
             let comes_unasked = |tool: &&Arc<Resource>| {
@@ -139,12 +143,21 @@ impl Toolbox {
                 let mut files = ladder.winners(Kind::Tool)?;
                 files.retain(|tool| is_within(name, call_name(tool)) || is_within(call_name(tool), name));
                 if files.is_empty() {
-                    return Err(missing(ladder, name));
+                    return self.grant_built_in(name, *ask).ok_or_else(|| missing(ladder, name)).map(Some);
                 }
                 self.tools.extend(files.into_iter().map(AgentTool::new).collect::<Result<Vec<_>, _>>()?);
                 Ok(Some(name.to_owned()))
             }
         }
+    }
+
+    /// One tool of a group, or with `.*` taken off, all of them.
+    fn grant_built_in(&mut self, name: &str, ask: bool) -> Option<String> {
+        let tool = BUILT_IN.into_iter().find(|tool| is_within(tool, name))?;
+        let group = Group::named(tool.split('.').next()?)?;
+        self.groups.push(group);
+        self.asks.extend(ask.then_some(group));
+        Some(name.to_owned())
     }
 
     /// What restricts matches widely: other products' names for a group take the whole group away.
@@ -177,6 +190,7 @@ fn missing(ladder: &Snapshot, name: &str) -> Error {
     let fix = match nearest(name, ["read", "write", "files", "code", "bash", "web"]) {
         _ if is_shared() => "it is in `.agents/`: add `workspace: true` to the agent".to_owned(),
         _ if ladder.nearest_name(Kind::Tool, name).is_some() => return ladder.missing(Kind::Tool, name),
+        _ if let Some(tool) = nearest(name, BUILT_IN) => format!("did you mean `{tool}`?"),
         Some(group) => format!("did you mean the group `{group}`?"),
         None => "add it under `tools/`, or name a group: `read`, `write`, `code` or `web`".to_owned(),
     };

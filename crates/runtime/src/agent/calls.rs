@@ -3,6 +3,7 @@
 use std::sync::mpsc;
 
 use bailiwick_capsule::{CallError, Capsule, ErrorKind, Tool};
+use bailiwick_host::tools::text_of;
 use bailiwick_policy::{Decision, Layer};
 use serde_json::Value;
 
@@ -141,10 +142,6 @@ pub(super) fn drop_idle_nulls(call: &mut ToolCall, tools: &[Tool]) {
     let (Some(schema), Value::Object(arguments)) = (schema, &mut call.input) else { return };
     let kind = |name: &str| schema.get("properties")?.get(name)?.get("type")?.as_str();
     arguments.retain(|name, value| !value.is_null() || kind(name).is_none_or(|kind| kind == "null"));
-}
-
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn explain(error: &CallError) -> String {

@@ -10,9 +10,6 @@ use bailiwick_manifest::SecretText;
 use super::provider::{ANTHROPIC, OPENAI};
 use super::{ApiFormat, Choice, Error, Provider, Service};
 
-/// Lists the host variables that may stand in for a secret.
-const ALLOWED: &str = "BAILIWICK_ALLOW_ENV";
-
 impl Provider {
     /// The `provider:` of an AGENTS.md or an agent.md in `workspace`.
     ///
@@ -51,12 +48,8 @@ pub(crate) fn secrets_for(
     workspace: &Workspace,
     variables: &Variables,
 ) -> Result<Secrets, secrets::Error> {
-    let ordinary = workspace.secrets(variables)?;
     let usual = Service::at(base_url).and_then(|service| service.key_variable);
-    // A deployed workspace gets no variable unasked, not even this one.
-    let usual = usual.filter(|name| ordinary.require(name).is_ok());
     let mut variables = variables.clone();
-    variables.entry(ALLOWED.into()).or_insert_with(|| usual.unwrap_or_default().into());
     variables.remove(OsStr::new(Choice::KEY_VARIABLE));
-    workspace.secrets(&variables)
+    Ok(workspace.secrets(&variables)?.allowing(|name| usual == Some(name)))
 }

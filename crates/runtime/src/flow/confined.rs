@@ -26,8 +26,7 @@ impl Session<'_> {
     /// The text of a file that `agent` may read, or why there is none.
     pub(super) fn read_as(&self, agent: &str, path: &str) -> Result<Result<String, String>, Stop> {
         let view = self.workspace.agent_view(agent).map_err(Stop::failed)?;
-        let sandbox =
-            confine::as_agent(&view, &self.options.agent.tools.narrowings, |_| None).map_err(Stop::failed)?;
+        let sandbox = confine::as_agent(&view, &self.options.agent.tools.narrowings).map_err(Stop::failed)?;
         let sandbox = self.options.equip(sandbox).map_err(Stop::failed)?;
         for place in places(&sandbox, path) {
             let command = Command::new("/bin/cat").arg("--").arg(place).as_tool();

@@ -1,7 +1,7 @@
 //! What a host brings to its runs.
 
 use bailiwick_capsule::Redactor;
-use bailiwick_host::secrets::{self, Secrets};
+use bailiwick_host::secrets::Secrets;
 use bailiwick_host::workspace::Workspace;
 use bailiwick_sandbox::Sandbox;
 
@@ -25,9 +25,7 @@ impl Options {
     /// The secrets for webhooks, in and out. A workspace's author chooses where those go, so a host variable stands
     /// in only if the host has listed its name.
     pub(crate) fn secrets(&self, workspace: &Workspace) -> Result<Secrets, Error> {
-        let mut variables = self.agent.tools.variables.clone();
-        variables.entry(secrets::ALLOWED.into()).or_default();
-        Ok(workspace.secrets(&variables)?)
+        Ok(workspace.secrets(&self.agent.tools.variables)?)
     }
 
     /// Hides every stored secret, and each host variable that the plan's agents or their models are given.

@@ -31,7 +31,10 @@ pub(super) fn without_keys(
     engine: &dyn Engine,
     variables: &Variables,
 ) -> Result<Variables, Error> {
-    let secrets = workspace.secrets(variables)?;
+    let policy = agent.policy(workspace.surroundings().home.as_deref())?;
+    let granted = workspace.secrets(variables)?;
+    // These values are only compared, so any variable may be looked at.
+    let (secrets, granted) = (granted.allowing(|_| true), granted.under(&policy));
     let (names, keys) = workspace_keys(workspace, agent, &secrets)?;
     let is_key =
         |value: &str| keys.iter().any(|key| key == value.trim()) || engine.redact(value.to_owned()) != value;
@@ -50,9 +53,8 @@ pub(super) fn without_keys(
         }
     }
 
-    agent.definition.secrets.iter().try_for_each(|name| secrets.require(name).map(drop))?;
+    agent.definition.secrets.iter().try_for_each(|name| granted.require(name).map(drop))?;
 
-    let policy = agent.policy(workspace.surroundings().home.as_deref())?;
     let stays_in_host = |name: &str| {
         image.is_none()
             && !policy.passes_env(name)

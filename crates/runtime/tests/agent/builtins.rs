@@ -1,7 +1,5 @@
 //! The built-in tools, in the real sandbox.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +7,7 @@ use bailiwick_host::tools::{Holder, Tools};
 use bailiwick_host::workspace::Surroundings;
 use bailiwick_policy::{Answer, Approvals, Question};
 use bailiwick_runtime::{Task, Thread, builtin};
-use scripted_model::{Reply, Server};
+use scripted_model::{Reply, Server, Site};
 use serde_json::{Value, json};
 
 use crate::fixture::{Folder, assert_has, layer, on, options, results};
@@ -294,22 +292,22 @@ fn bash_ask_asks_once_for_a_line_and_again_for_what_a_ceiling_escalates() {
     assert!(asked.len() == 4 && asked[3].contains("rev"), "{asked:?}");
 }
 
-/// Serves pages on loopback, and gives its host and port.
+/// Serves pages by their paths, and gives its host and port.
 fn site(page: impl Fn(&str) -> (&'static str, String) + Send + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let (status, body) = page(head[0].split(' ').nth(1).unwrap());
-            let _ = write!(stream, "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
-        }
-    });
-    address
+    Site::new(move |request| page(request.split(' ').nth(1).unwrap())).address.to_string()
+}
+
+#[test]
+fn one_tool_of_a_group_can_be_given_alone() {
+    let prices = "workspace/knowledge/prices.md";
+    let calls = [read(prices), ("read.list", json!({})), write("outputs/x")];
+    let told = desk("tools: [read.file]").calls(&calls);
+    assert_has(&told[0], "spelt 5");
+    assert!(told[1].starts_with("Error: ") && told[2].starts_with("Error: "), "{told:?}");
+    let told = desk("tools: [read.list, write.file]").calls(&calls);
+    assert_eq!(told.iter().map(|told| told.starts_with("Error: ")).collect::<Vec<_>>(), [true, false, false]);
+    let error = desk("tools: [read.fiel]").open("clerk", &options(&[])).unwrap_err();
+    assert_has(&error.to_string(), "did you mean `read.file`?");
 }
 
 #[test]

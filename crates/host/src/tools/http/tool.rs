@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{HttpClient, HttpRequest, HttpResponse};
-use crate::tools::declared::Source;
+use crate::tools::source::Source;
 use crate::tools::text_of;
 
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ struct Input {
 }
 
 pub(in crate::tools) fn kit(
-    source: &Source,
+    source: Source,
     base: &SecretText,
     methods: &[String],
     headers: &BTreeMap<String, SecretText>,
@@ -43,22 +43,36 @@ pub(in crate::tools) fn kit(
         "additionalProperties": false,
     });
     let tool = Tool::new(&source.name, schema).with_description(&source.description);
-    let api = Arc::new((source.clone(), base.clone(), headers.clone(), query.clone(), usual));
-    source.kit(source.sandbox.clone(), vec![tool], move |sandbox| {
-        let (client, api) = (HttpClient::new(sandbox, api.0.patience()), api.clone());
+    let api = Arc::new(Api { base: base.clone(), headers: headers.clone(), query: query.clone(), usual });
+    source.kit(vec![tool], move |source| {
+        let (client, api) = (HttpClient::new(source.sandbox.clone(), source.patience()), api.clone());
         move |_: &str, input: Value, _: &Context| {
-            let (source, base, headers, query, usual) = &*api;
-            let Input { path, method, query: asked, body } = serde_json::from_value(input)?;
-            let url = address(&source.reveal(base)?, &path, &asked, source.reveal_all(query)?)?;
-            let request = HttpRequest {
-                method: method.unwrap_or_else(|| usual.clone()),
-                url: url.into(),
-                headers: source.reveal_all(headers)?,
-                body,
-            };
+            let request = api.request(&source, serde_json::from_value(input)?)?;
             outcome(&request.method.clone(), &client.send(request)?)
         }
     })
+}
+
+/// What the tool's file fixes.
+struct Api {
+    base: SecretText,
+    headers: BTreeMap<String, SecretText>,
+    query: BTreeMap<String, SecretText>,
+    /// The method of a call that names none.
+    usual: String,
+}
+
+impl Api {
+    fn request(&self, source: &Source, input: Input) -> Result<HttpRequest, BoxError> {
+        let url =
+            address(&source.reveal(&self.base)?, &input.path, &input.query, source.reveal_all(&self.query)?)?;
+        Ok(HttpRequest {
+            method: input.method.unwrap_or_else(|| self.usual.clone()),
+            url: url.into(),
+            headers: source.reveal_all(&self.headers)?,
+            body: input.body,
+        })
+    }
 }
 
 /// `path` beneath `base`, with a query in which the file's own keys cannot be overridden.

@@ -1,16 +1,16 @@
 //! Puts escalations to the person behind an MCP client, by elicitation.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bailiwick_capsule::BoxError;
 use bailiwick_policy::{Answer, Approvals, NoApprover, Question};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::notification;
-use crate::tools::lock;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -37,23 +37,23 @@ impl McpApprover {
         // A capability that names no mode means forms.
         let modes = capabilities.get("elicitation").and_then(Value::as_object);
         let has_forms = modes.is_some_and(|modes| modes.contains_key("form") || !modes.contains_key("url"));
-        lock(&self.0).client = has_forms.then_some(client);
+        self.0.lock().client = has_forms.then_some(client);
     }
 
     pub(super) fn disconnect(&self) {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         state.client = None;
         state.waiting.clear();
     }
 
     /// Takes the client's response to a request. An error has no `result`, which is a no.
     pub(super) fn deliver(&self, id: &Value, result: Value) {
-        let _ = id.as_u64().and_then(|id| lock(&self.0).waiting.remove(&id)).map(|asker| asker.send(result));
+        let _ = id.as_u64().and_then(|id| self.0.lock().waiting.remove(&id)).map(|asker| asker.send(result));
     }
 
     fn ask(&self, question: &Question) -> Result<Answer, BoxError> {
         let (asker, response) = mpsc::channel();
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         let id = state.last_id + 1;
         let request =
             json!({ "jsonrpc": "2.0", "id": id, "method": "elicitation/create", "params": form(question) });
@@ -64,7 +64,7 @@ impl McpApprover {
 
         // Just after the gate has given up, so that silence is reported as silence.
         let result = response.recv_timeout(PATIENCE + Duration::from_millis(100)).inspect_err(|_| {
-            let mut state = lock(&self.0);
+            let mut state = self.0.lock();
             state.waiting.remove(&id);
             let withdrawal = notification("notifications/cancelled", &json!({ "requestId": id }));
             let _ = state.client.as_ref().map(|client| client.send(withdrawal));

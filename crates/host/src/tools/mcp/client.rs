@@ -1,15 +1,15 @@
 //! An MCP server's tools as a kit.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use bailiwick_capsule::{BoxError, Context, Kit, Tool};
 use bailiwick_manifest::SecretText;
 use bailiwick_resolve::Resource;
-use bailiwick_sandbox::Sandbox;
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -17,9 +17,9 @@ use super::remote::Remote;
 use super::stdio::Subprocess;
 use super::{VERSIONS, identity, notification};
 use crate::confine::Installation;
-use crate::tools::declared::{Source, with_imports};
+use crate::tools::script;
 use crate::tools::site::{Site, is_borrowed};
-use crate::tools::{HttpClient, lock, script};
+use crate::tools::source::Source;
 
 /// Fails once the answer is no longer wanted.
 pub(super) type Patience<'a> = &'a dyn Fn() -> Result<(), BoxError>;
@@ -32,71 +32,86 @@ pub(super) trait Channel: Send + Sync {
     fn is_open(&self) -> bool;
 }
 
-type Opener = Box<dyn Fn(&Sandbox) -> Result<Box<dyn Channel>, BoxError> + Send + Sync>;
+type Opener = Arc<dyn Fn(&Source) -> Result<Box<dyn Channel>, BoxError> + Send + Sync>;
 
 /// How to reach a server.
 pub(in crate::tools) struct Server {
-    sandbox: Sandbox,
+    source: Source,
     open: Opener,
 }
 
 impl Server {
     pub(in crate::tools) fn url(
-        source: &Source,
+        source: Source,
         url: &SecretText,
         headers: &BTreeMap<String, SecretText>,
-    ) -> Result<Self, BoxError> {
-        let (url, headers, timeout) = (source.reveal(url)?, source.reveal_all(headers)?, source.patience());
-        let open = move |sandbox: &Sandbox| {
-            Ok(Box::new(Remote::new(HttpClient::new(sandbox.clone(), timeout), url.clone(), headers.clone()))
-                as _)
+    ) -> Self {
+        let (url, headers) = (url.clone(), headers.clone());
+        let open = move |source: &Source| {
+            Ok(Box::new(Remote::new(source, source.reveal(&url)?, source.reveal_all(&headers)?)) as _)
         };
-        Ok(Self { sandbox: source.sandbox.clone(), open: Box::new(open) })
+        Self { source, open: Arc::new(open) }
     }
 
     /// A word that names a file beside the tool file, or from the root, is the server's own code.
     pub(in crate::tools) fn command(
-        source: &Source,
+        mut source: Source,
         program: &String,
         arguments: &[String],
         variables: &BTreeMap<String, SecretText>,
         site: &Site,
         file: &Resource,
     ) -> Result<Self, BoxError> {
-        let (mut sandbox, mut words) = (source.sandbox.clone(), Vec::new());
+        let places =
+            [&source.folder, &site.workspace.source(), site.sandbox.policy().root()].map(Utf8Path::to_owned);
+        let mut words = Vec::new();
         for word in [program].into_iter().chain(arguments) {
-            let places = [&source.folder, &site.workspace.source(), source.sandbox.policy().root()]
-                .map(|folder: &Utf8Path| folder.join(word));
-            let own = places
-                .iter()
-                .filter(|place| word.contains(['/', '.']) && place.is_file())
-                .find_map(|place| place.canonicalize_utf8().ok());
+            let own = file_named(word, &places);
             if let Some(own) = &own {
-                sandbox = with_imports(source.exposing(sandbox, own), own, site)?;
+                source = source.with_program(own).with_imports(own)?;
             }
             words.push(own.filter(|_| !word.starts_with('/')).map_or_else(|| word.clone(), String::from));
         }
-        let installed = words.first().and_then(|program| {
-            Installation::find(program.as_ref(), source.folder.as_ref(), &site.options.path())
+        let installed = words.first().filter(|_| !is_borrowed(file)).and_then(|program| {
+            Installation::find(program.as_ref(), source.folder.as_ref(), &source.search_path)
         });
-        if let Some(installed) = installed.filter(|_| !is_borrowed(file)) {
-            sandbox = installed.expose_to(sandbox);
+        if let Some(installed) = installed {
+            source.sandbox = installed.expose_to(source.sandbox);
         }
-        let (variables, path) = (source.reveal_all(variables)?, source.search_path.clone());
-        let open = move |sandbox: &Sandbox| {
-            let command = script::command(sandbox, &words, &path);
-            let command = variables.iter().fold(command, |command, (name, value)| command.env(name, value));
-            Ok(Box::new(Subprocess::start(sandbox, command)?) as _)
+        let variables = variables.clone();
+        let open = move |source: &Source| {
+            let values = source.reveal_all(&variables)?.into_iter();
+            let command = values
+                .fold(script::command(source, &words), |command, (name, value)| command.env(name, value));
+            Ok(Box::new(Subprocess::start(&source.sandbox, command)?) as _)
         };
-        Ok(Self { sandbox, open: Box::new(open) })
+        Ok(Self { source, open: Arc::new(open) })
     }
 
     /// Asks the server for its tools. For calls it is reached again, under each policy that they are made with.
-    pub(in crate::tools) fn kit(self, source: &Source) -> Result<Kit, BoxError> {
-        let (begun, limit) = (Instant::now(), source.patience());
-        let patience =
-            || if begun.elapsed() < limit { Ok(()) } else { Err("the server did not answer in time".into()) };
-        let listed = Session::start((self.open)(&self.sandbox)?, &patience)?.list(&patience)?;
+    pub(in crate::tools) fn kit(self) -> Result<Kit, BoxError> {
+        let (tools, Self { source, open }) = (self.list()?, self);
+        Ok(source.kit(tools, move |source| {
+            let (open, current) = (open.clone(), Mutex::new(None::<Arc<Session>>));
+            move |name: &str, input: Value, call: &Context| {
+                let patience = || call.check();
+                let session = match &mut *current.lock() {
+                    Some(session) if session.channel.is_open() => session.clone(),
+                    closed => closed.insert(Arc::new(Session::start(open(&source)?, &patience)?)).clone(),
+                };
+                let params = json!({ "name": name.get(source.name.len() + 1..), "arguments": input });
+                outcome(session.request("tools/call", &params, &patience)?)
+            }
+        }))
+    }
+
+    fn list(&self) -> Result<Vec<Tool>, BoxError> {
+        let (source, begun) = (self.source.held_by(self.source.sandbox.clone()), Instant::now());
+        let patience = || match begun.elapsed() < source.patience() {
+            true => Ok(()),
+            false => Err("the server did not answer in time".into()),
+        };
+        let listed = Session::start((self.open)(&source)?, &patience)?.list(&patience)?;
         let tool = |Listed { name, description, mut input_schema }| {
             // A client may refuse a whole list for one schema that does not say so.
             input_schema.insert("type".to_owned(), "object".into());
@@ -105,23 +120,14 @@ impl Server {
                 .with_description(description)
                 .checking_itself()
         };
-        let (open, prefix) = (Arc::new(self.open), source.name.len() + 1);
-        Ok(source.kit(self.sandbox, listed.into_iter().map(tool).collect(), move |sandbox| {
-            let (open, current) = (open.clone(), Mutex::new(None::<Arc<Session>>));
-            move |name: &str, input: Value, call: &Context| {
-                let patience = || call.check();
-                let session = match &mut *lock(&current) {
-                    Some(session) if session.channel.is_open() => session.clone(),
-                    closed => closed.insert(Arc::new(Session::start(open(&sandbox)?, &patience)?)).clone(),
-                };
-                outcome(session.request(
-                    "tools/call",
-                    &json!({ "name": name.get(prefix..), "arguments": input }),
-                    &patience,
-                )?)
-            }
-        }))
+        Ok(listed.into_iter().map(tool).collect())
     }
+}
+
+/// The real path of the file that a word of a command line names in one of `folders`.
+fn file_named(word: &str, folders: &[Utf8PathBuf]) -> Option<Utf8PathBuf> {
+    let places = folders.iter().filter(|_| word.contains(['/', '.'])).map(|folder| folder.join(word));
+    places.filter(|place| place.is_file()).find_map(|place| place.canonicalize_utf8().ok())
 }
 
 #[derive(Deserialize)]

@@ -1,22 +1,30 @@
 //! A server at a URL, over MCP's streamable HTTP transport.
 
 use std::io::{BufRead, BufReader};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bailiwick_capsule::BoxError;
+use bailiwick_policy::Approvals;
+use bailiwick_sandbox::Sandbox;
+use parking_lot::Mutex;
 use serde_json::Value;
 use ureq::Body;
 
 use super::client::{Channel, Patience};
 use super::parse;
+use crate::tools::MOST_BYTES;
 use crate::tools::http::{HttpClient, HttpRequest};
-use crate::tools::{MOST_BYTES, lock};
+use crate::tools::source::Source;
 
 const SESSION: &str = "mcp-session-id";
 
+/// How long the end of a session may hold up the host.
+const FAREWELL: Duration = Duration::from_secs(1);
+
 pub(super) struct Remote {
     client: HttpClient,
+    sandbox: Sandbox,
     url: String,
     /// The file's own, then those that the handshake settles.
     headers: Mutex<Vec<(String, String)>>,
@@ -24,13 +32,15 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    pub(super) fn new(client: HttpClient, url: String, mut headers: Vec<(String, String)>) -> Self {
+    pub(super) fn new(source: &Source, url: String, mut headers: Vec<(String, String)>) -> Self {
         headers.push(("accept".to_owned(), "application/json, text/event-stream".to_owned()));
-        Self { client, url, headers: Mutex::new(headers), has_expired: AtomicBool::new(false) }
+        let (client, sandbox) =
+            (HttpClient::new(source.sandbox.clone(), source.patience()), source.sandbox.clone());
+        Self { client, sandbox, url, headers: Mutex::new(headers), has_expired: AtomicBool::new(false) }
     }
 
     fn post(&self, message: &Value) -> Result<Body, BoxError> {
-        let headers = lock(&self.headers).clone();
+        let headers = self.headers.lock().clone();
         let response = self.client.open(&mut HttpRequest {
             method: "POST".to_owned(),
             url: self.url.clone(),
@@ -47,9 +57,21 @@ impl Remote {
     }
 
     fn keep(&self, name: &str, value: Option<&str>) {
-        let mut headers = lock(&self.headers);
+        let mut headers = self.headers.lock();
         let is_new = headers.iter().all(|(own, _)| own != name);
         headers.extend(value.filter(|_| is_new).map(|value| (name.to_owned(), value.to_owned())));
+    }
+}
+
+/// Ends the session, which the server would otherwise keep. That is not worth a question to a person.
+impl Drop for Remote {
+    fn drop(&mut self) {
+        let headers = std::mem::take(self.headers.get_mut());
+        if headers.iter().any(|(name, _)| name == SESSION) {
+            let unattended = self.sandbox.clone().approvals(Approvals::none()).on_refusal(|_| {});
+            let request = HttpRequest { method: "DELETE".to_owned(), headers, ..HttpRequest::get(&self.url) };
+            let _ = HttpClient::new(unattended, FAREWELL).send(request);
+        }
     }
 }
 

@@ -2,20 +2,20 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
 use bailiwick_capsule::{CallError, Canceller, ErrorKind, wire};
+use parking_lot::{Condvar, Mutex};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     METHOD_NOT_FOUND, McpApprover, VERSIONS, identity, line_of, notification, parse, read_line, response,
 };
-use crate::tools::{Error, Severity, Tools, lock, text_of};
+use crate::tools::{Error, Severity, Tools, text_of};
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
@@ -46,7 +46,7 @@ struct Service<'a, W> {
     failure: Mutex<Option<String>>,
     /// By request id. A call that is still at the gate has no canceller yet.
     calls: Mutex<HashMap<String, Option<Canceller>>>,
-    room: std::sync::Condvar,
+    room: Condvar,
     is_initialized: AtomicBool,
 }
 
@@ -107,14 +107,14 @@ impl<W: Write + Send> Service<'_, W> {
     }
 
     fn send(&self, message: &Value) -> io::Result<()> {
-        let (line, mut output) = (line_of(message), lock(&self.output));
+        let (line, mut output) = (line_of(message), self.output.lock());
         output.write_all(&line).and_then(|()| output.flush())
     }
 
     fn refresh(&self) {
         let outcome = self.tools.refresh();
         let failure = outcome.as_ref().err().map(Error::to_string);
-        let is_news = std::mem::replace(&mut *lock(&self.failure), failure.clone()) != failure;
+        let is_news = std::mem::replace(&mut *self.failure.lock(), failure.clone()) != failure;
         match outcome {
             Ok(true) => {
                 (self.on_reload)(Ok(self.tools));
@@ -140,7 +140,7 @@ impl<W: Write + Send> Service<'_, W> {
         };
         let Some(id) = id else {
             let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
-            let canceller = cancelled.and_then(|id| lock(&self.calls).remove(&id.to_string())?);
+            let canceller = cancelled.and_then(|id| self.calls.lock().remove(&id.to_string())?);
             canceller.iter().for_each(Canceller::cancel);
             return Ok(());
         };
@@ -163,8 +163,10 @@ impl<W: Write + Send> Service<'_, W> {
                 Ok(json!({ "tools": self.tools.capsule().tools() }))
             }
             "tools/call" => {
-                let calls = self.room.wait_while(lock(&self.calls), |calls| calls.len() >= MOST_CALLS);
-                calls.unwrap_or_else(std::sync::PoisonError::into_inner).insert(id.to_string(), None);
+                let mut calls = self.calls.lock();
+                self.room.wait_while(&mut calls, |calls| calls.len() >= MOST_CALLS);
+                calls.insert(id.to_string(), None);
+                drop(calls);
                 return thread::Builder::new().spawn_scoped(scope, move || self.call(&id, &params)).map(drop);
             }
             other => Err((METHOD_NOT_FOUND, format!("there is no method `{other}`"))),
@@ -178,10 +180,10 @@ impl<W: Write + Send> Service<'_, W> {
         let input = params.get("arguments").filter(|input| !input.is_null()).unwrap_or(&no_input);
         let result = self.tools.capsule().start(name, input).map(|call| {
             let is_wanted =
-                lock(&self.calls).get_mut(&key).map(|slot| *slot = Some(call.canceller())).is_some();
+                self.calls.lock().get_mut(&key).map(|slot| *slot = Some(call.canceller())).is_some();
             is_wanted.then(|| call.wait())
         });
-        let is_wanted = lock(&self.calls).remove(&key).is_some();
+        let is_wanted = self.calls.lock().remove(&key).is_some();
         self.room.notify_one();
         // A cancelled request gets no response.
         if let Some(result) = result.unwrap_or_else(|error| Some(Err(error))).filter(|_| is_wanted) {

@@ -3,17 +3,18 @@
 use std::collections::{HashMap, VecDeque};
 use std::io::{BufReader, PipeReader, Read, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
 use bailiwick_capsule::BoxError;
 use bailiwick_sandbox::{Child, Command, Sandbox, Stdio};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::client::{Channel, Patience};
 use super::{METHOD_NOT_FOUND, line_of, parse, read_line, response};
-use crate::tools::{MOST_BYTES, PULSE, lock};
+use crate::tools::{MOST_BYTES, PULSE};
 
 /// How much of a server's last output explains its end.
 const TAIL: usize = 2048;
@@ -52,7 +53,7 @@ impl Subprocess {
         thread::Builder::new().spawn(move || {
             let mut chunk = [0; 8192];
             while let Ok(count @ 1..) = stderr.read(&mut chunk) {
-                let mut tail = lock(&tail);
+                let mut tail = tail.lock();
                 tail.extend(chunk.iter().take(count));
                 let excess = tail.len().saturating_sub(TAIL);
                 tail.drain(..excess);
@@ -69,7 +70,7 @@ impl Subprocess {
             .child
             .wait_timeout(Duration::from_secs(1))
             .map_or("stopped answering".to_owned(), |exit| exit.to_string());
-        let last_words = String::from_utf8_lossy(lock(&self.tail).make_contiguous()).trim().to_owned();
+        let last_words = String::from_utf8_lossy(self.tail.lock().make_contiguous()).trim().to_owned();
         format!("the server {how}{}{last_words}", if last_words.is_empty() { "" } else { ": " }).into()
     }
 }
@@ -90,13 +91,13 @@ fn listen(stdout: PipeReader, waiting: &Waiting, answers: &Sender<Vec<u8>>, faul
                 let _ = answers.send(line_of(&response(id, outcome)));
             }
             (Some(id), None) => {
-                let asker = id.as_u64().and_then(|id| lock(waiting).as_mut()?.remove(&id));
+                let asker = id.as_u64().and_then(|id| waiting.lock().as_mut()?.remove(&id));
                 let _ = asker.map(|asker| asker.send(message));
             }
             (None, _) => {}
         }
     }
-    *lock(waiting) = None;
+    *waiting.lock() = None;
 }
 
 impl Channel for Subprocess {
@@ -106,7 +107,7 @@ impl Channel for Subprocess {
 
     fn request(&self, id: u64, message: &Value, patience: Patience<'_>) -> Result<Value, BoxError> {
         let (sender, answer) = mpsc::channel();
-        lock(&self.waiting).as_mut().map(|waiting| waiting.insert(id, sender));
+        self.waiting.lock().as_mut().map(|waiting| waiting.insert(id, sender));
         self.notify(message)?;
         loop {
             match answer.recv_timeout(PULSE) {
@@ -114,7 +115,7 @@ impl Channel for Subprocess {
                 Err(RecvTimeoutError::Disconnected) => return Err(self.ended()),
                 Err(RecvTimeoutError::Timeout) => {
                     patience().inspect_err(|_| {
-                        drop(lock(&self.waiting).as_mut().map(|waiting| waiting.remove(&id)))
+                        drop(self.waiting.lock().as_mut().map(|waiting| waiting.remove(&id)))
                     })?;
                 }
             }
@@ -122,6 +123,6 @@ impl Channel for Subprocess {
     }
 
     fn is_open(&self) -> bool {
-        lock(&self.waiting).is_some()
+        self.waiting.lock().is_some()
     }
 }

@@ -41,7 +41,11 @@ pub(super) fn guess_kind(path: &Utf8Path) -> Result<Kind, Error> {
             Ok(Kind::Manifest)
         }
         Some("yaml" | "yml" | "json") => Ok(Kind::Policy),
-        Some("ts" | "js") if path.parent().is_some_and(|folder| folder.ends_with("tools")) => Ok(Kind::Tool),
+        Some("ts" | "js" | "mts" | "mjs")
+            if path.parent().is_some_and(|folder| folder.ends_with("tools")) =>
+        {
+            Ok(Kind::Tool)
+        }
         _ => {
             let hint = "give a YAML or JSON file, AGENTS.md, agent.md, SKILL.md, or a file in tools/, flows/ or evals/";
             Err(Error::of("tell the format of", path)(io::Error::other(hint)))

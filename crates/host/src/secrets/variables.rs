@@ -1,0 +1,84 @@
+//! Which of the host's variables may stand in for a secret.
+//!
+//! Whoever writes `${NAME}` also chooses where the value goes, so naming a variable is never enough to get it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::sync::Arc;
+
+use bailiwick_policy::Policy;
+
+use super::Error;
+
+/// Lists the host variables that may stand in for a secret.
+const ALLOWED: &str = "BAILIWICK_ALLOW_ENV";
+
+/// A host's environment, such as `std::env::vars_os().collect()`.
+pub type Variables = BTreeMap<OsString, OsString>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Allowed,
+    /// The host has no list, so a grant can allow it.
+    Grantable,
+    Unlisted,
+    /// A layer of the policy keeps it out.
+    Withheld,
+}
+
+/// The variables that are set and not empty.
+#[derive(Clone, Default)]
+pub(super) struct Offers(Arc<BTreeMap<String, (Standing, String)>>);
+
+impl Offers {
+    pub(super) fn new(variables: &Variables, is_deployed: bool) -> Self {
+        let standing = |name: &str| match text_of(variables, ALLOWED) {
+            Some(list) if is_listed(name, list) => Standing::Allowed,
+            // Whoever can push to a deployed workspace must not thereby have the server's environment.
+            None if !is_deployed && !name.starts_with("BAILIWICK_") => Standing::Grantable,
+            _ => Standing::Unlisted,
+        };
+        let texts = variables.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
+        let set = texts.filter(|(_, value)| !value.is_empty());
+        Self(Arc::new(
+            set.map(|(name, value)| (name.to_owned(), (standing(name), value.to_owned()))).collect(),
+        ))
+    }
+
+    pub(super) fn get(&self, name: &str) -> Result<String, Error> {
+        match self.0.get(name) {
+            Some((Standing::Allowed, value)) => Ok(value.clone()),
+            Some((Standing::Withheld, _)) => Err(Error::Withheld(name.to_owned())),
+            Some(_) => Err(Error::NotAllowed(name.to_owned())),
+            None => Err(Error::Missing(name.to_owned())),
+        }
+    }
+
+    pub(super) fn allowing(&self, is_allowed: impl Fn(&str) -> bool) -> Self {
+        self.setting(Standing::Allowed, |name, standing| standing == Standing::Grantable && is_allowed(name))
+    }
+
+    pub(super) fn under(&self, policy: &Policy) -> Self {
+        self.allowing(|name| policy.passes_env(name))
+            .setting(Standing::Withheld, |name, _| policy.withholds_env(name))
+    }
+
+    fn setting(&self, next: Standing, applies: impl Fn(&str, Standing) -> bool) -> Self {
+        let mut offers = self.0.clone();
+        for (name, _) in self.0.iter().filter(|(name, (now, _))| *now != next && applies(name, *now)) {
+            Arc::make_mut(&mut offers).entry(name.clone()).and_modify(|(standing, _)| *standing = next);
+        }
+        Self(offers)
+    }
+}
+
+/// A variable's value. One that is not UTF-8 counts as empty.
+pub(super) fn text_of<'a>(variables: &'a Variables, name: &str) -> Option<&'a str> {
+    variables.get(OsStr::new(name)).map(|value| value.to_str().unwrap_or_default())
+}
+
+/// `list` has names, or starts of names before a `*`, between commas or spaces.
+fn is_listed(name: &str, list: &str) -> bool {
+    list.split([',', ' '])
+        .any(|entry| entry.strip_suffix('*').map_or(entry == name, |start| name.starts_with(start)))
+}

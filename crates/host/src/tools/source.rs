@@ -1,0 +1,164 @@
+//! What every kind of Markdown tool knows of its file, and what of the disk and the secrets its program gets.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::time::Duration;
+
+use bailiwick_capsule::{BoxError, Context, Kit, Tool};
+use bailiwick_manifest::{Code, SecretText, Transport};
+use bailiwick_resolve::AgentTool;
+use bailiwick_sandbox::Sandbox;
+use bailiwick_toolset::Toolset;
+use camino::{Utf8Path, Utf8PathBuf};
+use serde_json::Value;
+
+use super::extend::host_kit;
+use super::site::{Site, may_import};
+use crate::secrets::Secrets;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub(super) struct Source {
+    pub(super) name: String,
+    pub(super) description: String,
+    /// The real folder that the file is in.
+    pub(super) folder: Utf8PathBuf,
+    pub(super) sandbox: Sandbox,
+    /// The host's `PATH`.
+    pub(super) search_path: OsString,
+    timeout: Option<Duration>,
+    /// The JSON that its program imports. That is data, so each policy decides whether it comes in.
+    imported_data: Vec<Utf8PathBuf>,
+    secrets: Secrets,
+    /// The secrets that it names and may not use.
+    withheld: Vec<String>,
+}
+
+impl Source {
+    pub(super) fn new(
+        site: &Site,
+        path: &Utf8Path,
+        file: &AgentTool,
+        tool: &bailiwick_manifest::Tool,
+    ) -> Result<Self, BoxError> {
+        let (lent, withheld): (Vec<_>, _) =
+            tool.secrets().into_iter().map(str::to_owned).partition(|name| site.lends(&file.resource, name));
+        // Asking for a value now has it redacted from the start. A missing one is an error when the tool is called.
+        lent.iter().for_each(|name| drop(site.secrets.get(name)));
+        let is_inline = matches!(tool.transport, Transport::Script { code: Code::Inline(_), .. });
+        let instructions = Some(tool.instructions.trim()).filter(|text| !text.is_empty() && !is_inline);
+        let paragraphs: Vec<_> = tool.description.as_deref().into_iter().chain(instructions).collect();
+        Ok(Self {
+            name: file.name.clone(),
+            description: paragraphs.join("\n\n"),
+            folder: path.parent().unwrap_or(path).canonicalize_utf8()?,
+            sandbox: site.sandbox.clone(),
+            search_path: site.options.path(),
+            timeout: tool.timeout.or(site.options.timeout),
+            imported_data: Vec::new(),
+            secrets: site.secrets.clone(),
+            withheld,
+        })
+    }
+
+    /// The source as it is for the calls that are made under the policy of `sandbox`, which narrows its own.
+    pub(super) fn held_by(&self, sandbox: Sandbox) -> Self {
+        let data: Vec<_> = self.imported_data.iter().filter(|file| self.may_import(&sandbox, file)).collect();
+        Self {
+            secrets: self.secrets.under(sandbox.policy()),
+            sandbox: data.into_iter().fold(sandbox, Sandbox::expose),
+            ..self.clone()
+        }
+    }
+
+    /// A kit whose calls go to what `make` gives for each policy.
+    pub(super) fn kit<F>(self, tools: Vec<Tool>, make: impl Fn(Self) -> F + Send + Sync + 'static) -> Kit
+    where
+        F: Fn(&str, Value, &Context) -> Result<Value, BoxError> + Send + Sync + 'static,
+    {
+        let limited = |tool| self.timeout.into_iter().fold(tool, Tool::with_timeout);
+        let tools = tools.into_iter().map(limited).collect();
+        host_kit(self.sandbox.clone(), self.secrets.clone(), tools, move |sandbox| {
+            make(self.held_by(sandbox))
+        })
+    }
+
+    pub(super) fn patience(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    pub(super) fn secret(&self, name: &str) -> Result<String, BoxError> {
+        if self.withheld.iter().any(|withheld| withheld == name) {
+            return Err(format!(
+                "a tool from a module or `.agents/` may use the secret `{name}` only if the agent's `secrets` or the \
+                 project's `env.needs` names it"
+            )
+            .into());
+        }
+        Ok(self.secrets.require(name)?)
+    }
+
+    pub(super) fn reveal(&self, text: &SecretText) -> Result<String, BoxError> {
+        text.secrets().try_for_each(|name| self.secret(name).map(drop))?;
+        Ok(self.secrets.reveal(text)?)
+    }
+
+    pub(super) fn reveal_all(
+        &self,
+        texts: &BTreeMap<String, SecretText>,
+    ) -> Result<Vec<(String, String)>, BoxError> {
+        texts.iter().map(|(name, text)| Ok((name.clone(), self.reveal(text)?))).collect()
+    }
+
+    pub(super) fn redact(&self, text: String) -> String {
+        self.secrets.redactor().text(text)
+    }
+
+    /// The `tools/` folder that the file is in, directly or in a folder of its own.
+    fn tools_folder(&self) -> &Utf8Path {
+        self.folder.ancestors().take(2).find(|folder| folder.ends_with("tools")).unwrap_or(&self.folder)
+    }
+
+    /// A file counts as the tool's own code only in its tier's `tools/` or `scripts/`: naming it must not open just
+    /// anything.
+    pub(super) fn owns(&self, program: &Utf8Path) -> bool {
+        let tools = self.tools_folder();
+        [tools, &tools.with_file_name("scripts")].iter().any(|folder| program.starts_with(folder))
+    }
+
+    pub(super) fn exposing(self, paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Self {
+        Self { sandbox: paths.into_iter().fold(self.sandbox, Sandbox::expose), ..self }
+    }
+
+    /// Brings in a program if it is the tool's own, and the tool's folder if it has one.
+    pub(super) fn with_program(self, program: &Utf8Path) -> Self {
+        let own_folder = Some(self.folder.clone()).filter(|folder| folder != self.tools_folder());
+        let own_program = self.owns(program).then(|| program.to_owned());
+        self.exposing(own_program.into_iter().chain(own_folder))
+    }
+
+    /// Lets a program that is written in JavaScript load itself, the files that it imports and its packages.
+    pub(super) fn with_imports(mut self, file: &Utf8Path) -> Result<Self, BoxError> {
+        if !matches!(file.extension(), Some("js" | "mjs" | "cjs" | "ts" | "mts" | "cts")) {
+            return Ok(self);
+        }
+        let (program, _) = Toolset::compile(file, &|data| self.may_import(&self.sandbox, data))?;
+        let (data, code): (Vec<_>, Vec<_>) = program
+            .sources()
+            .iter()
+            .map(Utf8PathBuf::as_path)
+            .partition(|file| file.extension() == Some("json"));
+        self.imported_data.extend(data.into_iter().map(Utf8Path::to_owned));
+        // It says whether a `.js` file is a module.
+        let manifest = file
+            .ancestors()
+            .map(|folder| folder.join("package.json"))
+            .find(|manifest| manifest.is_file() && !manifest.is_symlink());
+        Ok(self.exposing(code.into_iter().chain(program.code().packages()).chain(manifest.as_deref())))
+    }
+
+    fn may_import(&self, sandbox: &Sandbox, data: &Utf8Path) -> bool {
+        may_import(sandbox, sandbox.policy(), data, &[self.tools_folder().to_owned()])
+    }
+}
