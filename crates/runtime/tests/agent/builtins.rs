@@ -307,7 +307,7 @@ fn one_tool_of_a_group_can_be_given_alone() {
     let told = desk("tools: [read.list, write.file]").calls(&calls);
     assert_eq!(told.iter().map(|told| told.starts_with("Error: ")).collect::<Vec<_>>(), [true, false, false]);
     let error = desk("tools: [read.fiel]").open("clerk", &options(&[])).unwrap_err();
-    assert_has(&error.to_string(), "did you mean `read.file`?");
+    assert_has(error.to_string(), "did you mean `read.file`?");
 }
 
 #[test]
