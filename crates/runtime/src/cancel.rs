@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crate::lock;
+use bailiwick_capsule::{Call, CallError, Capsule};
+use parking_lot::{Condvar, Mutex};
+use serde_json::Value;
 
 /// A signal to stop, which its clones share. It cannot be taken back.
 #[derive(Clone, Default)]
@@ -41,7 +43,7 @@ impl Cancel {
     /// Gives the signal.
     pub fn cancel(&self) {
         let actions = {
-            let mut state = lock(&self.0.state);
+            let mut state = self.0.state.lock();
             state.is_cancelled = true;
             std::mem::take(&mut state.actions)
         };
@@ -51,18 +53,19 @@ impl Cancel {
 
     /// Whether the signal has been given.
     pub fn is_cancelled(&self) -> bool {
-        lock(&self.0.state).is_cancelled
+        self.0.state.lock().is_cancelled
     }
 
     /// Sleeps for `time` or until the signal, and says whether the signal came.
     pub fn wait(&self, time: Duration) -> bool {
-        let woken = self.0.changed.wait_timeout_while(lock(&self.0.state), time, |state| !state.is_cancelled);
-        woken.unwrap_or_else(PoisonError::into_inner).0.is_cancelled
+        let mut state = self.0.state.lock();
+        self.0.changed.wait_while_for(&mut state, |state| !state.is_cancelled, time);
+        state.is_cancelled
     }
 
     /// Runs `action` on the thread that gives the signal, or now if it has been given.
     pub fn on_cancel(&self, action: impl FnOnce() + Send + 'static) -> OnCancel {
-        let mut state = lock(&self.0.state);
+        let mut state = self.0.state.lock();
         state.last_key += 1;
         let key = state.last_key;
         if state.is_cancelled {
@@ -73,12 +76,31 @@ impl Cancel {
         }
         OnCancel { signal: Arc::downgrade(&self.0), key }
     }
+
+    /// Gives `inner` when this is given, until the guard is dropped.
+    pub(crate) fn pass_on(&self, inner: &Self) -> OnCancel {
+        let inner = inner.clone();
+        self.on_cancel(move || inner.cancel())
+    }
+
+    /// Cancels `call` when this is given, until the guard is dropped.
+    pub(crate) fn ends(&self, call: &Call) -> OnCancel {
+        let canceller = call.canceller();
+        self.on_cancel(move || canceller.cancel())
+    }
+
+    /// Calls a tool, until this is given.
+    pub(crate) fn call(&self, capsule: &Capsule, tool: &str, input: &Value) -> Result<Value, CallError> {
+        let call = capsule.start(tool, input)?;
+        let _listening = self.ends(&call);
+        call.wait()
+    }
 }
 
 impl Drop for OnCancel {
     fn drop(&mut self) {
         // The action is dropped after the lock, as it may own anything.
-        let _action = self.signal.upgrade().and_then(|signal| lock(&signal.state).actions.remove(&self.key));
+        let _action = self.signal.upgrade().and_then(|signal| signal.state.lock().actions.remove(&self.key));
     }
 }
 

@@ -1,10 +1,9 @@
 //! Doing several things at once, on threads.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use crate::lock;
+use parking_lot::Mutex;
 
 /// Does `work` for each item, `width` at a time, and gives the results in the items' order. No more are begun once
 /// a result `is_last`.
@@ -25,7 +24,7 @@ pub(crate) fn side_by_side<T: Sync, R: Send>(
             if is_last(&result) {
                 next.store(items.len(), Ordering::Relaxed);
             }
-            lock(&results).push((index, result));
+            results.lock().push((index, result));
         }
     };
     thread::scope(|scope| {
@@ -33,7 +32,7 @@ pub(crate) fn side_by_side<T: Sync, R: Send>(
         (1..width.min(items.len())).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, worker)));
         worker();
     });
-    let mut results = std::mem::take(&mut *lock(&results));
+    let mut results = results.into_inner();
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
@@ -16,6 +17,24 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
 /// The runtime, which is started at its first use.
 pub(crate) fn handle() -> io::Result<&'static Handle> {
     RUNTIME.as_ref().map(Runtime::handle).map_err(|error| io::Error::new(error.kind(), error.to_string()))
+}
+
+/// Gives a signal after a time, unless it is dropped first.
+pub(crate) struct Alarm(tokio::task::JoinHandle<()>);
+
+impl Alarm {
+    pub(crate) fn set(time: Duration, cancel: Cancel) -> io::Result<Self> {
+        Ok(Self(handle()?.spawn(async move {
+            tokio::time::sleep(time).await;
+            cancel.cancel();
+        })))
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
 }
 
 struct Unpark(std::thread::Thread);

@@ -10,6 +10,7 @@ pub struct Reply {
     pub(crate) text: String,
     /// Each name on the wire, and its arguments as written.
     pub(crate) calls: Vec<(String, String)>,
+    pub(crate) blocks: Option<Vec<Value>>,
     pub(crate) tokens: Option<(u64, u64)>,
     pub(crate) cost: Option<f64>,
     pub(crate) headers: Vec<(String, String)>,
@@ -49,6 +50,11 @@ impl Reply {
     /// A stream of just these events.
     pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
         Self { ending: Ending::Exactly(events.into_iter().collect()), ..Self::default() }
+    }
+
+    /// An Anthropic message of just these content blocks.
+    pub fn blocks(blocks: &Value) -> Self {
+        Self { blocks: blocks.as_array().cloned(), ..Self::default() }
     }
 
     /// The format's error for a request that is too long.

@@ -87,32 +87,48 @@ fn openai(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
     (deltas.into_iter().map(|delta| chunk(delta, None)).collect(), last)
 }
 
-fn anthropic(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
-    let deltas = |kind: &str, key: &str, text: &str| -> Vec<_> {
-        pieces(text).map(|piece| json!({ "type": kind, key: piece })).collect()
-    };
-    let mut blocks = Vec::new();
+/// Each block as it starts, and its deltas.
+fn blocks(reply: &Reply) -> Vec<(Value, Vec<Value>)> {
+    if let Some(own) = &reply.blocks {
+        return own.iter().cloned().map(streamed).collect();
+    }
+    let mut whole = Vec::new();
     if !reply.reasoning.is_empty() {
-        let signed = [
-            deltas("thinking_delta", "thinking", &reply.reasoning),
-            deltas("signature_delta", "signature", "signed"),
-        ];
-        blocks.push((json!({ "type": "thinking", "thinking": "" }), signed.concat()));
-        blocks.push((json!({ "type": "redacted_thinking", "data": "sealed" }), Vec::new()));
+        whole.push(json!({ "type": "thinking", "thinking": reply.reasoning, "signature": "signed" }));
+        whole.push(json!({ "type": "redacted_thinking", "data": "sealed" }));
     }
     if !reply.text.is_empty() {
-        blocks.push((json!({ "type": "text", "text": "" }), deltas("text_delta", "text", &reply.text)));
+        whole.push(json!({ "type": "text", "text": reply.text }));
     }
     for (name, arguments) in &reply.calls {
-        let start = json!({ "type": "tool_use", "id": call_id(), "name": name, "input": {} });
-        blocks.push((start, deltas("input_json_delta", "partial_json", arguments)));
+        whole.push(json!({ "type": "tool_use", "id": call_id(), "name": name, "input": arguments }));
     }
+    whole.into_iter().map(streamed).collect()
+}
 
+/// Moves a block's content into deltas. An `input` that is a string is streamed as it is written.
+fn streamed(mut block: Value) -> (Value, Vec<Value>) {
+    let fields = [
+        ("thinking", json!(""), "thinking_delta", "thinking"),
+        ("signature", json!(""), "signature_delta", "signature"),
+        ("text", json!(""), "text_delta", "text"),
+        ("input", json!({}), "input_json_delta", "partial_json"),
+    ];
+    let mut deltas = Vec::new();
+    for (field, empty, kind, key) in fields {
+        let Some(whole) = block.get_mut(field).map(|value| std::mem::replace(value, empty)) else { continue };
+        let text = whole.as_str().map_or_else(|| whole.to_string(), str::to_owned);
+        deltas.extend(pieces(&text).map(|piece| json!({ "type": kind, key: piece })));
+    }
+    (block, deltas)
+}
+
+fn anthropic(reply: &Reply) -> (Vec<Value>, Vec<Value>) {
     let (input, output) = tokens(reply);
     let message =
         json!({ "role": "assistant", "content": [], "usage": { "input_tokens": input, "output_tokens": 0 } });
     let mut events = vec![json!({ "type": "message_start", "message": message }), json!({ "type": "ping" })];
-    for (index, (start, deltas)) in blocks.into_iter().enumerate() {
+    for (index, (start, deltas)) in blocks(reply).into_iter().enumerate() {
         events.push(json!({ "type": "content_block_start", "index": index, "content_block": start }));
         events.extend(
             deltas

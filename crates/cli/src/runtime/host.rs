@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use bailiwick_host::workspace::Workspace;
 use bailiwick_policy::Approvals;
+use bailiwick_runtime::Cancel;
 use bailiwick_runtime::engine::Choice;
 use bailiwick_runtime::project::{Project, Settings};
-use bailiwick_runtime::{Cancel, budget};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -30,7 +29,7 @@ pub(crate) struct Host {
 impl Host {
     /// Escalations are asked at the terminal, if there is one.
     pub(crate) fn open(&self, context: &Context) -> Result<Project, Failure> {
-        open_project(self.settings(context, approvals(None))?)
+        Ok(Project::open(self.settings(context, approvals(None))?)?)
     }
 
     pub(crate) fn settings(&self, context: &Context, approvals: Approvals) -> Result<Settings, Failure> {
@@ -62,12 +61,6 @@ impl Host {
         });
         Ok(settings)
     }
-}
-
-/// The project, held to the budgets of its workspace and its account.
-pub(super) fn open_project(mut settings: Settings) -> Result<Project, Failure> {
-    settings.meter = budget::for_project(&Workspace::open(&settings.surroundings)?)?;
-    Ok(Project::open(settings)?)
 }
 
 /// A signal that is given at the first Ctrl-C or `kill`. A second ends the process at once.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bailiwick_host::tools::Severity;
 use bailiwick_resolve as ladder;
-use bailiwick_runtime::project::{Arguments, Error, Project, Request, Sink};
+use bailiwick_runtime::project::{Arguments, Error, Project, Request, Script, Sink};
 use bailiwick_runtime::{Cancel, Entry, flow};
 use camino::Utf8PathBuf;
 
@@ -73,13 +73,11 @@ impl Run {
         let project = (!is_declared || workspace.source().join("axon.config.ts").exists())
             .then(|| self.host.open(context))
             .transpose()?;
-        let first_own = targets.len();
-        targets.extend(project.as_ref().map(own).transpose()?.into_iter().flatten());
-        let own_agent = targets
-            .iter()
-            .skip(first_own)
-            .find(|target| target.kind == Kind::Agent)
-            .map(|target| target.name.clone());
+        targets.extend(project.as_ref().map(scripts).transpose()?.into_iter().flatten());
+        let agent = project.as_ref().and_then(own_agent);
+        let agent = agent.filter(|agent| targets.iter().all(|target| target.name != agent.name));
+        let own_agent = agent.as_ref().map(|agent| agent.name.clone());
+        targets.extend(agent);
 
         let target = match &self.name {
             Some(name) => self.choose(name, targets)?,
@@ -211,21 +209,19 @@ fn declared(snapshot: &ladder::Snapshot) -> Result<Vec<Target>, Failure> {
     Ok(targets)
 }
 
-/// The project's scripts, and its agent if that has a name.
-fn own(project: &Project) -> Result<Vec<Target>, Failure> {
+fn scripts(project: &Project) -> Result<Vec<Target>, Failure> {
+    let target = |Script { name, description, .. }| Target { kind: Kind::Script, name, description };
+    Ok(project.scripts()?.into_iter().map(target).collect())
+}
+
+fn own_agent(project: &Project) -> Option<Target> {
     let tools = project.tools();
-    let text = |key: &str| Some(tools.config().identity.get(key)?.as_str()?.to_owned());
-    let agent = text("name").map(|name| Target {
+    let description = tools.config().identity.get("description").and_then(|text| text.as_str());
+    Some(Target {
         kind: Kind::Agent,
-        name: name.to_lowercase(),
-        description: text("description").unwrap_or_default(),
-    });
-    let scripts = project.scripts()?.into_iter();
-    let scripts: Vec<_> = scripts
-        .map(|script| Target { kind: Kind::Script, name: script.name, description: script.description })
-        .collect();
-    let agent = agent.filter(|agent| scripts.iter().all(|script| script.name != agent.name));
-    Ok(scripts.into_iter().chain(agent).collect())
+        name: project.name()?,
+        description: description.unwrap_or_default().to_owned(),
+    })
 }
 
 /// Shows the faults that may explain a failure to come, and gives the signal that ends the work.

@@ -4,11 +4,11 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use bailiwick_runtime::project::Project;
 use bailiwick_runtime::serve::Server;
 use bailiwick_runtime::trigger::Triggers;
 use serde_json::json;
 
-use super::host::open_project;
 use super::{Host, interruption};
 use crate::confine::console::prompt::approvals;
 use crate::context::{Context, Failure, Outcome, note};
@@ -45,7 +45,7 @@ impl Serve {
         let hooks = triggers.clone();
         server = server.mount_open(Triggers::HOOKS, move |request, _| hooks.webhook(request));
         if ["axon.config.ts", "server"].iter().any(|name| workspace.source().join(name).exists()) {
-            let project = Arc::new(open_project(settings)?);
+            let project = Arc::new(Project::open(settings)?);
             project.diagnostics().iter().for_each(note);
             routes = project.start(&stop)?;
             server = server.project(project);

@@ -210,3 +210,9 @@ fn a_scripts_hook_reaches_the_plugins_whose_work_is_waited_for() {
         assert_eq!(project.sh("bailiwick run emit").ends(0, "heard: ping 1").stdout, "own 1\n");
     }
 }
+
+#[test]
+fn an_agent_with_no_identity_goes_by_its_folder() {
+    let project = Project::bare("bun").with("Barry/axon.config.ts", "export default defineAgent({})");
+    assert_eq!(project.sh("bailiwick -C Barry run barry Hello").ok(), "heard: Hello\n");
+}

@@ -128,3 +128,13 @@ fn a_workspace_with_no_project_is_served() {
     let project = Project::bare("bun").with("agents/a/agent.md", "Help.");
     assert_eq!(json(&project.serve().curl("/api/a").1)["statusCode"], 404);
 }
+
+#[test]
+fn a_budget_holds_from_the_request_after_it_is_written() {
+    let project = project("bun");
+    let server = project.serve();
+    assert_eq!(server.ok("/api/ask?prompt=one"), "heard: one");
+    project.write("AGENTS.md", "---\nbudget: 0\n---\n");
+    assert_eq!((server.curl("/api/ask?prompt=two").0, project.model.requests().len()), (500, 1));
+    server.logs("budget");
+}

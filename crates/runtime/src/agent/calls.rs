@@ -78,36 +78,34 @@ impl Caller<'_> {
 
     fn run(&self, call: &ToolCall) -> (ToolResult, Usage) {
         let mut usage = Usage::default();
-        let is_known = |capsule: &&Capsule| capsule.has(&call.name) || self.colleague(&call.name).is_some();
-        let outcome = match (self.capsule.as_ref().filter(is_known), &call.input) {
-            _ if self.cancel.is_cancelled() => Err(NOT_RUN.to_owned()),
-            (None, _) => Err(format!("there is no tool named `{}`", call.name)),
-            (Some(capsule), Value::Object(_)) => match self.colleague(&call.name) {
-                Some(colleague) => self.consult(capsule, colleague, &call.input, &mut usage),
-                None => {
-                    self.call(capsule, call).map(|value| text_of(&value)).map_err(|error| explain(&error))
-                }
-            },
-            (_, other) => Err(format!(
-                "the arguments must be one JSON object, so nothing was run. They were: {}",
-                abridge(text_of(other), 1000)
-            )),
-        };
-        let result = ToolResult::of(call, outcome);
-        (
-            ToolResult {
-                content: abridge(self.agent.engine.redact(result.content), LONGEST_RESULT),
-                ..result
-            },
-            usage,
-        )
+        let outcome = self.perform(call, &mut usage);
+        let mut result = ToolResult::of(call, outcome);
+        result.content = abridge(self.agent.engine.redact(result.content), LONGEST_RESULT);
+        (result, usage)
     }
 
-    fn call(&self, capsule: &Capsule, ToolCall { name, input, .. }: &ToolCall) -> Result<Value, CallError> {
-        let call = capsule.start(name, input)?;
-        let canceller = call.canceller();
-        let _listening = self.cancel.on_cancel(move || canceller.cancel());
-        call.wait()
+    /// `usage` is that of a consulted agent.
+    fn perform(&self, ToolCall { name, input, .. }: &ToolCall, usage: &mut Usage) -> Result<String, String> {
+        if self.cancel.is_cancelled() {
+            return Err(NOT_RUN.to_owned());
+        }
+        let colleague = self.colleague(name);
+        let capsule = self.capsule.as_ref().filter(|capsule| colleague.is_some() || capsule.has(name));
+        let capsule = capsule.ok_or_else(|| format!("there is no tool named `{name}`"))?;
+        if !input.is_object() {
+            let given = abridge(text_of(input), 1000);
+            return Err(format!(
+                "the arguments must be one JSON object, so nothing was run. They were: {given}"
+            ));
+        }
+        match colleague {
+            Some(colleague) => self.consult(capsule, colleague, input, usage),
+            None => self
+                .cancel
+                .call(capsule, name, input)
+                .map(|value| text_of(&value))
+                .map_err(|error| explain(&error)),
+        }
     }
 
     fn colleague(&self, name: &str) -> Option<&Colleague> {

@@ -3,6 +3,7 @@
 mod calls;
 mod entry;
 mod output;
+mod record;
 mod retry;
 mod session;
 mod task;

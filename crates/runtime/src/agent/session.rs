@@ -1,23 +1,19 @@
 //! One task, from its prompt to its answer.
 
-use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bailiwick_capsule::{Capsule, Tool};
 
 use super::calls::{Caller, NOT_RUN, drop_idle_nulls};
 use super::output::{Output, Verdict};
+use super::record::Record;
 use super::retry::Retries;
+use super::window::Fit;
 use super::{Agent, Entry, Error, ModelCall, Outcome, Task};
-use crate::engine::{self, Delta, Effort, ErrorKind, Finish, Reply, Request, ToolCall};
-use crate::thread::{Message, Thread, ToolResult};
-use crate::{Cancel, reactor};
-
-const INTERRUPTED: &str = "the agent was stopped before this call's result was recorded, so it may or may not \
-    have taken effect. It has not been run again: check before you repeat it";
-
-const UNFINISHED: &str =
-    "(That request was stopped before I had finished. I will not go on with it unless I am asked again.)";
+use crate::Cancel;
+use crate::engine::{self, Delta, Effort, ErrorKind, Finish, Reply, Request};
+use crate::reactor::Alarm;
+use crate::thread::{Message, Thread};
 
 pub(super) struct Session<'a> {
     caller: Caller<'a>,
@@ -29,13 +25,6 @@ pub(super) struct Session<'a> {
     fixed_bytes: usize,
     /// Where the task's prompt is in the thread.
     prompt: usize,
-}
-
-/// Where what happens is told and kept.
-struct Record<'a> {
-    thread: &'a mut Thread,
-    on_entry: Box<dyn FnMut(&Entry) + 'a>,
-    outcome: Outcome,
 }
 
 impl<'a> Session<'a> {
@@ -65,9 +54,10 @@ impl<'a> Session<'a> {
 
         // The host's signal may be shared with other tasks, which this one's end must leave alone.
         let (cancel, begun) = (Cancel::new(), Instant::now());
-        let inner = cancel.clone();
-        let _listening = outer.on_cancel(move || inner.cancel());
-        let _alarm = timeout.map(|timeout| Alarm::set(timeout, cancel.clone())).transpose()?;
+        let _listening = outer.pass_on(&cancel);
+        let alarm = timeout.map(|timeout| Alarm::set(timeout, cancel.clone())).transpose();
+        let _alarm =
+            alarm.map_err(|error| engine::Error::setup(format!("cannot start a thread: {error}")))?;
 
         let caller = Caller { agent, capsule, narrowings, cancel, askers, meter };
         let tools = caller.offered();
@@ -136,11 +126,8 @@ impl<'a> Session<'a> {
         let call = ModelCall { agent: &agent.name, askers: &askers, model: &model };
         loop {
             self.check_cancel()?;
-            let (messages, window) = self.record.thread.with_window();
             let limit = overflow.as_ref().map(|(bytes, _)| bytes - bytes / 3);
-            let budget =
-                window.budget(&model, agent.engine.context_window(&model)).into_iter().chain(limit).min();
-            let fit = window.fit(messages, self.prompt, self.fixed_bytes, budget);
+            let fit = self.fit(limit);
             if let Some((_, error)) = overflow.take_if(|(bytes, _)| fit.bytes >= *bytes) {
                 let why = "even with all else left out, the request is too long for the model";
                 return Err(error.reworded(|text| format!("{why}: {text}")).into());
@@ -148,25 +135,20 @@ impl<'a> Session<'a> {
 
             meter.map(|meter| meter.before(&call)).transpose().map_err(Error::Stopped)?;
             let (answer, reasoning) = self.ask(fit);
-            let metered =
-                meter.map(|meter| meter.after(&call, answer.as_ref().ok().map(|reply| &reply.usage)));
-            match (answer, metered) {
-                (Ok(reply), metered) => {
-                    if self.record.thread.with_window().1.confirm(fit, limit, reply.usage.input_tokens) {
-                        self.record.tell(Entry::Trimmed { messages: fit.left_out() });
-                    }
-                    let reply =
-                        self.record.reply(Reply { model, left_out: fit.left_out(), ..reply }, reasoning)?;
-                    let Some(Err(why)) = metered else { return Ok(reply) };
+            let usage = answer.as_ref().ok().map(|reply| &reply.usage);
+            let stop = meter.and_then(|meter| meter.after(&call, usage).err());
+            match (answer, stop) {
+                (Ok(reply), stop) => {
+                    let reply = self.keep(reply, reasoning, fit, limit)?;
+                    let Some(why) = stop else { return Ok(reply) };
                     self.record.close_calls(NOT_RUN)?;
                     return Err(Error::Stopped(why));
                 }
-                (Err(_), Some(Err(why))) => return Err(Error::Stopped(why)),
-                (Err(error), _) if error.kind() == ErrorKind::Overflow => {
-                    let (messages, window) = self.record.thread.with_window();
-                    overflow = (!window.recall(messages)).then_some((fit.bytes, error));
+                (Err(_), Some(why)) => return Err(Error::Stopped(why)),
+                (Err(error), None) if error.kind() == ErrorKind::Overflow => {
+                    overflow = Some((fit.bytes, error))
                 }
-                (Err(error), _) => {
+                (Err(error), None) => {
                     self.check_cancel()?;
                     let wait = retries.after(&error)?;
                     self.record.tell(Entry::Retry { reason: error.to_string(), wait });
@@ -176,8 +158,31 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// What to send, in `limit` bytes if a longer request has just overflowed.
+    fn fit(&mut self, limit: Option<usize>) -> Fit {
+        let (messages, window) = self.record.thread.with_window();
+        let known = window.budget(&self.model, self.caller.agent.engine.context_window(&self.model));
+        window.fit(messages, self.prompt, self.fixed_bytes, known.into_iter().chain(limit).min())
+    }
+
+    /// Records a reply, and what its request showed of the window.
+    fn keep(
+        &mut self,
+        reply: Reply,
+        reasoning: String,
+        fit: Fit,
+        limit: Option<usize>,
+    ) -> Result<Reply, Error> {
+        let ((messages, window), left_out) = (self.record.thread.with_window(), fit.left_out());
+        window.confirm(fit, limit, reply.usage.input_tokens);
+        if left_out > window.last_left_out(messages) {
+            self.record.tell(Entry::Trimmed { messages: left_out });
+        }
+        self.record.reply(Reply { model: self.model.clone(), left_out, ..reply }, reasoning)
+    }
+
     /// Sends one request, and gives the reasoning that was streamed too.
-    fn ask(&mut self, fit: super::window::Fit) -> (Result<Reply, engine::Error>, String) {
+    fn ask(&mut self, fit: Fit) -> (Result<Reply, engine::Error>, String) {
         let Self {
             caller: Caller { agent, cancel, .. },
             record: Record { thread, on_entry, .. },
@@ -210,77 +215,5 @@ impl<'a> Session<'a> {
 
     fn check_cancel(&self) -> Result<(), Error> {
         if self.caller.cancel.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
-    }
-}
-
-impl Record<'_> {
-    fn tell(&mut self, entry: Entry) {
-        (self.on_entry)(&entry);
-        self.outcome.entries.push(entry);
-    }
-
-    /// The reply is in the thread before any of its calls starts, so that a kill cannot hide a call that ran.
-    fn reply(&mut self, mut reply: Reply, reasoning: String) -> Result<Reply, Error> {
-        give_ids(&mut reply.calls, self.thread.messages().len());
-        self.thread.append(Message::Assistant(reply.clone()))?;
-        self.outcome.usage += reply.usage;
-        self.outcome.entries.extend((!reasoning.is_empty()).then_some(Entry::Reasoning(reasoning)));
-        self.outcome.entries.extend((!reply.content.is_empty()).then(|| Entry::Text(reply.content.clone())));
-        reply.calls.iter().for_each(|call| self.tell(Entry::ToolCall(call.clone())));
-        Ok(reply)
-    }
-
-    fn result(&mut self, result: ToolResult) -> Result<(), Error> {
-        self.thread.append(Message::Tool(result.clone()))?;
-        self.tell(Entry::ToolResult(result));
-        Ok(())
-    }
-
-    /// Ends an earlier task that was cut short. It may have been a narrowed one, and the model would take it up again
-    /// under this task's policy.
-    fn close_task(&mut self) -> Result<(), Error> {
-        self.close_calls(INTERRUPTED)?;
-        if matches!(self.thread.messages().last(), Some(Message::User { .. } | Message::Tool(_))) {
-            self.thread
-                .append(Message::Assistant(Reply { content: UNFINISHED.to_owned(), ..Reply::default() }))?;
-        }
-        Ok(())
-    }
-
-    /// Gives each call that has no result this one.
-    fn close_calls(&mut self, why: &str) -> Result<(), Error> {
-        self.thread
-            .unanswered()
-            .iter()
-            .try_for_each(|call| self.result(ToolResult::of(call, Err(why.to_owned()))))
-    }
-}
-
-/// Some servers give calls no id, or all the same one. `place` is the reply's in its thread.
-fn give_ids(calls: &mut [ToolCall], place: usize) {
-    let mut seen = HashSet::new();
-    for (number, call) in calls.iter_mut().enumerate() {
-        if call.id.is_empty() || !seen.insert(call.id.clone()) {
-            call.id = format!("call_{place}_{number}");
-        }
-    }
-}
-
-/// Gives a signal after a time, unless it is dropped first.
-struct Alarm(tokio::task::JoinHandle<()>);
-
-impl Alarm {
-    fn set(time: Duration, cancel: Cancel) -> Result<Self, engine::Error> {
-        let reactor = reactor::handle().map_err(|error| engine::Error::setup(error.to_string()))?;
-        Ok(Self(reactor.spawn(async move {
-            tokio::time::sleep(time).await;
-            cancel.cancel();
-        })))
-    }
-}
-
-impl Drop for Alarm {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }

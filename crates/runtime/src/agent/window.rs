@@ -13,8 +13,8 @@ use crate::thread::Message;
 
 /// What a message costs beyond its text.
 const FRAMING: usize = 24;
-/// A result is not cut shorter than this to make a request fit.
-const SHORTEST_RESULT: usize = 256;
+/// A text is not cut shorter than this to make a request fit.
+const SHORTEST_TEXT: usize = 256;
 /// The share of the context window that a request may fill. The rest is for the reply.
 const SHARE: f64 = 0.8;
 /// The rate until a provider has reported one: low, as for code.
@@ -26,8 +26,6 @@ pub(crate) struct Window {
     model: String,
     /// The size of the thread up to the end of each message.
     ends: Vec<usize>,
-    /// Where the last request that succeeded started.
-    start: usize,
     /// What a request succeeded within, after a longer one had overflowed.
     limit: Option<usize>,
     bytes_per_token: Option<f64>,
@@ -37,9 +35,9 @@ pub(crate) struct Window {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Fit {
     start: usize,
-    /// Where the task's prompt is.
-    prompt: usize,
-    /// How long a result or an argument may be.
+    /// The prompt of the task that `start` is in the middle of.
+    pinned: Option<usize>,
+    /// How long a reply, a result or an argument may be.
     longest: usize,
     /// With the system prompt and the tools.
     pub(super) bytes: usize,
@@ -49,14 +47,14 @@ impl Window {
     /// How many bytes a request may have, if that is known.
     pub(super) fn budget(&mut self, model: &str, tokens: Option<u64>) -> Option<usize> {
         if self.model != model {
-            *self = Self { model: model.to_owned(), ..Self::default() };
+            *self = Self { model: model.to_owned(), ends: std::mem::take(&mut self.ends), ..Self::default() };
         }
         let rate = self.bytes_per_token.unwrap_or(BYTES_PER_TOKEN);
         tokens.map(|tokens| (tokens as f64 * SHARE * rate) as usize).into_iter().chain(self.limit).min()
     }
 
     /// The most of `messages` that fits in `budget` beside `fixed` bytes; or, if nothing does, the least that makes
-    /// sense.
+    /// sense. `prompt` is the place of the task's.
     pub(super) fn fit(
         &mut self,
         messages: &[Message],
@@ -67,45 +65,39 @@ impl Window {
         for message in messages.iter().skip(self.ends.len()) {
             self.ends.push(self.before(self.ends.len()) + size(message));
         }
-        let from = |start: usize| {
-            let pinned = if start > prompt { self.before(prompt + 1) - self.before(prompt) } else { 0 };
-            let bytes = fixed + pinned + self.before(messages.len()) - self.before(start);
-            Fit { start, prompt, longest: usize::MAX, bytes }
+        let from = |(start, pinned): (usize, Option<usize>)| {
+            let pinned_bytes = pinned.map_or(0, |place| self.before(place + 1) - self.before(place));
+            let bytes = fixed + pinned_bytes + self.before(messages.len()) - self.before(start);
+            Fit { start, pinned, longest: usize::MAX, bytes }
         };
-        // A start within an earlier task moves up to a prompt, as a request must begin with one.
-        let can_start = |(place, message): &(usize, &Message)| match message {
-            Message::User { .. } => true,
-            Message::Assistant(_) => *place > prompt,
-            Message::Tool(_) => false,
-        };
-        let mut fits =
-            messages.iter().enumerate().skip(self.start).filter(can_start).map(|(start, _)| from(start));
-        let mut fit = fits.next().unwrap_or(from(prompt));
-        let Some(budget) = budget.filter(|budget| fit.bytes > *budget) else { return fit };
-        while fit.bytes > budget - budget / 4 {
-            let Some(next) = fits.next() else { break };
-            fit = next;
-        }
-        if fit.bytes > budget { fit.abridged(messages, budget) } else { fit }
+        let has_room_for_all = budget.is_some_and(|budget| from((0, None)).bytes <= budget);
+        let first = if has_room_for_all { 0 } else { self.last_left_out(messages) };
+        let mut fits = starts(messages, first, prompt).map(from);
+        let most = fits.next().unwrap_or(from((prompt, None)));
+        let Some(budget) = budget.filter(|budget| most.bytes > *budget) else { return most };
+
+        let fits: Vec<_> = fits.collect();
+        let least = fits.last().copied().unwrap_or(most);
+        let Some(room) = budget.checked_sub(least.bytes) else { return least.abridged(messages, budget) };
+        fits.into_iter().find(|fit| fit.bytes <= budget - room / 4).unwrap_or(least)
     }
 
-    /// After an overflow, starts where the model's last reply says that its request did, if that is further on. A new
-    /// process so needs one try, however long the thread.
-    pub(super) fn recall(&mut self, messages: &[Message]) -> bool {
-        let earlier = messages.iter().rev().find_map(|message| match message {
-            Message::Assistant(reply) if reply.model == self.model => Some(reply.left_out),
+    /// How many messages this model's last reply was not sent. The next request starts there too, in any process.
+    pub(super) fn last_left_out(&self, messages: &[Message]) -> usize {
+        let recorded = |(place, message): (usize, &Message)| match message {
+            // Lines may have been removed from the file by hand.
+            Message::Assistant(reply) if reply.model == self.model => Some(reply.left_out.min(place)),
             _ => None,
-        });
-        earlier.filter(|start| *start > self.start).inspect(|start| self.start = *start).is_some()
+        };
+        messages.iter().enumerate().rev().find_map(recorded).unwrap_or_default()
     }
 
-    /// Remembers a request that succeeded, and says whether it left out more than the one before.
-    pub(super) fn confirm(&mut self, fit: Fit, limit: Option<usize>, input_tokens: u64) -> bool {
+    /// Learns from a request that succeeded.
+    pub(super) fn confirm(&mut self, fit: Fit, limit: Option<usize>, input_tokens: u64) {
         self.limit = limit.or(self.limit);
         // Some servers count only what they had not cached, or what they kept.
         let rate = fit.bytes as f64 / input_tokens as f64;
         self.bytes_per_token = Some(rate.max(1.0)).filter(|rate| *rate < 6.0).or(self.bytes_per_token);
-        std::mem::replace(&mut self.start, fit.start) < fit.start && fit.left_out() > 0
     }
 
     fn before(&self, place: usize) -> usize {
@@ -113,80 +105,82 @@ impl Window {
     }
 }
 
+/// Each place from `first` on at which a request can start, and the prompt that must then go before it.
+fn starts(messages: &[Message], first: usize, prompt: usize) -> impl Iterator<Item = (usize, Option<usize>)> {
+    let is_prompt = |message: &Message| matches!(message, Message::User { .. });
+    let mut task = messages.iter().take(first.min(prompt + 1)).rposition(is_prompt);
+    messages.iter().enumerate().skip(first).filter_map(move |(place, message)| match message {
+        Message::User { .. } if place <= prompt => {
+            task = Some(place);
+            Some((place, None))
+        }
+        Message::Assistant(_) => Some((place, Some(task?))),
+        // A result or a correction means nothing without the reply before it.
+        _ => None,
+    })
+}
+
 impl Fit {
-    /// Shares what room there is among the results and the calls' arguments.
+    /// Shares what room there is among the long texts.
     fn abridged(self, messages: &[Message], budget: usize) -> Self {
-        let lengths = messages.iter().skip(self.start).flat_map(lengths);
-        let lengths = lengths.filter(|length| *length > SHORTEST_RESULT);
-        let (count, total) = (lengths.clone().count(), lengths.clone().sum::<usize>());
-        let rest = self.bytes - total;
-        let longest = (budget.saturating_sub(rest) / count.max(1)).max(SHORTEST_RESULT);
-        Self { longest, bytes: rest + lengths.map(|length| length.min(longest)).sum::<usize>(), ..self }
+        let mut kept: Vec<_> = messages.iter().skip(self.start).cloned().collect();
+        let lengths = kept.iter_mut().flat_map(texts).map(|text| text.len());
+        let lengths: Vec<_> = lengths.filter(|length| *length > SHORTEST_TEXT).collect();
+        let rest = self.bytes - lengths.iter().sum::<usize>();
+        let longest = (budget.saturating_sub(rest) / lengths.len().max(1)).max(SHORTEST_TEXT);
+        let bytes = rest + lengths.into_iter().map(|length| length.min(longest)).sum::<usize>();
+        Self { longest, bytes, ..self }
     }
 
     pub(super) fn left_out(self) -> usize {
-        self.start - usize::from(self.start > self.prompt)
+        self.start - usize::from(self.pinned.is_some())
     }
 
-    /// Calls `send` with the messages. Results are in the order of their calls, whichever came first.
+    /// Calls `send` with the messages.
     pub(super) fn with_messages<T>(self, messages: &[Message], send: impl FnOnce(&[&Message]) -> T) -> T {
         let count = self.left_out();
         let note =
             (count > 0).then(|| Message::user(format!("[{count} earlier messages are left out, to fit.]")));
-        let pinned = messages.get(self.prompt).filter(|_| self.start > self.prompt);
-        let kept = messages.get(self.start..).unwrap_or_default();
-        let is_long = |message: &Message| {
-            self.longest < usize::MAX && lengths(message).iter().any(|length| *length > self.longest)
-        };
-        let kept: Cow<'_, [Message]> = if kept.iter().any(is_long) {
-            kept.iter().map(|message| self.abridge(message)).collect()
-        } else {
-            kept.into()
-        };
-
+        let pinned = self.pinned.and_then(|place| messages.get(place));
+        let mut kept = Cow::from(messages.get(self.start..).unwrap_or_default());
+        if self.longest < usize::MAX {
+            for text in kept.to_mut().iter_mut().flat_map(texts) {
+                *text = abridge(std::mem::take(text), self.longest);
+            }
+        }
         let mut all: Vec<_> = pinned.into_iter().chain(&note).chain(kept.iter()).collect();
-        for turn in all.chunk_by_mut(|_, next| matches!(next, Message::Tool(_))) {
-            if let [Message::Assistant(reply), results @ ..] = turn {
-                results.sort_by_key(|message| {
-                    reply
-                        .calls
-                        .iter()
-                        .position(|call| matches!(message, Message::Tool(result) if result.id == call.id))
-                });
-            }
-        }
+        all.chunk_by_mut(|_, next| matches!(next, Message::Tool(_))).for_each(order_results);
         send(&all)
-    }
-
-    fn abridge(self, message: &Message) -> Message {
-        let mut message = message.clone();
-        let shorten = |text: &mut String| *text = abridge(std::mem::take(text), self.longest);
-        match &mut message {
-            Message::Tool(result) => shorten(&mut result.content),
-            Message::Assistant(reply) => {
-                let inputs = reply.calls.iter_mut().filter_map(|call| call.input.as_object_mut());
-                for argument in inputs.flat_map(|input| input.values_mut()) {
-                    if let Value::String(text) = argument {
-                        shorten(text);
-                    }
-                }
-            }
-            Message::User { .. } => {}
-        }
-        message
     }
 }
 
-/// Those of the texts in a message that may be shortened: a result, or the arguments of calls that are over.
-fn lengths(message: &Message) -> Vec<usize> {
+/// Puts a reply's results in the order of its calls, whichever came first.
+fn order_results(turn: &mut [&Message]) {
+    let [Message::Assistant(reply), results @ ..] = turn else { return };
+    results.sort_by_key(|message| match message {
+        Message::Tool(result) => reply.calls.iter().position(|call| call.id == result.id),
+        _ => None,
+    });
+}
+
+/// The texts of a message that may be shortened: all but a prompt.
+fn texts(message: &mut Message) -> Vec<&mut String> {
     match message {
-        Message::Tool(result) => vec![result.content.len()],
-        Message::Assistant(reply) => {
-            let arguments =
-                reply.calls.iter().filter_map(|call| call.input.as_object()).flat_map(|input| input.values());
-            arguments.filter_map(Value::as_str).map(str::len).collect()
-        }
         Message::User { .. } => Vec::new(),
+        Message::Tool(result) => vec![&mut result.content],
+        Message::Assistant(reply) => {
+            let arguments = reply.calls.iter_mut().flat_map(|call| strings(&mut call.input));
+            arguments.chain([&mut reply.content]).collect()
+        }
+    }
+}
+
+fn strings(value: &mut Value) -> Vec<&mut String> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter_mut().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values_mut().flat_map(strings).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Choice {
 
 impl Choice {
     /// The variable that holds the key for `BAILIWICK_BASE_URL`.
-    pub const KEY_VARIABLE: &str = "BAILIWICK_API_KEY";
+    pub(crate) const KEY_VARIABLE: &str = "BAILIWICK_API_KEY";
 
     /// Every agent gets this engine.
     pub fn engine(engine: Arc<dyn Engine>) -> Self {
@@ -40,7 +40,7 @@ impl Choice {
     ///
     /// | Variable | Sets |
     /// |---|---|
-    /// | `BAILIWICK_BASE_URL` | The provider: a URL, or the name of a [`Service`] |
+    /// | `BAILIWICK_BASE_URL` | The provider: a URL, or a name such as `ollama` |
     /// | `BAILIWICK_API_KEY`, `BAILIWICK_API_FORMAT` | That provider's key and dialect, and no other's |
     /// | `BAILIWICK_MODEL` | The model, whatever an agent asks for |
     /// | `BAILIWICK_CONTEXT_WINDOW` | Its context window, in tokens |
@@ -69,11 +69,6 @@ impl Choice {
     /// Every agent gets this model of its provider, whatever it asks for.
     pub fn with_model(self, model: impl Into<String>) -> Self {
         Self { model: Some(model.into()), ..self }
-    }
-
-    /// Whether the provider in an agent's files goes unused.
-    pub fn replaces_provider(&self) -> bool {
-        self.engine.is_some() || self.provider.is_some()
     }
 
     /// The engine for an agent. `own` gives the provider in its files, and is called only if that is needed.

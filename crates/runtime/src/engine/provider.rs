@@ -13,19 +13,18 @@ pub(super) const TIERS: [&str; 3] = ["fast", "default", "max"];
 
 /// A service that is known by name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Service {
+pub(crate) struct Service {
     /// Its name, in lower case.
-    pub name: &'static str,
+    name: &'static str,
     /// Its base URL.
-    pub base_url: &'static str,
-    /// The variable that usually holds its key, unless it needs none. A host should send that value nowhere else.
-    pub key_variable: Option<&'static str>,
+    pub(crate) base_url: &'static str,
+    /// The variable that usually holds its key, unless it needs none. That value goes nowhere else.
+    pub(crate) key_variable: Option<&'static str>,
 }
 
 impl Service {
     /// Every known service.
-    pub const ALL: [Self; 9] = [
+    const ALL: [Self; 9] = [
         Self::hosted("anthropic", ANTHROPIC, "ANTHROPIC_API_KEY"),
         Self::hosted("cerebras", "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
         Self::hosted("deepseek", "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
@@ -42,13 +41,13 @@ impl Service {
     }
 
     /// The service that is at this URL's scheme, host and port.
-    pub fn at(url: &str) -> Option<Self> {
+    pub(crate) fn at(url: &str) -> Option<Self> {
         let origin = |url| Url::parse(url).ok().map(|url| url.origin());
         Self::ALL.into_iter().find(|service| origin(service.base_url) == origin(url))
     }
 
     /// The service of this name, in any case.
-    pub fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|service| service.name.eq_ignore_ascii_case(name))
     }
 }

@@ -15,7 +15,7 @@ impl Provider {
     ///
     /// The file's author chose the URL. So a `${NAME}` is one of the host's `variables` only if `BAILIWICK_ALLOW_ENV`
     /// names it, or if it is the usual key of the [`Service`] at that URL.
-    pub fn written(
+    pub(crate) fn written(
         written: &bailiwick_manifest::Provider,
         workspace: &Workspace,
         variables: &Variables,

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use bailiwick_host::tools::{Capsule, Diagnostic, Holder, Severity, THREADS, Tools};
-
 use bailiwick_host::workspace::Workspace;
 use bailiwick_resolve::Tiers;
 use camino::Utf8PathBuf;
 
 use super::files::{Derived, Listing, Stamps, TICK, folders, module_holders, modules};
+use super::meter::Meters;
 use super::prompt::Prompts;
 use super::server::Slot;
 use super::{Error, Script, Settings};
@@ -40,6 +40,7 @@ pub(super) struct Edition {
     pub(super) tools: Arc<Tools>,
     pub(super) threads: Threads,
     pub(super) engine: OnceLock<Result<Arc<dyn Engine>, Error>>,
+    pub(super) meters: OnceLock<Meters>,
     pub(super) prompts: Prompts,
     pub(super) scripts: Derived<Vec<Script>>,
     pub(super) equipment: Derived<(Capsule, String)>,
@@ -96,6 +97,7 @@ impl Edition {
             threads: Threads::new(tools.root().join(THREADS)),
             tools: Arc::new(tools),
             engine: OnceLock::new(),
+            meters: OnceLock::new(),
             prompts: Prompts::default(),
             scripts: Derived::default(),
             equipment: Derived::default(),
@@ -106,6 +108,12 @@ impl Edition {
     pub(super) fn is_superseded(&self) -> Result<bool, Error> {
         let [following, settled] = &self.tiers;
         Ok(following.has_left(settled)?)
+    }
+
+    pub(super) fn name(&self) -> Option<&str> {
+        let config = self.tools.config();
+        let folder = || self.tools.root().file_name().filter(|_| !config.sources.is_empty());
+        config.identity.get("name").and_then(|name| name.as_str()).or_else(folder)
     }
 
     /// Where the authored files are.

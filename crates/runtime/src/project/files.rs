@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bailiwick_host::tools::Tools;
 use bailiwick_resolve::Kind;
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 
 use super::Error;
-use crate::lock;
 
 /// File times are coarse, so a file that changed this soon before it was read may change again unseen.
 pub(super) const TICK: Duration = Duration::from_millis(10);
@@ -139,7 +139,7 @@ impl<T> Derived<T> {
         is_good: impl FnOnce(&T) -> bool,
         make: impl FnOnce() -> Result<(T, Vec<Utf8PathBuf>), Error>,
     ) -> Result<Arc<T>, Error> {
-        let mut kept = lock(&self.0);
+        let mut kept = self.0.lock();
         if let Some((value, _)) = kept.as_ref().filter(|(value, stamps)| is_good(value) && stamps.hold()) {
             return Ok(value.clone());
         }

@@ -30,6 +30,7 @@ mod engine;
 mod error;
 mod files;
 mod guest;
+mod meter;
 mod prepare;
 mod prompt;
 mod request;
@@ -39,7 +40,7 @@ mod server;
 mod watch;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bailiwick_capsule::BoxError;
@@ -47,6 +48,7 @@ use bailiwick_host::tools::{self, Diagnostic, Tools};
 use bailiwick_host::workspace::Surroundings;
 use bailiwick_sandbox::Sandbox;
 use camino::Utf8PathBuf;
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 pub use self::arguments::Arguments;
@@ -59,7 +61,7 @@ pub use self::script::{Output, Script};
 use self::watch::Watch;
 use crate::agent::Meter;
 use crate::engine::Choice;
-use crate::{Cancel, Entry, Outcome, lock, serve};
+use crate::{Cancel, Entry, Outcome, serve};
 
 /// Hears each entry as it happens. While it blocks, the work waits.
 pub type Sink = Arc<dyn Fn(&Entry) + Send + Sync>;
@@ -78,7 +80,7 @@ pub struct Settings {
     pub equip: Arc<dyn Fn(Sandbox) -> Result<Sandbox, BoxError> + Send + Sync>,
     /// The host's say over the config's `engine`.
     pub engine: Choice,
-    /// Is told of each request to the model.
+    /// Is told of each request to the model. The budgets in the project's files hold with or without it.
     pub meter: Option<Arc<dyn Meter>>,
     /// Where [`prepare`] installs Vue, and compiled prompts are kept.
     pub cache: Option<Utf8PathBuf>,
@@ -142,12 +144,17 @@ impl Project {
 
     /// The project's tools, with its config and its policy.
     pub fn tools(&self) -> Arc<Tools> {
-        lock(&self.state).edition.tools.clone()
+        self.state.lock().edition.tools.clone()
     }
 
     /// What is wrong with its config and its tools.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        lock(&self.state).edition.diagnostics()
+        self.state.lock().edition.diagnostics()
+    }
+
+    /// Its agent's name in lower case: the config's `identity`, or else the folder's. `None` if it has no config.
+    pub fn name(&self) -> Option<String> {
+        self.state.lock().edition.name().map(str::to_lowercase)
     }
 
     /// Its scripts, by name.
@@ -202,7 +209,7 @@ impl Project {
     /// # Errors
     /// If the config or a policy is now broken. Nothing runs until it is mended, as the old policy may be too wide.
     pub fn refresh(&self) -> Result<(), Error> {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         let is_superseded = state.edition.is_superseded()?;
         if state.watch.should_look(|| state.edition.watched()) || is_superseded {
             self.reopen(state, is_superseded);
@@ -239,7 +246,7 @@ impl Project {
     }
 
     fn edition(&self) -> Result<Arc<Edition>, Error> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         state.failure.as_ref().map_or_else(|| Ok(state.edition.clone()), |(error, _)| Err(error.clone()))
     }
 

@@ -9,8 +9,10 @@ use serde_json::Value;
 
 use super::edition::Edition;
 use super::files::{Listing, folders};
+use super::meter::Meters;
 use super::scope::Scope;
 use super::{Error, Sink, engine, prompt, script};
+use crate::engine::Engine;
 use crate::{Agent, Outcome, Task, Thread, agent, builtin};
 
 /// A task for a project's agent. A key that is not known is an error, as it may be a misspelt `policy`.
@@ -43,46 +45,31 @@ impl Request {
 
 pub(super) fn run(outer: &Scope, request: Request, sink: Option<Sink>) -> Result<Outcome, Error> {
     let Request { prompt, thread, policy, model, effort, max_turns, output } = request;
-    let mut scope = outer.deeper(policy)?;
-    if scope.is_boot {
-        return Err(Error::refused(
-            "the system prompt cannot make a request, as that would need the system prompt",
-        ));
-    }
-    if let Some(name) = &thread {
-        if scope.held_threads.contains(name) {
-            return Err(Error::refused(format!(
-                "the thread `{name}` is in use by the request that this one is part of"
-            )));
-        }
-        scope.held_threads.push(name.clone());
-    }
+    let scope = outer.for_request(policy, thread.as_deref())?;
     let edition = &scope.edition;
     edition.check_needs()?;
     let engine = engine::of(edition)?;
+    let effort = effort.map(|level| level.parse()).transpose().map_err(Error::refused)?;
 
-    let mut task = Task::new(prompt).cancel(scope.cancel.clone());
+    let mut task = Task::new(prompt).cancel(scope.cancel.clone()).meter(Meters::of(edition)?);
     task = model.into_iter().fold(task, Task::model);
-    task = effort
-        .map(|level| level.parse())
-        .transpose()
-        .map_err(Error::refused)?
-        .into_iter()
-        .fold(task, Task::effort);
+    task = effort.into_iter().fold(task, Task::effort);
     task = max_turns.into_iter().fold(task, Task::max_turns);
     task = output.into_iter().fold(task, Task::output);
-    task = edition.common.settings.meter.as_deref().into_iter().fold(task, Task::meter);
     task = sink.into_iter().fold(task, |task, sink| task.on_entry(move |entry| sink(entry)));
 
     let stored = thread.map(|name| edition.threads.open(&name, &scope.cancel)).transpose();
     let mut thread = stored.map_err(agent::Error::from)?.unwrap_or_else(Thread::in_memory);
-    let name = edition.tools.config().identity.get("name").and_then(Value::as_str).unwrap_or("agent");
-    let (tools, references) = &*equipment(edition)?;
+    Ok(agent(&scope, engine)?.run(&mut thread, task)?)
+}
+
+/// The agent as its files now are, under the scope's policy.
+fn agent(scope: &Scope, engine: Arc<dyn Engine>) -> Result<Agent, Error> {
+    let (tools, references) = &*equipment(&scope.edition)?;
     let tools = scope.narrowings.iter().try_fold(tools.clone(), |tools, layer| tools.narrow(layer.clone()));
-    let tools = script::offer(&scope, &tools.map_err(Error::refused)?)?;
-    let system = prompt::system(&scope)? + references;
-    let agent = Agent::new(engine).named(name).system(system.trim()).tools(tools);
-    Ok(agent.run(&mut thread, task)?)
+    let tools = script::offer(scope, &tools.map_err(Error::refused)?)?;
+    let system = prompt::system(scope)? + references;
+    Ok(Agent::new(engine).named(scope.edition.name().unwrap_or("agent")).system(system.trim()).tools(tools))
 }
 
 /// The project's tools with the built-in ones, and the list of its skills and knowledge.

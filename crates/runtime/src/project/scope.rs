@@ -5,9 +5,8 @@
 
 use std::sync::{Arc, Weak};
 
-use bailiwick_capsule::{Call, CallError, Capsule};
+use bailiwick_capsule::Capsule;
 use bailiwick_policy::{Document, Layer};
-use serde_json::Value;
 
 use super::Error;
 use super::edition::Edition;
@@ -30,7 +29,7 @@ pub(super) struct Scope {
     /// Whether the work is the rendering of the system prompt, which every request waits for.
     pub(super) is_boot: bool,
     /// The threads of the requests that are waiting for this work.
-    pub(super) held_threads: Vec<String>,
+    held_threads: Vec<String>,
     /// The server that the work came from, if it did.
     pub(super) server: Weak<Guest>,
     depth: usize,
@@ -68,31 +67,27 @@ impl Scope {
         Ok(inner)
     }
 
-    /// The same work, which `own` now ends. For as long as the guard lasts, so does what ended it before.
-    pub(super) fn ended_by(&self, own: &Cancel) -> (Self, OnCancel) {
-        (Self { cancel: own.clone(), ..self.clone() }, pass_on(&self.cancel, own))
+    /// For a request that this work makes. One that would wait for this very work is refused.
+    pub(super) fn for_request(&self, policy: Option<Document>, thread: Option<&str>) -> Result<Self, Error> {
+        if self.is_boot {
+            let why = "the system prompt cannot make a request, as that would need the system prompt";
+            return Err(Error::refused(why));
+        }
+        if let Some(name) = thread.filter(|name| self.held_threads.iter().any(|held| held == name)) {
+            let why = format!("the thread `{name}` is in use by the request that this one is part of");
+            return Err(Error::refused(why));
+        }
+        let mut inner = self.deeper(policy)?;
+        inner.held_threads.extend(thread.map(str::to_owned));
+        Ok(inner)
     }
 
-    /// Calls a tool of `capsule`, until the work is cancelled.
-    pub(super) fn call(&self, capsule: &Capsule, tool: &str, input: &Value) -> Result<Value, CallError> {
-        let call = capsule.start(tool, input)?;
-        let _listening = cancel_with(&self.cancel, &call);
-        call.wait()
+    /// The same work, which `own` now ends. For as long as the guard lasts, so does what ended it before.
+    pub(super) fn ended_by(&self, own: &Cancel) -> (Self, OnCancel) {
+        (Self { cancel: own.clone(), ..self.clone() }, self.cancel.pass_on(own))
     }
 
     pub(super) fn check_cancel(&self) -> Result<(), Error> {
         if self.cancel.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
-}
-
-/// Gives `inner` when `outer` is given, until the guard is dropped.
-pub(super) fn pass_on(outer: &Cancel, inner: &Cancel) -> OnCancel {
-    let inner = inner.clone();
-    outer.on_cancel(move || inner.cancel())
-}
-
-/// Cancels `call` when `signal` is given, until the guard is dropped.
-pub(super) fn cancel_with(signal: &Cancel, call: &Call) -> OnCancel {
-    let canceller = call.canceller();
-    signal.on_cancel(move || canceller.cancel())
 }

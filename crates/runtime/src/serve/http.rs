@@ -1,98 +1,68 @@
 //! Between hyper's futures and handlers that block.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::extract::{ConnectInfo, State};
-use axum::http;
-use axum::serve::ListenerExt;
-use futures_util::StreamExt;
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody};
+use hyper::body::{Body as _, Bytes, Frame, Incoming};
+use hyper::http;
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::door::Door;
-use super::{Body, GRACE, Mount, Request, Response};
+use super::{Body, Mount, Request, Response};
 use crate::Cancel;
 
 /// Written as JSON, any body of this size still fits in one frame to a guest.
 const MOST_BODY: usize = 10 << 20;
 /// Each has a thread.
-const MOST_REQUESTS: usize = 1024;
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const MOST_REQUESTS: usize = 1024;
 /// Keeps proxies from closing a silent stream of events.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 const FRAMING: [&str; 5] = ["connection", "content-length", "keep-alive", "transfer-encoding", "upgrade"];
 
 type Parts = mpsc::Receiver<io::Result<Vec<u8>>>;
+type Outgoing = http::Response<UnsyncBoxBody<Bytes, io::Error>>;
 
-struct Service {
+pub(super) struct Service {
     door: Door,
     mounts: Vec<Arc<Mount>>,
     seats: Arc<Semaphore>,
-}
-
-pub(super) fn serve(listener: TcpListener, door: Door, mounts: Vec<Mount>, stop: &Cancel) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .max_blocking_threads(MOST_REQUESTS)
-        .thread_name("serve")
-        .enable_all()
-        .build()?;
-    let (signal, mut stopping) = watch::channel(false);
-    let _listening = stop.on_cancel(move || signal.send_modify(|stop| *stop = true));
-    let service = Service {
-        door,
-        mounts: mounts.into_iter().map(Arc::new).collect(),
-        seats: Arc::new(Semaphore::new(MOST_REQUESTS)),
-    };
-    let router = axum::Router::new().fallback(answer).with_state(Arc::new(service));
-    listener.set_nonblocking(true)?;
-    let served = runtime.block_on(async {
-        let listener =
-            tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let mut told = stopping.clone();
-        let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>())
-            .with_graceful_shutdown(async move { drop(told.wait_for(|stop| *stop).await) });
-        let out_of_time = async {
-            drop(stopping.wait_for(|stop| *stop).await);
-            tokio::time::sleep(GRACE).await;
-        };
-        tokio::select! { served = serving => served, () = out_of_time => Ok(()) }
-    });
-    // This drops the connections that are left, which cancels their handlers.
-    runtime.shutdown_timeout(GRACE);
-    served
-}
-
-async fn answer(
-    State(service): State<Arc<Service>>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    incoming: axum::extract::Request,
-) -> axum::response::Response {
-    let (head, body) = incoming.into_parts();
-    let header = |(name, value): (&http::HeaderName, &http::HeaderValue)| {
-        (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
-    };
-    let request = Request {
-        method: head.method.to_string(),
-        path: head.uri.path().to_owned(),
-        query: head.uri.query().unwrap_or_default().to_owned(),
-        headers: head.headers.iter().map(header).collect(),
-        body: Vec::new(),
-        peer,
-    };
-    service.handle(request, body).await.unwrap_or_else(|refusal| split(refusal).0)
+    /// For a request's head.
+    pub(super) patience: Duration,
 }
 
 impl Service {
-    async fn handle(
-        &self,
-        mut request: Request,
-        body: axum::body::Body,
-    ) -> Result<axum::response::Response, Response> {
+    pub(super) fn new(door: Door, mounts: Vec<Mount>, patience: Duration) -> Self {
+        let mounts = mounts.into_iter().map(Arc::new).collect();
+        Self { door, mounts, seats: Arc::new(Semaphore::new(MOST_REQUESTS)), patience }
+    }
+
+    pub(super) fn body_patience(&self) -> Duration {
+        self.patience.saturating_mul(2)
+    }
+
+    pub(super) async fn answer(&self, incoming: http::Request<Incoming>, peer: SocketAddr) -> Outgoing {
+        let (head, body) = incoming.into_parts();
+        let header = |(name, value): (&http::HeaderName, &http::HeaderValue)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        };
+        let request = Request {
+            method: head.method.to_string(),
+            path: head.uri.path().to_owned(),
+            query: head.uri.query().unwrap_or_default().to_owned(),
+            headers: head.headers.iter().map(header).collect(),
+            body: Vec::new(),
+            peer,
+        };
+        self.handle(request, body).await.unwrap_or_else(|refusal| split(refusal).0)
+    }
+
+    async fn handle(&self, mut request: Request, body: Incoming) -> Result<Outgoing, Response> {
         let is_beneath = |prefix: &str| {
             request.path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
@@ -103,7 +73,7 @@ impl Service {
             |_| Response::error(503, "too many requests are in flight").with_header("retry-after", "1");
         let seat = self.seats.clone().try_acquire_owned().map_err(busy)?;
         let slow = |_| Response::error(408, "the body did not arrive in time");
-        request.body = timeout(BODY_TIMEOUT, read(&request, body)).await.map_err(slow)??;
+        request.body = timeout(self.body_patience(), read(body)).await.map_err(slow)??;
 
         let (client, (sender, receiver)) = (Client::default(), oneshot::channel());
         let (cancel, is_served) = (client.cancel.clone(), client.is_served.clone());
@@ -119,23 +89,16 @@ impl Service {
     }
 }
 
-async fn read(request: &Request, body: axum::body::Body) -> Result<Vec<u8>, Response> {
+async fn read(body: Incoming) -> Result<Vec<u8>, Response> {
     let too_large = || Response::error(413, "the body is over 10 MiB");
-    if request
-        .header("content-length")
-        .and_then(|length| length.parse().ok())
-        .is_some_and(|length: usize| length > MOST_BODY)
-    {
+    if body.size_hint().lower() > MOST_BODY as u64 {
         return Err(too_large());
     }
-    let (mut bytes, mut parts) = (Vec::new(), body.into_data_stream());
-    while let Some(part) = parts.next().await {
-        bytes.extend_from_slice(&part.map_err(|_| Response::error(400, "the body was cut short"))?);
-        if bytes.len() > MOST_BODY {
-            return Err(too_large());
-        }
+    match Limited::new(body, MOST_BODY).collect().await {
+        Ok(whole) => Ok(whole.to_bytes().into()),
+        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
+        Err(_) => Err(Response::error(400, "the body was cut short")),
     }
-    Ok(bytes)
 }
 
 /// hyper drops this when the connection ends. If the response was not yet whole, that cancels the handler.
@@ -154,11 +117,7 @@ impl Drop for Client {
 }
 
 /// Hands a response over, and then its parts, no faster than the client takes them.
-fn work(
-    response: Response,
-    head: oneshot::Sender<(axum::response::Response, Option<Parts>)>,
-    is_served: &AtomicBool,
-) {
+fn work(response: Response, head: oneshot::Sender<(Outgoing, Option<Parts>)>, is_served: &AtomicBool) {
     let (response, parts) = split(response);
     let Some(parts) = parts else {
         is_served.store(true, Ordering::SeqCst);
@@ -173,7 +132,7 @@ fn work(
 type Source = Box<dyn Iterator<Item = io::Result<Vec<u8>>> + Send>;
 
 /// The response, with its body if that is whole.
-fn split(Response { status, headers, body }: Response) -> (axum::response::Response, Option<Source>) {
+fn split(Response { status, headers, body }: Response) -> (Outgoing, Option<Source>) {
     let (whole, parts) = match body {
         Body::Whole(bytes) => (bytes, None),
         Body::Parts(parts) => (Vec::new(), Some(parts)),
@@ -182,7 +141,7 @@ fn split(Response { status, headers, body }: Response) -> (axum::response::Respo
     else {
         return split(Response::error(500, &format!("the response's status, {status}, is not valid")));
     };
-    let mut response = axum::response::Response::new(whole.into());
+    let mut response = Outgoing::new(Full::from(whole).map_err(io::Error::other).boxed_unsync());
     *response.status_mut() = status;
     response
         .headers_mut()
@@ -198,7 +157,7 @@ fn split(Response { status, headers, body }: Response) -> (axum::response::Respo
     (response, parts)
 }
 
-fn stream(mut response: axum::response::Response, parts: Parts, client: Client) -> axum::response::Response {
+fn stream(mut response: Outgoing, parts: Parts, client: Client) -> Outgoing {
     let kind = response.headers().get(http::header::CONTENT_TYPE);
     let is_events = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
     if is_events {
@@ -213,7 +172,8 @@ fn stream(mut response: axum::response::Response, parts: Parts, client: Client) 
             false => parts.recv().await?,
         };
         let is_between = part.as_ref().is_ok_and(|part| part.ends_with(b"\n\n"));
-        Some((part.map(Bytes::from), (parts, client, is_between)))
+        Some((part.map(|part| Frame::data(part.into())), (parts, client, is_between)))
     };
-    response.map(|_| axum::body::Body::from_stream(futures_util::stream::unfold((parts, client, true), next)))
+    response
+        .map(|_| StreamBody::new(futures_util::stream::unfold((parts, client, true), next)).boxed_unsync())
 }

@@ -13,6 +13,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod connection;
 mod door;
 mod http;
 mod message;
@@ -23,6 +24,7 @@ use std::time::Duration;
 use std::{fmt, io, thread};
 
 use self::door::Door;
+use self::http::Service;
 pub use self::message::{Body, Request, Response};
 use crate::Cancel;
 use crate::project::Project;
@@ -72,6 +74,7 @@ pub struct Server {
     door: Door,
     mounts: Vec<Mount>,
     project: Option<Arc<Project>>,
+    patience: Duration,
 }
 
 impl Server {
@@ -93,6 +96,7 @@ impl Server {
             door: Door::new(token),
             mounts: Vec::new(),
             project: None,
+            patience: Duration::from_secs(30),
         })
     }
 
@@ -127,6 +131,12 @@ impl Server {
         Self { project: Some(project), ..self }
     }
 
+    /// How long a client may take to send a request's head, and so how long a connection may be idle: 30 s by default,
+    /// and a day at most. It has twice that to send the body, or to read on in a response.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience: patience.min(Duration::from_hours(24)), ..self }
+    }
+
     fn with(mut self, prefix: &str, handler: Handler, is_open: bool) -> Self {
         self.mounts.push(Mount { prefix: prefix.trim_end_matches('/').to_owned(), handler, is_open });
         self
@@ -138,14 +148,15 @@ impl Server {
         if let Some(project) = project.clone() {
             self = self.mount("", move |request, cancel| project.respond(request, cancel));
         }
-        let (Self { listener, door, mounts, .. }, stopped) = (self, Cancel::new());
+        let Self { listener, door, mounts, patience, .. } = self;
+        let (service, stopped) = (Service::new(door, mounts, patience), Cancel::new());
         let served = thread::scope(|threads| {
             if let Some(project) = &project {
                 thread::Builder::new().spawn_scoped(threads, || tend(project, &stopped))?;
             }
             // On a thread of its own, as the caller's may belong to another runtime.
             let serving =
-                thread::Builder::new().spawn_scoped(threads, || http::serve(listener, door, mounts, stop));
+                thread::Builder::new().spawn_scoped(threads, || connection::serve(listener, service, stop));
             let served = serving
                 .and_then(|serving| serving.join().map_err(|_| io::Error::other("the server panicked"))?);
             stopped.cancel();

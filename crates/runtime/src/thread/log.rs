@@ -19,7 +19,8 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 #[derive(Serialize, Deserialize)]
 struct Header {
     version: u64,
-    #[serde(default)]
+    /// For people. It is not read, so that any later header is refused by its version.
+    #[serde(skip_deserializing)]
     thread: String,
 }
 
@@ -40,8 +41,26 @@ pub(super) struct Position {
 }
 
 impl Position {
-    fn pass(&mut self, line: Vec<u8>) {
-        *self = Self { bytes: self.bytes + line.len() as u64, lines: self.lines + 1, last_line: line };
+    /// Gives an empty buffer for the next line.
+    fn pass(&mut self, line: Vec<u8>) -> Vec<u8> {
+        self.bytes += line.len() as u64;
+        self.lines += 1;
+        self.last_line.clear();
+        std::mem::replace(&mut self.last_line, line)
+    }
+}
+
+enum Line {
+    Blank,
+    Header(Header),
+    Message(Message),
+}
+
+fn parse(line: &[u8], has_header: bool) -> serde_json::Result<Line> {
+    match line.strip_prefix(BOM).unwrap_or(line).trim_ascii() {
+        [] => Ok(Line::Blank),
+        json if has_header => serde_json::from_slice(json).map(Line::Message),
+        json => serde_json::from_slice(json).map(Line::Header),
     }
 }
 
@@ -95,45 +114,30 @@ impl Log {
         let failed = |cause| Error::Io { file: path.clone(), cause };
         let (mut file, mut has_header) = (&*file, position.bytes > 0);
         file.seek(SeekFrom::Start(position.bytes)).map_err(failed)?;
-        let mut reader = BufReader::new(file);
-        loop {
-            let mut line = Vec::new();
-            if reader.read_until(b'\n', &mut line).map_err(failed)? == 0 {
-                break;
-            }
-            let (is_whole, json) =
-                (line.ends_with(b"\n"), line.strip_prefix(BOM).unwrap_or(&line).trim_ascii());
-            let read = match json {
-                [] => Ok(None),
-                _ if has_header => {
-                    serde_json::from_slice(json).map(|message| messages.push(message)).map(|()| None)
-                }
-                _ => serde_json::from_slice(json).map(Some),
-            };
-            match read {
-                Ok(Some(Header { version, .. })) if version > VERSION => {
+        let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+        while reader.read_until(b'\n', &mut line).map_err(failed)? > 0 {
+            let is_whole = line.ends_with(b"\n");
+            match parse(&line, has_header) {
+                Ok(Line::Blank) => {}
+                Ok(Line::Header(Header { version, .. })) if version > VERSION => {
                     return Err(Error::Newer { file: path.clone(), version });
                 }
-                Ok(header) => has_header |= header.is_some(),
+                Ok(Line::Header(_)) => has_header = true,
+                Ok(Line::Message(message)) => messages.push(message),
                 Err(_) if !is_whole => {
                     file.set_len(position.bytes).map_err(failed)?;
                     break;
                 }
                 Err(cause) => {
-                    return Err(Error::Damaged {
-                        file: path.clone(),
-                        line: position.lines + 1,
-                        cause: cause.to_string(),
-                    });
+                    let (line, cause) = (position.lines + 1, cause.to_string());
+                    return Err(Error::Damaged { file: path.clone(), line, cause });
                 }
             }
             if !is_whole {
                 file.write_all(b"\n").map_err(failed)?;
                 line.push(b'\n');
-                position.pass(line);
-                break;
             }
-            position.pass(line);
+            line = position.pass(line);
         }
         if has_header { Ok(()) } else { self.append(&Header { version: VERSION, thread: name.to_owned() }) }
     }

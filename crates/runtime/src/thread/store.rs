@@ -1,14 +1,15 @@
 //! A folder of threads.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 
 use super::log::{Log, Position};
 use super::{Error, History, Thread};
-use crate::{Cancel, lock};
+use crate::Cancel;
 
 const MOST_KEPT: usize = 1024;
 const MOST_KEPT_BYTES: u64 = 128 << 20;
@@ -70,11 +71,11 @@ struct Kept {
 
 impl Shelf {
     fn take(&self, file: &Utf8Path) -> Option<Kept> {
-        lock(&self.0).take(file)
+        self.0.lock().take(file)
     }
 
     pub(super) fn put(&self, file: &Utf8Path, position: Position, history: History) {
-        let mut shelved = lock(&self.0);
+        let mut shelved = self.0.lock();
         shelved.take(file);
         while shelved.threads.len() >= MOST_KEPT || shelved.bytes > MOST_KEPT_BYTES {
             let oldest = shelved.threads.iter().min_by_key(|(_, kept)| kept.since);

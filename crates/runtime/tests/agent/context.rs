@@ -5,7 +5,7 @@ use bailiwick_runtime::{Cancel, Entry, Task, Thread, Threads};
 use scripted_model::{Message, Reply, Request, Server};
 use serde_json::json;
 
-use crate::fixture::{Folder, Till, agent, assert_has, in_both, provider, sell};
+use crate::fixture::{Folder, Till, agent, assert_has, in_both, provider};
 
 const WINDOW: usize = 20_000;
 
@@ -50,17 +50,52 @@ fn an_overflow_drops_the_oldest_turns_and_is_remembered() {
 }
 
 #[test]
-fn a_new_process_finds_a_long_threads_window_with_one_overflow() {
-    let (server, folder) = (small_model(|_| Reply::text("x".repeat(4000))), Folder::new(&[]));
-    let ask = |threads: &Threads| {
+fn a_new_process_starts_where_the_last_did_unless_there_is_room_for_all() {
+    let (server, folder) = (small_model(|_| Reply::text("x".repeat(1000))), Folder::new(&[]));
+    let ask = |threads: &Threads, provider, prompt: &str| {
         let mut thread = threads.open("long", &Cancel::new()).unwrap();
-        agent(provider(&server, OpenAi)).run(&mut thread, Task::new("More.")).unwrap();
+        agent(provider).run(&mut thread, Task::new(prompt)).unwrap();
     };
     let first = Threads::new(folder.root());
-    (0..60).for_each(|_| ask(&first));
-    let before = overflows(&server);
-    ask(&Threads::new(folder.root()));
-    assert_eq!(overflows(&server), before + 1);
+    (0..60).for_each(|number| ask(&first, provider(&server, OpenAi), &format!("Task {number}.")));
+    ask(&Threads::new(folder.root()), provider(&server, OpenAi), "More.");
+    assert_eq!(overflows(&server), 1);
+
+    let larger = Server::scripted([Reply::text("Yes.")]);
+    ask(&Threads::new(folder.root()), provider(&larger, OpenAi).context_window(100_000), "All?");
+    assert_has(&larger.requests()[0].raw, "Task 0.");
+}
+
+#[test]
+fn the_task_after_a_long_one_sees_its_prompt_and_its_end() {
+    in_both(|format| {
+        let replies =
+            (0..20).map(|_| print(3000)).chain(["The fault is in till.rs.", "Mended."].map(Reply::text));
+        let server = Server::scripted(replies);
+        let agent =
+            agent(provider(&server, format).context_window(WINDOW as u64 / 4)).tools(Till::new().capsule);
+        let mut thread = Thread::in_memory();
+        agent.run(&mut thread, Task::new("Find the fault.")).unwrap();
+        agent.run(&mut thread, Task::new("Mend it.")).unwrap();
+        let last = server.requests().pop().unwrap();
+        ["Find the fault.", "are left out", "is in till.rs", "Mend it."]
+            .iter()
+            .for_each(|part| assert_has(&last.raw, part));
+    });
+}
+
+#[test]
+fn a_system_prompt_that_fills_most_of_the_window_leaves_the_rest_to_the_thread() {
+    let (server, system) = (Server::new(|_| Reply::text("x".repeat(200))), "Be brief. ".repeat(1000));
+    let agent = agent(provider(&server, OpenAi).context_window(5000)).system(system.as_str());
+    let mut thread = Thread::in_memory();
+    for number in 1..30 {
+        agent.run(&mut thread, Task::new(format!("Task {number}."))).unwrap();
+        let last = server.requests().pop().unwrap();
+        assert_eq!(last.system(), system);
+        assert_has(&last.raw, &format!("Task {}.", 1.max(number - 1)));
+    }
+    assert_has(&server.requests().pop().unwrap().raw, "are left out");
 }
 
 #[test]
@@ -97,8 +132,10 @@ fn a_huge_result_is_abridged_for_the_thread_and_again_for_a_small_model() {
 }
 
 #[test]
-fn the_arguments_of_a_call_that_is_over_are_abridged_too() {
-    let large = sell(&"x".repeat(WINDOW));
+fn a_reply_and_the_arguments_of_its_calls_are_abridged_too() {
+    let long = "x".repeat(WINDOW);
+    let large =
+        Reply::text(&long).and_call("till.sell", json!({ "item": long, "notes": [{ "text": long }] }));
     let server = small_model(
         move |request| if request.results().is_empty() { large.clone() } else { Reply::text("Sold.") },
     );

@@ -10,6 +10,7 @@ mod builtins;
 mod context;
 mod fixture;
 mod keys;
+mod serving;
 mod threads;
 mod turns;
 mod wire;

@@ -53,9 +53,8 @@ fn a_file_from_an_editor_opens_and_a_damaged_or_newer_one_is_left_alone() {
     let folder = Folder::new(&[]);
     let edited = format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n\r\n"));
     assert_eq!(open(&stored(&folder, edited), "orders").messages().len(), 4);
-    for (text, part) in
-        [(SAMPLE.replace("\"tool\"", "tool"), ".jsonl:4: "), (SAMPLE.replace(":1,", ":2,"), "version 2")]
-    {
+    let newer = SAMPLE.replace(r#"1,"thread":"orders""#, r#"2,"thread":{}"#);
+    for (text, part) in [(SAMPLE.replace("\"tool\"", "tool"), ".jsonl:4: "), (newer, "version 2")] {
         let threads = stored(&folder, &text);
         assert_has(threads.open("orders", &Cancel::new()).unwrap_err(), part);
         assert_eq!(std::fs::read_to_string(threads.file("orders")).unwrap(), text);

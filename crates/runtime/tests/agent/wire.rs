@@ -137,6 +137,12 @@ fn failures_that_last_are_reported() {
             (Reply::error(503, "Down").header("Retry-After", "0"), "503: Down (tried 5 times)", 5),
             (Reply::error(429, "Tomorrow").header("Retry-After", "86400"), "a wait of 86400 s", 1),
             (Reply::error(404, "No such model"), "No such model", 1),
+            // The second request is the one that reads the body.
+            (
+                Reply::error(200, format!("No credit on {KEY}")),
+                "200 with no reply: No credit on [redacted]",
+                2,
+            ),
             (Reply::error(307, "Moved").header("Location", "/v1/elsewhere"), "redirects are not followed", 1),
             (Reply::error(401, format!("Bad key {KEY}")), "(check the key): Bad key [redacted]", 1),
         ];
@@ -202,6 +208,34 @@ fn reasoning_goes_back_to_the_model_that_gave_it() {
             requests[2].raw
         );
     });
+}
+
+#[test]
+fn anthropics_blocks_go_back_in_the_order_that_they_came() {
+    let thinking =
+        |text: &str| json!({ "type": "thinking", "thinking": text, "signature": text.len().to_string() });
+    let text = |text: &str| json!({ "type": "text", "text": text });
+    let call =
+        |id: &str| json!({ "type": "tool_use", "id": id, "name": "till_sell", "input": { "item": id } });
+    let blocks = json!([
+        thinking("Rye."),
+        text("Rye first."),
+        call("rye"),
+        { "type": "redacted_thinking", "data": "sealed" },
+        thinking("And spelt."),
+        text("Now spelt."),
+        call("spelt"),
+    ]);
+    let server = Server::scripted([Reply::blocks(&blocks), Reply::text("Sold."), Reply::text("Yes.")]);
+    let (agent, mut thread) = (Till::new().agent(&server, ApiFormat::Anthropic), Thread::in_memory());
+    agent.run(&mut thread, Task::new("Sell.")).unwrap();
+    agent.run(&mut thread, Task::new("Sure?").model("other")).unwrap();
+
+    let requests = server.requests();
+    assert_eq!(requests[1].body()["messages"][1]["content"], blocks);
+    assert_eq!(requests[1].body()["messages"][2]["content"][1]["cache_control"]["type"], "ephemeral");
+    let for_another = json!([text("Rye first.Now spelt."), call("rye"), call("spelt")]);
+    assert_eq!(requests[2].body()["messages"][1]["content"], for_another);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use genai::chat::ChatResponse;
+use genai::webc;
 use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -26,7 +28,7 @@ const OVERFLOW: [&str; 11] = [
 pub(super) fn classify(error: &genai::Error, origin: &str) -> Error {
     match error {
         genai::Error::HttpError { status, body, headers, .. } => {
-            let said = explanation(&serde_json::from_str(body).unwrap_or_else(|_| body.trim().into()));
+            let said = explanation(&parsed(body));
             let advice = match status.as_u16() {
                 300..=399 => " (redirects are not followed: use the final URL)",
                 401 => " (check the key)",
@@ -41,7 +43,7 @@ pub(super) fn classify(error: &genai::Error, origin: &str) -> Error {
         genai::Error::ChatResponse { body, .. } => {
             let message =
                 format!("the model server at {origin} failed during its reply: {}", explanation(body));
-            Error::new(kind(status_in_stream(body), &body.to_string()), message)
+            Error::new(kind(status_in(body).unwrap_or(500), &body.to_string()), message)
         }
         genai::Error::WebStream { error, .. } => {
             match (error.downcast_ref(), error.downcast_ref::<reqwest::Error>()) {
@@ -61,6 +63,42 @@ pub(super) fn classify(error: &genai::Error, origin: &str) -> Error {
             format!("cannot read the reply from {origin}: {}", other.to_string().replace('\n', " ")),
         ),
     }
+}
+
+/// What a server sent for a request that was not streamed, whether or not genai understood it.
+pub(super) fn body_of(answer: genai::Result<ChatResponse>) -> Option<Value> {
+    match answer {
+        Ok(response) => response.captured_raw_body,
+        Err(genai::Error::ChatResponseGeneration { response_body, .. }) => Some(*response_body),
+        Err(genai::Error::WebModelCall {
+            webc_error:
+                webc::Error::ResponseFailedNotJson { body, .. }
+                | webc::Error::ResponseFailedInvalidJson { body, .. },
+            ..
+        }) => Some(parsed(&body)),
+        Err(_) => None,
+    }
+}
+
+/// For a server that answered 200 with no event. `body` is what it sent when it was asked for no stream.
+pub(super) fn of_whole_answer(body: Option<Value>, origin: &str) -> Error {
+    // Only a fault that shows again is taken to last: a stream can also break off before its first event.
+    let is_fault = |body: &Value| match body.as_str() {
+        Some(text) => !text.is_empty() && !text.contains("\ndata:") && !text.starts_with("data:"),
+        None => ["choices", "content"].iter().all(|key| body.get(key).is_none_or(Value::is_null)),
+    };
+    let Some(body) = body.filter(is_fault) else {
+        let message = format!("the model server at {origin} sent no event: check that it can stream");
+        return Error::new(ErrorKind::Transient, message);
+    };
+    let advice = if body.is_string() { " (check the base URL)" } else { "" };
+    let message =
+        format!("the model server at {origin} answered 200 with no reply{advice}: {}", explanation(&body));
+    Error::new(kind(status_in(&body).unwrap_or(400), &body.to_string()), message)
+}
+
+fn parsed(body: &str) -> Value {
+    serde_json::from_str(body).unwrap_or_else(|_| body.trim().into())
 }
 
 pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
@@ -84,14 +122,16 @@ fn kind(status: u64, body: &str) -> ErrorKind {
     }
 }
 
-/// The status that an error in a stream would have had: OpenRouter and llama.cpp give it, the others a type.
-fn status_in_stream(body: &Value) -> u64 {
+/// The status that an error in a 200's body would have had: OpenRouter and llama.cpp give it, the others a type.
+fn status_in(body: &Value) -> Option<u64> {
     let error = body.get("error").unwrap_or(body);
-    error.get("code").and_then(Value::as_u64).unwrap_or(match error.get("type").and_then(Value::as_str) {
-        Some("invalid_request_error") => 400,
-        Some("authentication_error" | "permission_error" | "billing_error" | "insufficient_quota") => 403,
-        _ => 500,
-    })
+    let by_type = || match error.get("type")?.as_str()? {
+        "invalid_request_error" | "not_found_error" => Some(400),
+        "authentication_error" | "permission_error" | "billing_error" | "insufficient_quota" => Some(403),
+        "api_error" | "overloaded_error" | "rate_limit_error" | "server_error" => Some(500),
+        _ => None,
+    };
+    error.get("code").and_then(Value::as_u64).filter(|code| (400..600).contains(code)).or_else(by_type)
 }
 
 fn explanation(body: &Value) -> String {
@@ -133,6 +173,23 @@ mod tests {
         assert!(read("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT") > Some(Duration::from_secs(1 << 20)));
         assert_eq!(read("retry-after", "1e99"), Some(Duration::MAX));
         assert_eq!(read("retry-after", "soon"), None);
+    }
+
+    #[test]
+    fn a_200_without_events_is_judged_by_its_body() {
+        let cases = [
+            (r#"{"error": "unknown endpoint"}"#, ErrorKind::Rejected),
+            (r#"{"code": 1008, "msg": "no balance", "choices": null}"#, ErrorKind::Rejected),
+            ("<html>Sign in</html>", ErrorKind::Rejected),
+            (r#"{"error": {"message": "over the context length"}}"#, ErrorKind::Overflow),
+            (r#"{"error": {"code": 429}}"#, ErrorKind::Transient),
+            (r#"{"error": {"type": "overloaded_error"}}"#, ErrorKind::Transient),
+            (r#"{"choices": []}"#, ErrorKind::Transient),
+            ("event: ping\ndata: {}", ErrorKind::Transient),
+        ];
+        for (body, kind) in cases {
+            assert_eq!(of_whole_answer(Some(parsed(body)), "http://h").kind(), kind, "{body}");
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod failure;
+mod messages;
 mod names;
 mod request;
 mod response;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use bailiwick_capsule::Redactor;
 use futures_util::StreamExt;
 use genai::chat::ChatStreamEvent;
+use serde_json::Value;
 use tokio::runtime::Handle;
 use tracing::Dispatch;
 
@@ -61,12 +63,13 @@ impl HttpEngine {
     fn stream(&self, request: &Request<'_>, on_delta: &mut dyn FnMut(Delta<'_>)) -> Result<Reply, Error> {
         let (format, names) = (self.endpoint.format, WireNames::new(request.tools));
         let mut gatherer = Gatherer::new(format);
-        let options = request::options(request)
+        let (chat, options) = request::write(request, format, &names);
+        let options = options
             .with_stream_header_timeout(self.patience)
             .with_stream_read_timeout(self.patience)
             .with_raw_frame_sink_arc(gatherer.frame_sink());
-        let (target, chat) = (self.endpoint.target(request.model), request::chat(request, format, &names));
-        let opening = self.endpoint.client.exec_chat_stream(target, chat, Some(&options));
+        let opening =
+            self.endpoint.client.exec_chat_stream(self.endpoint.target(request.model), chat, Some(&options));
         let failed = |error| failure::classify(&error, &self.endpoint.origin);
 
         let mut stream = self.wait(request.cancel, opening)?.map_err(failed)?.stream;
@@ -87,7 +90,23 @@ impl HttpEngine {
                 Err(error) => return Err(failed(error)),
             }
         };
+        if gatherer.is_no_stream() {
+            return Err(failure::of_whole_answer(self.probe(request, &names)?, &self.endpoint.origin));
+        }
         gatherer.finish(has_ended, &names)
+    }
+
+    /// genai discards a body that is no stream, such as an error that a gateway sends with status 200. This asks
+    /// again, for one token and no stream, and gives the body.
+    fn probe(&self, request: &Request<'_>, names: &WireNames<'_>) -> Result<Option<Value>, Error> {
+        let (chat, options) =
+            request::write(&Request { effort: None, ..*request }, self.endpoint.format, names);
+        let options = options.with_max_tokens(1).with_capture_raw_body(true);
+        let asking =
+            self.endpoint.client.exec_chat(self.endpoint.target(request.model), chat, Some(&options));
+        let answer =
+            self.wait(request.cancel, async { tokio::time::timeout(self.patience, asking).await })?;
+        Ok(answer.ok().and_then(failure::body_of))
     }
 
     fn wait<T>(&self, cancel: &Cancel, future: impl Future<Output = T>) -> Result<T, Error> {

@@ -3,14 +3,14 @@
 //! genai gives the text as it arrives. The rest is read from the raw frames: genai passes on no cost, loses
 //! everything where a server ends without `[DONE]`, and repeats or drops a call whose `index` is not as OpenAI's.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use genai::chat::{ChatFrameSink, FrameCtx, RawFrameRef, StopReason};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::names::WireNames;
 use crate::engine::{ApiFormat, Delta, Error, ErrorKind, Finish, Reply, ToolCall, Usage};
-use crate::lock;
 
 /// Far more than the frames of any model's longest reply.
 const MOST_BYTES: usize = 128 << 20;
@@ -30,11 +30,13 @@ struct Frames {
 
 #[derive(Default)]
 struct Seen {
+    /// Of the events' data.
     bytes: usize,
+    has_frames: bool,
     calls: Vec<PartialCall>,
     /// Some OpenAI-compatible servers need their `reasoning_content` back, and the others refuse the key.
     reasoning: String,
-    /// Anthropic's thinking blocks or OpenRouter's `reasoning_details`, without which a call's result is refused.
+    /// Anthropic's blocks or OpenRouter's `reasoning_details`, without which a call's result is refused.
     details: Vec<Value>,
     refusal: String,
     /// The text of the last frame, if genai takes its `"error": null` for an error.
@@ -63,31 +65,34 @@ impl Gatherer {
     pub(super) fn add(&mut self, delta: Delta<'_>, on_delta: &mut dyn FnMut(Delta<'_>)) -> Result<(), Error> {
         if let Delta::Text(text) = delta {
             self.content.push_str(text);
+            self.frames.seen.lock().extend_block("text", text);
         }
         on_delta(delta);
         self.check_size()
     }
 
     pub(super) fn add_dropped(&mut self, on_delta: &mut dyn FnMut(Delta<'_>)) -> Result<(), Error> {
-        let text = std::mem::take(&mut lock(&self.frames.seen).dropped);
+        let text = std::mem::take(&mut self.frames.seen.lock().dropped);
         if text.is_empty() { self.check_size() } else { self.add(Delta::Text(&text), on_delta) }
     }
 
     pub(super) fn check_size(&self) -> Result<(), Error> {
-        let seen = lock(&self.frames.seen);
+        let seen = self.frames.seen.lock();
         if seen.bytes > MOST_BYTES || seen.calls.len() > MOST_CALLS {
             return Err(Error::new(ErrorKind::Rejected, "the model's reply is over 128 MiB or 1,024 calls"));
         }
         Ok(())
     }
 
+    /// Whether the answer had a body, but no event in it.
+    pub(super) fn is_no_stream(&self) -> bool {
+        let seen = self.frames.seen.lock();
+        seen.has_frames && seen.bytes == 0
+    }
+
     pub(super) fn finish(self, has_ended: bool, names: &WireNames<'_>) -> Result<Reply, Error> {
-        let Seen { bytes, calls, reasoning, details, refusal, stop_reason, usage, .. } =
-            std::mem::take(&mut *lock(&self.frames.seen));
-        if bytes == 0 {
-            let message = "the model server answered with something other than an event stream: check the base URL, the format, and that it can stream";
-            return Err(Error::new(ErrorKind::Transient, message));
-        }
+        let Seen { calls, reasoning, details, refusal, stop_reason, usage, .. } =
+            std::mem::take(&mut *self.frames.seen.lock());
         if (!has_ended && stop_reason.is_none())
             || matches!(stop_reason.as_deref(), Some("error" | "insufficient_system_resource"))
         {
@@ -101,7 +106,7 @@ impl Gatherer {
             _ => Finish::Complete,
         };
         let plain = (!reasoning.is_empty()).then(|| json!({ "type": PLAIN_REASONING, "text": reasoning }));
-        let thoughts = details.into_iter().chain(plain).filter(|_| !calls.is_empty());
+        let thoughts = worth_keeping(details).into_iter().chain(plain).filter(|_| !calls.is_empty());
         Ok(Reply {
             content: self.content + &refusal,
             thoughts: thoughts.collect(),
@@ -115,15 +120,13 @@ impl Gatherer {
 
 impl ChatFrameSink for Frames {
     fn on_frame(&self, _: &FrameCtx, frame: RawFrameRef<'_>) {
-        let mut seen = lock(&self.seen);
+        let mut seen = self.seen.lock();
         seen.bytes += frame.data.len();
-        match (
-            Some(frame).filter(|frame| !is_only_text(frame.data)).and_then(|frame| frame.json()),
-            self.format,
-        ) {
-            (Some(frame), ApiFormat::OpenAi) => seen.read_openai(&frame),
-            (Some(frame), ApiFormat::Anthropic) => seen.read_anthropic(&frame),
-            (None, _) => {}
+        seen.has_frames = true;
+        let Some(frame) = (!is_only_text(frame.data)).then(|| frame.json()).flatten() else { return };
+        match self.format {
+            ApiFormat::OpenAi => seen.read_openai(&frame),
+            ApiFormat::Anthropic => seen.read_anthropic(&frame),
         }
     }
 }
@@ -181,22 +184,31 @@ impl Seen {
         match frame.get("content_block").map(|block| (text(block, "type"), block)) {
             Some(("tool_use", block)) => {
                 self.call(frame.get("index"), text(block, "id"), text(block, "name"));
+                self.details.push(json!({ "type": "tool_use" }));
             }
+            Some(("text", _)) => self.details.push(json!({ "type": "text", "text": "" })),
             Some(("thinking" | "redacted_thinking", block)) => self.details.push(block.clone()),
             _ => {}
         }
         let Some(delta) = frame.get("delta") else { return };
         self.stop(text(delta, "stop_reason"));
-        if let (Some(key @ ("thinking" | "signature")), Some(Value::Object(block))) =
-            (text(delta, "type").strip_suffix("_delta"), self.details.last_mut())
-            && let Value::String(own) = block.entry(key).or_insert_with(|| "".into())
-        {
-            own.push_str(text(delta, key));
+        if let Some(key @ ("thinking" | "signature")) = text(delta, "type").strip_suffix("_delta") {
+            self.extend_block(key, text(delta, key));
         }
         if text(delta, "type") == "input_json_delta"
             && let Some(call) = self.call(frame.get("index"), "", "")
         {
             call.arguments.push_str(text(delta, "partial_json"));
+        }
+    }
+
+    /// Adds to a field of the block that Anthropic is streaming.
+    fn extend_block(&mut self, key: &str, more: &str) {
+        let kind = if key == "signature" { "thinking" } else { key };
+        if let Some(Value::Object(block)) = self.details.last_mut().filter(|last| text(last, "type") == kind)
+            && let Value::String(own) = block.entry(key).or_insert_with(|| "".into())
+        {
+            own.push_str(more);
         }
     }
 
@@ -255,6 +267,18 @@ impl PartialCall {
         };
         ToolCall { id: self.id, name: names.to_dotted(self.name), input }
     }
+}
+
+/// Anthropic wants its blocks back in their order. Text and calls need a place among the thoughts only if the model
+/// went on thinking after one.
+fn worth_keeping(mut details: Vec<Value>) -> Vec<Value> {
+    let is_thought = |detail: &Value| !matches!(text(detail, "type"), "text" | "tool_use");
+    if details.iter().skip_while(|detail| is_thought(detail)).any(is_thought) {
+        details.retain(|detail| text(detail, "type") != "text" || !text(detail, "text").trim().is_empty());
+    } else {
+        details.retain(is_thought);
+    }
+    details
 }
 
 fn text<'a>(object: &'a Value, key: &str) -> &'a str {

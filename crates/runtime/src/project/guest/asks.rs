@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Desk, Guest, tool};
-use crate::project::scope::{Scope, pass_on};
+use crate::Cancel;
+use crate::project::scope::Scope;
 use crate::project::{Arguments, Request, Sink, prompt, request, script, server};
-use crate::{Cancel, lock};
 
 /// A guest that cancels jobs which it never started must not fill the host's memory.
 const MOST_JOBS: usize = 1 << 16;
@@ -39,22 +39,21 @@ impl Desk {
         let Ask { scope, job, action } = serde_json::from_value(input)?;
         let scope = self.scope(scope).ok_or("the work that this was part of is over")?;
         let cancel = job.map(|job| self.job(job)).unwrap_or_default();
-        let ((mut scope, _with_scope), _with_guest) =
-            (scope.ended_by(&cancel), pass_on(&self.ended, &cancel));
+        let ((mut scope, _with_scope), _with_guest) = (scope.ended_by(&cancel), self.ended.pass_on(&cancel));
         if self.is_server {
             scope.server = self.guest();
         }
 
         self.busy.fetch_add(1, Ordering::SeqCst);
         let answer = perform(&scope, action, job.map(|job| self.sink(job, &scope)));
-        job.map(|job| lock(&self.jobs).remove(&job));
+        job.map(|job| self.jobs.lock().remove(&job));
         self.busy.fetch_sub(1, Ordering::SeqCst);
         answer
     }
 
     fn scope(&self, number: Option<u64>) -> Option<Scope> {
-        let own = number.and_then(|number| lock(&self.scopes).get(&number).cloned());
-        let was_abandoned = || number.is_some_and(|number| lock(&self.abandoned).contains(&number));
+        let own = number.and_then(|number| self.scopes.lock().get(&number).cloned());
+        let was_abandoned = || number.is_some_and(|number| self.abandoned.lock().contains(&number));
         own.or_else(|| self.background.clone().filter(|_| !was_abandoned()))
     }
 
@@ -65,7 +64,7 @@ impl Desk {
 
     /// Each ask has a thread of its own, so a job's cancelling may come before the job.
     fn job(&self, job: u64) -> Cancel {
-        let mut jobs = lock(&self.jobs);
+        let mut jobs = self.jobs.lock();
         if jobs.len() >= MOST_JOBS {
             jobs.retain(|_, cancel| !cancel.is_cancelled());
         }
@@ -84,7 +83,8 @@ impl Desk {
                 guest.upgrade().filter(|_| !scope.cancel.is_cancelled()),
                 json!({ "job": job, "entry": entry }),
             );
-            if guest.is_none_or(|guest| scope.call(&guest.capsule, &tool("push"), &delivery).is_err()) {
+            if guest.is_none_or(|guest| scope.cancel.call(&guest.capsule, &tool("push"), &delivery).is_err())
+            {
                 scope.cancel.cancel();
             }
         })
@@ -94,7 +94,7 @@ impl Desk {
 fn perform(scope: &Scope, action: Action, sink: Option<Sink>) -> Result<Value, BoxError> {
     scope.check_cancel()?;
     Ok(match action {
-        Action::Tool { name, input } => scope.call(&scope.capsule, &name, &input)?,
+        Action::Tool { name, input } => scope.cancel.call(&scope.capsule, &name, &input)?,
         Action::Prompt { name, props } => prompt::render(&scope.deeper(None)?, &name, &props)?.into(),
         Action::Request(request) => {
             let is_streamed = sink.is_some();

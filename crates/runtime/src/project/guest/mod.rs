@@ -5,17 +5,18 @@ mod program;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use bailiwick_capsule::{Call, CallError, Capsule, ErrorKind, Kit, Tool};
 use bailiwick_host::tools::Listener;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub(super) use self::program::Program;
 use super::Error;
-use super::scope::{Scope, cancel_with};
-use crate::{Cancel, OnCancel, lock};
+use super::scope::Scope;
+use crate::{Cancel, OnCancel};
 
 /// A file's name and text.
 type File = (&'static str, &'static str);
@@ -95,8 +96,8 @@ struct Entered(Arc<Desk>, u64);
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        let mut abandoned = lock(&self.0.abandoned);
-        let scope = lock(&self.0.scopes).remove(&self.1);
+        let mut abandoned = self.0.abandoned.lock();
+        let scope = self.0.scopes.lock().remove(&self.1);
         if scope.as_ref().is_some_and(|scope| scope.cancel.is_cancelled()) {
             abandoned.truncate(MOST_ABANDONED);
             abandoned.push_front(self.1);
@@ -143,13 +144,13 @@ impl Guest {
     pub(super) fn start(&self, scope: &Scope, entry: &str, mut input: Value) -> Result<Visit, CallError> {
         let number = self.desk.last_scope.fetch_add(1, Ordering::Relaxed);
         self.desk.busy.fetch_add(1, Ordering::SeqCst);
-        lock(&self.desk.scopes).insert(number, scope.clone());
+        self.desk.scopes.lock().insert(number, scope.clone());
         let entered = Entered(self.desk.clone(), number);
         input.as_object_mut().map(|input| input.insert("scope".to_owned(), number.into()));
         let call = self.capsule.start(&tool(entry), &input).inspect_err(|error| {
             self.is_spent.fetch_or(error.kind() == ErrorKind::Unavailable, Ordering::Relaxed);
         })?;
-        let _listening = [&scope.cancel, self.ended()].map(|signal| cancel_with(signal, &call));
+        let _listening = [&scope.cancel, self.ended()].map(|signal| signal.ends(&call));
         Ok(Visit { call, _entered: entered, _listening })
     }
 

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bailiwick_capsule::BoxError;
 use bailiwick_toolset::Translate;
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Catalogue, Vue};
-use crate::lock;
 use crate::project::Error;
 use crate::project::guest::{Guest, Program, Role};
 use crate::project::scope::Scope;
@@ -66,7 +66,7 @@ impl Translator {
     }
 
     pub(super) fn types_read(&self) -> Vec<Utf8PathBuf> {
-        lock(&self.types_read).clone()
+        self.types_read.lock().clone()
     }
 
     fn markdown(&self, file: &Utf8Path) -> Result<String, String> {
@@ -83,7 +83,7 @@ impl Translator {
 
     fn vue(&self, file: &Utf8Path, text: &str) -> Result<String, BoxError> {
         let Component { mut code, tags, types, .. } = self.component(file, text)?;
-        lock(&self.types_read).extend(types.into_keys());
+        self.types_read.lock().extend(types.into_keys());
         let has_own = code.contains("components:");
         code += "import { defineAsyncComponent as $lazily } from \"vue\";\n$component.components = {\n";
         for tag in &tags {

@@ -1,17 +1,16 @@
 //! Markdown prompts, which are Handlebars templates.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
 use bailiwick_capsule::BoxError;
 use handlebars::{
     Context, Handlebars, Helper, HelperDef, RenderContext, RenderError, RenderErrorReason, ScopedJson,
     handlebars_helper,
 };
+use parking_lot::Mutex;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
-
-use crate::lock;
 
 /// Handlebars recurses for each block, subexpression and partial.
 const DEEPEST: usize = 32;
@@ -60,7 +59,7 @@ impl Template {
         let missing = Arc::new(Mutex::new(BTreeSet::new()));
         self.registry.register_helper("helperMissing", Box::new(Missing(missing.clone())));
         let text = self.registry.render(&self.name, props)?.trim_end().to_owned();
-        Ok((text, std::mem::take(&mut *lock(&missing))))
+        Ok((text, std::mem::take(&mut *missing.lock())))
     }
 }
 
@@ -79,7 +78,7 @@ impl HelperDef for Missing {
             let fault = format!("there is no helper `{}`; write `\\{{{{` for literal braces", tag.name());
             return Err(RenderErrorReason::Other(fault).into());
         }
-        lock(&self.0).insert(tag.name().to_owned());
+        self.0.lock().insert(tag.name().to_owned());
         Ok(ScopedJson::Derived(Value::Null))
     }
 }

@@ -1,17 +1,17 @@
 //! Finding Vue, and keeping guests that render with it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bailiwick_capsule::ErrorKind;
 use bailiwick_policy::Digest;
 use bailiwick_toolset::Dialect;
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::Catalogue;
 use super::sfc::Translator;
-use crate::lock;
 use crate::project::Error;
 use crate::project::edition::Edition;
 use crate::project::files::Derived;
@@ -101,7 +101,7 @@ pub(super) struct Renderers(Mutex<Vec<Seat>>);
 
 impl Renderers {
     pub(super) fn clear(&self) {
-        let _ended = std::mem::take(&mut *lock(&self.0));
+        let _ended = std::mem::take(&mut *self.0.lock());
     }
 
     /// Gives HTML.
@@ -131,7 +131,7 @@ impl Renderers {
     }
 
     fn seat(&self, key: (Utf8PathBuf, Digest)) -> Arc<Derived<Renderer>> {
-        let mut seats = lock(&self.0);
+        let mut seats = self.0.lock();
         let kept = seats.iter().position(|(other, _)| *other == key).map(|index| seats.remove(index).1);
         let seat = kept.unwrap_or_default();
         seats.push((key, seat.clone()));

@@ -3,12 +3,13 @@
 mod tool;
 
 use std::io::Read;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bailiwick_host::tools::{Event, Listener, Stream};
 use bailiwick_resolve::Kind;
 use bailiwick_toolset::Dialect;
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,7 +19,7 @@ use super::files::{is_entry_point, witnesses};
 use super::guest::{Guest, Program, Role};
 use super::scope::Scope;
 use super::{Arguments, Error, Sink};
-use crate::{Cancel, Entry, lock};
+use crate::{Cancel, Entry};
 
 /// The most that a script may print for a caller who wants it all at once.
 const MOST_TEXT: usize = 16 << 20;
@@ -138,7 +139,7 @@ fn execute(
     guest.end();
     // This waits for the last of its output.
     drop(guest);
-    let text = std::mem::take(&mut *lock(&text));
+    let text = std::mem::take(&mut *text.lock());
     if text.len() > MOST_TEXT {
         return Err(Error::in_file(file, "it printed more than 16 MiB; read it with `axon.scripts.stream`"));
     }
@@ -153,7 +154,7 @@ fn execute(
         return Err(Error::Status {
             file: file.clone(),
             status,
-            complaint: lock(&complaint).trim().to_owned(),
+            complaint: complaint.lock().trim().to_owned(),
         });
     }
     let entries = (!text.is_empty()).then(|| Entry::Text(text.clone())).into_iter().collect();
@@ -167,7 +168,7 @@ fn listener(scope: &Scope, sink: Sink, complaint: Arc<Mutex<String>>) -> Listene
         match event {
             Event::Output { stream: Stream::Stdout, text, .. } => return sink(&Entry::Text(text.clone())),
             Event::Output { text, .. } => {
-                let mut kept = lock(&complaint);
+                let mut kept = complaint.lock();
                 kept.push_str(text);
                 let excess = kept.ceil_char_boundary(kept.len().saturating_sub(LONGEST_COMPLAINT));
                 kept.drain(..excess);
@@ -180,7 +181,7 @@ fn listener(scope: &Scope, sink: Sink, complaint: Arc<Mutex<String>>) -> Listene
 
 fn gather(text: Arc<Mutex<String>>, cancel: Cancel) -> Sink {
     Arc::new(move |entry| {
-        let mut text = lock(&text);
+        let mut text = text.lock();
         match entry {
             _ if text.len() > MOST_TEXT => cancel.cancel(),
             Entry::Text(more) => text.push_str(more),

@@ -4,11 +4,12 @@ mod exchange;
 mod plan;
 mod routes;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
 use camino::Utf8PathBuf;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub(super) use self::exchange::{FAILED, respond};
@@ -17,8 +18,8 @@ use super::Error;
 use super::edition::Edition;
 use super::files::Stamps;
 use super::guest::{Guest, Role};
-use super::scope::{Scope, cancel_with, pass_on};
-use crate::{Cancel, lock};
+use super::scope::Scope;
+use crate::Cancel;
 
 /// How long a replaced server may go on with the work that it has.
 const LONGEST_DRAIN: Duration = Duration::from_secs(600);
@@ -60,7 +61,7 @@ impl Drop for Current {
 impl Slot {
     /// Starts it if need be. `cancel` gives that up.
     pub(super) fn get(&self, edition: &Arc<Edition>, cancel: &Cancel) -> Result<Arc<Server>, Error> {
-        let mut current = lock(&self.current);
+        let mut current = self.current.lock();
         current.take_if(|kept| match &kept.server {
             Ok(server) => server.guest.as_ref().is_some_and(|guest| guest.is_spent()),
             Err(_) => kept.since.elapsed() > RETRY,
@@ -91,7 +92,7 @@ impl Slot {
         edition.check_needs()?;
         let scope = Scope::new(edition.clone(), Cancel::new());
         let guest = Guest::new(&scope, &plan.program, Role::Server)?;
-        let _listening = [cancel, &self.closing].map(|signal| pass_on(signal, guest.ended()));
+        let _listening = [cancel, &self.closing].map(|signal| signal.pass_on(guest.ended()));
         let mut life = guest.live().map_err(Error::refused)?;
         life.next().transpose().map_err(Error::refused)?;
 
@@ -100,7 +101,7 @@ impl Slot {
         let keeper = thread::Builder::new()
             .name("project server".to_owned())
             .spawn(move || keep(&kept, life, &own, &retirement, &closed));
-        let mut keepers = lock(&self.keepers);
+        let mut keepers = self.keepers.lock();
         keepers.retain(|keeper| !keeper.is_finished());
         keepers.push(keeper.map_err(Error::refused)?);
         drop(keepers);
@@ -113,7 +114,7 @@ impl Slot {
 
     /// Retires the server if its code has changed. A file that was only touched leaves its plugins running.
     pub(super) fn refresh(&self, edition: &Edition) {
-        let mut current = lock(&self.current);
+        let mut current = self.current.lock();
         let Some(kept) = current.as_mut().filter(|kept| !kept.stamps.hold()) else { return };
         let begun = SystemTime::now();
         match Plan::read(edition) {
@@ -126,18 +127,18 @@ impl Slot {
     }
 
     pub(super) fn sources(&self) -> Vec<Utf8PathBuf> {
-        lock(&self.current).iter().flat_map(|kept| kept.stamps.paths().cloned()).collect()
+        self.current.lock().iter().flat_map(|kept| kept.stamps.paths().cloned()).collect()
     }
 
     /// The next work gets a new server.
     pub(super) fn retire(&self) {
-        *lock(&self.current) = None;
+        *self.current.lock() = None;
     }
 
     pub(super) fn close(&self, patience: Duration, cancel: &Cancel) {
         self.closing.cancel();
         self.retire();
-        let (keepers, begun) = (std::mem::take(&mut *lock(&self.keepers)), Instant::now());
+        let (keepers, begun) = (std::mem::take(&mut *self.keepers.lock()), Instant::now());
         while !keepers.iter().all(JoinHandle::is_finished)
             && begun.elapsed() < patience
             && !cancel.wait(LOOK / 5)
@@ -149,11 +150,8 @@ impl Slot {
 
 /// Holds a guest's lasting call, and sees the guest out once it is retired.
 fn keep(guest: &Guest, life: bailiwick_capsule::Call, scope: &Scope, retirement: &Cancel, closed: &Cancel) {
-    let _listening = [
-        cancel_with(guest.ended(), &life),
-        pass_on(closed, guest.ended()),
-        pass_on(guest.ended(), retirement),
-    ];
+    let _listening =
+        [guest.ended().ends(&life), closed.pass_on(guest.ended()), guest.ended().pass_on(retirement)];
     let see_out = || {
         while !retirement.wait(LONGEST_DRAIN) {}
         if !guest.is_spent() {
