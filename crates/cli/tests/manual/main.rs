@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod tools;
+mod axon;
 mod transcript;
 
 use std::path::Path;
