@@ -13,6 +13,8 @@ mod turns;
 fn main() {
     turns::one();
     turns::long_threads();
+    turns::working_threads();
+    turns::opening();
     turns::built_in_tools();
     serve::many_threads();
 }

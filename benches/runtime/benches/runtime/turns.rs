@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use bailiwick_host::workspace::Surroundings;
 use bailiwick_runtime::builtin::{self, Group};
-use bailiwick_runtime::engine::{ApiFormat, Choice};
+use bailiwick_runtime::engine::{ApiFormat, Choice, Reply, ToolCall};
+use bailiwick_runtime::thread::{Message, ToolResult};
 use bailiwick_runtime::workspace::{Options, WorkspaceAgent};
-use bailiwick_runtime::{Cancel, Task, Threads};
+use bailiwick_runtime::{Cancel, Task, Thread, Threads};
 use bench_harness::{Race, time, wanted};
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::model::{ANSWER, Folder, Model, PROMPT};
@@ -84,6 +86,72 @@ pub(crate) fn long_threads() {
         });
         println!("| {title} | {} |", cells.join(" | "));
     }
+}
+
+/// What an agent that works on code has in its thread: each task reads two files of 4 KB.
+fn work(thread: &mut Thread, tasks: usize) {
+    let line = "    let loaves = stock.get(\"rye\").copied().unwrap_or_default();\n";
+    for task in 0..tasks {
+        thread.append(Message::user(PROMPT)).unwrap();
+        for file in 0..2 {
+            let (id, name) = (format!("call_{task}_{file}"), "read.file".to_owned());
+            let call =
+                ToolCall { id: id.clone(), name: name.clone(), input: json!({ "path": "src/stock.rs" }) };
+            thread.append(Message::Assistant(Reply { calls: vec![call], ..Reply::default() })).unwrap();
+            thread
+                .append(Message::Tool(ToolResult { id, name, content: line.repeat(64), failed: false }))
+                .unwrap();
+        }
+        thread.append(Message::Assistant(Reply { content: ANSWER.to_owned(), ..Reply::default() })).unwrap();
+    }
+}
+
+pub(crate) fn working_threads() {
+    for (format, tasks) in FORMATS.into_iter().flat_map(|format| [(format, 10), (format, 30), (format, 100)])
+    {
+        let title = format!("A turn after {tasks} tasks with tools, {format:?}");
+        if !wanted(&title) {
+            continue;
+        }
+        let model = Model::new();
+        let (desk, mut number) = (Desk::new(model.choice(format)), 0);
+        let mut turn = || {
+            number += 1;
+            work(&mut desk.threads.open(&number.to_string(), &Cancel::new()).unwrap(), tasks);
+            desk.turn(&number.to_string());
+            time(|| desk.turn(&number.to_string()))
+        };
+        turn();
+        let (mut bare, request) = (model.connect(), model.last_request());
+        Race::new(format!("{title}, {} KB", request.len() / 1000))
+            .rounds(7)
+            .self_timed("Bailiwick", turn)
+            .entry("bare", || bare.exchange(&request))
+            .run();
+    }
+}
+
+/// As a new process does. The floor parses each line and keeps nothing.
+pub(crate) fn opening() {
+    for tasks in [100, 1000, 10_000] {
+        let title = format!("Opening a thread of {tasks} tasks");
+        if !wanted(&title) {
+            continue;
+        }
+        let folder = Folder::new(&[]);
+        let open = || Threads::new(folder.root()).open("long", &Cancel::new()).unwrap();
+        work(&mut open(), tasks);
+        let file = Threads::new(folder.root()).file("long");
+        Race::new(format!("{title}, {} KB", file.metadata().unwrap().len() / 1000))
+            .rounds(7)
+            .entry("Bailiwick", || assert_eq!(open().messages().len(), 6 * tasks))
+            .entry("parsing alone", || assert!(std::fs::read_to_string(&file).unwrap().lines().all(is_json)))
+            .run();
+    }
+}
+
+fn is_json(line: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(line).is_ok()
 }
 
 pub(crate) fn built_in_tools() {
