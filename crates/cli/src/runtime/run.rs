@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bailiwick_host::tools::Severity;
 use bailiwick_resolve as ladder;
-use bailiwick_runtime::project::{Arguments, Error, Project, Request, Script, Sink};
+use bailiwick_runtime::project::{self, Arguments, Error, Project, Request, Script, Sink};
 use bailiwick_runtime::{Cancel, Entry, flow};
 use camino::Utf8PathBuf;
 
@@ -103,12 +103,8 @@ impl Run {
 
     fn choose(&self, name: &str, mut targets: Vec<Target>) -> Result<Target, Failure> {
         let namesakes: Vec<_> = targets.extract_if(.., |target| self.names(target)).collect();
-        let distances =
-            targets.iter().map(|target| (strsim::damerau_levenshtein(name, &target.name), &target.name));
-        let hint = distances
-            .min()
-            .filter(|(distance, _)| (1..=2).contains(distance))
-            .map(|(_, nearest)| format!("; did you mean `{nearest}`?"));
+        let others = targets.iter().map(|target| target.name.as_str()).filter(|other| *other != name);
+        let hint = project::nearest(name, others).map(|nearest| format!("; did you mean `{nearest}`?"));
         match <[_; 1]>::try_from(namesakes) {
             Ok([only]) => Ok(only),
             // The project knows best why it has no such script.
@@ -127,10 +123,10 @@ impl Run {
     }
 
     fn script(self, project: &Project, name: &str, context: &Context) -> Outcome {
-        if self.thread.is_some() {
-            return Err(Failure::usage(
-                "a script chooses its own threads; to give it `--thread`, put that after `--`",
-            ));
+        if let Some(option) = self.thread.as_ref().map(|_| "--thread").or(self.image_option()) {
+            return Err(Failure::usage(format!(
+                "{option} is for an agent; to give it to a script, put it after `--`"
+            )));
         }
         let (arguments, cancel) =
             (Arguments::from_words(self.words).with_values(values(&self.inputs)?), begin(project)?);
@@ -147,6 +143,14 @@ impl Run {
     }
 
     fn request(self, project: &Project, context: &Context) -> Outcome {
+        if let Some(option) = self.inputs.first().map(|_| "-i").or(self.image_option()) {
+            return Err(Failure::usage(format!(
+                "{option} is not for a project's agent, which takes a task alone"
+            )));
+        }
+        if self.words.is_empty() {
+            return Err(Failure::usage("give the agent its task, after its name"));
+        }
         let (mut request, cancel) = (Request::new(self.task()?), begin(project)?);
         request.thread = self.thread;
         let outcome = project.request(request, &cancel, (!context.json).then(|| printer(&cancel)));
@@ -163,7 +167,7 @@ impl Run {
                 "--thread is for a project's agent; each run of a flow or a workspace's agent starts afresh",
             ));
         }
-        if !self.inputs.is_empty() || !self.uploads.is_empty() || self.into.is_some() {
+        if !self.inputs.is_empty() || self.image_option().is_some() {
             let workspace = crate::workspace::open(context)?;
             let agent = (kind == Kind::Agent).then(|| workspace.agent(&name)).transpose()?;
             let agent = agent.filter(|agent| agent.definition.manifest.is_some());
@@ -180,6 +184,11 @@ impl Run {
         }
         let target = if kind == Kind::Flow { flow::Target::Flow(name) } else { flow::Target::Agent(name) };
         crate::runs::start(target, &task, options, context)
+    }
+
+    /// An option that was given, of those for an agent with an image.
+    fn image_option(&self) -> Option<&'static str> {
+        self.uploads.first().map(|_| "--upload").or(self.into.as_ref().map(|_| "--into"))
     }
 
     /// The words as one text. One that looks like an option is more likely a misspelt one than part of a task.

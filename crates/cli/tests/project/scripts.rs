@@ -84,6 +84,8 @@ fn a_wrong_name_or_setting_says_what_to_do() {
     project.write("src/scripts/tell.ts", "export default process.env.CRM_TOKEN");
     assert_eq!(project.sh("CRM_TOKEN=12345 bailiwick run tell").ok(), "[redacted]\n");
     project.sh("bailiwick run aks").ends(1, "did you mean `ask`?");
+    project.sh("bailiwick run src/scripts/ask.ts").ends(1, "did you mean `ask`?");
+    project.sh("bailiwick run ask --into x").ends(2, "put it after `--`");
     project.sh("bailiwick run workspace:scout").ends(1, "`workspace: true`");
     project.sh("bailiwick run ask").ends(1, "CRM_TOKEN");
     assert_eq!(project.sh("CRM_TOKEN=12345 bailiwick run ask").ok(), "5\n");
@@ -215,4 +217,26 @@ fn a_scripts_hook_reaches_the_plugins_whose_work_is_waited_for() {
 fn an_agent_with_no_identity_goes_by_its_folder() {
     let project = Project::bare("bun").with("Barry/axon.config.ts", "export default defineAgent({})");
     assert_eq!(project.sh("bailiwick -C Barry run barry Hello").ok(), "heard: Hello\n");
+}
+
+#[test]
+fn requests_on_one_thread_go_in_the_order_that_they_were_made() {
+    let script =
+        "await Promise.allSettled([...'abc defghij'].map(prompt => axon.request({ prompt, thread: 't' })))";
+    let plugin =
+        "export default axon => axon.hooks.on('h', () => axon.request({ prompt: 'inner', thread: 't' }))";
+    let project = Project::new("bun", "{}")
+        .with("src/scripts/many.ts", script)
+        .with("src/scripts/emit.ts", "await axon.hooks.callHook('h')")
+        .with("server/plugins/p.ts", plugin)
+        .with(
+            "server/api/ask.ts",
+            "export default () => axon.request({ prompt: 'call scripts.emit {}', thread: 't' })",
+        );
+    project.sh("bailiwick run many").ok();
+    assert_eq!(
+        project.model.requests().iter().map(|request| request.prompt()).collect::<String>(),
+        "abcdefghij"
+    );
+    assert!(project.serve().ok("/api/ask").contains("the thread `t` is in use"));
 }

@@ -73,8 +73,7 @@ impl Error {
         known: impl Iterator<Item = &'a str>,
         tools: &tools::Tools,
     ) -> Self {
-        let distances = known.map(|other| (strsim::damerau_levenshtein(name, other), other));
-        let hint = match distances.min().filter(|(distance, _)| *distance <= 2) {
+        let hint = match nearest(name, known) {
             _ if name.contains(':') && tools.config().sources.is_empty() => {
                 "; there is no axon.config.ts in or above this folder, so give the project's with -C"
                     .to_owned()
@@ -82,11 +81,23 @@ impl Error {
             _ if name.starts_with("workspace:") && !tools.config().workspace => {
                 "; `.agents/` needs `workspace: true` in axon.config.ts".to_owned()
             }
-            Some((_, nearest)) => format!("; did you mean `{nearest}`?"),
+            Some(nearest) => format!("; did you mean `{nearest}`?"),
             None => String::new(),
         };
         Self::Missing { kind, name: name.to_owned(), hint }
     }
+}
+
+/// Which of the `known` names was probably meant by one that is misspelt, or is given as its file.
+pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let stem = Utf8Path::new(name).file_stem().unwrap_or(name);
+    let distance =
+        |other| strsim::damerau_levenshtein(name, other).min(strsim::damerau_levenshtein(stem, other));
+    known
+        .map(|other| (distance(other), other))
+        .min()
+        .filter(|(distance, _)| *distance <= 2)
+        .map(|(_, other)| other)
 }
 
 impl From<tools::Error> for Error {

@@ -5,7 +5,7 @@
 /**
  * @typedef {Record<string, any>} Loose
  * @typedef {{ type: string, content?: unknown }} Entry
- * @typedef {{ number?: number, signal?: AbortSignal }} Scope The work that code is running for, as the host numbers it.
+ * @typedef {{ number?: number, signal?: AbortSignal, isNested?: boolean }} Scope The work that code is running for, as the host numbers it.
  */
 
 const { AsyncLocalStorage } = require("node:async_hooks");
@@ -28,6 +28,8 @@ let endsWhenIdle = false;
 let isRetired = false;
 /** @type {(() => void)[]} */
 const waiting = [];
+/** The end of the latest request on each thread that has any. @type {Map<string, Promise<unknown>>} */
+const lastOnThread = new Map();
 
 /** @param {Loose} action @param {number} [job] The stream that its entries go to. */
 async function ask(action, job) {
@@ -35,6 +37,9 @@ async function ask(action, job) {
   const failure = new Error();
   const scope = scopes.getStore();
   if (isRetired && !scope && ["request", "script"].includes(action.do)) return never();
+  // Nested work may be part of the very request that it would wait for. The host sees that, and refuses.
+  const turn = action.thread === undefined || scope?.isNested ? undefined : takeTurn(action.thread);
+  if (turn?.earlier) await turn.earlier;
   if (++pending > MOST_ASKS) await new Promise((resume) => waiting.push(() => resume(null)));
   if (endsWhenIdle) hold(true);
   try {
@@ -45,9 +50,22 @@ async function ask(action, job) {
     failure.stack = failure.stack?.replace(/^.*/, () => `Error: ${failure.message}`);
     throw failure;
   } finally {
+    turn?.end();
     waiting.shift()?.();
     if (--pending === 0 && endsWhenIdle) hold(false);
   }
+}
+
+/** The host would start the requests that wait for a thread in any order, and a conversation has one. @param {string} thread */
+function takeTurn(thread) {
+  let release = () => {};
+  const [earlier, own] = [lastOnThread.get(thread), new Promise((resolve) => (release = () => resolve(null)))];
+  lastOnThread.set(thread, own);
+  const end = () => {
+    if (lastOnThread.get(thread) === own) lastOnThread.delete(thread);
+    release();
+  };
+  return { earlier, end };
 }
 
 /** Unlike a throw, this also stops a loop that catches errors. @returns {Promise<never>} */
@@ -136,9 +154,12 @@ exports.install = (hooks = new Hooks((name, payload) => ask({ do: "hook", name, 
 /** Adds globals, but for those that a tool has taken. @param {Loose} values */
 exports.offer = (values) => Object.entries(values).forEach(([name, value]) => (globals[name] ??= value));
 
-/** Gives a way to run code as part of the running call, whose scope has this number. @param {number} number */
-exports.enter = (number) => {
-  const scope = { number, signal: axon.signal };
+/**
+ * Gives a way to run code as part of the running call, whose scope has this number.
+ * @param {number} number @param {{ isNested: boolean }} origin Whether other work of the project's made the call.
+ */
+exports.enter = (number, { isNested }) => {
+  const scope = { number, signal: axon.signal, isNested };
   return /** @type {<T>(work: () => T) => T} */ ((work) => scopes.run(scope, work));
 };
 

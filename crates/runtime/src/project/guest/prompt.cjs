@@ -54,7 +54,7 @@ exports.render = async ({ scope, runtime, renderer, module, props }) => {
   if (!vue) start(runtime, renderer);
   /** @type {typeof import("vue/server-renderer")} */
   const { renderToString } = require(renderer);
-  return host.enter(scope)(async () => {
+  return host.enter(scope, { isNested: true })(async () => {
     const { default: component } = await host.load(module);
     // A prop that is not declared is a plain value of the template, rather than an attribute of its root.
     const app = vue.createSSRApp({ ...component, inheritAttrs: false }, props);
@@ -65,7 +65,7 @@ exports.render = async ({ scope, runtime, renderer, module, props }) => {
     app.config.errorHandler = (error) => void failures.push(error);
     app.config.warnHandler = (message) => {
       if (/^(Missing required prop|Failed to resolve component)/.test(message)) failures.push(new Error(message));
-      else if (failures.length === 0 ) console.warn(`warning: ${message}`);
+      else if (failures.length === 0) console.warn(`warning: ${message}`);
     };
     const html = await renderToString(app).catch((error) => void failures.push(error));
     if (failures.length > 0) throw failures[0];

@@ -126,7 +126,7 @@ async function dispose() {
 }
 
 /** @param {{ scope: number, name: string, payload: unknown[] }} hook */
-exports.hook = ({ scope, name, payload }) => host.enter(scope)(() => hooks.callHook(name, ...payload));
+exports.hook = ({ scope, name, payload }) => host.enter(scope, { isNested: true })(() => hooks.callHook(name, ...payload));
 
 /**
  * The `modules` are the middleware and then the route. The first to give a response ends the request.
@@ -143,7 +143,7 @@ exports.route = ({ scope, modules, request }) => {
       if ((value ?? event.response.sent) !== undefined || value === null) return value;
     }
   };
-  return respond(event, handle, host.enter(scope));
+  return respond(event, handle, host.enter(scope, { isNested: false }));
 };
 
 exports.push = host.push;
