@@ -1,8 +1,8 @@
 //! The manual against the command.
 #![cfg(test)]
 
-mod tools;
 mod axon;
+mod tools;
 mod transcript;
 
 use std::path::Path;
