@@ -8,12 +8,12 @@ use std::sync::Arc;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::layer::Compiled;
-use crate::lists::{List, Mark, split_exception};
+use crate::lists::{List, Mark, Outcome, split_exception};
 use crate::paths::{self, LinkTargets, pattern};
 use crate::policy::bytes;
 use crate::shell::Judge;
 use crate::verdict::Subject;
-use crate::{Access, Anchors, Finding, Policy, Request, Rule, Verdict};
+use crate::{Access, Anchors, Decision, Finding, Policy, Request, Rule, Verdict};
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -107,11 +107,9 @@ impl OnDisk {
         let finding = |layer: &Compiled, rule: &Rule, path: Utf8PathBuf| {
             let target = real_or_same(&path);
             let access = if rule.key().list == "write" { Access::Write } else { Access::Read };
-            let is_lost = target != path
-                && layer
-                    .paths
-                    .judge(access, b"/", bytes(&target))
-                    .is_some_and(|outcome| outcome.decision == crate::Decision::Deny);
+            let is_denied = |outcome: Outcome| outcome.decision == Decision::Deny;
+            let is_lost =
+                target != path && layer.paths.judge(access, b"/", bytes(&target)).is_some_and(is_denied);
             let message = format!(
                 "`{}` leads through a link to {target}, and only a real path can be granted",
                 rule.text()
@@ -190,7 +188,8 @@ fn named_paths<'a>(
         let is_grant = matches!(rule.key().list, "read" | "write");
         let mark = Mark { list: if is_grant { List::Grant } else { List::Deny }, exception, rule: 0 };
         let mut paths = Vec::new();
-        if if grants { is_grant && !exception } else { !mark.permits() } {
+        let is_wanted = if grants { is_grant && !exception } else { !mark.permits() };
+        if is_wanted {
             // The layer loaded, so each of its rules can be read.
             let _ = pattern::read(text, mark, anchors, &mut |pattern| {
                 paths.push((rule, pattern.literal_prefix(&anchors.root).0))

@@ -59,6 +59,8 @@ pub(crate) enum List {
 }
 
 impl List {
+    pub(crate) const COUNT: u32 = 6;
+
     pub(crate) fn is_grant(self) -> bool {
         matches!(self, Self::Grant | Self::WriteGrant)
     }
@@ -145,9 +147,9 @@ impl Hits {
         self.0.get(usize::from(slot.0)).copied().filter(|&rule| rule != RuleId::MAX)
     }
 
-    pub(crate) fn plain(&self) -> Option<PlainHits> {
-        let (rules, exceptions) = self.0.split_first_chunk()?;
-        exceptions.iter().all(|&rule| rule == RuleId::MAX).then_some(PlainHits(*rules))
+    /// The slots that have a hit.
+    pub(crate) fn slots(&self) -> u16 {
+        self.0.iter().rev().fold(0, |slots, &rule| slots << 1 | u16::from(rule != RuleId::MAX))
     }
 
     /// The rule by which `list` matches, unless one of its exceptions does too.
@@ -161,27 +163,6 @@ impl Hits {
     pub(crate) fn restriction(&self, deny: List, escalate: List) -> Option<Outcome> {
         let by = |list, decision| self.holds(list).map(|rule| Outcome { decision, rule: Some(rule) });
         by(deny, Decision::Deny).or_else(|| by(escalate, Decision::Escalate))
-    }
-}
-
-/// [`Hits`] with no exception among them.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct PlainHits([RuleId; 6]);
-
-impl PlainHits {
-    /// Fails for an exception.
-    #[inline]
-    pub(crate) fn add(&mut self, mark: Mark) -> Option<()> {
-        let first = self.0.get_mut(usize::from(mark.slot().0))?;
-        *first = mark.rule.min(*first);
-        Some(())
-    }
-}
-
-impl From<PlainHits> for Hits {
-    #[inline(always)]
-    fn from(plain: PlainHits) -> Self {
-        Self(std::array::from_fn(|slot| plain.0.get(slot).copied().unwrap_or(RuleId::MAX)))
     }
 }
 

@@ -203,15 +203,18 @@ impl Policy {
         let (layer, outcome) = self.strictest(
             #[inline(always)]
             |layer| {
-                let outcome = layer.paths.judge(access, base, &path);
-                has_nul = outcome.is_none();
-                outcome.unwrap_or(Outcome { decision: Decision::Deny, rule: None })
+                let decision = layer.paths.decide_at_once(access, base, &path).unwrap_or_else(|| {
+                    let outcome = layer.paths.judge(access, base, &path);
+                    has_nul = outcome.is_none();
+                    outcome.map_or(Decision::Deny, |outcome| outcome.decision)
+                });
+                Outcome { decision, rule: None }
             },
         );
         if has_nul {
             self.malformed("the path holds a NUL")
         } else {
-            Verdict::new(layer, outcome, Subject::Path { access, base, path })
+            Verdict::on_path(layer, outcome.decision, Subject::Path { access, base, path })
         }
     }
 

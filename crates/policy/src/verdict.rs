@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::layer::Compiled;
-use crate::lists::Outcome;
+use crate::lists::{Outcome, RuleId};
 use crate::{Access, Rule, paths};
 
 /// What may happen, from the most permissive to the strictest.
@@ -48,13 +48,21 @@ pub(crate) enum Subject<'a> {
     Variable(String),
 }
 
+/// The rule behind a verdict.
+#[derive(Debug, Clone, Copy)]
+enum Deciding {
+    Known(Option<RuleId>),
+    /// Whichever decides the subject's path. Most callers never ask, and finding the first written takes a longer look.
+    ByPath,
+}
+
 /// A decision, with the layer and the rule behind it. `Display` gives the reason.
 #[derive(Clone)]
 #[must_use]
 pub struct Verdict<'a> {
     decision: Decision,
     layer: &'a Compiled,
-    rule: Option<&'a Rule>,
+    rule: Deciding,
     subject: Subject<'a>,
     /// The reason, where it is not simply that a rule matched or that none did.
     cause: Option<&'static str>,
@@ -63,8 +71,12 @@ pub struct Verdict<'a> {
 impl<'a> Verdict<'a> {
     #[inline]
     pub(crate) fn new(layer: &'a Compiled, outcome: Outcome, subject: Subject<'a>) -> Self {
-        let rule = outcome.rule.and_then(|rule| layer.rule(rule));
-        Self { decision: outcome.decision, layer, rule, subject, cause: None }
+        Self { decision: outcome.decision, layer, rule: Deciding::Known(outcome.rule), subject, cause: None }
+    }
+
+    #[inline]
+    pub(crate) fn on_path(layer: &'a Compiled, decision: Decision, subject: Subject<'a>) -> Self {
+        Self { decision, layer, rule: Deciding::ByPath, subject, cause: None }
     }
 
     pub(crate) fn because(self, cause: &'static str) -> Self {
@@ -73,11 +85,16 @@ impl<'a> Verdict<'a> {
 
     /// A decision that no rule is behind.
     pub(crate) fn unruled(layer: &'a Compiled, decision: Decision, cause: &'static str) -> Self {
-        Self { decision, layer, rule: None, subject: Subject::Whole, cause: Some(cause) }
+        Self { decision, layer, rule: Deciding::Known(None), subject: Subject::Whole, cause: Some(cause) }
     }
 
     pub(crate) fn about(self, subject: Subject<'a>) -> Self {
-        Self { subject, ..self }
+        Self { subject, ..self.with_rule_found() }
+    }
+
+    /// For a caller that will ask for the rule many times.
+    pub(crate) fn with_rule_found(self) -> Self {
+        Self { rule: Deciding::Known(self.rule_id()), ..self }
     }
 
     pub(crate) fn softened_to(self, decision: Decision) -> Self {
@@ -104,9 +121,9 @@ impl<'a> Verdict<'a> {
         &self.layer.source.name
     }
 
-    /// The rule that decided: of several, the first written.
+    /// The rule that decided: of several, the first written. For a path, it is looked for only now.
     pub fn rule(&self) -> Option<&'a Rule> {
-        self.rule
+        self.layer.rule(self.rule_id()?)
     }
 
     /// For what no grant covers, a rule that would have satisfied the layer that decided.
@@ -116,17 +133,28 @@ impl<'a> Verdict<'a> {
 
     /// An owned copy, to keep, send or serialise.
     pub fn to_ruling(&self) -> Ruling {
+        let verdict = self.clone().with_rule_found();
         Ruling {
-            verdict: self.decision,
-            rule: self.rule.map(|rule| rule.text().to_owned()),
-            layer: self.layer().to_owned(),
-            reason: self.to_string(),
-            suggestion: self.suggestion(),
+            verdict: verdict.decision,
+            rule: verdict.rule().map(|rule| rule.text().to_owned()),
+            layer: verdict.layer().to_owned(),
+            reason: verdict.to_string(),
+            suggestion: verdict.suggestion(),
+        }
+    }
+
+    fn rule_id(&self) -> Option<RuleId> {
+        match (self.rule, &self.subject) {
+            (Deciding::Known(rule), _) => rule,
+            (Deciding::ByPath, Subject::Path { access, base, path }) => {
+                self.layer.paths.judge(*access, base, path)?.rule
+            }
+            (Deciding::ByPath, _) => None,
         }
     }
 
     fn missing_grant(&self) -> Option<(&'static str, String)> {
-        if self.is_allowed() || self.rule.is_some() || self.cause.is_some() {
+        if self.is_allowed() || self.cause.is_some() || self.rule().is_some() {
             return None;
         }
         Some(match &self.subject {
@@ -166,7 +194,7 @@ impl fmt::Display for Verdict<'_> {
         write!(formatter, "{} {result}: ", self.describe_subject())?;
         let layer = self.layer();
         let rule = self
-            .rule
+            .rule()
             .map(|rule| format!("`{}` in {}.{} of {layer}", rule.text(), rule.key().block, rule.key().list));
         match (self.cause, rule, self.missing_grant()) {
             (Some(cause), Some(rule), _) => write!(formatter, "{cause} {rule}"),

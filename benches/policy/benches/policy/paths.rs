@@ -38,7 +38,10 @@ impl Draw {
     fn new(work: Workload) -> Self {
         let work = comparable(work);
         let draw = Self { policy: crate::compile(document(&work)), sets: glob_sets(&work), work };
-        draw.work.paths.iter().for_each(|path| assert_eq!(draw.ours(path), draw.by_globs(path), "{path}"));
+        for path in &draw.work.paths {
+            assert_eq!(draw.ours(path), draw.by_globs(path), "{path}");
+            assert_eq!(draw.our_rule(path), draw.rule_by_globs(path, &mut Vec::new()), "{path}");
+        }
         draw
     }
 
@@ -50,9 +53,22 @@ impl Draw {
         let ([allow, deny], candidate) = (&self.sets, Candidate::new(path));
         !deny.is_match_candidate(&candidate) && allow.is_match_candidate(&candidate)
     }
+
+    /// The place in its list of the rule that decides.
+    fn our_rule(&self, path: &str) -> Option<usize> {
+        self.policy.read(path).rule().map(|rule| rule.key().index)
+    }
+
+    fn rule_by_globs(&self, path: &str, matches: &mut Vec<usize>) -> Option<usize> {
+        let candidate = Candidate::new(path);
+        self.sets.iter().rev().find_map(|set| {
+            set.matches_candidate_into(&candidate, matches);
+            matches.first().copied()
+        })
+    }
 }
 
-fn allowed(draws: &[Draw], allows: impl Fn(&Draw, &str) -> bool) -> usize {
+fn allowed(draws: &[Draw], mut allows: impl FnMut(&Draw, &str) -> bool) -> usize {
     draws.iter().map(|draw| draw.work.paths.iter().filter(|path| allows(draw, path)).count()).sum()
 }
 
@@ -61,6 +77,16 @@ fn verdicts<'a>(title: &str, draws: &'a [Draw]) -> Race<'a> {
         .items(draws.iter().map(|draw| draw.work.paths.len()).sum())
         .entry("bailiwick", || allowed(draws, Draw::ours))
         .entry("globset", || allowed(draws, Draw::by_globs))
+}
+
+fn verdicts_with_rules<'a>(title: &str, draws: &'a [Draw]) -> Race<'a> {
+    let mut matches = Vec::new();
+    Race::new(format!("{title}, naming the rule"))
+        .items(draws.iter().map(|draw| draw.work.paths.len()).sum())
+        .entry("bailiwick", || allowed(draws, |draw, path| draw.our_rule(path).is_some()))
+        .entry("globset", move || {
+            allowed(draws, |draw, path| draw.rule_by_globs(path, &mut matches).is_some())
+        })
 }
 
 pub(crate) fn run() {
@@ -75,6 +101,7 @@ pub(crate) fn run() {
                     #[cfg(feature = "cedar")]
                     let race = if irregular { race } else { crate::cedar::enter(race.rounds(9), &draws) };
                     race.run();
+                    verdicts_with_rules(&title, &draws).run();
                 }
             }
             let work = Workload::new(&tree, 10_000, irregular, 0);

@@ -79,12 +79,18 @@ impl<'a> Command<'a> {
 
     /// The verdict of the command rules on this command alone, whatever it starts.
     pub(crate) fn judge<'p>(&self, policy: &'p Policy, needs_grant: bool) -> Verdict<'p> {
-        let (layer, outcome) = policy.strictest(|layer| layer.commands.judge(self, needs_grant).0);
+        let (mut strictest, mut is_proved) = (Decision::Allow, true);
+        let (layer, outcome) = policy.strictest(|layer| {
+            let (outcome, proved) = layer.commands.judge(self, needs_grant);
+            if outcome.decision > strictest {
+                (strictest, is_proved) = (outcome.decision, proved);
+            }
+            outcome
+        });
         if outcome.decision == Decision::Allow {
             return Verdict::new(layer, outcome, Subject::Whole);
         }
         let verdict = Verdict::new(layer, outcome, self.subject());
-        let (_, is_proved) = layer.commands.judge(self, needs_grant);
         if is_proved { verdict } else { verdict.because("a word known only at run time could make it match") }
     }
 }

@@ -4,9 +4,10 @@ use smallvec::SmallVec;
 
 use super::bounds::Outlook;
 use super::index::{ANY_DEPTH, Ending, Index, NodeId, Place, TOP};
+use super::matched::Matched;
 use super::name::Name;
 use super::wilds::Sieve;
-use crate::lists::{Hits, List, PlainHits, Slot};
+use crate::lists::{Hits, List, Slot};
 
 type Nodes = SmallVec<[NodeId; 12]>;
 
@@ -33,10 +34,10 @@ pub(super) struct Cursor {
     lifted: u16,
 }
 
-/// The whole of a [`Cursor`] that has met no exception.
+/// The whole of a [`Cursor`] in which no exception has lifted a restriction.
 pub(super) struct Plain<'a> {
     pub(super) literal: Option<NodeId>,
-    pub(super) hits: PlainHits,
+    pub(super) matched: Matched,
     pub(super) active: &'a [NodeId],
     pub(super) deep: &'a [NodeId],
 }
@@ -90,7 +91,7 @@ impl Cursor {
         let child = self.literal.and_then(|literal| index.named_child(literal, name));
         self.literal = child.map(|(child, _)| child);
         let landmark = child.filter(|&(_, is_landmark)| is_landmark).map(|(child, _)| child.id);
-        let by_name = index.may_float(name);
+        let by_name = index.by_floating_name(name) != Matched::default();
         if self.sieve.meets(Sieve::of_name(name)) | by_name {
             self.advance(index, name, by_name);
         } else {
@@ -175,12 +176,10 @@ impl Cursor {
         Outlook { sure: self.hits, maybe: (ahead | here) & !self.lifted }
     }
 
-    /// Where it stands, if no exception has had a say.
     pub(super) fn plain(&self) -> Option<Plain<'_>> {
-        let hits = self.hits.plain().filter(|_| self.waiting | self.lifted == 0)?;
-        Some(Plain {
+        (self.waiting | self.lifted == 0).then(|| Plain {
             literal: self.literal.map(|literal| literal.id),
-            hits,
+            matched: Matched::of_slots(self.hits.slots()),
             active: &self.active,
             deep: &self.deep,
         })

@@ -7,6 +7,8 @@ use camino::Utf8PathBuf;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
+use super::filter::Filter;
+use super::matched::Matched;
 use super::name::{Name, hash};
 use super::pattern::{NameTest, Pattern, Segment, Start};
 use super::wilds::{Sieve, Wilds};
@@ -42,6 +44,10 @@ pub(super) struct Node {
     pub(super) sieve: Sieve,
     pub(super) deep: Option<NodeId>,
     pub(super) endings: SmallVec<[Ending; 1]>,
+    /// What its endings match of the very path that leads here.
+    pub(super) matched: Matched,
+    /// What it matches of the paths beneath that one.
+    pub(super) matched_beneath: Matched,
     /// The slots of the patterns that go on by a literal edge.
     pub(super) ahead_by_name: u16,
     /// The slots of the patterns that go on by a wildcard.
@@ -55,20 +61,14 @@ impl Node {
         !self.endings.is_empty() || self.ahead_by_wildcard != 0
     }
 
-    /// Whether some pattern goes on beneath it.
-    #[inline]
-    pub(super) fn goes_on(&self) -> bool {
-        self.ahead_by_name | self.ahead_by_wildcard != 0
+    /// The slots of the patterns that go on beneath it.
+    fn ahead(&self) -> u16 {
+        self.ahead_by_name | self.ahead_by_wildcard
     }
 
     /// Whether one name can lead from it to a node that floats.
     pub(super) fn has_floating_edges(&self) -> bool {
-        self.wild.is_some() || self.has_floating_names()
-    }
-
-    /// Whether a literal edge leads from it to a node that floats.
-    pub(super) fn has_floating_names(&self) -> bool {
-        self.floats && self.ahead_by_name != 0
+        self.wild.is_some() || (self.floats && self.ahead_by_name != 0)
     }
 }
 
@@ -110,8 +110,8 @@ pub(super) struct Index {
     names: HashTable<NameEdge>,
     wilds: Vec<Wilds>,
     spellings: Vec<u8>,
-    /// A bit for the name of each literal edge from a node that floats. Its length is a power of two.
-    floating_names: Vec<u64>,
+    /// The names of the literal edges from nodes that float.
+    floating_names: Filter,
     /// The folder that the last pattern started at, which is nearly always the next one's too.
     last_start: (String, NodeId, u16),
 }
@@ -126,7 +126,7 @@ impl Index {
             names: HashTable::with_capacity(count * 2),
             wilds: Vec::new(),
             spellings: Vec::new(),
-            floating_names: Vec::new(),
+            floating_names: Filter::default(),
             last_start: (String::new(), TOP, 0),
         }
     }
@@ -141,7 +141,7 @@ impl Index {
         self.node(id).map(|node| Place { id, seed: node.seed })
     }
 
-    /// Visits each child of `id` that floats and that `name` leads to. `by_name` is [`Self::may_float`].
+    /// Visits each child of `id` that floats and that `name` leads to. Literal edges count only if `by_name`.
     #[inline(always)]
     pub(super) fn floating_children(
         &self,
@@ -174,16 +174,10 @@ impl Index {
         Some((Place { id: edge.child, seed }, edge.is_landmark))
     }
 
-    /// Whether any node that floats might have a literal edge of this name.
+    /// What a literal edge of this name, from any node that floats, might lead to.
     #[inline(always)]
-    pub(super) fn may_float(&self, name: &Name<'_>) -> bool {
-        let (word, bit) = self.floating_bit(name.print);
-        self.floating_names.get(word).is_some_and(|bits| bits & bit != 0)
-    }
-
-    #[inline(always)]
-    fn floating_bit(&self, hash: u64) -> (usize, u64) {
-        ((hash >> 6) as usize & self.floating_names.len().wrapping_sub(1), 1 << (hash & 63))
+    pub(super) fn by_floating_name(&self, name: &Name<'_>) -> Matched {
+        self.floating_names.get(name.print)
     }
 
     fn spelling(&self, edge: &NameEdge) -> &[u8] {
@@ -197,12 +191,15 @@ impl Index {
         for edge in &mut self.names {
             edge.is_landmark = self.nodes.get(edge.child as usize).is_some_and(Node::is_landmark);
         }
-        let hashes: Vec<_> = self.floating_edges().map(|edge| Name::new(self.spelling(edge)).print).collect();
-        self.floating_names = vec![0; (hashes.len() * 2).next_power_of_two()];
-        for hash in hashes {
-            let (word, bit) = self.floating_bit(hash);
-            self.floating_names.get_mut(word).into_iter().for_each(|bits| *bits |= bit);
+        for node in self.nodes.iter_mut().filter(|node| node.ahead() != 0) {
+            node.matched_beneath |= Matched::UNSURE;
         }
+        let entry = |edge: &NameEdge| {
+            let child = self.node(edge.child)?;
+            Some((Name::new(self.spelling(edge)).print, child.matched | Matched::of_slots(child.ahead())))
+        };
+        self.floating_names =
+            Filter::new(Vec::from_iter(self.floating_edges().filter_map(entry)).into_iter());
     }
 
     pub(super) fn insert(&mut self, pattern: Pattern<'_>, mark: Mark) -> Option<()> {
@@ -218,7 +215,11 @@ impl Index {
                 Segment::Deep => self.insert_deep(at, slot)?,
             };
         }
-        let endings = &mut self.nodes.get_mut(at as usize)?.endings;
+        let Node { endings, matched, matched_beneath, .. } = self.nodes.get_mut(at as usize)?;
+        *matched |= Matched::of_slots(slot);
+        if pattern.beneath || mark.exception {
+            *matched_beneath |= Matched::of_slots(slot);
+        }
         // Only the first of several equal rules is ever named.
         if !endings
             .iter()
@@ -284,7 +285,7 @@ impl Index {
     }
 
     /// The nodes for the paths at which some pattern ends or meets its first wildcard.
-    pub(super) fn landmark_ids(&self) -> impl Iterator<Item = NodeId> {
+    fn landmark_ids(&self) -> impl Iterator<Item = NodeId> {
         (0..).zip(&self.nodes).filter(|(_, node)| !node.floats && node.is_landmark()).map(|(id, _)| id)
     }
 
@@ -320,11 +321,7 @@ impl Index {
 
     /// The edges to nodes that float, of those that bear on what is beneath the name that they match.
     pub(super) fn folder_shapes(&self) -> impl Iterator<Item = Shape> {
-        let bears_beneath = |id| {
-            let reaches = |ending: &Ending| ending.beneath || ending.mark.exception;
-            self.node(id)
-                .is_some_and(|node| node.floats && (node.goes_on() || node.endings.iter().any(reaches)))
-        };
+        let bears_beneath = |id| self.node(id).is_some_and(|node| node.matched_beneath != Matched::default());
         let names = self
             .floating_edges()
             .filter(move |edge| bears_beneath(edge.child))

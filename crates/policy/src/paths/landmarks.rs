@@ -1,4 +1,6 @@
-//! The paths at which a pattern ends or meets its first wildcard, each with all that holds there, found by hash.
+//! The paths at which what holds changes, each with all that holds there, found by hash.
+//!
+//! A rule that adds nothing to those above it, such as a grant within a granted folder, makes no landmark.
 
 use std::ops::Range;
 
@@ -6,18 +8,22 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::cursor::{Cursor, Plain};
+use super::filter::Filter;
 use super::glance::{Glance, LIMIT, Offsets, halves};
 use super::index::{Index, NodeId, Step};
+use super::matched::Matched;
 use super::prefixes::Prefixes;
 use super::wilds::Sieve;
-use crate::lists::PlainHits;
 
 /// A node whose floating edges apply to a path.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Scope {
     pub(super) node: NodeId,
     pub(super) sieve: Sieve,
-    pub(super) has_names: bool,
+    /// What its wildcard edges can lead to.
+    pub(super) by_wildcard: Matched,
+    /// What its literal edges can lead to, if they float.
+    pub(super) by_name: Matched,
     /// The first and the last offset at which a name that they apply to can start.
     pub(super) starts: (u8, u8),
 }
@@ -26,130 +32,110 @@ impl Scope {
     /// There is none for a node with no floating edges.
     fn new(index: &Index, id: NodeId, starts: (u8, u8)) -> Option<Self> {
         let node = index.node(id).filter(|node| node.has_floating_edges())?;
-        Some(Self { node: id, sieve: node.sieve, has_names: node.has_floating_names(), starts })
+        Some(Self {
+            node: id,
+            sieve: node.sieve,
+            by_wildcard: Matched::of_slots(node.ahead_by_wildcard),
+            by_name: Matched::of_slots(if node.floats { node.ahead_by_name } else { 0 }),
+            starts,
+        })
+    }
+
+    fn adds_to(&self, known: Matched) -> bool {
+        (self.by_wildcard | self.by_name).adds_to(known)
     }
 }
 
-/// It fills one cache line.
 #[derive(Debug, Clone)]
-#[repr(align(64))]
 pub(super) struct Landmark {
     hash: u64,
-    /// Of its path from the root.
-    length: u8,
-    scopes: Range<u32>,
-    /// Of all its scopes.
-    pub(super) sieve: Sieve,
-    /// None where an exception applies.
-    pub(super) hits: Option<PlainHits>,
-}
-
-/// Where a landmark and its path are. Both are here so that they can be fetched at once.
-#[derive(Debug, Clone, Copy)]
-struct Entry {
-    landmark: u32,
+    /// Where its path from the root is in [`Landmarks::spellings`].
     spelling: u32,
+    length: u8,
+    pub(super) matched: Matched,
+    scopes: Range<u32>,
+    /// Of those of its scopes whose wildcards could add to what has matched.
+    pub(super) sieve: Sieve,
 }
 
 #[derive(Debug)]
 pub(super) struct Landmarks {
     root: Landmark,
-    all: Vec<Landmark>,
-    by_hash: HashTable<Entry>,
+    by_hash: HashTable<Landmark>,
     /// The lengths of their paths, of those that one glance takes in.
     lengths: Offsets,
-    /// A bit for each of their hashes. Its length is a power of two.
-    filter: Vec<u64>,
+    filter: Filter,
     spellings: Vec<u8>,
     scopes: Vec<Scope>,
 }
 
 impl Landmarks {
-    /// There are none where an exception applies to the root itself.
+    /// There are none where an exception lifts a restriction on the root itself.
     pub(super) fn new(index: &Index, at_root: &Cursor) -> Option<Self> {
-        let Plain { literal, hits, active, deep } = at_root.plain()?;
+        let Plain { literal, matched, active, deep } = at_root.plain()?;
         let nodes = active.iter().map(|&id| (id, 0)).chain(deep.iter().map(|&id| (id, u8::MAX)));
         let scopes: Vec<_> = nodes.filter_map(|(id, last)| Scope::new(index, id, (0, last))).collect();
-        let count = index.landmark_ids().count();
+        let matched = matched.saturated();
         let mut landmarks = Self {
             root: Landmark {
                 hash: 0,
+                spelling: 0,
                 length: 0,
+                matched,
                 scopes: 0..u32::try_from(scopes.len()).ok()?,
-                sieve: sieve(&scopes),
-                hits: Some(hits),
+                sieve: sieve(&scopes, matched),
             },
-            all: Vec::with_capacity(count),
-            by_hash: HashTable::with_capacity(count),
+            by_hash: HashTable::new(),
             lengths: 0,
-            filter: vec![0; (count / 4).max(64).next_power_of_two()],
-            spellings: Vec::with_capacity(count * 64),
+            filter: Filter::default(),
+            spellings: Vec::new(),
             scopes,
         };
         if let Some(root) = literal {
             index.trails(root, |trail| landmarks.insert(index, trail));
         }
+        landmarks.filter = Filter::new(landmarks.by_hash.iter().map(|found| (found.hash, Matched::UNSURE)));
         Some(landmarks)
     }
 
-    /// Adds the landmark that these names and nodes lead to from the root.
+    /// Adds the path that these names and nodes lead to from the root, if something changes there.
     fn insert(&mut self, index: &Index, trail: &[Step<'_>]) -> Option<()> {
-        let start = self.spellings.len();
-        let (mut hits, mut own) = (self.root.hits, SmallVec::<[Scope; 8]>::new());
+        let (mut matched, mut above) = (self.root.matched, self.root.matched);
+        let (mut own, mut next_start) = (SmallVec::<[Scope; 8]>::new(), 0_u8);
         for &Step { name, landmark } in trail {
-            self.spellings.extend_from_slice(name);
-            self.spellings.push(b'/');
+            next_start = next_start.checked_add(u8::try_from(name.len() + 1).ok()?)?;
             let Some(id) = landmark else { continue };
-            let (node, first) = (index.node(id)?, u8::try_from(self.spellings.len() - start).ok()?);
-            hits = hits.and_then(|mut hits| {
-                node.endings.iter().try_for_each(|ending| hits.add(ending.mark)).map(|()| hits)
-            });
+            let node = index.node(id)?;
+            (above, matched) = (matched, (matched | node.matched).saturated());
             if node.ahead_by_wildcard != 0 {
-                own.extend(Scope::new(index, id, (first, first)));
-                own.extend(node.deep.and_then(|deep| Scope::new(index, deep, (first, u8::MAX))));
+                own.extend(Scope::new(index, id, (next_start, next_start)));
+                own.extend(node.deep.and_then(|deep| Scope::new(index, deep, (next_start, u8::MAX))));
             }
         }
-        self.spellings.pop();
-        let path = self.spellings.get(start..)?;
-        let hash = Prefixes::new(path).hash(path.len());
-        self.lengths |= Offsets::checked_shl(1, path.len() as u32).unwrap_or_default();
-        let (word, bit) = self.filter_bit(hash);
-        *self.filter.get_mut(word)? |= bit;
+        own.retain(|scope| scope.adds_to(matched));
+        if matched == above && own.last().is_none_or(|scope| scope.starts.0 != next_start) {
+            return None;
+        }
 
-        let length = u8::try_from(path.len()).ok()?;
-        let mut landmark = Landmark { hash, length, hits, ..self.root.clone() };
+        let spelling = self.spellings.len();
+        trail.iter().for_each(|step| self.spellings.extend(step.name.iter().chain(b"/")));
+        let length = next_start.checked_sub(1)?;
+        let path = self.spellings.get(spelling..)?.get(..length.into())?;
+        let hash = Prefixes::new(path).hash(path.len());
+        self.lengths |= Offsets::checked_shl(1, length.into()).unwrap_or_default();
+
+        let mut scopes = self.root.scopes.clone();
         if !own.is_empty() {
-            let start = u32::try_from(self.scopes.len()).ok()?;
-            landmark.sieve = landmark.sieve.or(sieve(&own));
+            scopes.start = self.scopes.len().try_into().ok()?;
             self.scopes.extend_from_within(..self.root.scopes.len());
             self.scopes.extend(own);
-            landmark.scopes = start..u32::try_from(self.scopes.len()).ok()?;
+            scopes.end = self.scopes.len().try_into().ok()?;
         }
+        let sieve = sieve(self.scopes.get(scopes.start as usize..scopes.end as usize)?, matched);
+        let landmark = Landmark { hash, spelling: spelling.try_into().ok()?, length, matched, scopes, sieve };
         // Of several with one hash only the first is kept, so that no lookup is slow.
-        if self.with_hash(hash).is_none() {
-            let entry = Entry { landmark: self.all.len().try_into().ok()?, spelling: start.try_into().ok()? };
-            self.all.push(landmark);
-            self.by_hash.insert_unique(hash, entry, |entry| {
-                self.all.get(entry.landmark as usize).map_or(0, |other| other.hash)
-            });
-        }
+        self.by_hash.entry(hash, |other| other.hash == hash, |other| other.hash).or_insert(landmark);
         Some(())
-    }
-
-    #[inline(always)]
-    fn with_hash(&self, hash: u64) -> Option<(&Landmark, &[u8])> {
-        for entry in self.by_hash.iter_hash(hash) {
-            let landmark = self.all.get(entry.landmark as usize)?;
-            if landmark.hash == hash {
-                return Some((landmark, self.spellings.get(entry.spelling as usize..)?));
-            }
-        }
-        None
-    }
-
-    #[inline(always)]
-    fn filter_bit(&self, hash: u64) -> (usize, u64) {
-        ((hash >> 6) as usize & self.filter.len().wrapping_sub(1), 1 << (hash & 63))
     }
 
     /// The last landmark on a path, given the glances that cover it. There is none to trust after a collision.
@@ -169,10 +155,10 @@ impl Landmarks {
                 at.1 ^= 1 << bit;
                 let end = glance.start.wrapping_add(at.0 | bit as usize);
                 let hash = prefixes.hash(end);
-                let (word, bit) = self.filter_bit(hash);
-                if self.filter.get(word)? & bit != 0
-                    && let Some((found, spelling)) = self.with_hash(hash)
+                if self.filter.get(hash) != Matched::default()
+                    && let Some(found) = self.by_hash.find(hash, |found| found.hash == hash)
                 {
+                    let spelling = self.spellings.get(found.spelling as usize..)?;
                     let is_it = usize::from(found.length) == end && spelling.starts_with(path.get(..end)?);
                     return is_it.then_some(found);
                 }
@@ -187,6 +173,7 @@ impl Landmarks {
     }
 }
 
-fn sieve(scopes: &[Scope]) -> Sieve {
-    scopes.iter().fold(Sieve::default(), |sieve, scope| sieve.or(scope.sieve))
+fn sieve(scopes: &[Scope], known: Matched) -> Sieve {
+    let telling = scopes.iter().filter(|scope| scope.by_wildcard.adds_to(known));
+    telling.fold(Sieve::default(), |sieve, scope| sieve.or(scope.sieve))
 }

@@ -3,12 +3,13 @@
 
 mod bounds;
 mod cursor;
+mod filter;
 mod glance;
 mod index;
 mod landmarks;
+mod matched;
 mod name;
 pub(crate) mod pattern;
-
 mod prefixes;
 mod shortcut;
 mod spelling;
@@ -89,38 +90,37 @@ impl PathRules {
         write.escalates |= !block.escalate.write.is_empty();
         let read = Terms::new(read, block.otherwise, &block.escalate.any);
         let restricts = !block.deny.is_empty() || !block.escalate.is_empty();
-        Self {
+        let mut rules = Self {
             read,
             write,
             restricts,
             links: links.clone(),
-            shortcut: Shortcut::new(&index, &at_root),
+            shortcut: None,
             at_root,
             index,
             anchor: anchors.root.clone(),
-        }
+        };
+        let decide = |access, hits: &Hits| rules.outcome(access, hits).decision;
+        rules.shortcut = Shortcut::new(&rules.index, &rules.at_root, decide);
+        rules
+    }
+
+    /// What [`Self::judge`] would decide, for a path that the shortcut can take.
+    #[inline(always)]
+    pub(crate) fn decide_at_once(&self, access: Access, base: &[u8], path: &[u8]) -> Option<Decision> {
+        let from_root = match path {
+            [b'/', ..] => self.below_root(path)?.get(1..)?,
+            _ if !self.is_root(base) => return None,
+            [b'.', b'/', rest @ ..] => rest,
+            _ => path,
+        };
+        self.shortcut.as_ref()?.decide(&self.index, access, from_root)
     }
 
     /// Judges `path`, which starts at the absolute folder `base` unless it is absolute itself. There is no outcome
     /// for one that holds a NUL.
-    #[inline(always)]
-    pub(crate) fn judge(&self, access: Access, base: &[u8], path: &[u8]) -> Option<Outcome> {
-        let from_root = match path {
-            [b'/', ..] => self.below_root(path).and_then(|rest| rest.get(1..)),
-            _ if !self.is_root(base) => None,
-            [b'.', b'/', rest @ ..] => Some(rest),
-            _ => Some(path),
-        };
-        if let Some((shortcut, path)) = self.shortcut.as_ref().zip(from_root)
-            && let Some(hits) = shortcut.hits(&self.index, path)
-        {
-            return Some(self.outcome(access, &hits.into()));
-        }
-        self.judge_by_walking(access, base, path)
-    }
-
     #[inline(never)]
-    fn judge_by_walking(&self, access: Access, base: &[u8], path: &[u8]) -> Option<Outcome> {
+    pub(crate) fn judge(&self, access: Access, base: &[u8], path: &[u8]) -> Option<Outcome> {
         let mut cursor = self.at_root.clone();
         if self.walk_plainly(&mut cursor, base, path).is_some() {
             return Some(self.outcome(access, cursor.finish(&self.index)));

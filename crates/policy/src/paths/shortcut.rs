@@ -1,37 +1,39 @@
-//! The hits of a usual path, without walking it through the index.
+//! The decision on a usual path, without walking it through the index.
 //!
 //! What the literal patterns say of a path is what they say of the deepest *landmark* above it, and one lookup finds
-//! that. Only a few names are then tried against the patterns that float. Whatever else could matter (an exception, a
-//! pattern that goes on after a wildcard, an odd spelling) is left to the cursor.
+//! that. Only a few names are then tried against the patterns that float, and only against those that could change the
+//! answer. Whatever else could matter (an exception, a pattern that goes on after a wildcard, an odd spelling) is left to
+//! the cursor, and so is naming the rule.
 
 use super::cursor::Cursor;
 use super::glance::{Glance, LIMIT, Offsets, take_first};
-use super::index::Index;
+use super::index::{Index, Node};
 use super::landmarks::{Landmark, Landmarks, Scope};
+use super::matched::Matched;
 use super::name::Name;
 use super::suspects::Suspects;
 use super::wilds::Sieve;
-use crate::lists::PlainHits;
+use crate::lists::Hits;
+use crate::{Access, Decision};
 
 /// A name in a path, ready to be tried against floating patterns.
 struct Probe<'a> {
     name: Name<'a>,
     start: u8,
     sieve: Sieve,
-    may_be_named: bool,
+    by_name: Matched,
 }
 
 impl<'a> Probe<'a> {
     #[inline(always)]
     fn new(index: &Index, (start, name): (usize, Name<'a>)) -> Option<Self> {
-        let (sieve, may_be_named) = (Sieve::of_name(&name), index.may_float(&name));
-        name.is_plain().then_some(Self { name, start: start as u8, sieve, may_be_named })
+        let (sieve, by_name) = (Sieve::of_name(&name), index.by_floating_name(&name));
+        name.is_plain().then_some(Self { name, start: start as u8, sieve, by_name })
     }
 
     #[inline(always)]
-    fn may_match(&self, scope: &Scope) -> bool {
-        let is_within = (scope.starts.0 <= self.start) & (self.start <= scope.starts.1);
-        is_within & (scope.sieve.meets(self.sieve) | scope.has_names & self.may_be_named)
+    fn is_within(&self, scope: &Scope) -> bool {
+        (scope.starts.0 <= self.start) & (self.start <= scope.starts.1)
     }
 }
 
@@ -39,42 +41,55 @@ impl<'a> Probe<'a> {
 pub(super) struct Shortcut {
     landmarks: Landmarks,
     suspects: Suspects,
+    /// On reading and on writing, by [`Matched::index`].
+    decisions: [[Decision; 2]; Matched::SURE],
 }
 
 impl Shortcut {
-    pub(super) fn new(index: &Index, at_root: &Cursor) -> Option<Self> {
-        Some(Self { landmarks: Landmarks::new(index, at_root)?, suspects: Suspects::new(index) })
+    pub(super) fn new(
+        index: &Index,
+        at_root: &Cursor,
+        decide: impl Fn(Access, &Hits) -> Decision,
+    ) -> Option<Self> {
+        let both = |at| [Access::Read, Access::Write].map(|access| decide(access, &Matched::hits_at(at)));
+        Some(Self {
+            landmarks: Landmarks::new(index, at_root)?,
+            suspects: Suspects::new(index),
+            decisions: std::array::from_fn(both),
+        })
     }
 
-    /// The hits of a path from the root, unless it takes the cursor to find them.
+    /// The decision on a path from the root, unless it takes the cursor to find it.
     #[inline(always)]
-    pub(super) fn hits(&self, index: &Index, path: &[u8]) -> Option<PlainHits> {
-        if path.len() >= LIMIT {
-            return self.hits_of_long(index, path);
-        }
-        self.hits_at(index, path, &[Glance::at(path, 0)?])
+    pub(super) fn decide(&self, index: &Index, access: Access, path: &[u8]) -> Option<Decision> {
+        let matched = if path.len() < LIMIT {
+            self.matched(index, path, &[Glance::at(path, 0)?])
+        } else {
+            self.matched_by_long(index, path)
+        };
+        let &[read, write] = self.decisions.get(matched?.index())?;
+        Some(if access == Access::Read { read } else { write })
     }
 
     #[inline(never)]
-    fn hits_of_long(&self, index: &Index, path: &[u8]) -> Option<PlainHits> {
+    fn matched_by_long(&self, index: &Index, path: &[u8]) -> Option<Matched> {
         let first = Glance::at(path, 0)?;
         let second = Glance::at(path, first.path.len()).filter(|second| second.path.len() == path.len())?;
-        self.hits_at(index, path, &[first, second])
+        self.matched(index, path, &[first, second])
     }
 
     #[inline(always)]
-    fn hits_at(&self, index: &Index, path: &[u8], glances: &[Glance<'_>]) -> Option<PlainHits> {
+    fn matched(&self, index: &Index, path: &[u8], glances: &[Glance<'_>]) -> Option<Matched> {
         let last = Probe::new(index, glances.last()?.last_name())?;
         let landmark = self.landmarks.deepest(path, glances)?;
-        let mut hits = landmark.hits?;
+        let mut matched = landmark.matched;
         for glance in glances {
             let suspects = self.suspects.among(glance);
             if suspects != 0 {
-                hits = self.try_folders(index, landmark, *glance, suspects, hits)?;
+                matched |= self.try_folders(index, landmark, *glance, suspects)?;
             }
         }
-        self.float(index, landmark, &last, true, &mut hits)?;
-        Some(hits)
+        Some(matched | self.float(index, landmark, &last, |node| node.matched)?)
     }
 
     #[inline(never)]
@@ -84,49 +99,43 @@ impl Shortcut {
         landmark: &Landmark,
         glance: Glance<'_>,
         mut suspects: Offsets,
-        mut hits: PlainHits,
-    ) -> Option<PlainHits> {
+    ) -> Option<Matched> {
+        let mut matched = Matched::default();
         while let Some(end) = take_first(&mut suspects) {
-            self.float(index, landmark, &Probe::new(index, glance.folder(end))?, false, &mut hits)?;
+            let probe = Probe::new(index, glance.folder(end))?;
+            matched |= self.float(index, landmark, &probe, |node| node.matched_beneath)?;
         }
-        Some(hits)
+        Some(matched)
     }
 
-    /// Adds the hits of the floating patterns that end at one name of a path.
+    /// What the floating patterns that take one name of a path add to its landmark.
     #[inline(always)]
     fn float(
         &self,
         index: &Index,
         landmark: &Landmark,
         probe: &Probe<'_>,
-        is_last: bool,
-        hits: &mut PlainHits,
-    ) -> Option<()> {
-        let &Probe { ref name, may_be_named, sieve, .. } = probe;
-        if !(landmark.sieve.meets(sieve) | may_be_named) {
-            return Some(());
+        matched_by: impl Fn(&Node) -> Matched,
+    ) -> Option<Matched> {
+        let (known, mut matched) = (landmark.matched, Matched::default());
+        let may_be_named = probe.by_name.adds_to(known);
+        if !(landmark.sieve.meets(probe.sieve) | may_be_named) {
+            return Some(matched);
         }
-        let mut is_plain = true;
         for scope in self.landmarks.scopes(landmark)? {
-            if probe.may_match(scope) {
+            let by_name = may_be_named & scope.by_name.adds_to(known);
+            let by_wildcard = scope.sieve.meets(probe.sieve) & scope.by_wildcard.adds_to(known);
+            if probe.is_within(scope) & (by_name | by_wildcard) {
                 index.floating_children(
                     scope.node,
-                    name,
-                    may_be_named,
+                    &probe.name,
+                    by_name,
                     #[inline(always)]
-                    |child| {
-                        let Some(child) = index.node(child) else { return };
-                        let mut endings = child
-                            .endings
-                            .iter()
-                            .filter(|ending| ending.beneath | is_last | ending.mark.exception);
-                        is_plain &= (is_last | !child.goes_on())
-                            && endings.all(|ending| hits.add(ending.mark).is_some());
-                    },
+                    |child| matched |= index.node(child).map_or(Matched::UNSURE, &matched_by),
                 );
             }
         }
-        is_plain.then_some(())
+        Some(matched)
     }
 }
 
@@ -158,7 +167,7 @@ mod tests {
     }
 
     #[test]
-    fn every_way_through_the_index_names_the_same_rule() {
+    fn every_way_through_the_index_gives_the_same_answer() {
         let (mut runner, mut shortcuts) = (TestRunner::deterministic(), 0);
         let path = prop_oneof![5 => joined(NAMES.into(), 6), 1 => joined(format!("{NAMES} . .. /"), 9)];
         let cases = (
@@ -177,18 +186,15 @@ mod tests {
                 let (root, bytes) = (root.as_bytes(), path.as_bytes());
                 let hits = rules.hits(root, bytes);
                 for access in [Access::Read, Access::Write] {
-                    let slowly = Some(rules.outcome(access, &hits));
-                    assert_eq!(rules.judge(access, root, bytes), slowly, "{path} under {document}");
-                    assert_eq!(
-                        rules.judge_by_walking(access, root, bytes),
-                        slowly,
-                        "{path} under {document}"
-                    );
+                    let slowly = rules.outcome(access, &hits);
+                    assert_eq!(rules.judge(access, root, bytes), Some(slowly), "{path} under {document}");
+                    if let Some(decision) = rules.decide_at_once(access, root, bytes) {
+                        assert_eq!(decision, slowly.decision, "{path} under {document}");
+                        shortcuts += 1;
+                    }
                 }
-                let found = rules.shortcut.as_ref().and_then(|shortcut| shortcut.hits(&rules.index, bytes));
-                shortcuts += usize::from(found.is_some());
             }
         }
-        assert!(shortcuts > 10_000, "only {shortcuts} paths took the shortcut");
+        assert!(shortcuts > 40_000, "only {shortcuts} paths took the shortcut");
     }
 }

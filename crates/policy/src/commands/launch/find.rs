@@ -11,7 +11,6 @@ pub(super) fn find_actions<'a>(mut words: &'a [Argument<'a>]) -> Vec<Inner<'a>> 
     if hides_action(words) {
         inner.push(Inner::Unknown("a word known only at run time could make find run a command"));
     }
-    let is_action = |word: &Argument<'_>| word.written().is_some_and(|text| FIND_ACTIONS.contains(&text));
     while let Some([action, rest @ ..]) = words.iter().position(is_action).and_then(|at| words.get(at..)) {
         // In `-name -exec -exec curl \;` the first is a value. No program's name starts with a dash.
         if rest.first().is_some_and(|next| next.text.starts_with('-')) {
@@ -41,6 +40,10 @@ pub(super) fn find_actions<'a>(mut words: &'a [Argument<'a>]) -> Vec<Inner<'a>> 
     inner
 }
 
+fn is_action(word: &Argument<'_>) -> bool {
+    word.written().is_some_and(|text| FIND_ACTIONS.contains(&text))
+}
+
 /// Whether run-time words could start an action, or end one early so that another follows.
 fn hides_action(words: &[Argument<'_>]) -> bool {
     let may_end = |word: &Argument<'_>| word.may_be(";") || word.may_be("+");
@@ -51,14 +54,8 @@ fn hides_action(words: &[Argument<'_>]) -> bool {
             && at + 2 <= last_end
             && words.get(at + 1).is_some_and(|next| !next.text.starts_with(['-', '(', ')', '!']));
         let inside_action = || {
-            words
-                .get(..at)
-                .unwrap_or_default()
-                .iter()
-                .rev()
-                .take(64)
-                .take_while(|word| word.written() != Some(";"))
-                .any(|word| word.written().is_some_and(|text| FIND_ACTIONS.contains(&text)))
+            let before = words.iter().take(at).rev().take(64);
+            before.take_while(|word| word.written() != Some(";")).any(is_action)
         };
         let hides = match &word.unknown {
             Some(unknown) => {

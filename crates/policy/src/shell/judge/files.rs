@@ -202,7 +202,7 @@ impl<'p> Judge<'p> {
 
     fn record_redirect(&mut self, verdict: Verdict<'p>) {
         if !verdict.is_allowed() || self.verdict.is_none() {
-            self.record(verdict);
+            self.record(verdict.with_rule_found());
         }
     }
 
