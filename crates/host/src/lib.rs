@@ -19,6 +19,8 @@
 pub mod confine;
 #[cfg(unix)]
 pub mod deploy;
+#[cfg(feature = "hook")]
+pub mod hook;
 pub mod image;
 #[cfg(all(feature = "secrets", unix))]
 pub mod secrets;

@@ -30,6 +30,7 @@ impl fmt::Display for RuleKey {
 pub struct Rule {
     text: Box<str>,
     key: RuleKey,
+    list: List,
 }
 
 impl Rule {
@@ -41,6 +42,12 @@ impl Rule {
     /// Where it was written.
     pub fn key(&self) -> RuleKey {
         self.key
+    }
+
+    /// Its text without the `!`, and what it is to its list.
+    pub(crate) fn parts(&self) -> (&str, Mark) {
+        let (text, exception) = split_exception(&self.text);
+        (text, Mark { list: self.list, exception, rule: RuleId::MIN })
     }
 }
 
@@ -256,8 +263,8 @@ pub(crate) struct Catalogue {
 }
 
 impl Catalogue {
-    fn number(&mut self, text: &str, key: RuleKey) -> RuleId {
-        self.rules.push(Rule { text: text.into(), key });
+    fn number(&mut self, text: &str, key: RuleKey, list: List) -> RuleId {
+        self.rules.push(Rule { text: text.into(), key, list });
         RuleId::try_from(self.rules.len() - 1).unwrap_or(RuleId::MAX - 1)
     }
 
@@ -266,7 +273,7 @@ impl Catalogue {
         for (index, written) in rules.0.iter().enumerate() {
             let key = RuleKey { block, list: list.name(block), index };
             let (text, exception) = split_exception(written);
-            let mark = Mark { list, exception, rule: self.number(written, key) };
+            let mark = Mark { list, exception, rule: self.number(written, key, list) };
             if let Err(Unreadable { why, fix }) = readable(text).and_then(|()| add(text, mark)) {
                 let shown: String = written.chars().take(200).collect();
                 let message = format!("cannot read the rule `{shown}`: {why}");
@@ -285,9 +292,11 @@ impl Catalogue {
     ) -> Breadth {
         match grant {
             None => unmentioned,
-            Some(Grant::Everything) => {
-                Breadth::Everything(self.number("true", RuleKey { block, list: list.name(block), index: 0 }))
-            }
+            Some(Grant::Everything) => Breadth::Everything(self.number(
+                "true",
+                RuleKey { block, list: list.name(block), index: 0 },
+                list,
+            )),
             Some(Grant::Only(rules)) => {
                 self.list(block, list, rules, add);
                 if rules.0.iter().all(|rule| split_exception(rule).1) {
@@ -316,7 +325,7 @@ impl Catalogue {
 }
 
 /// A rule without its `!` and stray space, and whether it had the `!`.
-pub(crate) fn split_exception(written: &str) -> (&str, bool) {
+fn split_exception(written: &str) -> (&str, bool) {
     let written = written.trim();
     written.strip_prefix('!').map_or((written, false), |rest| (rest.trim_start(), true))
 }

@@ -3,7 +3,6 @@
 mod decide;
 mod explain;
 mod hook;
-mod search;
 
 use bailiwick_policy::{Anchors, Policy};
 use camino::Utf8PathBuf;

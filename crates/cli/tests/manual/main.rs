@@ -35,6 +35,11 @@ fn the_tutorial_goes_as_it_shows() {
 }
 
 #[test]
+fn the_policy_commands_go_as_shown() {
+    transcript::run(&page("docs/policy-engine.md"), &[]);
+}
+
+#[test]
 fn every_command_is_in_the_index_of_commands() {
     let (help, index) = (bailiwick(&["--help"]), page("docs/architecture.md"));
     let listed =

@@ -16,7 +16,7 @@ fn a_sound_policy_has_no_finding() {
     let sound = json!({
         "fs": {
             "read": [".", "!private", "~/notes/*.md", "app/[id]/**", ".env*"], "write": ["data/**", "**/*.lock"],
-            "deny": [".env*", "!.env.example", "keys/*", "!keys/README", "data/private"], "escalate": {"write": "package.json"},
+            "deny": [".env*", "!.env.example", "keys/*", "!keys/README", "data/private", "caf[eé]"], "escalate": {"write": "package.json"},
         },
         "network": {"allow": ["*.example.com", "10.0.0.0/8"], "deny": ["*", "a.example.com", "10.0.0.0/24", "10.255.255.255"]},
         "proc": {"allow": ["git *", "python manage.py *", "bun test", "env *"], "deny": "git push --force*", "escalate": "git push *"},

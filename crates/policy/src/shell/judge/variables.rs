@@ -30,20 +30,19 @@ fn steers_programs(name: &str) -> bool {
         CC CXX MAKEFILES MAKEFLAGS LESSOPEN LESSCLOSE TAR_OPTIONS RSYNC_RSH RIPGREP_CONFIG_PATH";
     static SET: std::sync::LazyLock<HashSet<&str>> =
         std::sync::LazyLock::new(|| NAMES.split_ascii_whitespace().collect());
-    let is_npm_setting = |setting: &str| {
-        name.split_at_checked(11).is_some_and(|(start, rest)| {
-            start.eq_ignore_ascii_case("npm_config_") && rest.replace('-', "_").eq_ignore_ascii_case(setting)
-        })
-    };
-    if ["script_shell", "shell", "node_options", "git", "call", "userconfig", "globalconfig"]
-        .into_iter()
-        .any(is_npm_setting)
-    {
-        return true;
-    }
     // This one only says where build output goes.
-    name != "CARGO_TARGET_DIR"
-        && (SET.contains(name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
+    let has_prefix = name != "CARGO_TARGET_DIR" && PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    SET.contains(name) || has_prefix || steers_npm(name)
+}
+
+/// npm reads its settings from the environment in any case, and with either separator.
+fn steers_npm(name: &str) -> bool {
+    const SETTINGS: [&str; 7] =
+        ["script_shell", "shell", "node_options", "git", "call", "userconfig", "globalconfig"];
+    name.split_at_checked(11).is_some_and(|(start, setting)| {
+        start.eq_ignore_ascii_case("npm_config_")
+            && SETTINGS.contains(&&*setting.replace('-', "_").to_ascii_lowercase())
+    })
 }
 
 /// Whether the variable names a helper program, which people switch off with `GIT_PAGER=cat` or `EDITOR=true`.

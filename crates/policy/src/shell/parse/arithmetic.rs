@@ -1,10 +1,9 @@
 //! Arithmetic. Its grammar is not checked: only where it ends, and what it expands and evaluates.
 
-use super::compounds::evaluate;
 use super::words::Quoting;
 use super::{Parsed, Parser, SURPRISING, SYNTAX, UNCLOSED};
-use crate::shell::is_name_byte;
-use crate::shell::syntax::{Effect, Origin, Piece, Word};
+use crate::shell::syntax::{self, Effect, Origin, Piece, Word};
+use crate::shell::{is_name, is_name_byte};
 
 impl<'a> Parser<'a> {
     /// An array's subscript, after its bracket.
@@ -55,8 +54,24 @@ fn evaluate_operand<'a>(operand: &Word<'a>, effects: &mut Vec<Effect<'a>>) {
         text.starts_with(|first: char| first.is_ascii_digit())
             && text.bytes().all(|byte| is_name_byte(byte) || byte == b'#')
     };
-    match crate::shell::syntax::literal(operand) {
+    match syntax::literal(operand) {
         Some(text) if is_constant(&text) => effects.push(Effect::Evaluate(Origin::Number)),
         _ => evaluate(operand, effects),
     }
+}
+
+/// Notes that a whole word is evaluated as arithmetic.
+pub(super) fn evaluate<'a>(word: &Word<'a>, effects: &mut Vec<Effect<'a>>) {
+    if let Some(name) = syntax::literal(word).filter(|text| is_name(text)) {
+        return effects.push(Effect::Evaluate(Origin::Variable(name.into_owned().into())));
+    }
+    let is_numeric = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || b"+-# ".contains(&byte));
+    effects.extend(word.iter().map(|piece| {
+        Effect::Evaluate(match piece {
+            Piece::Expansion { origin, .. } => origin.clone(),
+            Piece::Bare(text) if is_numeric(text) => Origin::Number,
+            Piece::Quoted(text) if is_numeric(text) => Origin::Number,
+            _ => Origin::Anything,
+        })
+    }));
 }

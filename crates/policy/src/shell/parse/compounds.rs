@@ -2,6 +2,7 @@
 
 use smallvec::smallvec;
 
+use super::arithmetic::evaluate;
 use super::{Parsed, Parser, SYNTAX, is_break};
 use crate::shell::syntax::{self, Effect, Node, Origin, Piece, Simple, Value, Word};
 use crate::shell::{is_name, is_name_byte};
@@ -207,20 +208,4 @@ impl<'a> Parser<'a> {
         }
         Ok(Node::Simple(Simple::named("[[")))
     }
-}
-
-/// Notes that a whole word is evaluated as arithmetic.
-pub(super) fn evaluate<'a>(word: &Word<'a>, effects: &mut Vec<Effect<'a>>) {
-    if let Some(name) = syntax::literal(word).filter(|text| is_name(text)) {
-        return effects.push(Effect::Evaluate(Origin::Variable(name.into_owned().into())));
-    }
-    let is_numeric = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || b"+-# ".contains(&byte));
-    effects.extend(word.iter().map(|piece| {
-        Effect::Evaluate(match piece {
-            Piece::Expansion { origin, .. } => origin.clone(),
-            Piece::Bare(text) if is_numeric(text) => Origin::Number,
-            Piece::Quoted(text) if is_numeric(text) => Origin::Number,
-            _ => Origin::Anything,
-        })
-    }));
 }

@@ -96,12 +96,17 @@ impl<'a> Parser<'a> {
         true
     }
 
-    fn sees(&mut self, token: &str) -> bool {
+    /// Whether `eat` would succeed.
+    fn looks(&mut self, eat: impl FnOnce(&mut Self) -> bool) -> bool {
         self.peek();
         let start = self.at;
-        let sees = self.eat(token);
+        let sees = eat(self);
         self.at = start;
         sees
+    }
+
+    fn sees(&mut self, token: &str) -> bool {
+        self.looks(|parser| parser.eat(token))
     }
 
     fn expect(&mut self, token: &str) -> Parsed<()> {
@@ -121,11 +126,7 @@ impl<'a> Parser<'a> {
     }
 
     fn sees_keyword(&mut self, keyword: &str) -> bool {
-        self.peek();
-        let start = self.at;
-        let sees = self.eat_keyword(keyword);
-        self.at = start;
-        sees
+        self.looks(|parser| parser.eat_keyword(keyword))
     }
 
     fn expect_keyword(&mut self, keyword: &str) -> Parsed<()> {

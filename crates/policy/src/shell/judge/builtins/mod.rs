@@ -86,6 +86,17 @@ pub(super) fn split_assignment<'w>(word: &'w Argument<'_>) -> Option<(&'w str, A
     Some((name.strip_suffix('+').unwrap_or(name), value))
 }
 
+/// `exit` goes on after printing its help, or an error for too many words.
+fn surely_exits(words: &[Argument<'_>]) -> bool {
+    words.len() < 2 && words.iter().all(|word| word.is_one_word() && !word.may_be("--help"))
+}
+
+/// Understands a builtin that has only these flags, and then known words that are harmless.
+fn only_names(words: &[Argument<'_>], flags: &str, is_harmless: fn(&str) -> bool) -> Option<()> {
+    let names = Options::read(words, flags, "")?.operands;
+    names.iter().all(|name| name.exact().is_some_and(is_harmless)).then_some(())
+}
+
 impl Judge<'_> {
     pub(super) fn builtin(&mut self, command: &Command<'_>, at: Places) -> Flow {
         let (Some(builtin), words) = (classify(command.program), command.arguments) else {
@@ -97,43 +108,26 @@ impl Judge<'_> {
         let understood = match builtin {
             Builtin::Inert => return Flow::stay(at),
             Builtin::ChangeFolder => return self.change_folder(command.program, words, at),
-            Builtin::Exit
-                if words.len() < 2
-                    && words.iter().all(Argument::is_one_word)
-                    && !words.iter().any(|word| word.may_be("--help")) =>
-            {
-                return Flow::stay(Places::NOWHERE);
-            }
+            Builtin::Exit if surely_exits(words) => return Flow::stay(Places::NOWHERE),
             Builtin::Eval => return self.eval(words, at),
             Builtin::Command => return self.command(words, at),
             Builtin::Exit | Builtin::Harmless => Some(()),
             Builtin::Test => self.test(words),
             Builtin::Printf => self.printf(words),
             Builtin::Read => self.read(words),
-            Builtin::Mapfile => {
-                Options::read(words, "t", "dnOsu").and_then(|options| self.read_into(options.operands, true))
-            }
-            Builtin::Getopts => words
-                .split_first()
-                .filter(|(letters, _)| letters.is_one_word() && !letters.may_be("--"))
-                .and_then(|(_, rest)| self.read_into(rest.get(..1)?, false)),
+            Builtin::Mapfile => self.mapfile(words),
+            Builtin::Getopts => self.getopts(words),
             Builtin::Wait => self.wait(words),
             Builtin::Declare => self.declare(command.program, words),
             Builtin::Unset => self.unset(words),
             Builtin::Let => self.arithmetic(words),
             Builtin::Set => self.set(words),
-            Builtin::Shopt => Options::read(words, "suqp", "")
-                .filter(|options| {
-                    options.operands.iter().all(|word| word.exact().is_some_and(is_harmless_option))
-                })
-                .map(drop),
+            Builtin::Shopt => only_names(words, "suqp", is_harmless_option),
             Builtin::Trap => self.trap(words, at),
             Builtin::Exec => Options::read(words, "c", "").map(|options| {
                 self.nested(at, |judge| judge.invoke(options.operands, Lookup::Program, at));
             }),
-            Builtin::Hash => Options::read(words, "rdtl", "")
-                .filter(|options| options.operands.iter().all(|word| word.exact().is_some()))
-                .map(drop),
+            Builtin::Hash => only_names(words, "rdtl", |_| true),
             Builtin::Opaque => words.is_empty().then_some(()),
         };
         if understood.is_none() {

@@ -12,6 +12,12 @@ fn name<'w>(word: &'w Argument<'_>) -> Option<&'w str> {
     word.exact().filter(|name| is_name(name))
 }
 
+/// printf's `%n` assigns a count to the variable that its value names.
+fn assigns_count(format: &str) -> bool {
+    let is_modifier = |letter: char| "#'-+ .*hjlLtz".contains(letter) || letter.is_ascii_digit();
+    format.split('%').skip(1).any(|directive| directive.trim_start_matches(is_modifier).starts_with('n'))
+}
+
 impl Judge<'_> {
     /// `test -v 'a[$(command)]'` runs the command.
     pub(super) fn test(&mut self, words: &[Argument<'_>]) -> Option<()> {
@@ -50,19 +56,9 @@ impl Judge<'_> {
             }
             None => format.glob.as_ref().is_some_and(|glob| glob.starts_with(['*', '?', '[', '-'])),
         };
-        // `%n` assigns a count to the variable that its value names.
-        if format.written().is_none_or(|format| format.contains('%') && format.contains('n')) {
-            let counts = format.written().is_none_or(|format| {
-                format.split('%').skip(1).any(|directive| {
-                    directive
-                        .trim_start_matches(|letter: char| {
-                            "#'-+ .*hjlLtz".contains(letter) || letter.is_ascii_digit()
-                        })
-                        .starts_with('n')
-                })
-            });
-            values.iter().filter(|_| counts).filter_map(name).for_each(|name| self.change(name));
-            if counts && format.written().is_some() && values.iter().any(|value| value.exact().is_none()) {
+        if format.written().is_none_or(assigns_count) {
+            values.iter().filter_map(name).for_each(|name| self.change(name));
+            if format.written().is_some() && values.iter().any(|value| value.exact().is_none()) {
                 return None;
             }
         }
@@ -75,7 +71,17 @@ impl Judge<'_> {
         self.read_into(options.operands, false)
     }
 
-    pub(super) fn read_into(&mut self, targets: &[Argument<'_>], is_array: bool) -> Option<()> {
+    pub(super) fn mapfile(&mut self, words: &[Argument<'_>]) -> Option<()> {
+        self.read_into(Options::read(words, "t", "dnOsu")?.operands, true)
+    }
+
+    pub(super) fn getopts(&mut self, words: &[Argument<'_>]) -> Option<()> {
+        let (_, rest) =
+            words.split_first().filter(|(letters, _)| letters.is_one_word() && !letters.may_be("--"))?;
+        self.read_into(rest.get(..1)?, false)
+    }
+
+    fn read_into(&mut self, targets: &[Argument<'_>], is_array: bool) -> Option<()> {
         targets.iter().map(name).try_for_each(|name| {
             self.assign(name?, &Argument::anything());
             if is_array {

@@ -1,22 +1,21 @@
 //! The entry point that also looks at the disk: it follows links as the kernel would.
 
+mod route;
+
 use std::borrow::Cow;
-use std::io::ErrorKind;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 
+use self::route::{Route, real_or_same, resolve};
 use crate::layer::Compiled;
-use crate::lists::{List, Mark, Outcome, split_exception};
+use crate::lists::{List, Mark, Outcome};
 use crate::paths::{self, LinkTargets, pattern};
 use crate::policy::bytes;
 use crate::shell::Judge;
 use crate::verdict::Subject;
 use crate::{Access, Anchors, Decision, Finding, Policy, Request, Rule, Verdict};
-
-/// As many links as Linux follows in one path.
-const MAX_LINKS: usize = 40;
 
 /// A policy that resolves links before it judges a path.
 ///
@@ -35,7 +34,8 @@ impl Policy {
     /// the link's target.
     pub fn on_disk(&self) -> OnDisk {
         let named = |layer: &Compiled| {
-            let mut paths: Vec<_> = named_paths(layer, &layer.anchors, false).map(|(_, path)| path).collect();
+            let mut paths: Vec<_> =
+                named_paths(layer, |mark| !mark.permits()).map(|(_, path)| path).collect();
             paths.sort_unstable();
             paths.dedup();
             paths
@@ -106,7 +106,7 @@ impl OnDisk {
     pub fn linked_grants(&self) -> Vec<(String, Finding)> {
         let finding = |layer: &Compiled, rule: &Rule, path: Utf8PathBuf| {
             let target = real_or_same(&path);
-            let access = if rule.key().list == "write" { Access::Write } else { Access::Read };
+            let access = if rule.parts().1.list == List::WriteGrant { Access::Write } else { Access::Read };
             let is_denied = |outcome: Outcome| outcome.decision == Decision::Deny;
             let is_lost =
                 target != path && layer.paths.judge(access, b"/", bytes(&target)).is_some_and(is_denied);
@@ -120,7 +120,7 @@ impl OnDisk {
             })
         };
         let findings = self.real.compiled().flat_map(|layer| {
-            named_paths(layer, &layer.anchors, true)
+            named_paths(layer, |mark| mark.list.is_grant() && !mark.exception)
                 .filter_map(move |(rule, path)| finding(layer, rule, path))
         });
         findings.collect()
@@ -177,19 +177,12 @@ impl OnDisk {
     }
 }
 
-/// The literal start of each pattern of a layer's grants, or of its restricting rules.
-fn named_paths<'a>(
-    layer: &'a Compiled,
-    anchors: &'a Anchors,
-    grants: bool,
-) -> impl Iterator<Item = (&'a Rule, Utf8PathBuf)> {
+/// The literal start of each pattern of the wanted path rules.
+fn named_paths(layer: &Compiled, is_wanted: fn(Mark) -> bool) -> impl Iterator<Item = (&Rule, Utf8PathBuf)> {
     layer.rules.iter().filter(|rule| rule.key().block == "fs").flat_map(move |rule| {
-        let (text, exception) = split_exception(rule.text());
-        let is_grant = matches!(rule.key().list, "read" | "write");
-        let mark = Mark { list: if is_grant { List::Grant } else { List::Deny }, exception, rule: 0 };
+        let ((text, mark), anchors) = (rule.parts(), &layer.anchors);
         let mut paths = Vec::new();
-        let is_wanted = if grants { is_grant && !exception } else { !mark.permits() };
-        if is_wanted {
+        if is_wanted(mark) {
             // The layer loaded, so each of its rules can be read.
             let _ = pattern::read(text, mark, anchors, &mut |pattern| {
                 paths.push((rule, pattern.literal_prefix(&anchors.root).0))
@@ -197,61 +190,4 @@ fn named_paths<'a>(
         }
         paths
     })
-}
-
-fn real_or_same(path: &Utf8Path) -> Utf8PathBuf {
-    resolve(path.as_std_path())
-        .and_then(|route| route.real.try_into().ok())
-        .unwrap_or_else(|| path.to_owned())
-}
-
-/// Where a path leads.
-#[derive(Debug)]
-struct Route {
-    real: PathBuf,
-    /// The path as it stood at each link that was followed.
-    spellings: Vec<PathBuf>,
-    exists: bool,
-}
-
-/// Follows the links in an absolute path. What does not exist yet is taken as written.
-fn resolve(path: &Path) -> Option<Route> {
-    let mut route = Route { real: PathBuf::new(), spellings: Vec::new(), exists: true };
-    let mut remaining = path.to_owned();
-    let mut is_folder = true;
-    'relinked: loop {
-        let mut components = remaining.components();
-        while let Some(component) = components.next() {
-            if !is_folder {
-                return None;
-            }
-            match component {
-                Component::CurDir => continue,
-                Component::ParentDir => drop(route.real.pop()),
-                _ => route.real.push(component),
-            }
-            if !matches!(component, Component::Normal(_)) {
-                continue;
-            }
-            match route.real.symlink_metadata() {
-                Ok(found) if found.is_symlink() => {
-                    // What `/proc/self` and its kin mean here is not what they mean to the agent.
-                    if route.spellings.len() == MAX_LINKS || route.real.starts_with("/proc") {
-                        return None;
-                    }
-                    let rest = components.as_path();
-                    // With `..` ahead, the rest no longer lies beneath the link.
-                    let climbs = rest.components().any(|component| component == Component::ParentDir);
-                    route.spellings.push(if climbs { route.real.clone() } else { route.real.join(rest) });
-                    remaining = route.real.read_link().ok()?.join(rest);
-                    route.real.pop();
-                    continue 'relinked;
-                }
-                Ok(found) => (is_folder, route.exists) = (found.is_dir(), true),
-                Err(error) if error.kind() == ErrorKind::NotFound => route.exists = false,
-                Err(_) => return None,
-            }
-        }
-        return Some(route);
-    }
 }

@@ -6,7 +6,7 @@ use ignore::overrides::OverrideBuilder;
 use ignore::types::TypesBuilder;
 use ignore::{Walk, WalkBuilder};
 
-use super::hook::{Answer, answer};
+use super::call::{Answer, answer};
 
 /// The folder that a glob lists from, unless it could climb out of it later.
 pub(super) fn glob_start(folder: &str, pattern: &str) -> Option<Utf8PathBuf> {
