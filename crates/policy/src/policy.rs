@@ -63,6 +63,7 @@ impl Policy {
     }
 
     /// Where relative rules and requests start.
+    #[inline]
     pub fn root(&self) -> &Utf8Path {
         &self.base.anchors.root
     }
@@ -111,7 +112,7 @@ impl Policy {
 
     /// May this path be read, or written? It starts at the root, at `/`, or with `~/` at home.
     pub fn path<'a>(&'a self, access: Access, path: &'a (impl AsRef<Path> + ?Sized)) -> Verdict<'a> {
-        self.path_from(access, bytes(self.root()), Cow::Borrowed(bytes(path)))
+        self.path_from_root(access, bytes(path))
     }
 
     /// May `HOST:PORT` be reached?
@@ -192,6 +193,19 @@ impl Policy {
 
     pub(crate) fn malformed(&self, cause: &'static str) -> Verdict<'_> {
         Verdict::unruled(&self.base, Decision::Deny, cause)
+    }
+
+    /// Inlined, so that a caller who only wants the decision on a usual path builds no more than that.
+    #[inline]
+    fn path_from_root<'a>(&'a self, access: Access, path: &'a [u8]) -> Verdict<'a> {
+        let (layer, base) = (&*self.base, bytes(self.root()));
+        if self.narrowings.is_empty()
+            && !path.starts_with(b"~")
+            && let Some(decision) = layer.paths.decide_at_once(access, base, path)
+        {
+            return Verdict::on_path(layer, decision, Subject::Path { access, base, path: path.into() });
+        }
+        self.path_from(access, base, path.into())
     }
 
     pub(crate) fn path_from<'a>(&'a self, access: Access, cwd: &'a [u8], path: Cow<'a, [u8]>) -> Verdict<'a> {

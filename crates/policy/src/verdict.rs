@@ -107,11 +107,13 @@ impl<'a> Verdict<'a> {
     }
 
     /// Allow, escalate or deny.
+    #[inline]
     pub fn decision(&self) -> Decision {
         self.decision
     }
 
     /// Whether the action may go ahead without asking.
+    #[inline]
     pub fn is_allowed(&self) -> bool {
         self.decision == Decision::Allow
     }

@@ -16,6 +16,8 @@ use super::wilds::Sieve;
 use crate::lists::Hits;
 use crate::{Access, Decision};
 
+const HALF: usize = LIMIT / 2;
+
 /// A name in a path, ready to be tried against floating patterns.
 struct Probe<'a> {
     name: Name<'a>,
@@ -62,13 +64,20 @@ impl Shortcut {
     /// The decision on a path from the root, unless it takes the cursor to find it.
     #[inline(always)]
     pub(super) fn decide(&self, index: &Index, access: Access, path: &[u8]) -> Option<Decision> {
-        let matched = if path.len() < LIMIT {
-            self.matched(index, path, &[Glance::at(path, 0)?])
-        } else {
-            self.matched_by_long(index, path)
+        let matched = match path.len() {
+            ..HALF => self.matched_within::<HALF>(index, path),
+            HALF..LIMIT => self.matched_within::<LIMIT>(index, path),
+            LIMIT.. => self.matched_by_long(index, path),
         };
         let &[read, write] = self.decisions.get(matched?.index())?;
         Some(if access == Access::Read { read } else { write })
+    }
+
+    /// Compiled once for each bound, since a short path's offsets fit one word.
+    #[inline(never)]
+    fn matched_within<const BOUND: usize>(&self, index: &Index, path: &[u8]) -> Option<Matched> {
+        let path = Some(path).filter(|path| path.len() < BOUND)?;
+        self.matched(index, path, &[Glance::at(path, 0)?])
     }
 
     #[inline(never)]
