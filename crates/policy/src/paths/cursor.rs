@@ -110,7 +110,10 @@ impl Cursor {
     fn advance(&mut self, index: &Index, name: &Name<'_>, by_name: bool) {
         let mut reached = Nodes::new();
         for &id in self.active.iter().chain(&self.deep) {
-            index.floating_children(id, name, by_name, |child| reached.push(child));
+            if by_name && let Some(child) = index.floating_child(id, name) {
+                reached.push(child);
+            }
+            index.wild_children(id, name, |child| reached.push(child));
         }
         self.active = reached;
     }

@@ -11,7 +11,8 @@ pub(super) struct Filter(Box<[Matched]>);
 
 impl Filter {
     pub(super) fn new(entries: impl ExactSizeIterator<Item = (u64, Matched)>) -> Self {
-        let mut buckets = vec![Matched::default(); (entries.len() * SPARSENESS).next_power_of_two().max(2048)];
+        let mut buckets =
+            vec![Matched::default(); (entries.len() * SPARSENESS).next_power_of_two().max(2048)];
         let mask = buckets.len() - 1;
         for (hash, matched) in entries {
             buckets.get_mut(hash as usize & mask).into_iter().for_each(|bucket| *bucket |= matched);

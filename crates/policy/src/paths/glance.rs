@@ -1,7 +1,7 @@
 //! Where a path's slashes and dots are, found with no loop over its bytes or its names.
 //!
-//! The cost of a verdict is mostly mispredicted branches, so a path is read as two windows that overlap, whose size is
-//! the only choice made.
+//! The cost of a verdict is mostly mispredicted branches, so a path is read as a fixed number of chunks, which overlap
+//! where it is short.
 
 use wide::u8x16;
 
@@ -9,6 +9,9 @@ use super::name::{Name, last_word};
 
 /// The length from which a path takes more than one glance.
 pub(super) const LIMIT: usize = u128::BITS as usize;
+
+/// The length from which its offsets take more than one word.
+pub(super) const HALF: usize = LIMIT / 2;
 
 /// A set of offsets from a glance's start.
 pub(super) type Offsets = u128;
@@ -32,12 +35,15 @@ impl<'a> Glance<'a> {
         if rest.len() >= LIMIT {
             return Self::at_long(path, start);
         }
-        let [slashes, dots] = match rest.len() {
-            64.. => marks::<64>(rest),
-            32.. => marks::<32>(rest),
-            16.. => marks::<16>(rest),
-            _ => marks::<16>(&padded(rest)),
-        }?;
+        let [slashes, dots] = match (rest.first_chunk::<HALF>(), rest.last_chunk::<HALF>()) {
+            (Some(first), Some(last)) => {
+                let (first, last) = (marks(first)?, marks(last)?);
+                let join = |first, last| Offsets::from(first) | Offsets::from(last) << (rest.len() % HALF);
+                [join(first[0], last[0]), join(first[1], last[1])]
+            }
+            _ if rest.len() >= 16 => marks(rest)?.map(Offsets::from),
+            _ => marks(&padded(rest))?.map(Offsets::from),
+        };
         Some(Self { path, start, slashes, dots })
     }
 
@@ -64,6 +70,12 @@ impl<'a> Glance<'a> {
     pub(super) fn last_name(&self) -> (usize, Name<'a>) {
         let start = self.after(self.slashes);
         (start, Name::ending(self.path, start))
+    }
+
+    /// The last word of what runs from the last dot to the end.
+    #[inline(always)]
+    pub(super) fn extension(&self) -> u64 {
+        Name::ending(self.path, self.after(self.dots | 1).wrapping_sub(1)).words[1]
     }
 
     /// The name that ends at one of the slashes, and where in the path it starts.
@@ -99,22 +111,25 @@ impl<'a> Glance<'a> {
     }
 }
 
-/// The slashes and the dots in up to twice `WINDOW` bytes, unless there is a NUL.
+/// The slashes and the dots in 16 to [`HALF`] bytes, unless there is a NUL.
 #[inline(always)]
-fn marks<const WINDOW: usize>(text: &[u8]) -> Option<[Offsets; 2]> {
+fn marks(text: &[u8]) -> Option<[u64; 2]> {
     let find = |chunk: u8x16, byte| u64::from(chunk.simd_eq(u8x16::splat(byte)).to_bitmask());
-    let mut least = u8x16::splat(u8::MAX);
-    let mut read = |window: &[u8; WINDOW]| {
-        let (mut slashes, mut dots) = (0, 0);
-        for chunk in window.as_chunks::<16>().0.iter().rev().copied().map(u8x16::from) {
-            (slashes, dots) = (slashes << 16 | find(chunk, b'/'), dots << 16 | find(chunk, b'.'));
-            least = least.min(chunk);
-        }
-        (slashes, dots)
-    };
-    let (first, last, shift) = (read(text.first_chunk()?), read(text.last_chunk()?), text.len() % WINDOW);
-    let join = |first, last| Offsets::from(first) | Offsets::from(last) << shift;
-    (find(least, 0) == 0).then(|| [join(first.0, last.0), join(first.1, last.1)])
+    let (mut slashes, mut dots, mut least) = (0, 0, u8x16::splat(u8::MAX));
+    for at in [0, 16, 32, 48] {
+        let (at, chunk) = chunk_near(text, at)?;
+        let chunk = u8x16::from(chunk);
+        (slashes, dots) = (slashes | find(chunk, b'/') << at, dots | find(chunk, b'.') << at);
+        least = least.min(chunk);
+    }
+    (find(least, 0) == 0).then_some([slashes, dots])
+}
+
+/// The sixteen bytes from `at` on, or else the last sixteen, and where they start.
+#[inline(always)]
+fn chunk_near(text: &[u8], at: usize) -> Option<(usize, [u8; 16])> {
+    let at = at.min(text.len().checked_sub(16)?);
+    Some((at, *text.get(at..)?.first_chunk()?))
 }
 
 /// Takes the first offset out of a set.
@@ -128,7 +143,7 @@ pub(super) fn take_first(offsets: &mut Offsets) -> Option<usize> {
 /// The offsets below 64, and those from there on.
 #[inline(always)]
 pub(super) fn halves(offsets: Offsets) -> [(usize, u64); 2] {
-    [(0, offsets as u64), (64, (offsets >> 64) as u64)]
+    [(0, offsets as u64), (HALF, (offsets >> HALF) as u64)]
 }
 
 /// Under sixteen bytes, filled up with what is no slash, dot or NUL.

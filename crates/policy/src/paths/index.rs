@@ -141,24 +141,24 @@ impl Index {
         self.node(id).map(|node| Place { id, seed: node.seed })
     }
 
-    /// Visits each child of `id` that floats and that `name` leads to. Literal edges count only if `by_name`.
+    /// Visits each child of `id` whose wildcard matches `name`.
     #[inline(always)]
-    pub(super) fn floating_children(
-        &self,
-        id: NodeId,
-        name: &Name<'_>,
-        by_name: bool,
-        mut visit: impl FnMut(NodeId),
-    ) {
-        let Some(parent) = self.node(id) else { return };
-        if by_name & parent.floats
-            && let Some((child, _)) = self.named_child(Place { id, seed: parent.seed }, name)
-        {
-            visit(child.id);
-        }
-        if let Some(wilds) = parent.wild.and_then(|at| self.wilds.get(at as usize)) {
+    pub(super) fn wild_children(&self, id: NodeId, name: &Name<'_>, visit: impl FnMut(NodeId)) {
+        if let Some(wilds) = self.wilds_of(id) {
             wilds.children(name, visit);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn wilds_of(&self, id: NodeId) -> Option<&Wilds> {
+        self.wilds.get(self.node(id)?.wild? as usize)
+    }
+
+    /// The child of that very name, if `id` floats.
+    #[inline(always)]
+    pub(super) fn floating_child(&self, id: NodeId, name: &Name<'_>) -> Option<NodeId> {
+        let seed = self.node(id).filter(|parent| parent.floats)?.seed;
+        self.named_child(Place { id, seed }, name).map(|(child, _)| child.id)
     }
 
     /// The child of that very name, and whether it has anything but literal edges.

@@ -15,14 +15,20 @@ impl Matched {
     pub(super) const UNSURE: Self = Self(1 << List::COUNT);
     const EVERY_LIST: Self = Self(Self::UNSURE.0 - 1);
 
+    #[inline(always)]
     pub(super) fn of_slots(slots: u16) -> Self {
         let lists = slots as u8 & Self::EVERY_LIST.0;
         Self(lists) | if slots == u16::from(lists) { Self::default() } else { Self::UNSURE }
     }
 
-    /// Hits that are decided as the value with this [index](Self::index) is.
-    pub(super) fn hits_at(index: usize) -> Hits {
-        let (mut hits, mut slots) = (Hits::NONE, index as u16);
+    /// The one with this [index](Self::index).
+    pub(super) fn at(index: usize) -> Self {
+        Self(index as u8)
+    }
+
+    /// Hits in the same lists.
+    pub(super) fn to_hits(self) -> Hits {
+        let (mut hits, mut slots) = (Hits::NONE, self.0.into());
         while let Some(slot) = Slot::take_first(&mut slots) {
             hits.record(slot, RuleId::MIN);
         }
@@ -36,6 +42,7 @@ impl Matched {
     }
 
     /// With all that could no longer change the answer counted in, so that none of it is looked for.
+    #[inline(always)]
     pub(super) fn saturated(self) -> Self {
         let ends_search = Self::UNSURE | Self::of_slots(List::Deny.rules().bit());
         if self.0 & ends_search.0 == 0 { self } else { self | Self::EVERY_LIST }

@@ -3,7 +3,9 @@
 
 mod bounds;
 mod cursor;
+mod extensions;
 mod filter;
+mod floating;
 mod glance;
 mod index;
 mod landmarks;

@@ -5,42 +5,25 @@
 //! answer. Whatever else could matter (an exception, a pattern that goes on after a wildcard, an odd spelling) is left to
 //! the cursor, and so is naming the rule.
 
-use super::cursor::Cursor;
-use super::glance::{Glance, LIMIT, Offsets, take_first};
-use super::index::{Index, Node};
-use super::landmarks::{Landmark, Landmarks, Scope};
+use super::cursor::{Cursor, Plain};
+use super::extensions::Extensions;
+use super::floating::{ANYWHERE, Group, Probe, Scope, Scopes};
+use super::glance::{Glance, HALF, LIMIT, Offsets, take_first};
+use super::index::Index;
+use super::landmarks::{Landmark, Landmarks};
 use super::matched::Matched;
-use super::name::Name;
 use super::suspects::Suspects;
-use super::wilds::Sieve;
 use crate::lists::Hits;
 use crate::{Access, Decision};
 
-const HALF: usize = LIMIT / 2;
-
-/// A name in a path, ready to be tried against floating patterns.
-struct Probe<'a> {
-    name: Name<'a>,
-    start: u8,
-    sieve: Sieve,
-    by_name: Matched,
-}
-
-impl<'a> Probe<'a> {
-    #[inline(always)]
-    fn new(index: &Index, (start, name): (usize, Name<'a>)) -> Option<Self> {
-        let (sieve, by_name) = (Sieve::of_name(&name), index.by_floating_name(&name));
-        name.is_plain().then_some(Self { name, start: start as u8, sieve, by_name })
-    }
-
-    #[inline(always)]
-    fn is_within(&self, scope: &Scope) -> bool {
-        (scope.starts.0 <= self.start) & (self.start <= scope.starts.1)
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Shortcut {
+    at_root: Matched,
+    root_scopes: Group,
+    /// With the next, what the root's scopes say of a last name.
+    extensions: Extensions,
+    beside_extensions: Group,
+    scopes: Scopes,
     landmarks: Landmarks,
     suspects: Suspects,
     /// On reading and on writing, by [`Matched::index`].
@@ -48,14 +31,27 @@ pub(super) struct Shortcut {
 }
 
 impl Shortcut {
+    /// There is none where an exception lifts a restriction on the root itself.
     pub(super) fn new(
         index: &Index,
         at_root: &Cursor,
         decide: impl Fn(Access, &Hits) -> Decision,
     ) -> Option<Self> {
-        let both = |at| [Access::Read, Access::Write].map(|access| decide(access, &Matched::hits_at(at)));
+        let Plain { literal, matched, active, deep } = at_root.plain()?;
+        let nodes = active.iter().map(|&id| (id, (0, 0))).chain(deep.iter().map(|&id| (id, ANYWHERE)));
+        let (at_root, mut scopes) = (matched.saturated(), Scopes::default());
+        let root_scopes =
+            scopes.add(&Vec::from_iter(nodes.filter_map(|(id, starts)| Scope::new(index, id, starts))))?;
+        let (extensions, beside_extensions) = scopes.split_extensions(index, &root_scopes);
+        let both =
+            |at| [Access::Read, Access::Write].map(|access| decide(access, &Matched::at(at).to_hits()));
         Some(Self {
-            landmarks: Landmarks::new(index, at_root)?,
+            at_root,
+            root_scopes,
+            extensions,
+            beside_extensions,
+            landmarks: Landmarks::new(index, literal, at_root, &mut scopes),
+            scopes,
             suspects: Suspects::new(index),
             decisions: std::array::from_fn(both),
         })
@@ -89,16 +85,23 @@ impl Shortcut {
 
     #[inline(always)]
     fn matched(&self, index: &Index, path: &[u8], glances: &[Glance<'_>]) -> Option<Matched> {
-        let last = Probe::new(index, glances.last()?.last_name())?;
-        let landmark = self.landmarks.deepest(path, glances)?;
-        let mut matched = landmark.matched;
+        let end = glances.last()?;
+        let last = Probe::new(end.last_name(), true)?;
+        // A rule such as `**/*.rs` comes first: where it matches, few landmarks still matter.
+        let mut known = self.at_root | self.extensions.get(end.extension());
+        self.scopes.try_wildcards(index, &self.beside_extensions, &last, &mut known);
+        known = known.saturated();
+        let landmark = self.landmarks.deepest(path, glances, known)?;
+        known |= landmark.matched;
         for glance in glances {
             let suspects = self.suspects.among(glance);
             if suspects != 0 {
-                matched |= self.try_folders(index, landmark, *glance, suspects)?;
+                known = self.try_folders(index, landmark, *glance, suspects, known)?;
             }
         }
-        Some(matched | self.float(index, landmark, &last, |node| node.matched)?)
+        self.scopes.try_wildcards(index, &landmark.scopes, &last, &mut known);
+        self.scopes.try_names(index, [&self.root_scopes, &landmark.scopes], &last, &mut known);
+        Some(known)
     }
 
     #[inline(never)]
@@ -108,43 +111,15 @@ impl Shortcut {
         landmark: &Landmark,
         glance: Glance<'_>,
         mut suspects: Offsets,
+        mut known: Matched,
     ) -> Option<Matched> {
-        let mut matched = Matched::default();
+        let groups = [&self.root_scopes, &landmark.scopes];
         while let Some(end) = take_first(&mut suspects) {
-            let probe = Probe::new(index, glance.folder(end))?;
-            matched |= self.float(index, landmark, &probe, |node| node.matched_beneath)?;
+            let probe = Probe::new(glance.folder(end), false)?;
+            groups.iter().for_each(|group| self.scopes.try_wildcards(index, group, &probe, &mut known));
+            self.scopes.try_names(index, groups, &probe, &mut known);
         }
-        Some(matched)
-    }
-
-    /// What the floating patterns that take one name of a path add to its landmark.
-    #[inline(always)]
-    fn float(
-        &self,
-        index: &Index,
-        landmark: &Landmark,
-        probe: &Probe<'_>,
-        matched_by: impl Fn(&Node) -> Matched,
-    ) -> Option<Matched> {
-        let (known, mut matched) = (landmark.matched, Matched::default());
-        let may_be_named = probe.by_name.adds_to(known);
-        if !(landmark.sieve.meets(probe.sieve) | may_be_named) {
-            return Some(matched);
-        }
-        for scope in self.landmarks.scopes(landmark)? {
-            let by_name = may_be_named & scope.by_name.adds_to(known);
-            let by_wildcard = scope.sieve.meets(probe.sieve) & scope.by_wildcard.adds_to(known);
-            if probe.is_within(scope) & (by_name | by_wildcard) {
-                index.floating_children(
-                    scope.node,
-                    &probe.name,
-                    by_name,
-                    #[inline(always)]
-                    |child| matched |= index.node(child).map_or(Matched::UNSURE, &matched_by),
-                );
-            }
-        }
-        Some(matched)
+        Some(known)
     }
 }
 
@@ -160,7 +135,7 @@ mod tests {
 
     const NAMES: &str = "a b ab a.x .x b.a.x ... c-1.2 node_modules migration-0001-of-users.sql migration-0002-of-users.sql \
         a-name-that-is-so-long-that-one-more-name-of-any-length-takes-it-close-to-the-most-that-one-glance-can-hold.of.it";
-    const WILDCARDS: &str = "* ** ** a* *a *.x .x* a*x ab*b ?b* [ab] *.s?l *-1.2 node_modul* migration-0001*.sql m*-of-users.sql *_* a.*";
+    const WILDCARDS: &str = "* ** ** a* *a *.x *.sql *.a.x *. *.it *.2 .x* a*x ab*b ?b* [ab] *.s?l *-1.2 node_modul* migration-0001*.sql m*-of-users.sql *_* a.*";
 
     fn joined(words: String, most: usize) -> impl Strategy<Value = String> {
         let words: Vec<_> = words.split_whitespace().map(str::to_owned).collect();

@@ -1,5 +1,7 @@
 //! A node's wildcard edges, and how the few that fit a name are found.
 
+use smallvec::SmallVec;
+
 use super::index::NodeId;
 use super::name::Name;
 use super::pattern::NameTest;
@@ -40,6 +42,11 @@ impl Sieve {
     pub(super) fn of_name(name: &Name<'_>) -> Self {
         let [head, tail] = name.words;
         Self { starts: start_bit(head) | both_bit(head, tail), ends: end_bit(tail, 2) | end_bit(tail, 3) }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_empty(self) -> bool {
+        self.starts | self.ends == 0
     }
 
     #[inline(always)]
@@ -88,7 +95,7 @@ impl Affixes {
 
     #[inline(always)]
     fn fit(&self, [head, tail]: [u64; 2]) -> bool {
-        (head ^ self.words[0]) & self.masks[0] | (tail ^ self.words[1]) & self.masks[1] == 0
+        tail & self.masks[1] == self.words[1] && head & self.masks[0] == self.words[0]
     }
 }
 
@@ -113,12 +120,18 @@ impl WildEdge {
         }
     }
 
+    /// The last word of `.ext`, if it matches just the names with that extension.
+    pub(super) fn extension(&self) -> Option<u64> {
+        let Affixes { words: [_, tail], masks: [head, _] } = self.affixes;
+        let dot = self.test.written.reversed_suffix().position(|byte| byte == b'.')?;
+        (head == 0 && self.least_length == Some(dot + 1)).then_some(tail)
+    }
+
     #[inline(always)]
     fn matches(&self, name: &Name<'_>) -> bool {
+        let bytes = name.bytes;
         self.affixes.fit(name.words)
-            && self
-                .least_length
-                .map_or_else(|| self.test.matches(name.bytes), |least| name.bytes.len() >= least)
+            && self.least_length.map_or_else(|| self.test.matches(bytes), |least| bytes.len() >= least)
     }
 }
 
@@ -168,13 +181,19 @@ impl Wilds {
             }
         }
         if let Some((index, set)) = self.many.as_deref() {
-            index.visit(*set, name.bytes, |edge| {
-                edge.matches(name).then_some(edge.child).into_iter().for_each(&mut visit)
-            });
+            search(index, *set, name.bytes).into_iter().for_each(visit);
         }
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &WildEdge> {
         self.few.iter().chain(self.many.iter().flat_map(|many| many.0.all()))
     }
+}
+
+/// It takes only the bytes, so that its caller can keep the rest of a name in registers.
+#[inline(never)]
+fn search(index: &AffixIndex<WildEdge>, set: SetId, name: &[u8]) -> SmallVec<[NodeId; 12]> {
+    let (name, mut children) = (Name::new(name), SmallVec::new());
+    index.visit(set, name.bytes, |edge| children.extend(edge.matches(&name).then_some(edge.child)));
+    children
 }
