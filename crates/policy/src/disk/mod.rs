@@ -3,12 +3,12 @@
 mod route;
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use camino::Utf8PathBuf;
 
-use self::route::{Route, real_or_same, resolve};
+use self::route::{Route, real_beneath, real_or_same, resolve};
 use crate::layer::Compiled;
 use crate::lists::{List, Mark, Outcome};
 use crate::paths::{self, LinkTargets, pattern};
@@ -69,8 +69,13 @@ impl OnDisk {
     /// followed afresh.
     pub fn refresh(&mut self) {
         self.real = self.real.map_layers(|at, layer| {
-            let targets = self.named.get(at)?.iter().map(|path| (path.clone(), real_or_same(path)));
-            let links: LinkTargets = targets.filter(|(path, target)| path != target).collect();
+            let named = self.named.get(at).filter(|named| !named.is_empty())?;
+            let root = real_or_same(&layer.anchors.root);
+            let link = |path: &Utf8PathBuf| {
+                let target = real_beneath(&root, path.strip_prefix(&*layer.anchors.root).unwrap_or(path))?;
+                (target != *path).then(|| (path.clone(), target))
+            };
+            let links: LinkTargets = named.iter().filter_map(link).collect();
             (links != layer.paths.links)
                 .then(|| Compiled::leniently(layer.source.clone(), &layer.anchors, layer.role, &links).0)
         });
@@ -173,7 +178,7 @@ impl OnDisk {
             .strip_prefix(self.written.root())
             .map(|rest| self.real.root().as_std_path().join(rest))
             .unwrap_or(whole.clone());
-        resolve(&whole).ok_or("the path cannot be resolved: it has a loop of links, or passes through a file, /proc or a closed folder")
+        resolve(PathBuf::new(), &whole).ok_or("the path cannot be resolved: it has a loop of links, or passes through a file, /proc or a closed folder")
     }
 }
 

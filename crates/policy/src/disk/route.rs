@@ -9,9 +9,12 @@ use camino::{Utf8Path, Utf8PathBuf};
 const MAX_LINKS: usize = 40;
 
 pub(super) fn real_or_same(path: &Utf8Path) -> Utf8PathBuf {
-    resolve(path.as_std_path())
-        .and_then(|route| route.real.try_into().ok())
-        .unwrap_or_else(|| path.to_owned())
+    real_beneath("".into(), path).unwrap_or_else(|| path.to_owned())
+}
+
+/// Where `rest` leads from a real folder, which is not looked at again.
+pub(super) fn real_beneath(folder: &Utf8Path, rest: &Utf8Path) -> Option<Utf8PathBuf> {
+    resolve(folder.into(), rest.as_std_path())?.real.try_into().ok()
 }
 
 /// Where a path leads.
@@ -23,11 +26,12 @@ pub(super) struct Route {
     pub(super) exists: bool,
 }
 
-/// Follows the links in an absolute path. What does not exist yet is taken as written.
-pub(super) fn resolve(path: &Path) -> Option<Route> {
-    let mut route = Route { real: PathBuf::new(), spellings: Vec::new(), exists: true };
+/// Follows the links in `path`, from the real folder `start`. What does not exist yet is taken as written.
+pub(super) fn resolve(start: PathBuf, path: &Path) -> Option<Route> {
+    let mut route = Route { real: start, spellings: Vec::new(), exists: true };
     let mut remaining = path.to_owned();
-    let mut is_folder = true;
+    // Nothing is beneath a missing name, until a `..` leads out again.
+    let (mut is_folder, mut is_in_missing) = (true, false);
     'relinked: loop {
         let mut components = remaining.components();
         while let Some(component) = components.next() {
@@ -36,10 +40,13 @@ pub(super) fn resolve(path: &Path) -> Option<Route> {
             }
             match component {
                 Component::CurDir => continue,
-                Component::ParentDir => drop(route.real.pop()),
+                Component::ParentDir => {
+                    route.real.pop();
+                    is_in_missing = false;
+                }
                 _ => route.real.push(component),
             }
-            if !matches!(component, Component::Normal(_)) {
+            if is_in_missing || !matches!(component, Component::Normal(_)) {
                 continue;
             }
             match route.real.symlink_metadata() {
@@ -57,7 +64,9 @@ pub(super) fn resolve(path: &Path) -> Option<Route> {
                     continue 'relinked;
                 }
                 Ok(found) => (is_folder, route.exists) = (found.is_dir(), true),
-                Err(error) if error.kind() == ErrorKind::NotFound => route.exists = false,
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    (route.exists, is_in_missing) = (false, true)
+                }
                 Err(_) => return None,
             }
         }
