@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use croner::{Cron, Weekday};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -153,9 +154,21 @@ pub(super) fn without_flow_prefix(Located { value, origin }: Located<String>) ->
 fn schedule(text: &str) -> Result<String, Problem> {
     let has_shape = text.starts_with('@') || text.split_whitespace().count() == 5;
     let known = if text == "@midnight" { "@daily" } else { text };
-    if has_shape && known.parse::<croner::Cron>().is_ok() {
-        return Ok(known.to_owned());
-    }
-    let fix = "write five cron fields in quotes, such as \"0 9 * * 1-5\", or \"@daily\"";
-    Err(Problem::invalid(format!("`{text}` is not a schedule"), fix))
+    let Some(cron) = known.parse::<Cron>().ok().filter(|_| has_shape) else {
+        let fix = "write five cron fields in quotes, such as \"0 9 * * 1-5\", or \"@daily\"";
+        return Err(Problem::invalid(format!("`{text}` is not a schedule"), fix));
+    };
+    let fix = "name a day that the month has; the fields are minute, hour, day, month and weekday";
+    let never = || Problem::invalid(format!("`{text}` names a day that never comes"), fix);
+    ever_fires(&cron).then(|| known.to_owned()).ok_or_else(never)
+}
+
+/// In some year, each day of the calendar falls on each weekday. February has two lengths.
+fn ever_fires(Cron { pattern, .. }: &Cron) -> bool {
+    let fires_on = |year, month, day| {
+        let mut weekdays = (0..7).map(Weekday::from_days_from_sunday);
+        weekdays.any(|weekday| pattern.day_match(year, month, day, weekday).unwrap_or(false))
+    };
+    let mut months = (1..=12).filter(|&month| pattern.month_match(month).unwrap_or(false));
+    months.any(|month| (1..=31).any(|day| fires_on(2000, month, day) || fires_on(2001, month, day)))
 }

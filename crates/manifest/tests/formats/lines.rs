@@ -96,3 +96,21 @@ fn a_mark_after_the_name_and_yaml_in_an_option_are_reported() {
     }
     assert!(crate::codes(&read("1. [[a]] - is it?\n   verify: test -n \"$A\"\n   when: #12")).is_empty());
 }
+
+#[test]
+fn a_schedule_must_name_a_day_that_comes() {
+    let faults = |cron| {
+        let text = format!("---\ntrigger: schedule\nschedule: {cron}\n---\n1. [[a]] - work\n");
+        Flow::read("f.md", &text)
+            .diagnostics
+            .into_iter()
+            .map(|fault| (fault.line, fault.message))
+            .collect::<Vec<_>>()
+    };
+    for cron in ["0 0 29 2 *", "0 0 31 4,5 *", "0 0 30 2 1", "0 0 L 2 *", "0 0 * 2 1#5"] {
+        assert_eq!(faults(cron), [], "{cron}");
+    }
+    for cron in ["0 0 30 2 *", "0 9 31 4,6 *"] {
+        assert_eq!(faults(cron), [(3, format!("`{cron}` names a day that never comes"))]);
+    }
+}
