@@ -122,3 +122,9 @@ impl<E: Error> From<E> for Failure {
         Self::new(message)
     }
 }
+
+/// `1 file`, or `2 files`.
+pub(crate) fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}

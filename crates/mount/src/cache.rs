@@ -6,6 +6,8 @@
 //! | `blobs-v1/<digest>` | A file from a host's [`Source`](crate::Source), or from a tier that is not on disk |
 //! | `git-v1/<digest of a URL>/` | A repository's mirror and checkouts |
 //!
+//! A new layout gets folders with a new number, so releases that share a cache pass each other by.
+//!
 //! Files appear by rename. Whoever uses the cache holds a shared lock on its folder, and pruning an exclusive one.
 
 use std::fs::{self, DirBuilder, File};
@@ -15,16 +17,21 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use camino::{Utf8Path, Utf8PathBuf};
+use rayon::prelude::*;
 use serde::Serialize;
+use tempfile::NamedTempFile;
 
 use crate::digest::Digest;
 use crate::error::{During, Result, if_found};
 use crate::progress::Reporter;
-use crate::tree::{Dir, Hashing, Node, Origin, Scan, store};
+use crate::tree::{Dir, Hashing, Node, Origin, Scan, flush, store};
 
 const DIGESTS: &str = "digests-v1";
 const BLOBS: &str = "blobs-v1";
 const GIT: &str = "git-v1";
+
+/// How many blobs share a flush, and are fetched again after a failure.
+const BLOBS_AT_ONCE: usize = 2_048;
 
 /// What pruning removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -56,30 +63,44 @@ impl<'a> Cache<'a> {
     pub(crate) fn scan(&self, path: &Path) -> Result<Node> {
         let memory =
             self.folder.join(DIGESTS).join(Digest::of(path.as_os_str().as_encoded_bytes()).to_string());
-        let earlier = fs::read(&memory).ok().and_then(|bytes| store::decode(&bytes));
+        let earlier = fs::read(&memory).ok().filter(|bytes| store::is_of_this_boot(bytes.as_slice()));
+        let earlier = earlier.and_then(|bytes| store::decode(&bytes));
         let scan = Scan::new(Hashing::Everything, self.progress);
         let (parent, name) = Dir::parent_of(path)?;
         let tree = scan.entry(&parent, &name, earlier.as_ref(), 0)?.ok_or(io::ErrorKind::NotFound);
         let tree = tree.during("read", path)?;
         if !scan.worth_remembering() {
             mark_used(&memory);
-        } else if let Err(error) = publish(&memory, |file| file.write_all(&store::encode(&tree))) {
+        } else if let Err(error) = publish(&memory, store::encode(&tree)) {
             tracing::debug!(%error, "digests are not remembered");
         }
         Ok(tree.from(Origin::Disk(path.to_owned())))
     }
 
-    /// The file kept under `key`, which `fill` writes if it is not there.
-    pub(crate) fn blob(
+    /// Where the file under `key` is kept.
+    pub(crate) fn blob(&self, key: Digest) -> Utf8PathBuf {
+        self.folder.join(BLOBS).join(key.to_string())
+    }
+
+    /// Has `fill` write each of these blobs that is not there. Nothing else can tell a torn one, so they are flushed.
+    pub(crate) fn store_blobs<T: Sync>(
         &self,
-        key: Digest,
-        fill: impl FnOnce(&mut File) -> io::Result<()>,
-    ) -> Result<Utf8PathBuf> {
-        let path = self.folder.join(BLOBS).join(key.to_string());
-        if !mark_used(&path) {
-            publish(&path, fill)?;
+        wanted: &[(Digest, T)],
+        fill: impl Fn(&T, &mut File) -> Result<()> + Sync,
+    ) -> Result<()> {
+        for batch in wanted.chunks(BLOBS_AT_ONCE) {
+            let places = batch.par_iter().map(|(key, item)| (self.blob(*key), item));
+            let drafts = places.filter(|(path, _)| !mark_used(path)).map(|(path, item)| {
+                let mut draft = draft_for(&path).during("write", &path)?;
+                fill(item, draft.as_file_mut()).map(|()| (draft.into_temp_path(), path))
+            });
+            let (drafts, paths): (Vec<_>, Vec<_>) = drafts.collect::<Result<_>>()?;
+            flush(&drafts)?;
+            for (draft, path) in drafts.into_iter().zip(paths) {
+                draft.persist(&path).during("write", &path)?;
+            }
         }
-        Ok(path)
+        Ok(())
     }
 
     pub(crate) fn repository_folder(&self, url: &str) -> Result<Utf8PathBuf> {
@@ -90,16 +111,19 @@ impl<'a> Cache<'a> {
     }
 }
 
-/// Writes a file that appears whole or not at all.
-pub(crate) fn publish(path: &Utf8Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
-    let write = || {
-        let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        fill(draft.as_file_mut())?;
+/// Replaces a file in one step. A crash may leave it torn, which its reader must be able to tell.
+pub(crate) fn publish(path: &Utf8Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let write = |mut draft: NamedTempFile| {
+        draft.write_all(content.as_ref())?;
         draft.persist(path).map(drop).map_err(io::Error::from)
     };
-    write().during("write", path)
+    draft_for(path).and_then(write).during("write", path)
+}
+
+fn draft_for(path: &Utf8Path) -> io::Result<NamedTempFile> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    NamedTempFile::new_in(folder)
 }
 
 /// An entry's time says when it was last used, to the hour: setting it also changes the entry's stamp.

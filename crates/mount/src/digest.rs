@@ -20,8 +20,8 @@ impl Digest {
         Self::of(value.to_string())
     }
 
-    pub(crate) fn finish(hasher: &blake3::Hasher) -> Self {
-        Self(hasher.finalize())
+    pub(crate) fn new(hash: blake3::Hash) -> Self {
+        Self(hash)
     }
 
     pub(crate) fn as_bytes(&self) -> &[u8; 32] {

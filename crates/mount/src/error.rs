@@ -45,7 +45,7 @@ pub enum Error {
     #[error("{} changed after it was read; try again", path.display())]
     SourceChanged { path: PathBuf },
 
-    #[error("the repository {url} came from an input, and the host does not permit it")]
+    #[error("the repository {url} came from an input or a .gitmodules, and the host does not permit it")]
     RepositoryNotPermitted { url: String },
 
     #[error("cannot use the repository {url}: {message}")]
@@ -68,6 +68,9 @@ pub enum Error {
 
     #[error("`{path}` in the image {folder} is missing or is a link; apply the image again to repair it")]
     Damaged { folder: Utf8PathBuf, path: String },
+
+    #[error("`{}` in the image {folder} was cut short by a crash; apply the image again to repair it", path.display())]
+    Torn { folder: Utf8PathBuf, path: PathBuf },
 
     #[error("{} is damaged: {message}", path.display())]
     Unreadable { path: PathBuf, message: String },

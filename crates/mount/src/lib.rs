@@ -33,8 +33,10 @@
 
 mod apply;
 mod cache;
+mod check;
 mod digest;
 mod error;
+mod format;
 mod git;
 mod harvest;
 mod image;
@@ -50,8 +52,10 @@ pub use apply::{Applied, ApplyOptions, Change, ChangeKind, Outcome, Preview};
 #[doc(no_inline)]
 pub use bailiwick_resolve as resolve;
 pub use cache::Pruned;
+pub use check::{check_deliverable, check_seeds};
 pub use digest::Digest;
 pub use error::{BoxError, Error};
+pub use format::FORMAT;
 pub use git::Repository;
 pub use harvest::{Harvest, HarvestedFile, Miss, Patch};
 pub use image::{Image, Occupancy, Secrets, Variable};
@@ -60,6 +64,3 @@ pub use path::{ImagePath, RECORD_FOLDER};
 pub use pin::{Files, LeftOut, Part, Pinned, Source, SourceFile};
 pub use plan::{Content, Entry, MountPlan, Terms};
 pub use progress::Progress;
-
-/// The version of the plans, records and listings that this crate writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;

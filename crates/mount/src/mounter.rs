@@ -42,7 +42,7 @@ impl Mounter {
         }
     }
 
-    /// Decides on each repository that an input names. `permits` gets a URL without its credentials, or a real,
+    /// Decides on each repository that an input or a `.gitmodules` names. `permits` gets a URL without its credentials, or a real,
     /// absolute path.
     #[must_use]
     pub fn permit_repositories(self, permits: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
@@ -116,7 +116,8 @@ impl Mounter {
         apply::preview(&self.cache(), plan, &real_path(folder.as_ref())?, options)
     }
 
-    /// Copies the work in an [`Image`](crate::Image), or an image's folder, into `out`, which must be new, empty, or an earlier harvest of the same session.
+    /// Copies the work in an [`Image`](crate::Image), or an image's folder, into `out`, which must be new, empty,
+    /// or an earlier harvest of the same session.
     ///
     /// Work that does not meet the deliverable spec is still copied, but gives [`Error::Misses`](crate::Error::Misses)
     /// and does not count as harvested.

@@ -34,15 +34,15 @@ pub struct Bound {
     /// The slots that are mounted.
     pub mounts: BTreeMap<Slot, Mode>,
     /// What goes under `repos/`.
-    pub repos: Vec<Repo>,
+    pub repos: Vec<Located<RepoSource>>,
     /// What goes under `references/external-projects/`.
-    pub external_projects: Vec<Repo>,
+    pub external_projects: Vec<Located<RepoSource>>,
     /// What goes under `references/kb/`.
     pub knowledge: Vec<Bundle>,
     /// What goes under `.agents/skills/`.
     pub skills: Vec<Bundle>,
     /// The seed files.
-    pub seeds: Vec<Seed>,
+    pub seeds: Vec<Located<Seed>>,
     /// The environment.
     pub env: Vec<EnvVar>,
     /// The secrets that the host supplies when a process starts.
@@ -83,16 +83,8 @@ pub struct Ancestor {
     pub tier: Tier,
     /// Its file.
     pub file: String,
-}
-
-/// A git repository to mount.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Repo {
-    /// What the manifest says of it. Its fields can be read straight from the `Repo`.
-    pub declared: RepoSource,
-    /// The folder of the tier that declares it, where a relative path starts.
-    pub base: Option<Utf8PathBuf>,
+    /// That tier's folder, if it is on disk. The relative path of a repository that the manifest names starts there.
+    pub folder: Option<Utf8PathBuf>,
 }
 
 /// A file to render before the agent starts.
@@ -155,7 +147,7 @@ pub struct Deliverable {
 }
 
 impl Bound {
-    pub(crate) fn new(composition: &Composition, spec: Spec) -> Result<Self, Error> {
+    pub(crate) fn new(composition: &Composition, mut spec: Spec) -> Result<Self, Error> {
         let Composition { snapshot, lineage, merged, agent: named } = composition;
         let defined = match (named, &spec.agent) {
             (None, Some(agent)) => snapshot.lookup(Kind::Agent, &agent.slug)?,
@@ -187,15 +179,11 @@ impl Bound {
         });
         faults.or(())?;
 
+        if let (Some(agent), Some(permissions)) = (&agent, &mut spec.permissions) {
+            agent.name_servers_in(&mut permissions.value);
+        }
         let layer = |document: Located<_>| Layer::new(document.origin.file(), document.value);
-        let repos = |slot| {
-            spec.mounts
-                .get(&slot)
-                .iter()
-                .flat_map(|mount| &mount.repos)
-                .map(|repo| Repo::new(repo, lineage))
-                .collect()
-        };
+        let repos = |slot| spec.mounts.get(&slot).map(|mount| mount.repos.clone()).unwrap_or_default();
         let ceilings = agent.as_ref().map_or_else(|| inheritance.ceilings(&[]), Agent::restrictions_in_image);
         let metadata = merged.manifest().metadata();
         Ok(Self {
@@ -248,30 +236,14 @@ impl Ancestor {
             version: manifest.version()?.clone(),
             tier: manifest.tier(),
             file: manifest.file(),
+            folder: manifest.place.on_disk(""),
         })
     }
 }
 
-impl Repo {
-    fn new(repo: &Located<RepoSource>, lineage: &[Arc<Resource>]) -> Self {
-        let declaring = lineage.iter().find(|manifest| manifest.file() == repo.origin.file());
-        Self { declared: repo.value.clone(), base: declaring.and_then(|manifest| manifest.place.on_disk("")) }
-    }
-}
-
-impl std::ops::Deref for Repo {
-    type Target = RepoSource;
-
-    fn deref(&self) -> &RepoSource {
-        &self.declared
-    }
-}
-
 impl Seed {
-    fn new(
-        ladder: &Snapshot,
-        SeedFile { slot, path, template, content, vars }: &SeedFile,
-    ) -> Result<Self, Error> {
+    fn new(ladder: &Snapshot, Located { value, origin }: &Located<SeedFile>) -> Result<Located<Self>, Error> {
+        let SeedFile { slot, path, template, content, vars } = value;
         let (name, template) = match template {
             Some(name) => {
                 let template =
@@ -280,7 +252,8 @@ impl Seed {
             }
             None => (format!("the content of {slot}/{path}"), content.clone().unwrap_or_default()),
         };
-        Ok(Self { slot: *slot, path: path.into(), name, template, vars: vars.clone() })
+        let value = Self { slot: *slot, path: path.into(), name, template, vars: vars.clone() };
+        Ok(Located { value, origin: origin.clone() })
     }
 }
 
@@ -381,10 +354,10 @@ fn add_folder(place: &Place, folder: &str, inner: &str, parts: &mut Vec<BundlePa
 }
 
 fn file_content(place: &Place, path: &str) -> Result<Content, Error> {
-    let unreadable =
-        |error: std::io::Error| Error::Unreadable { path: place.describe(path), cause: error.to_string() };
     match place.on_disk(path) {
         Some(file) => Ok(Content::File(file)),
-        None => Ok(Content::Bytes(place.read(path, usize::MAX).map_err(unreadable)?.into())),
+        None => Ok(Content::Bytes(
+            place.read(path, usize::MAX).map_err(Error::unreadable(place.describe(path)))?.into(),
+        )),
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use bailiwick_manifest::{Diagnostic, Faults, Inputs, Located, Manifest, Merged, Pin, Reference, STAND_IN};
+use bailiwick_manifest::{
+    Diagnostic, Faults, Inputs, Located, Manifest, Merged, Pin, Reference, Report, STAND_IN,
+};
 
 use crate::error::Gathered;
 use crate::{Bound, Error, Kind, Resource, Snapshot};
@@ -144,18 +146,15 @@ impl Composition {
         Bound::new(self, self.merged.bind(inputs)?)
     }
 
-    /// The faults that binding would meet whatever the caller passed, and the warnings.
-    pub fn check(&self) -> Vec<Diagnostic> {
+    /// Binds without a caller, as [`Merged::rehearse`] does. The diagnostics are the warnings, and the faults that
+    /// binding would meet whatever the caller passed. There is no value if a name depends on an input.
+    pub fn rehearse(&self) -> Report<Bound> {
         let (spec, mut faults) = self.merged.rehearse();
         let mut gathered = Gathered::default();
-        gathered.keep(self.merged.manifest().origin(), Bound::new(self, spec));
-        faults.extend(
-            gathered
-                .0
-                .into_iter()
-                .filter(|fault| !fault.message.contains(STAND_IN) && fault.code != "unenforced"),
-        );
-        faults
+        let bound = gathered.keep(self.merged.manifest().origin(), Bound::new(self, spec));
+        let is_certain = |fault: &Diagnostic| !fault.message.contains(STAND_IN) && fault.code != "unenforced";
+        faults.extend(gathered.0.into_iter().filter(is_certain));
+        Report::new(bound, faults)
     }
 
     /// The templates, skills, knowledge spaces, deliverable spec and agent that the manifest names, where no caller

@@ -50,7 +50,7 @@ mod watch;
 
 pub use agent::{Agent, AgentTool, ToolDefinition};
 pub use bailiwick_manifest::{EnvVar, Inputs, Pin, Reference};
-pub use bound::{Ancestor, Bound, Bundle, BundlePart, Content, Deliverable, Repo, Seed};
+pub use bound::{Ancestor, Bound, Bundle, BundlePart, Content, Deliverable, Seed};
 pub use compose::Composition;
 pub use error::Error;
 pub use inherit::{Ceiling, Inheritance, Prose, refuse_unenforced};

@@ -276,7 +276,7 @@ fn is_account(folder: &Utf8Path) -> bool {
 
 fn is_marked(folder: &Utf8Path) -> bool {
     ["agents", "manifests", "workspace-manifests"].iter().any(|name| folder.join(name).is_dir())
-        || folder.join("axon.config.ts").is_file()
+        || folder.join(deployed::AXON_CONFIG).is_file()
         || deployed::is_deployed(folder)
 }
 

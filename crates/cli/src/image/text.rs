@@ -7,6 +7,8 @@ use bailiwick_mount::{
 use camino::Utf8Path;
 use indicatif::HumanBytes;
 
+use crate::context::counted;
+
 /// How many lines of a list that the agent can make endless are shown.
 const MAX_SHOWN: usize = 40;
 
@@ -139,10 +141,6 @@ fn hunks(diff: &str) -> String {
 
 fn amount(files: u64, bytes: u64) -> String {
     format!("{}, {}", counted(files, "file"), HumanBytes(bytes))
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn lines(lines: impl Iterator<Item = String>) -> String {

@@ -17,7 +17,7 @@ use serde_json::json;
 
 pub(crate) use self::diagnostics::report;
 use self::show::Shown;
-use crate::context::{Context, Failure, Outcome, folder_variable};
+use crate::context::{Context, Failure, Outcome, counted, folder_variable};
 use crate::deploy::follow;
 
 #[derive(Debug, clap::Subcommand)]
@@ -133,10 +133,9 @@ fn check(context: &Context, paths: &[Utf8PathBuf]) -> Outcome {
     if !context.json {
         report(context, &checked.diagnostics);
     }
-    let count = |number, noun| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
     context.print(
         &json!({ "ok": errors == 0, "files": files, "errors": errors, "warnings": warnings, "diagnostics": checked.diagnostics }),
-        format_args!("checked {}: {}, {}\n", count(files, "file"), count(errors, "error"), count(warnings, "warning")),
+        format_args!("checked {}: {}, {}\n", counted(files, "file"), counted(errors, "error"), counted(warnings, "warning")),
     )?;
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -47,6 +47,7 @@ fn kit(site: &Site, path: &Utf8Path, resource: &Arc<Resource>) -> Result<Option<
     Ok(Some(match &tool.transport {
         Transport::Http { base, methods, headers, query } => http::kit(source, base, methods, headers, query),
         Transport::Script { code, args, interpreter, secrets } => {
+            let args = args.iter().map(|(name, description)| (name, description));
             script::kit(source, code, args, interpreter.as_deref(), secrets)?
         }
         Transport::McpCommand { command, args, env } => {

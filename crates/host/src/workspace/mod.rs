@@ -1,12 +1,17 @@
 //! A workspace on disk: finding its tiers, checking its files, and what its agents see.
 //!
-//! ```no_run
-//! use bailiwick_host::workspace::{Surroundings, Workspace};
+//! ```
+//! use bailiwick_host::workspace::{Surroundings, Workspace, init};
 //!
-//! let workspace = Workspace::open(&Surroundings::new("/srv/acme/workspaces/newsletter"))?;
-//! let view = workspace.agent_view("writer")?;
-//! assert!(view.policy.write("storage/draft.md").is_allowed());
-//! # Ok::<(), bailiwick_host::workspace::Error>(())
+//! # let scratch = tempfile::tempdir()?;
+//! # let folder = camino::Utf8Path::from_path(scratch.path()).ok_or("not UTF-8")?;
+//! init(folder)?;
+//! let workspace = Workspace::open(&Surroundings::new(folder))?;
+//! assert_eq!(workspace.check(&[])?.errors(), 0);
+//!
+//! let policy = workspace.agent_view("assistant")?.policy;
+//! assert!(policy.write("storage/draft.md").is_allowed() && !policy.write("AGENTS.md").is_allowed());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod check;

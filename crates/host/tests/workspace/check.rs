@@ -135,3 +135,26 @@ spec:
         [(2, "not-found"), (7, "invalid-value"), (7, "no-effect"), (9, "not-found"), (10, "syntax")];
     assert_eq!(found.iter().map(|it| (it.line, it.code)).collect::<Vec<_>>(), expected, "{found:#?}");
 }
+
+#[test]
+fn what_would_stop_every_plan_is_found() {
+    let codes = |inputs: &str, template: &str, schema: &str| {
+        let manifest = format!(
+            "apiVersion: bailiwick/v1\nkind: WorkspaceManifest\nextends: primary-agent-base
+metadata: {{ slug: job, version: 1.0.0 }}\nspec:\n  inputs: {{ x: {inputs} }}
+  seedFiles: [{{ slot: deliverables, path: a, template: t, vars: {{ topic: '${{input.x}}' }} }}]"
+        );
+        let spec =
+            format!(r#"{{"ref": "s", "contentSchema": {{"type": "{schema}"}}, "outputContract": {{}}}}"#);
+        let files = [
+            ("manifests/job.yaml", &*manifest),
+            ("templates/t.hbs", template),
+            ("deliverable-specs/s.json", &spec),
+        ];
+        let found = open(&Tree::new(&files).top).check(&[]).unwrap().diagnostics;
+        found.into_iter().map(|fault| (fault.code, fault.line)).collect::<Vec<_>>()
+    };
+    assert_eq!(codes("{ type: string }", "{{topic}}", "object"), []);
+    assert_eq!(codes("{ type: object }", "{{topic.title}}", "object"), []);
+    assert_eq!(codes("{ type: string }", "{{topci}}", "objcet"), [("invalid-value", 1), ("template", 7)]);
+}

@@ -39,6 +39,8 @@ pub struct RepoSource {
     pub role: Option<String>,
     /// Never wider than its slot's.
     pub mode: Mode,
+    /// Whether its submodules are checked out too.
+    pub submodules: bool,
     /// Whether an input chose the URL, or any part of it.
     pub from_input: bool,
 }
@@ -58,6 +60,9 @@ pub(crate) struct RepoEntry {
     name: Option<String>,
     /// `read-only` keeps this one repository from being changed.
     mode: Option<Mode>,
+    /// `true` checks its submodules out too, at any depth.
+    #[serde(default)]
+    submodules: bool,
 }
 
 /// Reads one slot's value. The inner `None` is a slot that is switched off.
@@ -136,7 +141,7 @@ impl Mount {
 
 impl RepoEntry {
     fn check(self, widest: Mode) -> Result<RepoSource, Problem> {
-        let Self { url, role, reference, name, mode } = self;
+        let Self { url, role, reference, name, mode, submodules } = self;
         for word in std::iter::once(&url).chain(&reference) {
             if word.is_empty() || word.starts_with('-') || word.contains(char::is_control) {
                 let message = format!("`{}` cannot be a repository's URL or ref", word.escape_debug());
@@ -153,6 +158,14 @@ impl RepoEntry {
         });
         names::segment(&name)
             .map_err(|problem| Problem { fix: "give the repository a plain `name`".into(), ..problem })?;
-        Ok(RepoSource { name, url, reference, role, mode: mode.unwrap_or(widest), from_input: false })
+        Ok(RepoSource {
+            name,
+            url,
+            reference,
+            role,
+            mode: mode.unwrap_or(widest),
+            submodules,
+            from_input: false,
+        })
     }
 }

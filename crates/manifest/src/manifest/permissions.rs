@@ -64,12 +64,10 @@ impl Permissions {
             write: nothing_without(Ability::Write),
             ..FsBlock::default()
         };
-        let denied: Rules =
-            [(Ability::Mcp, ["mcp", "mcp.*"]), (Ability::Delegate, ["delegate", "delegate.*"])]
-                .into_iter()
-                .filter(|(ability, _)| self.lacks(*ability))
-                .flat_map(|(_, rules)| rules)
-                .collect();
+        let tools: [(_, &[_]); 2] =
+            [(Ability::Mcp, &["mcp", "mcp.*"]), (Ability::Delegate, &["delegate", "delegate.*", "agents.*"])];
+        let lacking = tools.into_iter().filter(|(ability, _)| self.lacks(*ability));
+        let denied: Rules = lacking.flat_map(|(_, rules)| rules.iter().copied()).collect();
         Document {
             fs: (fs != FsBlock::default()).then_some(fs),
             network: closed_without(Ability::Web),

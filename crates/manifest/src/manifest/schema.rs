@@ -20,15 +20,19 @@ use super::{API_VERSIONS, KIND};
 #[derive(JsonSchema)]
 #[schemars(title = "Bailiwick manifest", rename_all = "camelCase", deny_unknown_fields)]
 struct File {
+    /// Where an editor finds this schema.
     #[schemars(rename = "$schema")]
     schema: Option<String>,
+    /// The version of this format.
     #[schemars(extend("enum" = API_VERSIONS))]
     api_version: String,
+    /// Always `WorkspaceManifest`.
     #[schemars(extend("const" = KIND))]
     kind: String,
     /// The base to build on: `slug@version`.
     extends: Option<String>,
     metadata: Metadata,
+    /// What the image holds, and the rules in it.
     spec: Option<Spec>,
 }
 
@@ -37,16 +41,27 @@ struct File {
 struct Spec {
     /// What the caller may pass, by name.
     inputs: Option<BTreeMap<String, Input>>,
+    /// The image's top folders, and what fills them.
     mounts: Option<Mounts>,
+    /// Who works in the image.
     agent: Option<AgentSpec>,
+    /// Files that are there before the agent starts.
     seed_files: Option<Vec<SeedFile>>,
+    /// Environment variables.
     env: Option<Vec<EnvEntry>>,
+    /// Skills to put under `.agents/skills/`.
     skills: Option<Vec<SkillEntry>>,
+    /// Secrets that the host supplies when a process starts.
     credentials: Option<Vec<Credential>>,
+    /// Abilities to take away, on top of the policy.
     permissions: Option<Permissions>,
+    /// More folders that the agent may write.
     persistence: Option<Persistence>,
+    /// Tools that the host should offer.
     tool_selection: Option<Vec<ToolSelection>>,
+    /// How the host should show the agent's output.
     output_surface: Option<OutputSurface>,
+    /// What the agent may do. Without `fs.read` and `fs.write`, the mounts' modes are the grant.
     policy: Option<Document>,
 }
 
@@ -54,11 +69,17 @@ struct Spec {
 #[derive(JsonSchema)]
 #[schemars(rename_all = "kebab-case", deny_unknown_fields)]
 struct Mounts {
+    /// The bound inputs, as `inputs.json`.
     inputs: Option<Either<bool, Plain>>,
+    /// Files that the caller attaches.
     uploads: Option<Either<bool, Plain>>,
+    /// Knowledge spaces and other projects, to read.
     references: Option<Either<bool, References>>,
+    /// Repositories to work in.
     repos: Option<Either<bool, Repos>>,
+    /// The contract for the agent's output.
     deliverable_specs: Option<Either<bool, Plain>>,
+    /// The agent's output.
     deliverables: Option<Either<bool, Plain>>,
 }
 

@@ -23,6 +23,7 @@ pub struct Agent {
     /// What the agent does.
     pub description: Option<String>,
     /// `fast`, `default`, `max`, or a model's id.
+    #[schemars(extend("examples" = ["fast", "default", "max"]))]
     pub model: Option<String>,
     /// How hard the model thinks.
     pub effort: Option<String>,

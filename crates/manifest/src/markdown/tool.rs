@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -56,8 +55,9 @@ pub enum Transport {
     Script {
         /// The program's text, or its file.
         code: Code,
-        /// The description of each argument, which is passed as `--name value`.
-        args: IndexMap<String, String>,
+        /// The name and the description of each argument, which is passed as `--name value`.
+        #[serde(serialize_with = "serialize_as_map")]
+        args: Vec<(String, String)>,
         /// What runs it: as written, or else as its extension or its fence's language implies.
         interpreter: Option<String>,
         /// The secrets that it gets as variables.
@@ -258,10 +258,17 @@ fn script(front: &mut Front<'_>) -> Option<Transport> {
 }
 
 /// An argument's description is its value, or that value's `description`.
-fn script_args(reader: &mut Reader, node: &Node) -> Option<IndexMap<String, String>> {
+fn script_args(reader: &mut Reader, node: &Node) -> Option<Vec<(String, String)>> {
     let describe =
         |node: &Node| node.get("description").unwrap_or(node).as_str().unwrap_or_default().to_owned();
     Some(reader.entries(node).iter().map(|entry| (entry.key.clone(), describe(&entry.node))).collect())
+}
+
+fn serialize_as_map<S: serde::Serializer>(
+    pairs: &[(String, String)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
 }
 
 /// The language and the text of the first fenced block.

@@ -6,18 +6,25 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use rayon::ThreadPoolBuilder;
 use serde::{Deserialize, Serialize};
 
-use crate::FORMAT;
 use crate::error::{Error, Result, if_found};
+use crate::format::{FORMAT, refuse_newer};
 use crate::image::record::{JOURNAL, Locked, RESCUED, STAGING};
-use crate::tree::{Dir, Hashing, Scan, file_type, now};
+use crate::tree::{Dir, Hashing, Scan, file_type, flush, now};
+
+const MANY_TO_REMOVE: u64 = 500;
+const REMOVERS: usize = 32;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Journal {
     /// When the image was looked at. What was written later has not been weighed.
     pub(super) surveyed: i64,
     pub(super) moves: Vec<Move>,
+    /// How many files the moves push aside.
+    #[serde(skip)]
+    pub(super) displaced: u64,
 }
 
 /// Clears a path, and puts there what `staging/` holds under the move's number, if that was meant to be anything.
@@ -32,33 +39,44 @@ pub(super) struct Move {
 impl Journal {
     pub(super) fn find(image: &Locked) -> Result<Option<Self>> {
         let Some(bytes) = if_found(image.home.read(JOURNAL))? else { return Ok(None) };
-        match postcard::take_from_bytes::<u32>(&bytes).map_err(|error| unreadable(image, &error))? {
-            (found, _) if found > FORMAT => {
-                Err(Error::NewerFormat { path: image.home.path().join(JOURNAL), found })
-            }
-            (_, rest) => postcard::from_bytes(rest).map(Some).map_err(|error| unreadable(image, &error)),
-        }
+        let (format, rest) = postcard::take_from_bytes(&bytes).map_err(|error| unreadable(image, &error))?;
+        refuse_newer(format, image.home.path().join(JOURNAL))?;
+        postcard::from_bytes(rest).map(Some).map_err(|error| unreadable(image, &error))
     }
 
-    pub(super) fn commit(&self, image: &Locked) -> Result<()> {
-        image.publish(
+    /// Publishes the journal, once it and the staged files of these numbers are on the disk.
+    pub(super) fn commit(&self, image: &Locked, staging: &Dir, durable: &[usize]) -> Result<()> {
+        staging.write(
             JOURNAL,
             &postcard::to_stdvec(&(FORMAT, self)).map_err(|error| unreadable(image, &error))?,
-        )
+        )?;
+        let names = durable.iter().map(usize::to_string).chain([JOURNAL.to_owned()]);
+        flush(&names.map(|name| staging.path().join(name)).collect::<Vec<_>>())?;
+        staging.rename(JOURNAL, &image.home, JOURNAL)
     }
 
     /// Makes the moves that are left, and returns where any work that was in their way has gone.
-    pub(super) fn complete(&self, image: &Locked) -> Result<Vec<PathBuf>> {
+    /// `after_moves` runs while the image still counts as unfinished.
+    pub(super) fn complete(&self, image: &Locked, after_moves: impl FnOnce()) -> Result<Vec<PathBuf>> {
         let staging = image.home.child(STAGING)?;
         let mut mover = Mover { image, staging, surveyed: self.surveyed, rescued: Vec::new(), last: None };
         for (number, step) in self.moves.iter().enumerate() {
             mover.make(&number.to_string(), step)?;
         }
+        after_moves();
         image.home.remove(JOURNAL)?;
-        if let Err(error) = image.home.remove(STAGING) {
+        if let Err(error) = self.clear_staging(image) {
             tracing::warn!(%error, "the files that an apply replaced are still in the image's record");
         }
         Ok(mover.rescued)
+    }
+
+    /// Freeing a file's blocks can wait for the disk, so many files get more threads than there are cores.
+    fn clear_staging(&self, image: &Locked) -> Result<()> {
+        let clear = || image.home.remove(STAGING);
+        let pool =
+            (self.displaced > MANY_TO_REMOVE).then(|| ThreadPoolBuilder::new().num_threads(REMOVERS).build());
+        pool.and_then(Result::ok).map_or_else(clear, |pool| pool.install(clear))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Making a folder match a plan: claim it, survey it, stage what differs, then move that into place by a journal.
 
 mod changes;
+mod found;
 mod journal;
 mod marks;
 mod site;
@@ -119,12 +120,14 @@ fn check(plan: &MountPlan, folder: &Utf8Path) -> Result<()> {
 fn build(cache: &Cache<'_>, plan: &MountPlan, site: &Site<'_>, options: &ApplyOptions) -> Result<Applied> {
     let image = &site.image;
     let interrupted = Journal::find(image)?;
-    let mut rescued = interrupted.as_ref().map_or(Ok(Vec::new()), |journal| journal.complete(image))?;
+    let mut rescued =
+        interrupted.as_ref().map_or(Ok(Vec::new()), |journal| journal.complete(image, || {}))?;
 
     let survey = Survey::take(cache, plan, Some(image), options)?;
     let differences = survey.differences();
     let Preview { outcome, changes, .. } = summarise(&survey, plan, &differences);
     ensure_unoccupied(site, survey.evicts)?;
+    marks::reset_times(&image.root, &survey.handed_on);
 
     let context = Some(stage::context(&survey.new, options)).filter(|text| !has_context(image, text));
     let with_tree = outcome == Outcome::Applied || survey.learned;
@@ -134,13 +137,7 @@ fn build(cache: &Cache<'_>, plan: &MountPlan, site: &Site<'_>, options: &ApplyOp
             stage.content(&differences, options)?;
         }
         context.map(|text| stage.context(text)).transpose()?;
-        let placed = stage.record(plan, with_tree)?;
-        let journal = stage.into_journal();
-        journal.commit(image)?;
-        rescued.extend(journal.complete(image)?);
-        if let Some(Err(error)) = placed.map(|placed| stage::restamp(image, &placed, &journal)) {
-            tracing::debug!(%error, "the next apply will read the moved files again");
-        }
+        rescued.extend(stage.finish(plan, with_tree)?);
     } else if image.has(STAGING)? {
         image.home.remove(STAGING)?;
     }

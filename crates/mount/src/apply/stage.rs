@@ -17,28 +17,43 @@ use crate::plan::MountPlan;
 use crate::progress::{Progress, Reporter};
 use crate::tree::{Difference, Dir, Node, Scan, Stamp, Writer, store, wait_for_tick};
 
+/// The effort of reading moved files again, in bytes, past which their new stamps are stored.
+const WORTH_RESTAMPING: u64 = 256 << 10;
+
 pub(super) struct Stage<'a> {
+    image: &'a Locked,
     survey: &'a Survey,
     staging: Dir,
     progress: Reporter<'a>,
     moves: Vec<Move>,
+    displaced: u64,
     /// The image as it will be, with stamps, until the record is staged.
     result: Node,
 }
 
 impl<'a> Stage<'a> {
-    pub(super) fn begin(image: &Locked, survey: &'a Survey, progress: Reporter<'a>) -> Result<Self> {
+    pub(super) fn begin(image: &'a Locked, survey: &'a Survey, progress: Reporter<'a>) -> Result<Self> {
         image.home.remove(STAGING)?;
         let staging = image.home.make_child(STAGING)?;
-        Ok(Self { survey, staging, progress, moves: Vec::new(), result: survey.actual.clone() })
+        Ok(Self {
+            image,
+            survey,
+            staging,
+            progress,
+            moves: Vec::new(),
+            displaced: 0,
+            result: survey.actual.clone(),
+        })
     }
 
     /// Stages the files that differ, and an index for each repository that is made or mended. This comes first.
     pub(super) fn content(&mut self, differences: &[Difference<'_>], options: &ApplyOptions) -> Result<()> {
         let Survey { old, target, checkouts, .. } = self.survey;
         let indexes: Vec<_> = checkouts.keys().map(|path| path.as_path().join(INDEX)).collect();
-        let differences: Vec<_> =
-            differences.iter().filter(|difference| !indexes.contains(&difference.path)).collect();
+        let differences: Vec<_> = differences
+            .iter()
+            .filter(|difference| !(difference.path.ends_with(INDEX) && indexes.contains(&difference.path)))
+            .collect();
         let bytes = differences.iter().filter_map(|difference| difference.after).map(Node::bytes).sum();
         (self.progress)(Progress::Writing { bytes });
 
@@ -60,6 +75,7 @@ impl<'a> Stage<'a> {
             is_guarded: !options.discard
                 && !old.as_ref().is_some_and(|old| old.terms.is_read_only(&difference.path)),
         }));
+        self.displaced = differences.iter().filter_map(|difference| difference.before).map(Node::files).sum();
         // An edit from now on must change a stamp.
         wait_for_tick(&self.staging)?;
         for ((path, checkout), index) in checkouts.iter().zip(indexes) {
@@ -82,7 +98,7 @@ impl<'a> Stage<'a> {
     }
 
     /// Stages the parts of the record that change, and returns the tree that is stored as placed, if one is.
-    pub(super) fn record(&mut self, plan: &MountPlan, with_tree: bool) -> Result<Option<Node>> {
+    fn record(&mut self, plan: &MountPlan, with_tree: bool) -> Result<Option<Node>> {
         let Survey { old, new, planned, checkouts, .. } = self.survey;
         let placed = with_tree.then(|| {
             let indexes = checkouts.keys().map(|path| path.as_path().join(INDEX));
@@ -105,8 +121,32 @@ impl<'a> Stage<'a> {
         Ok(placed)
     }
 
-    pub(super) fn into_journal(self) -> Journal {
-        Journal { surveyed: self.survey.started, moves: self.moves }
+    /// Stages the record, moves everything into place, and returns where any work that was in the way has gone.
+    ///
+    /// A rename changes a file's stamp, by which the next apply would know it and a torn one would be found. So a
+    /// file that moves by itself is flushed. Where that, or reading them all again, would be slow, the new stamps are
+    /// stored, and only the writable files are flushed.
+    pub(super) fn finish(mut self, plan: &MountPlan, with_tree: bool) -> Result<Vec<PathBuf>> {
+        let placed = self.record(plan, with_tree)?.unwrap_or_else(Node::empty_folder);
+        let Self { image, survey, staging, moves, displaced, .. } = self;
+        let staged = moves.iter().enumerate().filter(|(_, step)| step.is_staged);
+        let staged = staged.map(|(number, step)| (number, Path::new(&step.path), placed.get(&step.path)));
+        let files = staged.filter(|(.., node)| node.is_none_or(Node::is_file));
+        let moved: Vec<_> =
+            files.clone().filter_map(|(_, path, node)| Some((path.to_owned(), node?))).collect();
+        let restamps = moved.iter().map(|(_, node)| Scan::effort_for(node)).sum::<u64>() > WORTH_RESTAMPING;
+        let is_restamped =
+            |path, node: Option<_>| restamps && node.is_some() && survey.new.terms.is_read_only(path);
+        let durable: Vec<_> =
+            files.filter(|&(_, path, node)| !is_restamped(path, node)).map(|(number, ..)| number).collect();
+
+        let journal = Journal { surveyed: survey.started, moves, displaced };
+        journal.commit(image, &staging, &durable)?;
+        journal.complete(image, || {
+            if restamps && let Err(error) = restamp(image, &placed, moved) {
+                tracing::debug!(%error, "the next apply will read the moved files again");
+            }
+        })
     }
 }
 
@@ -120,20 +160,14 @@ fn renamed(mut error: Error, staged: &Path, shown: &Path) -> Error {
     error
 }
 
-/// A rename changes a file's stamp. Where reading the moved files again would be slow, this stores their new stamps.
-pub(super) fn restamp(image: &Locked, placed: &Node, journal: &Journal) -> Result<()> {
-    let moved =
-        journal.moves.iter().filter_map(|step| Some((PathBuf::from(&step.path), placed.get(&step.path)?)));
-    let moved = moved.filter(|(_, node)| node.is_file());
-    if moved.clone().map(|(_, node)| Scan::effort_for(node)).sum::<u64>() <= Scan::WORTH_REMEMBERING / 4 {
-        return Ok(());
-    }
-    let restamped = moved.filter_map(|(path, node)| {
+/// Stores `placed` with the stamps that the `moved` files have now.
+fn restamp(image: &Locked, placed: &Node, moved: Vec<(PathBuf, &Node)>) -> Result<()> {
+    let restamped = moved.into_par_iter().filter_map(|(path, node)| {
         let stamp = Stamp::of(&image.root.stat_beneath(&path)?);
         let is_only_moved = Stamp { changed: node.stamp.changed, ..stamp } == node.stamp;
         is_only_moved.then(|| (path, Some(Node { stamp, ..node.clone() })))
     });
-    image.publish(PLACED, &store::encode(&placed.edited(restamped)))
+    image.publish(PLACED, &store::encode(&placed.edited(restamped.collect::<Vec<_>>())))
 }
 
 /// The text of `context.json`.

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 
-use bailiwick_resolve::Repo;
 use camino::Utf8Path;
 
 use crate::error::{Error, Result};
@@ -34,16 +33,11 @@ impl Address {
         Self { url: address.scrub(url), ..address }
     }
 
-    /// Reads a manifest's `url`.
-    pub(crate) fn locate(repo: &Repo, mounter: &Mounter) -> Result<Self> {
-        let written = repo.url.trim();
-        let address = Self::new(written);
-        let before_path = written.split('/').next().unwrap_or_default();
-        let is_helper = before_path.contains("::") && !before_path.contains('[');
-        if written.starts_with('-') || written.contains(char::is_control) || is_helper {
-            return Err(address.fault("it is not a git URL, a path or owner/repo"));
-        }
-        if before_path.contains(':') {
+    /// Reads a manifest's `url`. A relative path starts at `tier`, or else where the host says.
+    pub(crate) fn locate(written: &str, tier: Option<&Utf8Path>, mounter: &Mounter) -> Result<Self> {
+        let written = written.trim();
+        let address = Self::checked(written)?;
+        if is_url(written) {
             return Ok(address);
         }
         if let Some(rest) = written.strip_prefix("~/") {
@@ -51,7 +45,7 @@ impl Address {
             let home = home.ok_or_else(|| address.fault("it starts with ~/, and no home folder is set"))?;
             return Self::local(&home.join(rest.trim_start_matches('/')));
         }
-        let start = repo.base.as_deref().filter(|_| !repo.from_input).or(mounter.start.as_deref());
+        let start = tier.or(mounter.start.as_deref());
         let path = start.map_or_else(|| written.into(), |start| start.join(written));
         let is_short =
             written.split('/').count() > 1 && written.split('/').all(|name| !matches!(name, "" | "." | ".."));
@@ -66,6 +60,55 @@ impl Address {
             _ if path.is_absolute() => Self::local(&path),
             _ => Err(address.fault("it is a relative path, and the host gives no folder to start from")),
         }
+    }
+
+    /// Reads the `url` of a submodule of this repository. One that starts with `./` or `../` goes on from this one's.
+    pub(super) fn follow(&self, written: &str) -> Result<Self> {
+        let is_relative = written.starts_with("./") || written.starts_with("../");
+        let joined = if is_relative { self.join(written) } else { Some(written.to_owned()) };
+        let address = joined.as_deref().map(Self::checked).transpose()?;
+        // As in git, a remote repository cannot name one on this machine.
+        match address.filter(|address| self.is_local() || !address.is_local()) {
+            Some(address) if is_url(&address.url) => {
+                let credentials = if is_relative { self.credentials.clone() } else { address.credentials };
+                Ok(Self { url: address.url, credentials })
+            }
+            Some(address) if address.url.starts_with('/') => Self::local(address.url.as_ref()),
+            _ => Err(self.fault(format_args!("no submodule of it can be at {}", Self::new(written).url))),
+        }
+    }
+
+    /// `None` if `relative` leads above the URL's host.
+    fn join(&self, relative: &str) -> Option<String> {
+        let host_end = match self.url.split_once("://") {
+            Some((scheme, rest)) => scheme.len() + "://".len() + rest.find('/')? + 1,
+            None => self.url.find([':', '/'])? + 1,
+        };
+        let (host, path) = self.url.split_at_checked(host_end)?;
+        let mut names: Vec<_> = path.trim_end_matches('/').split('/').collect();
+        for name in relative.split('/') {
+            match name {
+                "" | "." => {}
+                ".." => drop(names.pop()?),
+                _ => names.push(name),
+            }
+        }
+        Some(host.to_owned() + &names.join("/"))
+    }
+
+    /// Refuses what git would take for an option or a program.
+    fn checked(written: &str) -> Result<Self> {
+        let address = Self::new(written);
+        let before_path = written.split('/').next().unwrap_or_default();
+        let is_helper = before_path.contains("::") && !before_path.contains('[');
+        match written.starts_with('-') || written.contains(char::is_control) || is_helper {
+            true => Err(address.fault("it is not a git URL, a path or owner/repo")),
+            false => Ok(address),
+        }
+    }
+
+    fn is_local(&self) -> bool {
+        !is_url(&self.url) || self.url.to_ascii_lowercase().starts_with("file:")
     }
 
     fn local(path: &Utf8Path) -> Result<Self> {
@@ -86,7 +129,39 @@ impl Address {
             .map_or_else(|| text.to_owned(), |(written, shown)| text.replace(written, shown))
     }
 
-    pub(super) fn fault(&self, message: impl Display) -> Error {
+    pub(crate) fn fault(&self, message: impl Display) -> Error {
         Error::Repository { url: self.url.clone(), message: self.scrub(&message.to_string()) }
+    }
+}
+
+/// Whether git takes it for a URL or for `host:path`, and not for a path.
+fn is_url(written: &str) -> bool {
+    written.split('/').next().is_some_and(|start| start.contains(':'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_submodules_url_goes_on_from_its_parents_and_never_leads_to_this_machine() {
+        let follow = |parent, written| Address::new(parent).follow(written).ok().map(|address| address.url);
+        let web = "https://token@git.example/acme/app.git";
+        for (parent, written, expected) in [
+            (web, "../lib.git", Some("https://git.example/acme/lib.git")),
+            (web, "./inner", Some("https://git.example/acme/app.git/inner")),
+            (web, "git@other.example:lib", Some("git@other.example:lib")),
+            ("git@git.example:acme/app", "../../other/lib", Some("git@git.example:other/lib")),
+            ("/no/such/app", "../lib", Some("/no/such/lib")),
+            (web, "../../../other.example/lib", None),
+            (web, "/srv/private", None),
+            (web, "file:///srv/private", None),
+            (web, "lib", None),
+            (web, "ext::true", None),
+        ] {
+            assert_eq!(follow(parent, written).as_deref(), expected, "{written}");
+        }
+        let has_token = |written| Address::new(web).follow(written).unwrap().rewrite().is_some();
+        assert_eq!(["../lib", "https://other.example/lib"].map(has_token), [true, false]);
     }
 }

@@ -6,7 +6,6 @@
 
 use std::fmt::Write as _;
 use std::fs::{self, File};
-use std::io::Write as _;
 use std::path::PathBuf;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -59,16 +58,21 @@ impl Checkout {
 fn work_tree(mirror: &Mirror<'_>, commit: &str) -> Result<(Utf8PathBuf, File, Node)> {
     let numbered = |number: usize| mirror.folder.join(format!("checkout-{number}"));
     let state = |folder: &Utf8Path| fs::read_to_string(folder.join("state")).unwrap_or_default();
-    let describe = |files: &Node| format!("{commit} {}", files.digest());
+    let describe = |commit: &str, files: &Node| format!("{commit} {}", files.digest());
     let scan = |folder: &Utf8Path| mirror.cache.scan(folder.join("tree").as_ref());
+    // The commit that a work tree is at, unless it is damaged.
+    let intact = |folder: &Utf8Path| {
+        let (state, files) = (state(folder), scan(folder).ok()?);
+        let (commit, _) = state.split_once(' ')?;
+        (describe(commit, &files) == state).then(|| (commit.to_owned(), files))
+    };
     let hold = |folder: Utf8PathBuf, lock: File, files| {
         lock.lock_shared().during("lock", &folder)?;
         Ok((folder, lock, files))
     };
     for folder in (0..).map(numbered).take_while(|folder| folder.exists()) {
-        let state = state(&folder);
-        if state.starts_with(commit)
-            && let Some(files) = scan(&folder).ok().filter(|files| describe(files) == state)
+        if state(&folder).starts_with(commit)
+            && let Some((_, files)) = intact(&folder)
         {
             let lock = lock_file(&folder.join("lock"))?;
             return hold(folder, lock, files);
@@ -83,9 +87,9 @@ fn work_tree(mirror: &Mirror<'_>, commit: &str) -> Result<(Utf8PathBuf, File, No
             Err(fs::TryLockError::WouldBlock) => number += 1,
             locked => {
                 locked.during("lock", &folder)?;
-                move_to(mirror, &folder, state(&folder).split_once(' ').map(|(old, _)| old), commit)?;
+                move_to(mirror, &folder, intact(&folder).map(|(old, _)| old).as_deref(), commit)?;
                 let files = scan(&folder)?;
-                publish(&folder.join("state"), |file| file.write_all(describe(&files).as_bytes()))?;
+                publish(&folder.join("state"), describe(commit, &files))?;
                 return hold(folder, lock, files);
             }
         }
@@ -152,7 +156,7 @@ fn config(repository: &Repository) -> String {
     let quoted =
         |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
     let mut config = format!(
-        "{}[user]\n\tname = Agent\n\temail = agent@bailiwick.invalid\n\
+        "{}[user]\n\tname = Agent\n\temail = agent@bailiwick.invalid\n[submodule]\n\tactive = .\n\
          [remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n",
         format_config(&repository.commit),
         quoted(&repository.url),

@@ -1,7 +1,6 @@
 //! The cache's bare copy of a repository, and the pinning of a branch or tag to a commit.
 
 use std::fs::{self, File};
-use std::io::Write;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -10,10 +9,13 @@ use crate::cache::{Cache, publish};
 use crate::digest::Digest;
 use crate::error::{During, Result};
 use crate::progress::Progress;
-use crate::tree::{Dir, Hashing, Scan};
+use crate::tree::{Dir, Hashing, Scan, flush};
 
 /// Each fetch adds a pack of three files or so. Past this many files they are joined.
 const MAX_PACK_FILES: usize = 96;
+
+/// A stalled fetch ends, and a crash tears nothing. Git flushes its packs unasked.
+const SETTINGS: [&str; 3] = ["http.lowSpeedLimit=1", "http.lowSpeedTime=120", "core.fsync=reference,index"];
 
 /// A mirror, locked against every other process.
 pub(crate) struct Mirror<'a> {
@@ -56,8 +58,7 @@ impl<'a> Mirror<'a> {
     /// Git gets the lock as its input, so that it stays held if git outlives this process.
     fn git_outside(&self) -> Result<Git<'a>> {
         let lock = self.lock.try_clone().during("lock", &self.folder)?;
-        let settings = ["http.lowSpeedLimit=1".to_owned(), "http.lowSpeedTime=120".to_owned()];
-        let settings = settings.into_iter().chain(self.address.rewrite());
+        let settings = SETTINGS.map(str::to_owned).into_iter().chain(self.address.rewrite());
         let git = Git::new(self.address, &self.folder).stdin(lock);
         Ok(git.args(settings.flat_map(|setting| ["-c".to_owned(), setting])))
     }
@@ -124,7 +125,7 @@ impl<'a> Mirror<'a> {
         } else {
             self.clone_remote()?;
         }
-        publish(&marker, |file| file.write_all(digest.as_bytes()))
+        publish(&marker, digest)
     }
 
     fn clone_remote(&self) -> Result<()> {
@@ -133,6 +134,7 @@ impl<'a> Mirror<'a> {
         // Without --no-local, git would copy a local repository's files as they are, links and all.
         let clone = ["clone", "--quiet", "--bare", "--no-local", "--template=", "--origin=origin", "--"];
         self.git_outside()?.args(clone).args([&self.address.url, "draft.git"]).run()?;
+        flush(&["HEAD", "config"].map(|name| self.folder.join("draft.git").join(name)))?;
         folder.rename("draft.git", &folder, "mirror.git")
     }
 

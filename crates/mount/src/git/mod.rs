@@ -8,6 +8,7 @@ mod history;
 mod index;
 mod mirror;
 mod patch;
+mod submodule;
 
 use std::ffi::OsStr;
 use std::path::Path;

@@ -127,7 +127,7 @@ fn scan(cache: &Cache<'_>, image: &Locked, record: &Record, placed: &Node) -> Re
     let skipped = image
         .untracked(record.terms.read_only.iter().filter(|root| !needed.iter().any(|path| root.covers(path))));
     let scan = Scan::new(Hashing::Familiar, cache.progress).skipping(&skipped).trusting();
-    let actual = scan.folder(&image.root, Some(placed))?;
+    let actual = scan.doubting(image.may_be_torn()).folder(&image.root, Some(placed))?;
     // An edit that the copies miss must show as unharvested work.
     wait_for_tick(&image.home)?;
     Ok(actual)
@@ -141,7 +141,7 @@ impl Collector<'_> {
         for (path, repository) in
             record.repositories.iter().filter(|(path, _)| record.terms.is_writable(path))
         {
-            patches.extend(self.repository(path, repository)?);
+            patches.extend(self.repository(record, path, repository)?);
         }
         self.other_work(record, work)?;
         self.left_out.sort();

@@ -9,8 +9,9 @@ use tempfile::TempDir;
 use super::{Harvest, LISTING};
 use crate::digest::Digest;
 use crate::error::{During, Error, Result, if_found};
+use crate::format::from_json;
 use crate::path::shown;
-use crate::tree::{Dir, Hashing, Kind, Node, Scan};
+use crate::tree::{Dir, Hashing, Kind, Node, Scan, flush};
 
 const DRAFT_PREFIX: &str = ".harvest-";
 
@@ -34,8 +35,11 @@ impl Output {
         let folder = Dir::open(out)?;
         let is_empty =
             folder.names()?.iter().all(|name| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()));
-        let earlier =
-            if_found(folder.read(LISTING))?.and_then(|bytes| serde_json::from_slice::<Harvest>(&bytes).ok());
+        let listing = if_found(folder.read(LISTING))?;
+        let earlier = match listing.map(|bytes| from_json::<Harvest>(&bytes, folder.path().join(LISTING))) {
+            Some(Err(newer @ Error::NewerFormat { .. })) => return Err(newer),
+            other => other.and_then(Result::ok),
+        };
         let outdated = match earlier {
             _ if is_empty => HashMap::new(),
             Some(earlier) if earlier.image == image && earlier.began == began => {
@@ -53,6 +57,8 @@ impl Output {
     }
 
     /// Moves the draft into place. The listing goes last, as the sign that the harvest is whole.
+    ///
+    /// All of it is flushed, as the next session may remove the originals.
     pub(super) fn publish(self, harvest: &Harvest) -> Result<()> {
         let names = self.draft.names()?;
         self.draft.write(LISTING, format!("{:#}\n", serde_json::json!(harvest)).as_bytes())?;
@@ -60,11 +66,18 @@ impl Output {
         let tops = tops.filter(|top| !matches!(*top, "" | "." | "..")).map(OsString::from);
         let replaced: BTreeSet<_> = tops.chain(names.iter().cloned()).collect();
         replaced.iter().try_for_each(|name| self.check_replaceable(name))?;
+        let mut written = vec![self.draft.path().to_owned()];
+        Scan::new(Hashing::Familiar, &|_| {}).folder(&self.draft, None)?.walk(&mut |path, _| {
+            written.push(self.draft.path().join(path));
+            true
+        });
+        flush(&written)?;
         replaced.iter().try_for_each(|name| self.folder.remove(name))?;
         for name in names {
             self.draft.rename(&name, &self.folder, &name)?;
         }
-        self.draft.rename(LISTING, &self.folder, LISTING)
+        self.draft.rename(LISTING, &self.folder, LISTING)?;
+        flush(&[self.folder.path()])
     }
 
     /// Refuses to replace a file that someone has added or edited since the earlier harvest.

@@ -7,6 +7,7 @@ use super::{Collector, OTHER, Patch};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::git::{Patcher, Repository};
+use crate::image::record::Record;
 use crate::path::ImagePath;
 use crate::pin::LeftOut;
 use crate::tree::{Difference, Kind, Node, differences, stays_inside};
@@ -22,13 +23,16 @@ struct Sorted {
 
 impl Collector<'_> {
     /// Returns `None` for a clone in which nothing changed.
-    pub(super) fn repository(&mut self, path: &ImagePath, repository: &Repository) -> Result<Option<Patch>> {
-        let empty = Node::empty_folder();
-        let placed = self.placed.get(path).unwrap_or(&empty);
-        let Some(actual) = self.actual.get(path).filter(|actual| actual.is_folder() && !actual.same(placed))
-        else {
-            return Ok(None);
-        };
+    pub(super) fn repository(
+        &mut self,
+        record: &Record,
+        path: &ImagePath,
+        repository: &Repository,
+    ) -> Result<Option<Patch>> {
+        let [placed, actual] =
+            [self.placed, self.actual].map(|image| without_submodules(image, record, path));
+        let placed = &placed.unwrap_or_else(Node::empty_folder);
+        let Some(actual) = actual.as_ref().filter(|actual| !actual.same(placed)) else { return Ok(None) };
         let (history, changes): (Vec<_>, Vec<_>) =
             differences(placed, actual).into_iter().partition(|change| change.path.starts_with(".git"));
         let mut sorted = self.sort(path.as_path(), placed, actual, &changes);
@@ -110,4 +114,14 @@ impl Collector<'_> {
         let reason = format!("a history that git cannot read, whose new files are under {OTHER}/: {error}");
         self.left_out.push(LeftOut::new(&clone.join(".git"), reason));
     }
+}
+
+/// The clone at `path`, if that is a folder. Its submodules, which get patches of their own, are empty.
+fn without_submodules(image: &Node, record: &Record, path: &ImagePath) -> Option<Node> {
+    let clone = image.get(path).filter(|clone| clone.is_folder())?;
+    let inner = record.repositories.keys().filter_map(|other| other.as_path().strip_prefix(path).ok());
+    let inner = inner.filter(|inner| *inner != "" && clone.get(inner).is_some_and(Node::is_folder));
+    let mut outermost: Vec<_> = inner.collect::<BTreeSet<_>>().into_iter().collect();
+    outermost.dedup_by(|inner, outer| inner.starts_with(outer));
+    Some(clone.edited(outermost.into_iter().map(|inner| (inner.to_owned(), Some(Node::empty_folder())))))
 }

@@ -1,6 +1,7 @@
 //! An image that has been built.
 
 mod environment;
+mod placed;
 mod policy;
 pub(crate) mod record;
 pub(crate) mod work;
@@ -31,11 +32,22 @@ pub struct Image {
 pub struct Occupancy(File);
 
 impl Image {
-    /// Opens an image, after waiting for any apply to it. It is refused if it is unfinished, or if one of its
-    /// paths has become a link, which a container would follow.
+    /// Opens an image, after waiting for any apply to it. It is refused if it is unfinished, if a crash has torn
+    /// a file, or if one of its paths has become a link, which a container would follow.
+    ///
+    /// The first use of an image after the machine has restarted reads all that was put there.
     pub fn open(folder: impl AsRef<Utf8Path>) -> Result<Self> {
         let folder = folder.as_ref().canonicalize_utf8().during("open the image", folder.as_ref())?;
-        let (locked, record) = Locked::finished(&folder, Lock::Shared)?;
+        let (mut locked, mut record) = Locked::finished(&folder, Lock::Shared)?;
+        if locked.may_be_torn() {
+            drop(locked);
+            (locked, record) = Locked::finished(&folder, Lock::Exclusive)?;
+            if locked.may_be_torn()
+                && let Some(path) = locked.find_torn()?
+            {
+                return Err(Error::Torn { folder, path });
+            }
+        }
         let is_sound = |path: &&ImagePath| {
             let kind = locked.root.stat_beneath(path.as_path()).map(|stat| file_type(&stat));
             kind.is_some_and(|kind| kind.is_dir() || kind.is_file())
@@ -82,7 +94,7 @@ impl Image {
         &self.terms().writable
     }
 
-    /// The clones, with the commits that they were made at.
+    /// The clones and their submodules, with the commits that they were made at.
     pub fn repositories(&self) -> &BTreeMap<ImagePath, Repository> {
         &self.record.repositories
     }

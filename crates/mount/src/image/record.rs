@@ -13,17 +13,18 @@
 //! The folder itself is the image's lock.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 
-use crate::FORMAT;
 use crate::digest::Digest;
 use crate::error::{During, Error, Result, if_found};
+use crate::format::{FORMAT, from_json};
 use crate::git::Repository;
 use crate::path::{ImagePath, RECORD_FOLDER};
 use crate::plan::{MountPlan, Terms};
-use crate::tree::{Dir, Node, now, store};
+use crate::tree::{Dir, flush, now};
 
 pub(crate) const RECORD: &str = "record.json";
 pub(crate) const PLAN: &str = "plan.json";
@@ -62,6 +63,11 @@ impl Record {
     /// Whether both records put the same in this writable folder or repository.
     pub(crate) fn agrees_on(&self, other: &Self, path: &ImagePath) -> bool {
         self.contents.get(path).is_some_and(|digest| other.contents.get(path) == Some(digest))
+    }
+
+    /// Makes the writable folder and the repository around `path` agree with no plan.
+    pub(crate) fn distrust(&mut self, path: &Path) {
+        self.contents.retain(|root, _| !root.covers(path));
     }
 }
 
@@ -108,34 +114,20 @@ impl Locked {
     }
 
     pub(crate) fn record(&self) -> Result<Option<Record>> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let Some(bytes) = if_found(self.home.read(RECORD))? else { return Ok(None) };
-        let path = self.home.path().join(RECORD);
-        if let Ok(Versioned { format: found }) = serde_json::from_slice(&bytes)
-            && found > FORMAT
-        {
-            return Err(Error::NewerFormat { path, found });
-        }
-        serde_json::from_slice(&bytes)
-            .map(Some)
-            .map_err(|error| Error::Unreadable { path, message: error.to_string() })
-    }
-
-    /// If this is lost, all that is writable counts as work and all else is written again.
-    pub(crate) fn placed(&self) -> Node {
-        self.home.read(PLACED).ok().and_then(|bytes| store::decode(&bytes)).unwrap_or_else(Node::empty_folder)
+        let bytes = if_found(self.home.read(RECORD))?;
+        bytes.map(|bytes| from_json(&bytes, self.home.path().join(RECORD))).transpose()
     }
 
     /// Writes a file of the record, which appears whole or not at all.
     pub(crate) fn publish(&self, name: &str, content: &[u8]) -> Result<()> {
         let draft = format!("{name}.draft");
         self.home.remove(&draft)?;
-        let published =
-            self.home.write(&draft, content).and_then(|()| self.home.rename(&draft, &self.home, name));
-        published.inspect_err(|_| drop(self.home.remove(&draft)))
+        let publish = || {
+            self.home.write(&draft, content)?;
+            flush(&[self.home.path().join(&draft)])?;
+            self.home.rename(&draft, &self.home, name)
+        };
+        publish().inspect_err(|_| drop(self.home.remove(&draft)))
     }
 }
 

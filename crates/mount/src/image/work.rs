@@ -32,14 +32,20 @@ impl Locked {
 }
 
 impl Record {
-    /// The repository that `path` is, or lies in.
+    /// The repositories that are not submodules.
+    pub(crate) fn clones(&self) -> impl Iterator<Item = &ImagePath> {
+        self.repositories.keys().filter(|path| !self.is_in_repository(path.as_path()))
+    }
+
+    /// The outermost repository that `path` is, or lies in.
     pub(crate) fn repository_at(&self, path: &Path) -> Option<&ImagePath> {
         self.repositories.keys().find(|repository| repository.covers(path))
     }
 
-    /// The repository's `.git` that `path` is, or lies in.
+    /// The `.git` of a repository or a submodule that `path` is, or lies in.
     pub(crate) fn git_folder_at(&self, path: &Path) -> Option<PathBuf> {
-        Some(self.repository_at(path)?.as_path().join(".git")).filter(|git| path.starts_with(git))
+        let around = self.repositories.keys().filter(|repository| repository.covers(path));
+        around.map(|repository| repository.as_path().join(".git")).find(|git| path.starts_with(git))
     }
 
     pub(crate) fn is_in_repository(&self, path: &Path) -> bool {
@@ -51,10 +57,10 @@ impl<'a> Work<'a> {
     pub(crate) fn find(record: &'a Record, placed: &'a Node, actual: &'a Node) -> Self {
         let mut changes = differences(placed, actual);
         changes.retain(|change| {
-            let is_index =
-                record.repository_at(&change.path).is_some_and(|at| at.as_path().join(INDEX) == change.path);
+            let is_index = change.path.ends_with(INDEX)
+                && record.git_folder_at(&change.path).as_deref() == change.path.parent();
             let is_refreshed_index = is_index && change.after.is_some_and(Node::is_file);
-            !record.terms.is_read_only(&change.path) && !is_refreshed_index
+            !record.terms.is_read_only(&change.path) && !is_refreshed_index && !change.is_torn()
         });
         Self { changes, record }
     }
@@ -79,7 +85,7 @@ impl<'a> Work<'a> {
             hasher.update(change.path.as_os_str().as_encoded_bytes()).update(&[0]);
             hasher.update(change.after.map_or(Digest::of(""), Node::digest).as_bytes());
         }
-        Digest::finish(&hasher).to_string()
+        hasher.finalize().to_string()
     }
 
     pub(crate) fn mark_harvested(&self, image: &Locked) -> Result<()> {

@@ -1,21 +1,23 @@
 //! The one step before the plan that looks at the world.
 
 mod files;
+mod repositories;
 mod source;
 
 use std::fmt;
 use std::io::Write;
 
 use bailiwick_manifest::Slot;
-use bailiwick_resolve::{Bound, Bundle, Repo};
+use bailiwick_resolve::{Bound, Bundle};
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::files::{Files, LeftOut, Part};
+pub(crate) use self::repositories::repositories;
 pub use self::source::{Source, SourceFile};
 use crate::cache::Cache;
 use crate::digest::Digest;
 use crate::error::{During, Error, Result};
-use crate::git::{Address, Mirror};
+use crate::git::Address;
 use crate::mounter::Mounter;
 use crate::path::ImagePath;
 use crate::plan::{Content, Contents, add};
@@ -36,13 +38,6 @@ impl fmt::Debug for Pinned {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_map().entries(&self.contents).finish()
     }
-}
-
-/// Each repository of a composition, and its place.
-pub(crate) fn repositories(bound: &Bound) -> Result<Vec<(ImagePath, &Repo)>> {
-    let folders = [("repos", &bound.repos), ("references/external-projects", &bound.external_projects)];
-    let repos = folders.into_iter().flat_map(|(folder, repos)| repos.iter().map(move |repo| (folder, repo)));
-    repos.map(|(folder, repo)| Ok((ImagePath::new(folder)?.join(&repo.name)?, repo))).collect()
 }
 
 /// Each knowledge space and skill of a composition, and its place.
@@ -66,13 +61,9 @@ pub(crate) fn pin(mounter: &Mounter, bound: &Bound, uploads: &[Utf8PathBuf]) -> 
         pinned.add_files(&cache, slot.into(), source::fetch(&cache, &**source, slot, bound)?)?;
     }
     for (path, repo) in repositories(bound)? {
-        let address = Address::locate(repo, mounter)?;
-        if repo.from_input && !(mounter.permits)(&address.url) {
-            return Err(Error::RepositoryNotPermitted { url: Address::new(&repo.url).url });
-        }
-        let repository = Mirror::lock(&cache, &address)?.pin(repo.reference.as_deref())?;
-        add(&mut pinned.contents, path, Content::Repository(repository))?;
-        pinned.addresses.push(address);
+        let declaring = bound.lineage.iter().find(|manifest| manifest.file == repo.origin.file());
+        let tier = declaring.and_then(|manifest| manifest.folder.as_deref());
+        pinned.add_repository((mounter, &cache), path, repo, tier)?;
     }
     pinned.left_out.sort();
     Ok(pinned)
@@ -98,13 +89,20 @@ fn attach(bound: &Bound, upload: &Utf8Path) -> Result<(ImagePath, Part)> {
 
 fn parts_of(cache: &Cache<'_>, bundle: &Bundle) -> Result<Vec<Part>> {
     use bailiwick_resolve::Content::{Bytes, File, Folder};
+    let mut in_memory = Vec::new();
     let parts = bundle.parts.iter().map(|part| {
         let from = match &part.content {
             Folder(path) | File(path) => path.clone(),
-            Bytes(bytes) => cache.blob(Digest::of(bytes), |blob| blob.write_all(bytes))?,
+            Bytes(bytes) => {
+                let key = Digest::of(bytes);
+                in_memory.push((key, bytes));
+                cache.blob(key)
+            }
         };
         let path = (!part.path.as_str().is_empty()).then(|| ImagePath::new(&part.path)).transpose()?;
         Ok(Part { path, from, executable: false })
     });
-    parts.collect()
+    let parts = parts.collect::<Result<_>>()?;
+    cache.store_blobs(&in_memory, |bytes, blob| blob.write_all(bytes).during("cache", &bundle.name))?;
+    Ok(parts)
 }

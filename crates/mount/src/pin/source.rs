@@ -4,7 +4,6 @@ use std::io::{self, Read};
 
 use bailiwick_manifest::Slot;
 use bailiwick_resolve::Bound;
-use rayon::prelude::*;
 
 use super::Part;
 use crate::cache::Cache;
@@ -53,15 +52,16 @@ pub(super) fn fetch(cache: &Cache<'_>, source: &dyn Source, slot: Slot, bound: &
     if let Some([(path, _), _]) = files.array_windows().find(|[left, right]| left.0.covers(&right.0)) {
         return Err(Error::Collision { path: format!("{slot}/{path}") });
     }
-    let fetch_one = |(path, file): (ImagePath, &SourceFile)| {
-        let key = Digest::of_json(serde_json::json!([source.name(), file.id]));
-        let fill =
-            |blob: &mut _| io::copy(&mut source.open(&file.id).map_err(io::Error::other)?, blob).map(drop);
-        let from = cache.blob(key, fill).map_err(|error| match error {
-            Error::Io { source, .. } => failed(format!("{path}: {source}").into()),
-            other => other,
-        })?;
-        Ok(Part { path: Some(path), from, executable: file.executable })
+    let key = |file: &SourceFile| Digest::of_json(serde_json::json!([source.name(), file.id]));
+    let wanted: Vec<_> = files.into_iter().map(|(path, file)| (key(file), (path, file))).collect();
+    cache.store_blobs(&wanted, |(path, file), blob| {
+        let copied = source.open(&file.id).and_then(|mut content| Ok(io::copy(&mut content, blob)?));
+        copied.map(drop).map_err(|error| failed(format!("{path}: {error}").into()))
+    })?;
+    let part = |(key, (path, file)): (_, (_, &SourceFile))| Part {
+        path: Some(path),
+        from: cache.blob(key),
+        executable: file.executable,
     };
-    files.into_par_iter().map(fetch_one).collect()
+    Ok(wanted.into_iter().map(part).collect())
 }

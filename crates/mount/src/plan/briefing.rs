@@ -1,7 +1,7 @@
 //! `AGENTS.md`: what the `agents-md` template is given.
 
-use bailiwick_manifest::Slot;
-use bailiwick_resolve::{Bound, Deliverable, Repo};
+use bailiwick_manifest::{RepoSource, Slot};
+use bailiwick_resolve::{Bound, Deliverable};
 use serde_json::{Value, json};
 
 use super::compile::AGENTS_FILE;
@@ -40,7 +40,7 @@ fn map(bound: &Bound, terms: &Terms, contents: &Contents) -> Result<Value> {
         json!({ "path": cell(path), "mode": mode, "holds": cell(holds) })
     };
     let folders = contents.iter().filter_map(|(path, content)| {
-        let repo = repositories.iter().find(|(other, _)| other == path).map(|&(_, repo)| repo);
+        let repo = repositories.iter().find(|(other, _)| other == path).map(|(_, repo)| &repo.value);
         Some(row(&format!("{path}/"), terms.is_writable(path), &describe(path, content, repo)?))
     });
     Ok([row(CONTEXT_FILE, false, "The ids of this session, run and job")]
@@ -50,7 +50,7 @@ fn map(bound: &Bound, terms: &Terms, contents: &Contents) -> Result<Value> {
 }
 
 /// `None` for what the map leaves out.
-fn describe(path: &ImagePath, content: &Content, repo: Option<&Repo>) -> Option<String> {
+fn describe(path: &ImagePath, content: &Content, repo: Option<&RepoSource>) -> Option<String> {
     let holds = match (Slot::ALL.into_iter().find(|&slot| *path == slot.into()), content) {
         (Some(Slot::Inputs), _) => "The inputs of this job, in `inputs.json`",
         (Some(Slot::Uploads), _) => "Files that the caller attached",

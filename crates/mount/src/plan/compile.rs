@@ -120,7 +120,8 @@ fn divide(bound: &Bound, contents: &Contents) -> Result<(Vec<ImagePath>, Vec<Ima
         } else {
             // If the slot itself were writable, the agent could move a read-only repository aside.
             for (path, content) in contents.iter().filter(|(path, _)| slot.covers(path) && **path != slot) {
-                let is_locked = matches!(content, Content::Text { .. }) || locked.contains(path);
+                let is_locked =
+                    matches!(content, Content::Text { .. }) || locked.iter().any(|it| it.covers(path));
                 if !writable.iter().any(|root| root.covers(path)) {
                     if is_locked { &mut read_only } else { &mut writable }.push(path.clone());
                 }

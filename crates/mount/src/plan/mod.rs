@@ -17,9 +17,10 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::FORMAT;
+pub(crate) use self::render::render;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::format::{FORMAT, refuse_newer};
 use crate::git::Repository;
 use crate::path::ImagePath;
 use crate::pin::{Files, LeftOut, Pinned};
@@ -145,9 +146,7 @@ impl MountPlan {
 
     /// Refuses a stored plan that is newer than this crate, or has been changed.
     pub(crate) fn verify(&self) -> Result<()> {
-        if self.format > FORMAT {
-            return Err(Error::NewerFormat { path: "the plan".into(), found: self.format });
-        }
+        refuse_newer(self.format, "the plan")?;
         if key(&self.terms, &self.inputs, &self.entries) == self.key {
             Ok(())
         } else {

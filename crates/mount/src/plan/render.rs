@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 const MAX_OUTPUT: usize = 16 << 20;
 const MAX_NESTING: usize = 32;
 
-pub(super) fn render(name: &str, template: &str, data: &Value, path: &str) -> Result<String> {
+pub(crate) fn render(name: &str, template: &str, data: &Value, path: &str) -> Result<String> {
     let fail =
         |message: String| Error::Template { path: path.to_owned(), template: format!("`{name}`"), message };
     let template = Template::compile(template.trim_start_matches('\u{feff}')).map_err(|error| {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::Node;
+use super::{Kind, Node, Oddity};
 
 type Pair<'a> = (&'a OsStr, Option<&'a Node>, Option<&'a Node>);
 
@@ -26,6 +26,12 @@ pub(crate) struct Difference<'a> {
     pub(crate) path: PathBuf,
     pub(crate) before: Option<&'a Node>,
     pub(crate) after: Option<&'a Node>,
+}
+
+impl Difference<'_> {
+    pub(crate) fn is_torn(&self) -> bool {
+        self.after.is_some_and(|node| matches!(node.kind, Kind::Other(Oddity::Torn)))
+    }
 }
 
 /// Every place where two folders differ, in the order of their paths.
@@ -83,7 +89,7 @@ mod tests {
 
     #[test]
     fn very_many_changes_become_one_where_that_is_allowed() {
-        let folder = |entries| Node::new(crate::tree::Kind::folder(entries));
+        let folder = |entries| Node::new(Kind::folder(entries));
         let tree = |changed: usize| {
             let file = |at| (format!("{at:06}").into(), Node::file(if at < changed { "new" } else { "old" }));
             folder(vec![("kb".into(), folder((0..MOST_IN_A_FOLDER + 2).map(file).collect()))])

@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 
 use super::{MAX_DEPTH, Stamp};
@@ -17,6 +18,8 @@ use crate::error::{During, Error, Result, if_found};
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 /// Opening a FIFO or a terminal must neither block nor take it over.
 const FILE: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+/// One thread removes this many names, so that a small folder starts no other.
+const FEW_TO_REMOVE: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Dir {
@@ -216,20 +219,23 @@ impl Dir {
 
     /// Empties this folder. What lies too deep moves up into `top`, for another pass; returns whether any did.
     fn empty(&self, top: &Self, depth: usize) -> Result<bool> {
-        let mut moved = false;
-        for name in self.names()? {
-            if !self.remove_unless_folder(&name)? {
-                continue;
+        let remove = |name: &OsString| {
+            if !self.remove_unless_folder(name)? {
+                return Ok(false);
             }
-            let child = self.unlock_child(&name)?;
+            let child = self.unlock_child(name)?;
             if depth == MAX_DEPTH {
-                self.rename(&name, top, format!(".deep-{}", child.own_stat()?.st_ino))?;
-                moved = true;
-            } else {
-                moved |= child.empty(top, depth + 1)?;
-                self.named(rustix::fs::unlinkat(&self.handle, &name, AtFlags::REMOVEDIR), "remove", &name)?;
+                return self.rename(name, top, format!(".deep-{}", child.own_stat()?.st_ino)).map(|()| true);
             }
-        }
-        Ok(moved)
+            let moved = child.empty(top, depth + 1)?;
+            self.named(rustix::fs::unlinkat(&self.handle, name, AtFlags::REMOVEDIR), "remove", name)?;
+            Ok(moved)
+        };
+        let names = self.names()?;
+        names
+            .par_iter()
+            .with_min_len(FEW_TO_REMOVE)
+            .map(remove)
+            .try_reduce(|| false, |one, other| Ok(one || other))
     }
 }

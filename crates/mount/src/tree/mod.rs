@@ -6,6 +6,8 @@
 
 mod compare;
 mod dir;
+mod flush;
+mod hash;
 mod links;
 mod scan;
 mod stamp;
@@ -21,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use self::compare::pairs;
 pub(crate) use self::compare::{Difference, coarse_differences, differences};
 pub(crate) use self::dir::{Dir, file_type};
+pub(crate) use self::flush::flush;
 pub(crate) use self::links::stays_inside;
 pub(crate) use self::scan::{Hashing, Scan};
 pub(crate) use self::stamp::{Stamp, now, wait_for_tick};
@@ -54,6 +57,8 @@ pub(crate) enum Oddity {
     Special,
     Unreadable,
     TooDeep,
+    /// A file whose content a crash kept from reaching the disk.
+    Torn,
 }
 
 #[derive(Debug)]
@@ -80,6 +85,7 @@ impl Oddity {
             Self::Special => "a FIFO, socket or device",
             Self::Unreadable => "not readable",
             Self::TooDeep => "more than 100 folders deep",
+            Self::Torn => "a file that a crash cut short",
         }
     }
 }
@@ -133,11 +139,20 @@ impl Node {
     /// Covers names, content, run bits and link targets, and no times.
     pub(crate) fn digest(&self) -> Digest {
         let (content, tag) = self.identity();
-        Digest::finish(blake3::Hasher::new().update(content.as_bytes()).update(&[tag]))
+        Digest::new(blake3::Hasher::new().update(content.as_bytes()).update(&[tag]).finalize())
     }
 
     pub(crate) fn same(&self, other: &Self) -> bool {
         self.identity() == other.identity()
+    }
+
+    /// Whether a scan found this as the earlier tree has it, stamps and all.
+    pub(crate) fn is_unchanged_from(&self, earlier: &Self) -> bool {
+        self.stamp == earlier.stamp
+            && match (&self.kind, &earlier.kind) {
+                (Kind::Folder(left), Kind::Folder(right)) => Arc::ptr_eq(left, right),
+                _ => self.same(earlier),
+            }
     }
 
     pub(crate) fn is_folder(&self) -> bool {

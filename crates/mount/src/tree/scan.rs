@@ -2,21 +2,24 @@
 //! not changed costs one `stat` an entry and no listing.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
 use rustix::fs::{FileType, Stat};
 
+use super::hash::hash;
 use super::{Dir, Kind, MAX_DEPTH, Node, Oddity, Stamp, file_type, now};
 use crate::digest::Digest;
-use crate::error::{During, Result};
-use crate::progress::{Progress, Reporter};
+use crate::error::Result;
+use crate::progress::Reporter;
 
 /// Opening a file costs about as much as hashing this many bytes.
 const OPENING: u64 = 4096;
+/// Past this much reading, in bytes, it pays to store the new stamps.
+const WORTH_REMEMBERING: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hashing {
@@ -30,6 +33,7 @@ pub(crate) struct Scan<'a> {
     hashing: Hashing,
     /// Taken to be as in the earlier tree, unseen.
     skipped: &'a [PathBuf],
+    doubts_stamps: bool,
     progress: Reporter<'a>,
     started: i64,
     effort: AtomicU64,
@@ -37,13 +41,11 @@ pub(crate) struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    /// Past this much reading, in bytes, it pays to store the new stamps.
-    pub(crate) const WORTH_REMEMBERING: u64 = 1 << 20;
-
     pub(crate) fn new(hashing: Hashing, progress: Reporter<'a>) -> Self {
         Self {
             hashing,
             skipped: &[],
+            doubts_stamps: false,
             progress,
             started: now(),
             effort: AtomicU64::new(0),
@@ -54,6 +56,11 @@ impl<'a> Scan<'a> {
     /// Leaves these paths, each beneath the scanned folder's own, as the earlier tree has them.
     pub(crate) fn skipping(self, skipped: &'a [PathBuf]) -> Self {
         Self { skipped, ..self }
+    }
+
+    /// Reads even what has the stamp that the earlier tree gives it. Such a file is torn if its content differs.
+    pub(crate) fn doubting(self, doubts_stamps: bool) -> Self {
+        Self { doubts_stamps, ..self }
     }
 
     /// Keeps every stamp, for a caller that waits for the clock to tick before it relies on them.
@@ -67,7 +74,7 @@ impl<'a> Scan<'a> {
     }
 
     pub(crate) fn worth_remembering(&self) -> bool {
-        self.effort.load(Ordering::Relaxed) > Self::WORTH_REMEMBERING
+        self.effort.load(Ordering::Relaxed) > WORTH_REMEMBERING
     }
 
     pub(crate) fn folder(&self, dir: &Dir, earlier: Option<&Node>) -> Result<Node> {
@@ -126,10 +133,10 @@ impl<'a> Scan<'a> {
         };
         let stamp = Stamp::of(stat);
         let earlier = earlier.filter(|earlier| earlier.is_folder());
-        if let Some(earlier) = earlier.filter(|earlier| earlier.stamp == stamp) {
+        if let Some(earlier) = earlier.filter(|earlier| earlier.stamp == stamp && !self.doubts_stamps) {
             let changed =
                 earlier.entries().par_iter().filter_map(|(name, old)| match read(name, Some(old)) {
-                    Ok(Some(new)) if is_unchanged(old, &new) => None,
+                    Ok(Some(new)) if new.is_unchanged_from(old) => None,
                     other => Some(other.map(|new| (PathBuf::from(name), new))),
                 });
             return Ok(Node { stamp, ..earlier.edited(changed.collect::<Result<Vec<_>>>()?) });
@@ -145,7 +152,15 @@ impl<'a> Scan<'a> {
 
     fn file(&self, dir: &Dir, name: &OsStr, stat: &Stat, earlier: Option<&Node>) -> Result<Node> {
         let stamp = Stamp::of(stat);
-        let earlier = earlier.filter(|earlier| earlier.is_file() && earlier.bytes() == stamp.size);
+        let earlier = earlier.filter(|earlier| earlier.is_file());
+        if let Some(earlier) =
+            earlier.filter(|earlier| self.doubts_stamps && earlier.stamp.is_same_write(stamp))
+        {
+            let (found, _) = hash(dir, name, self.progress)?;
+            let is_whole = matches!(earlier.kind, Kind::File { digest, .. } if digest == found);
+            return Ok(if is_whole { earlier.clone() } else { Node::new(Kind::Other(Oddity::Torn)) });
+        }
+        let earlier = earlier.filter(|earlier| earlier.bytes() == stamp.size);
         if let Some(earlier) = earlier.filter(|earlier| earlier.stamp == stamp) {
             return Ok(earlier.clone());
         }
@@ -162,32 +177,5 @@ impl<'a> Scan<'a> {
 
     fn stamped(&self, kind: Kind, stamp: Stamp) -> Node {
         Node { stamp: if stamp.settled_by(self.started) { stamp } else { Stamp::NONE }, ..Node::new(kind) }
-    }
-}
-
-fn is_unchanged(old: &Node, new: &Node) -> bool {
-    match (&old.kind, &new.kind) {
-        (Kind::Folder(left), Kind::Folder(right)) => Arc::ptr_eq(left, right) && old.stamp == new.stamp,
-        _ => old.stamp == new.stamp && old.same(new),
-    }
-}
-
-/// A regular file's digest and size.
-pub(super) fn hash(dir: &Dir, name: &OsStr, progress: Reporter<'_>) -> Result<(Digest, u64)> {
-    let (file, stat) = dir.open_file(name)?;
-    // Stopping at the size saves a call, and ends the reading of a file that keeps growing.
-    let mut file = file.take(Stamp::of(&stat).size);
-    let mut hasher = blake3::Hasher::new();
-    let mut buffer = vec![0; file.limit().min(1 << 18) as usize];
-    loop {
-        match file.read(&mut buffer) {
-            Ok(0) => return Ok((Digest::finish(&hasher), hasher.count())),
-            Ok(count) => {
-                hasher.update(buffer.get(..count).unwrap_or_default());
-                progress(Progress::Read { bytes: count as u64 });
-            }
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error).during("read", dir.path().join(name)),
-        }
     }
 }

@@ -41,6 +41,11 @@ impl Stamp {
         }
     }
 
+    /// Whether nobody changed the file between two stamps. A crash can still leave it shorter.
+    pub(crate) fn is_same_write(self, other: Self) -> bool {
+        Self { size: other.size, ..self } == other
+    }
+
     /// Whether any change after `time` is sure to alter this stamp.
     pub(crate) fn settled_by(self, time: i64) -> bool {
         let longest_tick = if self.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 40 };

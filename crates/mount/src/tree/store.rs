@@ -1,18 +1,30 @@
-//! A tree as a file: a header with the format's version, the digest of the rest, and the tree in postcard.
+//! A tree as a file: a line with the format's version and the machine's boot id, the digest of the rest, and the
+//! tree in postcard.
+//!
+//! A stamp vouches for what the kernel holds, which a power cut may keep from reaching the disk. So it is good only
+//! for the boot that took it.
+
+use std::sync::LazyLock;
 
 use super::Node;
 use crate::digest::Digest;
 
-const HEADER: &[u8] = b"bailiwick tree 1\n";
+const FORMAT: &str = "bailiwick tree 1 ";
+
+/// Where the system has no boot id, every boot is taken for the same.
+static FIRST_LINE: LazyLock<String> = LazyLock::new(|| {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    format!("{FORMAT}{}\n", boot.trim())
+});
 
 pub(crate) fn encode(tree: &Node) -> Vec<u8> {
-    let start = HEADER.len() + blake3::OUT_LEN;
+    let start = FIRST_LINE.len() + blake3::OUT_LEN;
     let mut bytes = Vec::with_capacity(start + tree.files() as usize * 96);
-    bytes.extend(HEADER);
+    bytes.extend(FIRST_LINE.as_bytes());
     bytes.resize(start, 0);
     // Appending to a vector cannot fail, and `decode` would refuse the empty result.
     let mut bytes = postcard::to_io(tree, bytes).unwrap_or_default();
-    if let Some((digest, body)) = bytes.get_mut(HEADER.len()..).and_then(<[u8]>::split_first_chunk_mut) {
+    if let Some((digest, body)) = bytes.get_mut(FIRST_LINE.len()..).and_then(<[u8]>::split_first_chunk_mut) {
         *digest = *Digest::of(body).as_bytes();
     }
     bytes
@@ -20,6 +32,13 @@ pub(crate) fn encode(tree: &Node) -> Vec<u8> {
 
 /// `None` if the bytes are damaged, or in another format.
 pub(crate) fn decode(bytes: &[u8]) -> Option<Node> {
-    let (digest, body) = bytes.strip_prefix(HEADER)?.split_first_chunk()?;
+    let after_line = bytes.strip_prefix(FORMAT.as_bytes())?.splitn(2, |&byte| byte == b'\n').nth(1)?;
+    let (digest, body) = after_line.split_first_chunk()?;
     (Digest::of(body).as_bytes() == digest).then(|| postcard::from_bytes(body).ok())?
+}
+
+/// Whether a stored tree was written since the machine last started. This reads only its first line.
+pub(crate) fn is_of_this_boot(mut stored: impl std::io::Read) -> bool {
+    let mut line = vec![0; FIRST_LINE.len()];
+    stored.read_exact(&mut line).is_ok() && line == FIRST_LINE.as_bytes()
 }

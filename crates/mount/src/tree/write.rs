@@ -7,14 +7,19 @@ use std::io::{self, Read, Write};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
+use rustix::fs::{SeekFrom, seek};
+use rustix::io::Errno;
 
-use super::{Dir, Kind, Node, Origin, Stamp, scan};
+use super::hash::hash;
+use super::{Dir, Kind, Node, Origin, Stamp};
 use crate::digest::Digest;
 use crate::error::{During, Error, Result};
 use crate::progress::{Progress, Reporter};
 
 /// How much is copied between two reports of progress.
 const CHUNK: u64 = 64 << 20;
+/// The holes of a larger file stay holes, as filling them in could fill the disk.
+const MOST_FILLED_IN: u64 = 1 << 20;
 
 pub(crate) struct Writer<'a> {
     progress: Reporter<'a>,
@@ -89,23 +94,49 @@ impl<'a> Writer<'a> {
         copy: &File,
         to: (&Dir, &OsStr),
     ) -> Result<()> {
-        let (original, _) = from.0.open_file(from.1)?;
-        let mut left = node.bytes();
-        while left > 0 {
-            match copy_some(&original, copy, left.min(CHUNK)) {
-                Ok(0) => break,
-                Ok(bytes) => {
-                    (self.progress)(Progress::Wrote { bytes });
-                    left = left.saturating_sub(bytes);
-                }
-                Err(error) => return Err(error).during("write", to.0.path().join(to.1)),
-            }
-        }
+        let (original, stat) = from.0.open_file(from.1)?;
+        let is_sparse = node.bytes() > MOST_FILLED_IN && stat.st_blocks < stat.st_size / 512;
+        let copied = match is_sparse {
+            true => self.copy_sparse(&original, copy, node.bytes()),
+            false => self.copy_bytes(&original, copy, node.bytes()),
+        };
+        let is_whole = copied.or_else(|error| Err(error).during("write", to.0.path().join(to.1)))?;
         let untouched = rustix::fs::fstat(&original).is_ok_and(|stat| Stamp::of(&stat) == node.stamp);
-        if untouched && left == 0 || scan::hash(to.0, to.1, &|_| {})?.0 == digest {
+        if untouched && is_whole || hash(to.0, to.1, &|_| {})?.0 == digest {
             return Ok(());
         }
         Err(Error::SourceChanged { path: from.0.path().join(from.1) })
+    }
+
+    /// Copies from where each file stands, and returns whether there were that many bytes.
+    fn copy_bytes(&self, from: &File, to: &File, mut left: u64) -> io::Result<bool> {
+        while left > 0 {
+            let bytes @ 1.. = copy_some(from, to, left.min(CHUNK))? else { break };
+            (self.progress)(Progress::Wrote { bytes });
+            left = left.saturating_sub(bytes);
+        }
+        Ok(left == 0)
+    }
+
+    /// Copies what lies between a file's holes.
+    fn copy_sparse(&self, from: &File, to: &File, size: u64) -> io::Result<bool> {
+        to.set_len(size)?;
+        let mut done = 0;
+        loop {
+            let start = match seek(from, SeekFrom::Data(done)) {
+                Err(Errno::NXIO) => size,
+                found => found?.min(size),
+            };
+            (self.progress)(Progress::Wrote { bytes: start - done });
+            if start == size {
+                return Ok(true);
+            }
+            done = seek(from, SeekFrom::Hole(start))?.min(size);
+            [from, to].into_iter().try_for_each(|file| seek(file, SeekFrom::Start(start)).map(drop))?;
+            if !self.copy_bytes(from, to, done - start)? {
+                return Ok(false);
+            }
+        }
     }
 
     fn finish(&self, node: &Node, file: &File, into: &Dir) -> Result<Node> {

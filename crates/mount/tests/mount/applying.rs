@@ -261,3 +261,13 @@ fn a_read_only_folder_that_keeps_no_file_is_swapped_whole() {
     assert_eq!(world.stamps("image/references/kb/docs")["most/same"], before["most/same"]);
     assert_eq!(world.content("image/references/kb/docs"), world.content("project/knowledge/docs"));
 }
+
+#[test]
+fn the_holes_of_a_large_file_stay_holes() {
+    let world = World::with("mounts: {references: {kbSpaces: [docs]}}");
+    world.sh("mkdir -p project/knowledge/docs; cd project/knowledge/docs
+        echo start > disk; truncate -s 2M disk; echo middle >> disk; truncate -s 3M disk");
+    world.apply();
+    world.sh("cmp project/knowledge/docs/disk image/references/kb/docs/disk");
+    assert_eq!(world.sh("du -sm image | cut -f1"), "1");
+}

@@ -4,6 +4,7 @@
 
 mod applying;
 mod cache;
+mod crashes;
 mod formats;
 mod harvesting;
 mod planning;
@@ -11,5 +12,6 @@ mod planted;
 mod properties;
 mod repositories;
 mod sessions;
+mod submodules;
 mod terms;
 mod world;

@@ -48,7 +48,7 @@ fn a_bad_template_names_its_fault() {
     world.write("project/templates/t.hbs", "");
     let mut bound = world.bound();
     for (template, fault) in cases {
-        bound.seeds[0].template = template.to_owned();
+        bound.seeds[0].value.template = template.to_owned();
         fails(world.mounter.plan(&bound, &[]), &["deliverables/a", fault]);
     }
 }

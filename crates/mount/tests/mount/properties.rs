@@ -260,7 +260,7 @@ proptest! {
         let value = value.replace("$ROOT", world.root.as_str());
         let mut forged = world.bound();
         match place {
-            0 => forged.seeds[0].path = (&value).into(),
+            0 => forged.seeds[0].value.path = (&value).into(),
             1 => forged.knowledge[0].name = value.clone(),
             2 => forged.persistence[0] = (&value).into(),
             3 => forged.knowledge[0].parts[0].path = (&value).into(),

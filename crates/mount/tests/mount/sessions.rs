@@ -125,3 +125,19 @@ fn a_nested_repository_is_named_once() {
     let Err(Error::Unharvested { paths, .. }) = world.apply_for("second") else { panic!("it should stop") };
     assert_eq!(paths, ["repos/app/inner/.git"]);
 }
+
+#[test]
+fn times_do_not_reach_another_session() {
+    let world = World::full();
+    world.origin("ln -s a.txt link");
+    world.apply_for("first").unwrap();
+    let old = "cd image; find deliverables repos .memory ! -newermt 2002-01-01";
+    world.sh("cd image; touch -hd 2001-02-03 .memory deliverables/draft/notes.md repos/app/a.txt repos/app/link repos/app/src");
+    // An apply that looks at the files in the meantime must not take their times for its own.
+    world.origin("touch new");
+    world.apply_for("first").unwrap();
+    assert!(world.sh(old).lines().count() >= 4);
+    world.apply_for("second").unwrap();
+    assert_eq!(world.sh(old), "");
+    world.sh("git -C image/repos/app diff-files --quiet");
+}

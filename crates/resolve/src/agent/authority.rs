@@ -5,6 +5,7 @@ use bailiwick_policy::{Anchors, Block, Document, FsBlock, Grant, Layer, Policy, 
 use camino::Utf8Path;
 
 use super::reach::Reach;
+use super::tools::add_rule;
 use super::{Agent, AgentTool};
 use crate::error::Gathered;
 use crate::inherit::only_hosts;
@@ -92,6 +93,16 @@ impl Agent {
         own.map(|document| Ceiling::new(self.resource.file(), document))
             .chain(self.written_ceilings())
             .collect()
+    }
+
+    /// A manifest's `permissions` know MCP as a whole. This adds the names that the agent calls its servers by.
+    pub(crate) fn name_servers_in(&self, permissions: &mut Document) {
+        let denied = permissions.tools.as_mut().map(|tools| &mut tools.deny);
+        let Some(denied) = denied.filter(|rules| rules.0.iter().any(|rule| rule == "mcp")) else { return };
+        let is_server =
+            |tool: &Tool| matches!(tool.transport, Transport::McpCommand { .. } | Transport::McpUrl { .. });
+        let servers = self.tools.iter().filter(|tool| tool.declared().is_some_and(is_server));
+        servers.for_each(|server| add_rule(denied, &server.name));
     }
 
     fn own_policy(&self) -> Document {

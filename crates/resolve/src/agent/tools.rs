@@ -176,7 +176,7 @@ impl Toolbox {
     }
 }
 
-fn add_rule(rules: &mut Rules, name: &str) {
+pub(super) fn add_rule(rules: &mut Rules, name: &str) {
     rules.0.extend([name.to_owned(), format!("{name}.*")]);
 }
 

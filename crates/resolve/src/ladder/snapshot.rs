@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use super::place::{Place, Role};
 use super::resource::Resource;
 use super::shelf::{Reading, Shelf};
+use crate::deployed::AXON_CONFIG;
 use crate::source::Stamp;
 use crate::{Error, Kind, Tier, Tiers, system};
 
@@ -185,7 +186,7 @@ fn tier_places(tiers: &Tiers) -> Vec<Place> {
                 places.push(place.beneath("library", Tier::Org, 0, Role::Whole));
                 places.extend((!is_also_project).then_some(Place { order: 1, ..place }));
             }
-            Tier::Project if place.stamp("axon.config.ts") != Stamp::Absent => {
+            Tier::Project if place.stamp(AXON_CONFIG) != Stamp::Absent => {
                 places.extend([place.beneath("src", Tier::Agent, 2, Role::Whole), place]);
             }
             _ => places.push(place),

@@ -1,3 +1,4 @@
+use bailiwick_policy::{Anchors, Policy};
 use bailiwick_resolve::{Bound, Content, Error, Inputs, Tier};
 use serde_json::json;
 
@@ -152,4 +153,24 @@ fn an_agent_composes_with_its_manifest_and_keeps_its_restrictions() {
     assert_eq!(json!(bound.narrowings[0].document.fs), json!({ "write": [] }));
     tree.write("@/agents/a/agent.md", "---\nmanifest: reviewer-base@^1\n---");
     assert_eq!(bind(&tree, "a", json!({})).unwrap().slug, "reviewer-base");
+}
+
+#[test]
+fn permissions_take_an_agents_mcp_servers_and_colleagues_away() {
+    let callable = |denied: &str| {
+        let spec = format!("spec: {{ permissions: {{ tools: {{ deny: [{denied}] }} }} }}");
+        let tree = Tree::new(&[
+            ("@/manifests/job.yaml", &manifest("job", "1.0.0", &spec)),
+            ("@/agents/a/agent.md", "---\nmanifest: job\ntools: [crm, rates]\nagents: b\n---"),
+            ("@/tools/crm.md", "---\ncommand: crm-server\n---"),
+            ("@/tools/rates.md", "---\nbase: https://rates.example\n---"),
+        ]);
+        let bound = bind(&tree, "a", json!({})).unwrap();
+        let policy = Policy::new(bound.policy.unwrap(), &Anchors::new("/workspace")).unwrap();
+        let policy = bound.narrowings.into_iter().fold(policy, |policy, layer| policy.narrow(layer).unwrap());
+        ["crm.find", "rates", "agents.b"].map(|tool| policy.tool(tool).is_allowed())
+    };
+    assert_eq!(callable(""), [true, true, true]);
+    assert_eq!(callable("mcp"), [false, true, true]);
+    assert_eq!(callable("delegate"), [true, true, false]);
 }

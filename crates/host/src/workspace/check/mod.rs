@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bailiwick_manifest::{Diagnostic, Severity};
+use bailiwick_resolve::deployed::AXON_CONFIG;
 use bailiwick_resolve::{Kind, Resource, Snapshot, Tier, Tiers};
 use camino::{Utf8Path, Utf8PathBuf};
 use rayon::prelude::*;
@@ -17,8 +18,6 @@ use super::{Error, Surroundings, Workspace, entries};
 
 /// How far beneath a plain folder files are looked for.
 const MAX_DEPTH: usize = 8;
-/// It is code, so it is only listed here, for `Checked::evaluate_configs`.
-const CONFIG: &str = "axon.config.ts";
 
 /// What a check found.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -61,7 +60,8 @@ impl Workspace {
         for path in paths {
             if path.metadata().map_err(Error::of("read", path))?.is_dir() {
                 self.at(path)?.check_folder(path, 0, &mut checked, &mut files)?;
-            } else if path.ends_with(CONFIG) {
+            } else if path.ends_with(AXON_CONFIG) {
+                // It is code, so it is only listed here, for `Checked::evaluate_configs`.
                 checked.files.insert(path.to_string());
             } else {
                 files.push((
@@ -129,7 +129,9 @@ impl Workspace {
             }
             self.check_resources(&ladder, Severity::Error, &own, checked);
         }
-        checked.files.extend(Some(self.source().join(CONFIG)).filter(|file| file.exists()).map(String::from));
+        checked
+            .files
+            .extend(Some(self.source().join(AXON_CONFIG)).filter(|file| file.exists()).map(String::from));
         checked.diagnostics.extend(references::inheritance(&plain));
         checked.diagnostics.extend(layout::misplaced(&plain));
         Ok(())

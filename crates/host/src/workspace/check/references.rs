@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use bailiwick_manifest::{
-    Code, Diagnostic, Flow, Frontmatter, Group, Located, Notify, Origin, Pin, Severity, Target, Tool,
+    Code, Diagnostic, Flow, Frontmatter, Group, Located, Notify, Origin, Pin, Report, Severity, Target, Tool,
     Transport, WrittenPolicy, nearest,
 };
+use bailiwick_mount::{check_deliverable, check_seeds};
 use bailiwick_policy::{Anchors, Layer, Policy};
 use bailiwick_resolve::{Definition, Error, Kind, Resource, Snapshot};
 use camino::Utf8Path;
@@ -36,7 +37,10 @@ impl Checker<'_> {
         let Ok(definition) = resource.definition() else { return found };
         let mut mentioned = match definition {
             Definition::Manifest(_) => match self.ladder.compose_manifest(resource) {
-                Ok(composition) => composition.check(),
+                Ok(composition) => {
+                    let Report { value, diagnostics } = composition.rehearse();
+                    value.iter().flat_map(check_seeds).chain(diagnostics).collect()
+                }
                 Err(error) => return found.into_iter().chain(error.at(&resource.origin())).collect(),
             },
             Definition::Agent(agent) => self.agent(resource, agent),
@@ -45,6 +49,9 @@ impl Checker<'_> {
             }
             Definition::Tool(tool) => missing_program(resource, tool).into_iter().collect(),
             Definition::Flow(flow) => self.flow_cycle(resource.name(), flow).into_iter().collect(),
+            Definition::DeliverableSpec(spec) => {
+                check_deliverable(spec, &resource.origin()).into_iter().collect()
+            }
             Definition::Policy(policy) => self.linked_grants(policy),
             _ => Vec::new(),
         };
