@@ -3,6 +3,7 @@
 
 mod axon;
 mod tools;
+mod images;
 mod transcript;
 
 use std::path::Path;
