@@ -69,6 +69,7 @@ pub enum Assertion {
 
 impl Assertion {
     fn new(sort: &str, value: String) -> Option<Self> {
+        let value = unquoted(value);
         Some(match sort {
             "contains" => Self::Contains(value),
             "not-contains" => Self::NotContains(value),
@@ -82,10 +83,32 @@ impl Assertion {
 
     /// `type: value`, or else a command.
     pub(super) fn or_command(text: String) -> Self {
+        let text = unquoted(text);
         lines::key_and_value(&text)
             .and_then(|(sort, value)| Self::new(sort, value.to_owned()))
             .unwrap_or(Self::Run(text))
     }
+}
+
+/// Takes off the quotes around a whole value, and a comment after them. People write these as YAML, and
+/// `not-contains: "sorry"` must fail on a reply that has the bare word.
+fn unquoted(value: String) -> String {
+    let inside = |(open, close, escaped): (char, char, &str)| {
+        let quoted = value.strip_prefix(open)?;
+        let before_comment = || Some(quoted.split_once(&format!("{close} #"))?.0);
+        let text = quoted.strip_suffix(close).or_else(before_comment).filter(|text| !text.is_empty())?;
+        let is_one_value = !text.replace(escaped, "").contains(close);
+        is_one_value.then(|| text.replace(escaped, &close.to_string()))
+    };
+    let double = || Some(inside(('"', '"', "\\\""))?.replace(r"\\", r"\"));
+    let others = [('\'', '\'', "''"), ('`', '`', r"\`"), ('“', '”', r"\”"), ('‘', '’', r"\’")];
+    double().or_else(|| others.into_iter().find_map(inside)).unwrap_or(value)
+}
+
+/// Whether a comment would be taken for part of the text, and so keep the assertion from ever failing.
+pub(super) fn swallows_comment(item: &str) -> bool {
+    let value = item.strip_prefix("not-contains:").unwrap_or_default().trim();
+    value.contains(" # ") && unquoted(value.to_owned()) == value
 }
 
 impl Eval {
@@ -155,6 +178,10 @@ fn case(reader: &mut Reader, heading: &Line<'_>, body: &[Line<'_>]) -> Option<Ca
                 let assertion = assertion(sort.trim(), continued(value.trim()));
                 if let Ok(Assertion::Matches(pattern)) = &assertion {
                     doubt_pattern(reader, line.at, pattern);
+                }
+                if swallows_comment(item) {
+                    let fix = "put the text in quotes, and any comment after them";
+                    reader.warning(line.at, Problem::new("syntax", "the comment is part of this value", fix));
                 }
                 expect.get_or_insert_default().extend(reader.accept(line.at, assertion));
             }

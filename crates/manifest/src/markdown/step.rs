@@ -347,20 +347,11 @@ impl Step {
     }
 }
 
-/// Options look like YAML, but a quote or a comment in one is part of its value.
+/// Options look like YAML, but a comment in one is part of its value.
 fn doubt_yaml(reader: &mut Reader, Written { line, key, value }: &Written<'_>) {
-    let is_quoted =
-        |text: &str| ['"', '\''].into_iter().any(|quote| text.starts_with(quote) && text.ends_with(quote));
-    let message = match (*key, Assertion::or_command(value.clone())) {
-        (
-            "verify",
-            Assertion::Contains(text)
-            | Assertion::NotContains(text)
-            | Assertion::Matches(text)
-            | Assertion::File(text)
-            | Assertion::Run(text),
-        ) if is_quoted(&text) => "the quotes are part of this value",
-        ("when" | "case" | "until", _) if value.contains(" # ") => "the comment is part of this marker",
+    let message = match *key {
+        "verify" if super::eval::swallows_comment(value) => "the comment is part of this value",
+        "when" | "case" | "until" if value.contains(" # ") => "the comment is part of this marker",
         _ => return,
     };
     reader.warning(line.at, Problem::new("syntax", message, "options are not YAML: write the value bare"));

@@ -91,7 +91,7 @@ fn an_eval_is_read_line_by_line() {
 fn a_mark_after_the_name_and_yaml_in_an_option_are_reported() {
     let read = |step: &str| Flow::read("f", step);
     assert!(["1. [[a]]! publish", "1. [[a]] ? - try"].iter().all(|step| read(step).value.is_none()));
-    for option in ["verify: not-contains: \"x\"", "verify: 'contains: x'", "when: A # only then"] {
+    for option in ["verify: not-contains: x # never", "when: A # only then"] {
         assert_eq!(crate::codes(&read(&format!("1. [[a]] - x\n   {option}"))), ["syntax"], "{option}");
     }
     assert!(crate::codes(&read("1. [[a]] - is it?\n   verify: test -n \"$A\"\n   when: #12")).is_empty());
@@ -113,4 +113,31 @@ fn a_schedule_must_name_a_day_that_comes() {
     for cron in ["0 0 30 2 *", "0 9 31 4,6 *"] {
         assert_eq!(faults(cron), [(3, format!("`{cron}` names a day that never comes"))]);
     }
+}
+
+#[test]
+fn quotes_around_a_whole_value_are_no_part_of_it() {
+    let expect =
+        |item: &str| Eval::read("e", &format!("---\nagent: a\n---\n## c\ntask: t\nexpect:\n  - {item}"));
+    for (written, meant) in [
+        (r#""sorry""#, "sorry"),
+        ("'it''s' # never", "it's"),
+        ("“sorry”", "sorry"),
+        ("`rm -rf`", "rm -rf"),
+        (r#""say \"no\" # now""#, r#"say "no" # now"#),
+        (r#"'"ok"'"#, r#""ok""#),
+        (r#""\d\\d""#, r"\d\d"),
+        (r#""status": "ok""#, r#""status": "ok""#),
+        ("```", "```"),
+        (r#""""#, r#""""#),
+    ] {
+        let (item, meant) = (format!("not-contains: {written}"), [Assertion::NotContains(meant.into())]);
+        assert!(crate::codes(&expect(&item)).is_empty(), "{item}");
+        assert_eq!(expect(&item).value.unwrap().cases[0].expect, meant);
+        assert_eq!(
+            Flow::read("f", &format!("1. [[a]] - x\n   verify: {item}")).value.unwrap().steps[0].verify,
+            meant
+        );
+    }
+    assert_eq!(crate::codes(&expect("not-contains: sorry # never")), ["syntax"]);
 }
