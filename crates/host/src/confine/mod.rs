@@ -110,7 +110,7 @@ pub fn as_agent(view: &AgentView, narrowings: &[Utf8PathBuf]) -> Result<Sandbox,
     let sandbox = with_source(sandbox, view.apart.as_ref(), &view.tiers);
     let sandbox = view.policy_files.iter().fold(sandbox, Sandbox::protect);
     let sandbox = view.links.iter().fold(sandbox, |sandbox, (name, target)| sandbox.link(name, target));
-    narrowed(sandbox, narrowings, |layer| layer)
+    narrowed(sandbox, narrowings, |layer| view.tiers.following_data(layer, None, view.policy.home()))
 }
 
 /// Shows a source that lies apart in its usual place, and keeps the revisions of `tiers` for as long.
@@ -120,7 +120,11 @@ pub(crate) fn with_source(sandbox: Sandbox, apart: Option<&Apart>, tiers: &Tiers
         .fold(sandbox.holding(tiers.clone()), |sandbox, apart| sandbox.graft(apart.source(), apart.names()))
 }
 
-fn narrowed(sandbox: Sandbox, files: &[Utf8PathBuf], adapt: fn(Layer) -> Layer) -> Result<Sandbox, Error> {
+fn narrowed(
+    sandbox: Sandbox,
+    files: &[Utf8PathBuf],
+    adapt: impl Fn(Layer) -> Layer,
+) -> Result<Sandbox, Error> {
     files
         .iter()
         .map(|file| absolute(file))

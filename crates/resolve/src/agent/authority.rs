@@ -22,10 +22,16 @@ impl Agent {
     pub fn policy(&self, home: Option<&Utf8Path>) -> Result<Policy, Error> {
         Gathered(self.unenforced()).or(())?;
         let anchors = |root: &Utf8Path| home.into_iter().fold(Anchors::new(root), Anchors::with_home);
-        let mut policy = Policy::new(self.grants()?, &anchors(&self.root()?))?;
+        let tiers = self.ladder.tiers();
+        let mut policy =
+            Policy::new(tiers.following_data(self.grants()?, None, home), &anchors(&self.root()?))?;
         for Ceiling { layer, root } in self.ceilings() {
+            let root = root.map(|root| root.canonicalize_utf8().unwrap_or(root));
+            // The bounds close the real data to whoever works on a copy of it.
+            let layer =
+                if layer.name == BOUNDS { layer } else { tiers.following_data(layer, root.as_deref(), home) };
             policy = match root {
-                Some(root) => policy.narrow_at(layer, &anchors(&root.canonicalize_utf8().unwrap_or(root)))?,
+                Some(root) => policy.narrow_at(layer, &anchors(&root))?,
                 None => policy.narrow(layer)?,
             };
         }

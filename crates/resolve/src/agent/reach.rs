@@ -14,6 +14,8 @@ use crate::{Error, Kind, Tier};
 const SECRETS: &str = "secrets.json";
 /// It holds the answers to gates and what budgets have spent, which an agent must not be able to write.
 const RUNS: &str = "runs";
+/// All of a workspace's data, which an agent that works on a copy must not reach.
+const DATA: &str = "{state,storage,runs,memory,secrets.json,agents/*/memory,agents/*/outputs}";
 /// What is never shared with an agent, even in the library.
 const PRIVATE: [&str; 5] = ["agents", RUNS, "workspaces", Deployment::STORES, SECRETS];
 
@@ -120,8 +122,8 @@ impl<'a> Reach<'a> {
         }
         if let Some(apart) = &self.apart {
             closed.insert(self.root.join(Deployment::LINK));
-            let home = self.agent.ladder.tiers().home().map(real_path);
-            closed.extend(home.iter().flat_map(|home| [home.join(SECRETS), home.join(RUNS)]));
+            let home = self.agent.ladder.tiers().home().map(real_path).filter(|home| *home != self.root);
+            stored.deny.any.0.extend(home.map(|home| format!("{}/{DATA}", escape_path(home.as_str()))));
             stored.deny.write.0.extend(apart.names().iter().map(|name| self.rule(&self.root.join(name))));
         }
         stored.deny.any.0.extend(closed.iter().map(|path| self.rule(&self.as_seen(path))));

@@ -11,6 +11,7 @@
 mod apart;
 mod joined;
 mod preview;
+mod scratch;
 
 use std::fs::File;
 use std::io;
