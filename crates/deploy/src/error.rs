@@ -48,9 +48,6 @@ pub enum Error {
     /// The history has no such revision.
     #[error("{}", .0.map_or("there is no earlier revision".into(), |n| format!("revision {n} is not in the history")))]
     NoRevision(Option<u64>),
-    /// The caller's own check did not accept the revision.
-    #[error("the revision was not accepted")]
-    Declined,
     /// A process holds the run's lease.
     #[error("the run `{0}` is going on in another process")]
     Leased(String),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Options;
 use crate::error::{Error, Result};
 
 /// At least this many revisions can be rolled back to.
@@ -26,13 +27,25 @@ pub struct Revision {
 }
 
 impl Revision {
-    pub(crate) fn new(number: u64, digest: String, note: Option<String>, previous: Option<u64>) -> Self {
+    pub(crate) fn new(number: u64, digest: String, Lineage { note, previous }: Lineage) -> Self {
         Self { number, digest, time: format!("{:.0}", jiff::Timestamp::now()), note, previous }
     }
+}
 
-    /// The note of a revision that brings this one back.
-    pub(crate) fn rollback_note(&self) -> String {
-        format!("rollback to {}", self.number)
+/// How a new revision stands to those before it.
+pub(crate) struct Lineage {
+    pub(crate) note: Option<String>,
+    pub(crate) previous: Option<u64>,
+}
+
+impl Lineage {
+    /// For a revision that replaces `live`, and that may bring an `earlier` one back.
+    pub(crate) fn new(live: Option<u64>, earlier: Option<&Revision>, options: &Options) -> Self {
+        let of_rollback = earlier.map(|earlier| format!("rollback to {}", earlier.number));
+        Self {
+            note: options.note.clone().or(of_rollback),
+            previous: earlier.map_or(live, |earlier| earlier.previous),
+        }
     }
 }
 

@@ -48,4 +48,4 @@ pub use history::{History, Revision};
 pub use report::{Change, ChangeKind, Options, Outcome, Report};
 
 /// The version of the records and listings that this crate writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;

@@ -1,13 +1,13 @@
 //! `deploy --to postgres://...`, and `--tier TIER=postgres://...`.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bailiwick_deploy::postgres::{Address, Channel};
-use bailiwick_host::deploy::{ChangeKind, Options};
-use bailiwick_resolve::deployed::AXON_CONFIG;
+use bailiwick_host::deploy::tier_of;
 use bailiwick_resolve::{Source, Tier, Tiers};
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 
 use super::show::Shown;
 use super::{Deploy, deployer, refusal};
@@ -23,7 +23,11 @@ pub(super) fn run(deploy: &Deploy, context: &Context) -> Result<(), Failure> {
         return Err(Failure::usage("previews and git remotes need an account's folder, not a database"));
     }
     let (source, address) = (deploy.source(context)?, address(&deploy.to)?);
-    let tier = deploy.tier.map_or_else(|| guess_tier(deploy, &source, &address), Ok)?;
+    let known = deploy.tier.or_else(|| implied_tier(deploy, &source, &address));
+    if known.is_none() && deploy.dir.is_none() && deploy.rollback.is_some() {
+        return Err(Failure::usage("say what to roll back: --as org, or --name for a workspace"));
+    }
+    let tier = known.unwrap_or(Tier::Org);
     // A fleet has one account, and many workspaces and modules.
     let is_named =
         deploy.name.is_some() || (address.name().is_none() && matches!(tier, Tier::Project | Tier::Biome));
@@ -33,54 +37,22 @@ pub(super) fn run(deploy: &Deploy, context: &Context) -> Result<(), Failure> {
         let history = channel.history()?;
         return context.print(&history, Shown(&history));
     }
-    let report = if let Some(number) = deploy.rollback {
-        channel.rollback(number, &deploy.options())?
-    } else {
-        if deploy.tier.is_none() && tier == Tier::Org && !is_account(&source) {
-            refuse_to_drop_a_ceiling(&channel, &source)?;
-        }
-        let staged = channel.stage(&source)?;
-        deployer(context)?.check_as(&source, tier).map_err(|error| refusal(context, error))?;
-        staged.publish(&deploy.options())?
+    let (deployer, options) = (deployer(context)?, deploy.options());
+    let report = match (deploy.rollback, known) {
+        (Some(number), _) => deployer.republish(&channel, number, &options),
+        (None, Some(_)) => deployer.publish(&source, &channel, &options),
+        (None, None) => deployer.publish_guessed(&source, &channel, &options),
     };
+    let report = report.map_err(|error| refusal(context, error))?;
     context.print(&report, Shown(&report))
 }
 
-fn is_account(folder: &Utf8Path) -> bool {
-    folder.join("library").is_dir() || folder.join("workspaces").is_dir()
-}
-
-fn guess_tier(deploy: &Deploy, folder: &Utf8Path, address: &Address) -> Result<Tier, Failure> {
-    let has = |name| folder.join(name).exists();
-    let has_manifests = has("manifests") || has("workspace-manifests");
-    let is_workspace =
-        has("agents") || has("flows") || has(AXON_CONFIG) || (has("AGENTS.md") && has_manifests);
+/// A name without a folder means a workspace, whatever folder the command was started in.
+fn implied_tier(deploy: &Deploy, folder: &Utf8Path, address: &Address) -> Option<Tier> {
     let needs_no_folder = deploy.dir.is_none() && (deploy.history || deploy.rollback.is_some());
     match deploy.name.as_deref().or(address.name()) {
-        Some(name) if needs_no_folder && name != "default" => Ok(Tier::Project),
-        _ if is_account(folder) => Ok(Tier::Org),
-        _ if is_workspace => Ok(Tier::Project),
-        _ if needs_no_folder && deploy.rollback.is_some() => {
-            Err(Failure::usage("say what to roll back: --as org, or --name for a workspace"))
-        }
-        _ => Ok(Tier::Org),
-    }
-}
-
-/// A folder that is only guessed to be the account must not take the ceiling from every worker.
-fn refuse_to_drop_a_ceiling(channel: &Channel, folder: &Utf8Path) -> Result<(), Failure> {
-    let mut dry = Options::default();
-    dry.dry_run = true;
-    let changes = channel.stage(folder)?.publish(&dry)?.changes;
-    let mut removed =
-        changes.iter().filter(|change| change.kind == ChangeKind::Removed).map(|change| &change.path);
-    match removed
-        .find(|path| ["policy.", "library/", "AGENTS.md"].iter().any(|start| path.starts_with(start)))
-    {
-        Some(path) => Err(Failure::new(format!(
-            "{folder} does not look like the account, and would remove `{path}` from {channel}; say what it is with --as"
-        ))),
-        None => Ok(()),
+        Some(name) if needs_no_folder && name != "default" => Some(Tier::Project),
+        _ => tier_of(folder),
     }
 }
 
@@ -98,7 +70,7 @@ pub(crate) fn follow(context: &Context, tier: Tier, url: &str) -> Result<Arc<dyn
     type Followed = BTreeMap<(Tier, String), Arc<dyn Source>>;
     static FOLLOWED: Mutex<Followed> = Mutex::new(BTreeMap::new());
 
-    let mut followed = FOLLOWED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut followed = FOLLOWED.lock();
     if let Some(source) = followed.get(&(tier, url.to_owned())) {
         return Ok(Arc::clone(source));
     }

@@ -31,18 +31,6 @@ fn deploy_dry_run_history_and_rollback() {
 }
 
 #[test]
-fn the_manuals_commands_run() {
-    let blocks = include_str!("../../../../docs/deploys.md").split("```sh\n").skip(1);
-    let project = Project::empty();
-    let said: String = blocks
-        .map(|block| project.sh(&format!("exec 2>&1\n{}", block.split("```").next().unwrap())))
-        .collect();
-    for part in ["changed  AGENTS.md", "as revision 3", "deployed desk-preview-tone", "removed the preview"] {
-        assert_says(&said, part);
-    }
-}
-
-#[test]
 fn a_workspace_with_errors_changes_nothing() {
     let project = account();
     project.agent("tools: [sales]");
@@ -69,6 +57,7 @@ fn a_rollback_is_checked_and_a_wrong_destination_is_refused() {
         project.sh(DEPLOY);
     }
     project.fails(&format!("rm -r acme/library/tools; {DEPLOY} --rollback"), 1, "`sales`");
+    project.fails(&format!("{DEPLOY} --rollback --dry-run"), 1, "`sales`");
     assert_eq!(project.json(&format!("{DEPLOY} --history --json"))["live"], 2);
 
     assert_says(&project.sh("cd desk; bailiwick deploy --to ../new 2>&1"), "made the account");

@@ -111,7 +111,8 @@ impl Ledger {
     pub(super) fn accept(
         &mut self,
         revision: Revision,
-        (listing, trees): (&[u8], [&Tree; 2]),
+        listing: &[u8],
+        [old, new]: [&Tree; 2],
         after: Vec<String>,
     ) -> Result<Vec<Utf8PathBuf>> {
         disk::make_folder(&self.store.folder.join("trees"))?;
@@ -121,9 +122,9 @@ impl Ledger {
         (self.record.next, self.record.is_removed) = (Some(next.clone()), false);
         self.save()?;
         if next.after.is_empty() {
-            self.switch(next.number, trees)
+            self.switch(next.number, [old, new])
         } else {
-            self.prune(trees[0]).map(|()| Vec::new())
+            self.prune(old).map(|()| Vec::new())
         }
     }
 

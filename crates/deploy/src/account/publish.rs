@@ -8,27 +8,18 @@ use super::Target;
 use super::ledger::Ledger;
 use super::names::Branch;
 use crate::error::{During, Error, Result};
-use crate::store::{Store, Supply};
-use crate::tree::{Contents, Digests, Shape, Tree};
+use crate::history::Lineage;
+use crate::store::Store;
+use crate::tree::{Contents, Digests, Recalled, Shape, Tree, hash_file};
 use crate::{Options, Outcome, Report, Revision, disk, memory};
 
-/// A folder that has been listed, and can be published as it then was.
+/// A folder or an earlier revision that has been listed, and can be published as it then was.
 #[derive(Debug)]
 pub struct Staged {
     target: Target,
     contents: Contents,
     digests: Digests,
-}
-
-/// A revision that is asked for.
-struct Proposal<'a> {
-    tree: &'a Tree,
-    supply: Supply<'a>,
-    digests: &'a Digests,
-    note: Option<String>,
-    previous: Option<u64>,
-    /// Sees the revision's folder before it is accepted.
-    vet: &'a dyn Fn(&Utf8Path) -> bool,
+    recalled: Option<Recalled>,
 }
 
 impl Target {
@@ -50,44 +41,42 @@ impl Target {
             let reason = "a deployed workspace has its own link of that name; rename it";
             return Err(Error::Unfit { path: "current".into(), reason });
         }
-        Ok(Staged { target: self.clone(), contents, digests })
+        Ok(Staged { target: self.clone(), contents, digests, recalled: None })
     }
 
-    /// Publishes an earlier revision again: `number`, or else the one that undoes the last deploy. Data is left alone.
+    /// Stages an earlier revision: `number`, or else the one that undoes the last deploy. Publishing it is a rollback,
+    /// which leaves data alone.
     ///
     /// # Errors
     /// If the history has no such revision, or its files were edited in the store.
-    pub fn rollback(&self, number: Option<u64>, options: &Options) -> Result<Report> {
-        self.rollback_if(number, options, &|_| true)
-    }
-
-    /// As [`Target::rollback`], provided that `vet` accepts the folder of that revision's files. A dry run does not ask.
-    ///
-    /// # Errors
-    /// With [`Error::Declined`] if it does not.
-    pub fn rollback_if(
-        &self,
-        number: Option<u64>,
-        options: &Options,
-        vet: &dyn Fn(&Utf8Path) -> bool,
-    ) -> Result<Report> {
-        let mut ledger = self.ledger()?;
-        let wanted = ledger.history()?.rollback_target(number)?.clone();
-        let supply: Supply<'_> =
-            &|path, _, _| Err(Error::Damaged(format!("the stored `{path}` of revision {}", wanted.number)));
-        let proposal = Proposal {
-            tree: &ledger.tree(Some(wanted.number))?,
-            supply,
-            digests: &Digests::load(&Store::digests_file(&self.place.store())),
-            note: options.note.clone().or_else(|| Some(wanted.rollback_note())),
-            previous: wanted.previous,
-            vet,
+    pub fn recall(&self, number: Option<u64>) -> Result<Staged> {
+        let ledger = self.ledger()?;
+        let (store, revision) = (&ledger.store, ledger.history()?.rollback_target(number)?.clone());
+        let (number, digests) = (revision.number, Digests::load(&Store::digests_file(&store.folder)));
+        let tree = ledger.tree(Some(number))?;
+        let (recalled, contents) = if store.is_intact(number, &tree, &digests) {
+            Recalled::in_place(revision, tree, store.revision(number))?
+        } else {
+            let (recalled, contents) = Recalled::in_scratch(revision, tree)?;
+            contents.write(&contents.tree.files().collect::<Vec<_>>(), &|path, blob, to| {
+                let object = store.object(blob);
+                match object.exists() && hash_file(&object, to)? == blob.digest {
+                    true => Ok(()),
+                    false => Err(Error::Damaged(format!("the stored `{path}` of revision {number}"))),
+                }
+            })?;
+            (recalled, contents)
         };
-        proposal.put_to(&mut ledger, options)
+        Ok(Staged { target: self.clone(), contents, digests, recalled: Some(recalled) })
     }
 }
 
 impl Staged {
+    /// Where the listed files are, for a check.
+    pub fn folder(&self) -> &Utf8Path {
+        &self.contents.folder
+    }
+
     /// Makes the listed files the workspace's source, now or once the runs in flight have ended.
     ///
     /// # Errors
@@ -99,19 +88,10 @@ impl Staged {
             }
             _ => {
                 let mut ledger = self.claim()?;
-                let live = ledger.place.live();
-                if live.is_none() {
+                if ledger.place.live().is_none() {
                     self.seed_state(&ledger)?;
                 }
-                let proposal = Proposal {
-                    tree: &self.contents.tree,
-                    supply: &|path, blob, to| self.contents.copy(path, blob, to),
-                    digests: &self.digests,
-                    note: options.note.clone(),
-                    previous: live,
-                    vet: &|_| true,
-                };
-                proposal.put_to(&mut ledger, options)?
+                self.put_to(&mut ledger, options)?
             }
         };
         Ok(Report { left_out: self.contents.left_out, ..report })
@@ -150,47 +130,54 @@ impl Staged {
         self.contents.left_out.retain(|path| path != "state");
         disk::sync_parent(&state)
     }
-}
 
-impl Proposal<'_> {
-    fn put_to(self, ledger: &mut Ledger, options: &Options) -> Result<Report> {
-        let Self { tree, supply, digests, note, previous, vet } = self;
-        let live = ledger.place.live();
+    fn put_to(&self, ledger: &mut Ledger, options: &Options) -> Result<Report> {
+        let (tree, live) = (&self.contents.tree, ledger.place.live());
         let old = ledger.tree(live)?;
         let mut report = Report::new(ledger.place.name(), live, old.changes(tree));
-        let is_live = old == *tree && live.is_some_and(|live| ledger.store.is_intact(live, tree, digests));
+        let is_live =
+            old == *tree && live.is_some_and(|live| ledger.store.is_intact(live, tree, &self.digests));
         if !options.now && !is_live && live.is_some() {
             report.waits_for = ledger.in_flight()?;
         }
-        if options.dry_run || !report.waits_for.is_empty() {
+        let must_wait = !report.waits_for.is_empty();
+        if options.dry_run || must_wait {
             report.will_overwrite = memory::at_risk(&ledger.place.workspace(), &old, tree);
         }
         if options.dry_run {
             return Ok(report);
         }
         let history = ledger.history()?;
-        if !report.waits_for.is_empty() && history.waiting.is_some() && ledger.tree(history.waiting)? == *tree
-        {
-            (report.outcome, report.revision, report.waits_for) =
-                (Outcome::Waiting, history.waiting, history.waits_for);
+        if must_wait && history.waiting.is_some() && ledger.tree(history.waiting)? == *tree {
+            (report.outcome, report.revision) = (Outcome::Waiting, history.waiting);
+            report.waits_for = history.waits_for;
         } else if is_live {
             ledger.withdraw()?;
             report.outcome = Outcome::Unchanged;
         } else {
-            let (number, draft) = (ledger.next_number()?, ledger.store.draft(tree, digests)?);
-            let sent = draft.receive(&draft.missing(), supply)?;
-            draft.finish(number)?;
-            if !vet(&ledger.store.revision(number)) {
-                return Err(Error::Declined);
-            }
-            let (listing, digest) = tree.pack();
-            let revision = Revision::new(number, digest, note, previous);
-            report.kept_memory =
-                ledger.accept(revision, (&listing, [&old, tree]), report.waits_for.clone())?;
-            report.outcome = if report.waits_for.is_empty() { Outcome::Deployed } else { Outcome::Waiting };
-            (report.revision, report.sent_files, report.sent_bytes) = (Some(number), sent.files, sent.bytes);
+            report.outcome = if must_wait { Outcome::Waiting } else { Outcome::Deployed };
+            self.add_revision(ledger, &old, options, &mut report)?;
         }
-        digests.save(&Store::digests_file(&ledger.store.folder));
+        self.digests.save(&Store::digests_file(&ledger.store.folder));
         Ok(report)
+    }
+
+    fn add_revision(
+        &self,
+        ledger: &mut Ledger,
+        old: &Tree,
+        options: &Options,
+        report: &mut Report,
+    ) -> Result<()> {
+        let (tree, number) = (&self.contents.tree, ledger.next_number()?);
+        let draft = ledger.store.draft(tree, &self.digests)?;
+        let sent = draft.receive(&draft.missing(), &|path, blob, to| self.contents.copy(path, blob, to))?;
+        draft.finish(number)?;
+        let earlier = self.recalled.as_ref().map(|recalled| &recalled.revision);
+        let (listing, digest) = tree.pack();
+        let revision = Revision::new(number, digest, Lineage::new(ledger.place.live(), earlier, options));
+        report.kept_memory = ledger.accept(revision, &listing, [old, tree], report.waits_for.clone())?;
+        (report.revision, report.sent_files, report.sent_bytes) = (Some(number), sent.files, sent.bytes);
+        Ok(())
     }
 }

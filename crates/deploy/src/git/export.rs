@@ -9,7 +9,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
 use super::{Remote, failed, git, output};
-use crate::error::{During, Error, Result};
+use crate::disk;
+use crate::error::{Error, Result};
 
 const LINK: &str = "120000";
 const EXECUTABLE: &str = "100755";
@@ -45,12 +46,7 @@ impl Remote {
         let listing = output(&self.folder, &["ls-tree", "-r", "-z", "--end-of-options", commit])?;
         let lines = listing.split(|byte| *byte == 0).filter(|line| !line.is_empty());
         let entries: Vec<_> = lines.map(Entry::parse).collect::<Result<_>>()?;
-        let scratch = tempfile::tempdir_in(&self.folder).during("write in", &self.folder)?;
-        let folder = scratch
-            .path()
-            .canonicalize()
-            .and_then(|real| Utf8PathBuf::try_from(real).map_err(io::Error::other));
-        let folder = folder.during("write in", &self.folder)?;
+        let (scratch, folder) = disk::scratch(tempfile::tempdir_in(&self.folder), &self.folder)?;
         self.write(&entries, &folder).map_err(|error| failed(&BATCH, error))?;
         Ok(Export { folder, _scratch: scratch })
     }

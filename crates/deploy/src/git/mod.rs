@@ -14,7 +14,7 @@ use crate::disk::{self, Lock};
 use crate::error::{During, Error, Result};
 
 /// The hooks that a remote has. The first can refuse a push, and the second deploys it.
-pub const HOOKS: [&str; 2] = ["pre-receive", "post-receive"];
+const HOOKS: [&str; 2] = ["pre-receive", "post-receive"];
 
 /// A bare repository, and the workspace that its main branch deploys to.
 #[derive(Debug, Clone)]
@@ -54,8 +54,8 @@ pub struct Turn {
 }
 
 impl Remote {
-    /// Makes the repository, or renews the settings of one that was made before. Each of its [`HOOKS`] runs the
-    /// words of `command`, and then its own name, in the repository.
+    /// Makes the repository, or renews the settings of one that was made before. Its `pre-receive` and
+    /// `post-receive` hooks each run the words of `command`, and then their own name, in the repository.
     ///
     /// # Errors
     /// If the folder holds anything else, or git fails.

@@ -106,6 +106,10 @@ impl Address {
         Ok(Self { name: Some(validate(name)?.to_owned()), ..self })
     }
 
+    pub(super) fn unnamed(self) -> Self {
+        Self { name: None, ..self }
+    }
+
     pub(super) fn database(&self) -> &str {
         self.config.get_dbname().or(self.config.get_user()).unwrap_or_default()
     }

@@ -5,16 +5,16 @@ use std::fs;
 
 use bailiwick_resolve::deployed::{self, Joined};
 use camino::{Utf8Path, Utf8PathBuf};
-use postgres::{Client, IsolationLevel, Transaction};
+use postgres::{Client, Transaction};
 use serde::{Deserialize, Serialize};
 
-use super::{Channel, Told};
+use super::{Channel, Told, schema};
 use crate::account::lease;
 use crate::disk;
 use crate::error::{During, Error, Result};
 use crate::memory::{self, Merge};
-use crate::store::{COPY, Draft, Store};
-use crate::tree::{Blob, Digests, Tree};
+use crate::store::{COPY, Store};
+use crate::tree::{Blob, Digests, Supply, Tree};
 
 /// In the data's folder: the listing whose memory was last merged there.
 const MERGED: &str = ".deployed-memory";
@@ -49,13 +49,9 @@ impl LocalCopy {
     pub(super) fn refresh(&self, client: &mut Client, alive: &dyn Fn()) -> Result<(String, Joined)> {
         // Locked before the database is read, so that a slow process cannot put an older revision back.
         let store = Store::create(&self.store)?;
-        let builder =
-            client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).read_only(true);
-        let mut transaction = builder.start().told()?;
-        let history = self.channel.read_history(&mut transaction)?;
-        let Ok(live) = history.get(history.live) else {
-            return Err(self.channel.unpublished(&mut transaction));
-        };
+        let mut transaction = schema::begin_reading(client)?;
+        let history = self.channel.published(&mut transaction)?;
+        let live = history.get(history.live)?;
         let tree = self.channel.read_tree(&mut transaction, history.live)?;
         alive();
 
@@ -82,7 +78,7 @@ impl LocalCopy {
         }
         let used = store.numbers()?.last().map_or(newest, |last| newest.max(*last));
         let (number, draft) = (published.max(used.saturating_add(1)), store.draft(tree, &digests)?);
-        fetch(transaction, &draft, alive)?;
+        fetch(transaction, draft.missing(), |batch, supply| draft.receive(batch, supply).map(|_| alive()))?;
         draft.finish(number)?;
         disk::write_record(&file, &Newest { number })?;
         let leased = lease::all(store, &self.data)?.into_iter().map(|lease| lease.revision);
@@ -115,8 +111,13 @@ struct Newest {
     number: u64,
 }
 
-fn fetch(transaction: &mut Transaction<'_>, draft: &Draft<'_>, alive: &dyn Fn()) -> Result<()> {
-    let mut missing = draft.missing().into_iter().peekable();
+/// Hands `files` to `receive` a batch at a time, with their content.
+pub(super) fn fetch<'a>(
+    transaction: &mut Transaction<'_>,
+    files: impl IntoIterator<Item = (&'a str, &'a Blob)>,
+    receive: impl Fn(&[(&str, &Blob)], Supply<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut missing = files.into_iter().peekable();
     while missing.peek().is_some() {
         let (mut batch, mut bytes): (Vec<(&str, &Blob)>, u64) = (Vec::new(), 0);
         while let Some(file) = missing.next_if(|_| bytes < BATCH_BYTES && batch.len() < BATCH_FILES) {
@@ -130,12 +131,11 @@ fn fetch(transaction: &mut Transaction<'_>, draft: &Draft<'_>, alive: &dyn Fn())
         // Known by what it hashes to, so content that was damaged on the way is never found.
         let received = rows.iter().map(|row| row.try_get(0).map(|content| (blake3::hash(content), content)));
         let received: HashMap<_, &[u8]> = received.collect::<Result<_, _>>().told()?;
-        draft.receive(&batch, &|path, blob, to| {
+        receive(&batch, &|path, blob, to| {
             let content = received.get(&blob.digest.into());
             let content = content.ok_or_else(|| Error::Damaged(format!("`{path}` in the database")))?;
             to.write_all(content).during("copy", path.as_ref())
         })?;
-        alive();
     }
     Ok(())
 }

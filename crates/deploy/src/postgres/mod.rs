@@ -48,6 +48,16 @@ impl Channel {
         Self { address, tier }
     }
 
+    /// Which tier it is.
+    pub fn tier(&self) -> Tier {
+        self.tier
+    }
+
+    /// The account in the same database: its `org` tier of the name `default`.
+    pub fn account(&self) -> Self {
+        Self::new(self.address.clone().unnamed(), Tier::Org)
+    }
+
     fn name(&self) -> &str {
         self.address.name().unwrap_or("default")
     }

@@ -8,20 +8,22 @@ use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::Type;
 use postgres::{IsolationLevel, Transaction};
 
-use super::{Channel, Told, schema};
+use super::{Channel, Told, copy, schema};
 use crate::error::{Error, Result};
+use crate::history::{self, Lineage};
 use crate::store::Sent;
-use crate::tree::{Blob, Contents, Digests, Shape, Tree};
-use crate::{History, Options, Outcome, Report, history};
+use crate::tree::{Blob, Contents, Digests, Recalled, Shape, Tree};
+use crate::{History, Options, Outcome, Report};
 
 /// A file is one value of one row, and is held in memory at both ends.
 const MAX_FILE_SIZE: u64 = 256 << 20;
 
-/// A folder that has been listed, and can be published as it then was.
+/// A folder or an earlier revision that has been listed, and can be published as it then was.
 #[derive(Debug)]
 pub struct Staged {
     channel: Channel,
     contents: Contents,
+    recalled: Option<Recalled>,
 }
 
 impl Channel {
@@ -37,7 +39,7 @@ impl Channel {
                 reason: "a database takes no file over 256 MiB",
             });
         }
-        Ok(Staged { channel: self.clone(), contents })
+        Ok(Staged { channel: self.clone(), contents, recalled: None })
     }
 
     /// Its revisions.
@@ -45,57 +47,25 @@ impl Channel {
     /// # Errors
     /// If the server cannot be reached, or there are none.
     pub fn history(&self) -> Result<History> {
-        self.session(|client| match self.read_history(client)? {
-            History { live: None, .. } => Err(self.unpublished(client)),
-            history => Ok(history),
-        })
+        self.session(|client| self.published(client))
     }
 
-    /// Publishes an earlier revision again: `number`, or else the one that undoes the last deploy.
+    /// Stages an earlier revision in a temporary folder: `number`, or else the one that undoes the last deploy.
+    /// Publishing it is a rollback.
     ///
     /// # Errors
     /// If the server cannot be reached, or the history has no such revision.
-    pub fn rollback(&self, number: Option<u64>, options: &Options) -> Result<Report> {
-        self.transact(options, |transaction, history| {
-            let wanted = history.rollback_target(number)?;
-            let tree = self.read_tree(transaction, Some(wanted.number))?;
-            let mut report =
-                self.compare(&self.read_tree(transaction, history.live)?, &tree, history, options);
-            if report.outcome == Outcome::Deployed {
-                let note = options.note.clone().unwrap_or_else(|| wanted.rollback_note());
-                report.revision =
-                    Some(self.append(transaction, history, &tree, Some(&note), wanted.previous)?);
-            }
-            Ok(report)
-        })
-    }
-
-    fn transact(
-        &self,
-        options: &Options,
-        work: impl FnOnce(&mut Transaction<'_>, &History) -> Result<Report> + Send,
-    ) -> Result<Report> {
+    pub fn recall(&self, number: Option<u64>) -> Result<Staged> {
         self.session(|client| {
-            // Each statement must see what the publisher before this one committed, whatever the server's default.
-            let builder = client.build_transaction().isolation_level(IsolationLevel::ReadCommitted);
-            let mut transaction = builder.read_only(options.dry_run).start().told()?;
-            if !options.dry_run {
-                schema::begin_writing(&mut transaction)?;
-            }
-            let history = self.read_history(&mut transaction)?;
-            let report = work(&mut transaction, &history)?;
-            transaction.commit().told().map(|()| report)
+            let mut transaction = schema::begin_reading(client)?;
+            let revision = self.published(&mut transaction)?.rollback_target(number)?.clone();
+            let tree = self.read_tree(&mut transaction, Some(revision.number))?;
+            let (recalled, contents) = Recalled::in_scratch(revision, tree)?;
+            copy::fetch(&mut transaction, contents.tree.files(), |batch, supply| {
+                contents.write(batch, supply)
+            })?;
+            Ok(Staged { channel: self.clone(), contents, recalled: Some(recalled) })
         })
-    }
-
-    /// The report, but for the new revision's number and what was sent.
-    fn compare(&self, old: &Tree, new: &Tree, history: &History, options: &Options) -> Report {
-        let outcome = match (options.dry_run, history.live.is_some() && old == new) {
-            (true, _) => Outcome::DryRun,
-            (false, true) => Outcome::Unchanged,
-            (false, false) => Outcome::Deployed,
-        };
-        Report { outcome, ..Report::new(self.to_string(), history.live, old.changes(new)) }
     }
 
     /// Adds a revision whose content is stored, and gives its number. Workers hear of it at the commit.
@@ -104,8 +74,7 @@ impl Channel {
         transaction: &mut Transaction<'_>,
         history: &History,
         tree: &Tree,
-        note: Option<&str>,
-        previous: Option<u64>,
+        Lineage { note, previous }: Lineage,
     ) -> Result<u64> {
         let (number, (listing, digest)) = (history.live.unwrap_or(0).saturating_add(1), tree.pack());
         let (tier, name, previous) = (self.tier.as_str(), self.name(), previous.map(u64::cast_signed));
@@ -124,29 +93,45 @@ impl Channel {
 }
 
 impl Staged {
+    /// Where the listed files are, for a check.
+    pub fn folder(&self) -> &Utf8Path {
+        &self.contents.folder
+    }
+
     /// Makes the listed files the tier's live revision, whole or not at all.
     ///
     /// # Errors
     /// If the server cannot be reached or refuses, or a file has changed since it was listed.
     pub fn publish(self, options: &Options) -> Result<Report> {
-        let Self { channel, contents } = &self;
-        let report = channel.transact(options, |transaction, history| {
-            let old = channel.read_tree(transaction, history.live)?;
-            let mut report = channel.compare(&old, &contents.tree, history, options);
-            if report.outcome == Outcome::Deployed {
-                let Sent { files, bytes } = self.send(transaction, &old)?;
-                let number = channel.append(
-                    transaction,
-                    history,
-                    &contents.tree,
-                    options.note.as_deref(),
-                    history.live,
-                )?;
-                (report.revision, report.sent_files, report.sent_bytes) = (Some(number), files, bytes);
+        let report = self.channel.session(|client| {
+            // Each statement must see what the publisher before this one committed, whatever the server's default.
+            let builder = client.build_transaction().isolation_level(IsolationLevel::ReadCommitted);
+            let mut transaction = builder.read_only(options.dry_run).start().told()?;
+            if !options.dry_run {
+                schema::begin_writing(&mut transaction)?;
             }
-            Ok(report)
+            let report = self.put_to(&mut transaction, options)?;
+            transaction.commit().told().map(|()| report)
         })?;
         Ok(Report { left_out: self.contents.left_out, ..report })
+    }
+
+    fn put_to(&self, transaction: &mut Transaction<'_>, options: &Options) -> Result<Report> {
+        let (channel, tree) = (&self.channel, &self.contents.tree);
+        let history = channel.read_history(transaction)?;
+        let old = channel.read_tree(transaction, history.live)?;
+        let report = Report::new(channel.to_string(), history.live, old.changes(tree));
+        if options.dry_run {
+            return Ok(report);
+        }
+        if history.live.is_some() && old == *tree {
+            return Ok(Report { outcome: Outcome::Unchanged, ..report });
+        }
+        let Sent { files: sent_files, bytes: sent_bytes } = self.send(transaction, &old)?;
+        let earlier = self.recalled.as_ref().map(|recalled| &recalled.revision);
+        let number =
+            channel.append(transaction, &history, tree, Lineage::new(history.live, earlier, options))?;
+        Ok(Report { outcome: Outcome::Deployed, revision: Some(number), sent_files, sent_bytes, ..report })
     }
 
     /// Stores the content that the database lacks.

@@ -5,12 +5,13 @@
 
 use std::cell::Cell;
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bailiwick_resolve::deployed::Joined;
 use bailiwick_resolve::{Entry, Source, Stamp};
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::{Condvar, Mutex};
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::Type;
 use postgres::{Client, GenericClient};
@@ -77,13 +78,9 @@ impl Channel {
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, (State, Instant)> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Waits for a revision that is known to be coming, rather than give the one before it.
     fn present(&self) -> Result<Arc<Joined>, String> {
-        let mut guard = self.lock();
+        let mut guard = self.state.lock();
         loop {
             let (state, heard) = &*guard;
             let limit = if matches!(state, State::Copying) { SILENCE_IN_COPYING } else { SILENCE };
@@ -95,15 +92,12 @@ impl Shared {
                 State::Failed(cause) => return Err(cause.clone()),
                 _ => {}
             }
-            let (next, waited) =
-                self.changed.wait_timeout(guard, left.max(HEARTBEAT)).unwrap_or_else(PoisonError::into_inner);
-            if waited.timed_out() {
-                if let (State::Interrupted(cause), _) = &*next {
-                    return Err(cause.clone());
-                }
-                return Err(format!("cannot reach {}: the server does not answer", self.name));
+            if self.changed.wait_for(&mut guard, left.max(HEARTBEAT)).timed_out() {
+                return Err(match &guard.0 {
+                    State::Interrupted(cause) => cause.clone(),
+                    _ => format!("cannot reach {}: the server does not answer", self.name),
+                });
             }
-            guard = next;
         }
     }
 
@@ -134,7 +128,7 @@ impl Follower {
     /// Whether anyone is left to tell.
     fn tell(&self, state: State) -> bool {
         let Some(shared) = self.shared.upgrade() else { return false };
-        *shared.lock() = (state, Instant::now());
+        *shared.state.lock() = (state, Instant::now());
         shared.changed.notify_all();
         true
     }

@@ -1,6 +1,6 @@
 //! The tables, and the queries that publishers and workers share.
 
-use postgres::{GenericClient, Row, Transaction};
+use postgres::{Client, GenericClient, IsolationLevel, Row, Transaction};
 
 use super::{Channel, Told};
 use crate::error::{Error, Result};
@@ -14,7 +14,7 @@ pub(super) const TOPIC: &str = "bailiwick";
 const WRITER: i64 = 0x6261_696c_6977_6963;
 
 /// Whether the tables exist. It is an error if a newer release made them.
-pub(super) fn exists(client: &mut impl GenericClient) -> Result<bool> {
+fn exists(client: &mut impl GenericClient) -> Result<bool> {
     let query = "select from pg_catalog.pg_tables where schemaname = 'bailiwick' and tablename = 'format'";
     if client.query_typed(query, &[]).told()?.is_empty() {
         return Ok(false);
@@ -22,6 +22,11 @@ pub(super) fn exists(client: &mut impl GenericClient) -> Result<bool> {
     let version: i32 =
         client.query_one("select max(version) from bailiwick.format", &[]).told()?.try_get(0).told()?;
     disk::refuse_newer("the database's schema `bailiwick`", version.unsigned_abs()).map(|()| true)
+}
+
+/// A transaction that sees one state of the database throughout, so that no content is swept from under it.
+pub(super) fn begin_reading(client: &mut Client) -> Result<Transaction<'_>> {
+    client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).read_only(true).start().told()
 }
 
 /// Waits for other publishers, and makes the tables if this is the first.
@@ -53,13 +58,16 @@ impl Channel {
         tree.validate().map(|()| tree)
     }
 
-    /// The error for a channel with no revision, which names those that have one.
-    pub(super) fn unpublished(&self, client: &mut impl GenericClient) -> Error {
+    /// The history, which must have a revision. The error names the channels that do.
+    pub(super) fn published(&self, client: &mut impl GenericClient) -> Result<History> {
+        let history = self.read_history(client)?;
+        if history.live.is_some() {
+            return Ok(history);
+        }
         let query = "select string_agg(distinct tier || ' `' || name || '`', ', ') from bailiwick.revisions";
         let others = client.query_one(query, &[]).and_then(|row| row.try_get::<_, String>(0));
-        Error::NotDeployed(
-            others.map_or_else(|_| self.to_string(), |others| format!("{self}, which has {others}")),
-        )
+        let others = others.map(|others| format!(", which has {others}")).unwrap_or_default();
+        Err(Error::NotDeployed(format!("{self}{others}")))
     }
 }
 

@@ -14,7 +14,6 @@ mod objects;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use rayon::prelude::*;
@@ -22,16 +21,13 @@ use rayon::prelude::*;
 pub(crate) use self::objects::Sent;
 use crate::disk::{self, Lock};
 use crate::error::{During, Result};
-use crate::tree::{Blob, Digests, Node, Tree};
+use crate::tree::{Blob, Digests, Node, Supply, Tree};
 
 /// The file that marks a worker's copy of a database.
 pub(crate) const COPY: &str = "copy";
 /// From this many paths on, a tree is worth keeping spare folders for.
 const LARGE: usize = 500;
 const SPARES: usize = 2;
-
-/// Writes the content of the file at a path.
-pub(crate) type Supply<'a> = &'a (dyn Fn(&str, &Blob, &mut dyn Write) -> Result<()> + Sync);
 
 /// A store, locked against other writers.
 #[derive(Debug)]

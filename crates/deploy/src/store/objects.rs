@@ -1,18 +1,16 @@
 //! Each content once.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use rayon::prelude::*;
 
-use super::{Store, Supply};
+use super::Store;
 use crate::disk;
 use crate::error::{During, Result};
-use crate::tree::{Access, Blob, Digests, Tree, hash_file};
+use crate::tree::{Access, Blob, Digests, Supply, Tree, hash_file};
 
 /// Longer than a tick of any filesystem's clock.
 const TICK: Duration = Duration::from_secs(2);
@@ -59,14 +57,7 @@ impl Store {
         let written = files.par_iter().map(|(path, blob)| {
             let object = self.object(blob);
             disk::remove(&object)?;
-            let mode = blob.access.mode();
-            let mut file = File::options()
-                .write(true)
-                .create_new(true)
-                .mode(mode)
-                .open(&object)
-                .during("write", &object)?;
-            file.set_permissions(fs::Permissions::from_mode(mode)).during("write", &object)?;
+            let mut file = blob.create(&object).during("write", &object)?;
             supply(path, blob, &mut file)?;
             // Dated back, so that even an edit made at once changes its stamp.
             let metadata = file.set_modified(SystemTime::now() - TICK).and_then(|()| file.metadata());

@@ -1,15 +1,21 @@
 //! The listing of a revision: every path, and what is there.
 
+mod recalled;
 mod scan;
 mod source;
 
 use std::cmp::Ordering;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 
+use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::recalled::Recalled;
 pub(crate) use self::scan::{Digests, hash_file};
 pub(crate) use self::source::{Contents, Shape};
-use crate::error::{Error, Result};
+use crate::error::{During, Error, Result};
 use crate::{Change, ChangeKind, disk};
 
 /// The BLAKE3 digest of a file's content.
@@ -20,6 +26,18 @@ pub(crate) struct Blob {
     pub(crate) digest: Digest,
     pub(crate) size: u64,
     pub(crate) access: Access,
+}
+
+/// Writes the content of the file at a path.
+pub(crate) type Supply<'a> = &'a (dyn Fn(&str, &Blob, &mut dyn Write) -> Result<()> + Sync);
+
+impl Blob {
+    /// Makes an empty file for it, with its mode whatever the umask is.
+    pub(crate) fn create(&self, path: &Utf8Path) -> io::Result<File> {
+        let mode = self.access.mode();
+        let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+        file.set_permissions(fs::Permissions::from_mode(mode)).map(|()| file)
+    }
 }
 
 /// What is kept of a file's mode.
@@ -102,6 +120,18 @@ impl Tree {
             last = path;
         }
         Ok(())
+    }
+
+    /// Makes its folders and links in `top`, and none of its files.
+    fn lay_out(&self, top: &Utf8Path) -> Result<()> {
+        self.0.iter().try_for_each(|(path, node)| {
+            let path = top.join(path);
+            match node {
+                Node::Folder => fs::create_dir(&path).during("make the folder", &path),
+                Node::Link(target) => std::os::unix::fs::symlink(target, &path).during("write", &path),
+                Node::File(_) => Ok(()),
+            }
+        })
     }
 
     pub(crate) fn get(&self, path: &str) -> Option<&Node> {

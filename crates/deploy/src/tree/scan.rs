@@ -4,11 +4,11 @@ use std::fs::{self, DirEntry, File, Metadata};
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::sync::{Mutex, PoisonError};
 
 use bailiwick_resolve::Stamp;
 use camino::Utf8Path;
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::{Access, Blob, Digest, Node, Tree};
@@ -34,7 +34,7 @@ impl Digests {
 
     pub(crate) fn save(&self, file: &Utf8Path) {
         // Removed first, as ext4 flushes a file that replaces another. The checksum tells a torn one.
-        let bytes = disk::pack(&*self.used.lock().unwrap_or_else(PoisonError::into_inner));
+        let bytes = disk::pack(&*self.used.lock());
         let _ = fs::remove_file(file);
         if let Err(error) = fs::write(file, bytes) {
             tracing::debug!(%file, %error, "the digests were not saved");
@@ -56,7 +56,7 @@ impl Digests {
     }
 
     pub(crate) fn note(&self, stamp: Option<u64>, digest: Digest) {
-        self.used.lock().unwrap_or_else(PoisonError::into_inner).extend(stamp.map(|stamp| (stamp, digest)));
+        self.used.lock().extend(stamp.map(|stamp| (stamp, digest)));
     }
 
     /// What a file holds. `read` is called only if its stamp is new.

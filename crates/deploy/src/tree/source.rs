@@ -2,10 +2,10 @@
 
 use std::fs;
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
 
 use bailiwick_resolve::deployed::{Deployment, is_data};
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 
 use super::scan::Scan;
 use super::{Blob, Digests, Node, Tree, hash_file};
@@ -37,13 +37,13 @@ impl Contents {
         let includes = |path: &str| {
             let is_private = shape != Shape::Data && is_private(path, shape);
             if is_private {
-                left_out.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
+                left_out.lock().push(path.to_owned());
             }
             !is_private && (shape == Shape::Data || !is_incidental(path))
         };
         let tree = Scan { top: &folder, digests, stamp: Digests::edited, includes: &includes }.run()?;
         tree.validate()?;
-        let mut left_out = left_out.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut left_out = left_out.into_inner();
         left_out.sort();
         Ok(Self { folder, tree, left_out })
     }
@@ -51,14 +51,10 @@ impl Contents {
     /// Makes a copy that shares nothing with the original, durably.
     pub(crate) fn copy_to(&self, top: &Utf8Path) -> Result<()> {
         disk::make_folder(top)?;
-        for (path, node) in &self.tree.0 {
+        self.tree.lay_out(top)?;
+        for (path, _) in self.tree.files() {
             let copy = top.join(path);
-            match node {
-                Node::Folder => fs::create_dir(&copy),
-                Node::File(_) => fs::copy(self.folder.join(path), &copy).map(drop),
-                Node::Link(target) => std::os::unix::fs::symlink(target, &copy),
-            }
-            .during("write", &copy)?;
+            fs::copy(self.folder.join(path), &copy).during("write", &copy)?;
         }
         let written = self.tree.0.iter().filter(|(_, node)| !matches!(node, Node::Link(_)));
         disk::sync_all(&written.map(|(path, _)| top.join(path)).chain([top.to_owned()]).collect::<Vec<_>>())

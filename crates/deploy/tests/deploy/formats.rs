@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use bailiwick_deploy::git::Remote;
 use bailiwick_deploy::{Error, Lease, Target};
 use bailiwick_resolve::Tiers;
 
@@ -30,7 +31,7 @@ fn format_1_is_read() {
     let live = || fs::read_to_string(folder.join("current/AGENTS.md")).unwrap();
     Lease::resume(&folder, "parked").unwrap().release().unwrap();
     assert_eq!(live(), "3");
-    preview.rollback(Some(1), &options(|_| ())).unwrap();
+    preview.recall(Some(1)).unwrap().publish(&options(|_| ())).unwrap();
     assert_eq!(live(), "1");
 }
 
@@ -44,4 +45,27 @@ fn a_newer_format_is_refused() {
         let history = world.target.preview("Try/It").and_then(|preview| preview.history());
         assert!(matches!(history, Err(Error::NewerFormat { found: 2, .. })), "{record}");
     }
+}
+
+#[test]
+fn a_newer_listing_is_refused() {
+    let (world, preview) = sample();
+    for listing in world.top.join("acme/.deploys/desk-preview-try-it/trees").read_dir().unwrap() {
+        let file = listing.unwrap().path();
+        fs::write(&file, [&[2], &fs::read(&file).unwrap()[1..]].concat()).unwrap();
+    }
+    assert!(matches!(preview.recall(Some(1)), Err(Error::NewerFormat { found: 2, .. })));
+}
+
+#[test]
+fn a_remote_of_format_1_is_opened_and_a_newer_one_is_refused() {
+    let (world, config) = (World::new(), include_str!("remote-1/config"));
+    let folder = world.top.join("desk.git");
+    ["objects", "refs"].iter().for_each(|name| fs::create_dir_all(folder.join(name)).unwrap());
+    fs::write(folder.join("HEAD"), include_str!("remote-1/HEAD")).unwrap();
+    fs::write(folder.join("config"), config).unwrap();
+    let remote = Remote::open(&folder).unwrap();
+    assert!(remote.target(remote.main()).unwrap().folder().ends_with("acme/workspaces/desk"));
+    fs::write(folder.join("config"), config.replace("\tformat = 1", "\tformat = 2")).unwrap();
+    assert!(matches!(Remote::open(&folder), Err(Error::NewerFormat { found: 2, .. })));
 }

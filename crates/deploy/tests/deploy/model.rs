@@ -125,7 +125,10 @@ impl Model {
                 assert_eq!(report.outcome, self.propose((tick, Some(self.live)), now));
             }
             Step::Rollback { now } => {
-                let result = world.target.rollback(None, &options(|it| it.now = now));
+                let result = world
+                    .target
+                    .recall(None)
+                    .and_then(|earlier| earlier.publish(&options(|it| it.now = now)));
                 match if self.waiting.is_some() { Some(self.live) } else { self.revisions[self.live].1 } {
                     Some(back) => {
                         assert_eq!(result.unwrap().outcome, self.propose(self.revisions[back], now))

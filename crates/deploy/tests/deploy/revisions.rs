@@ -113,10 +113,10 @@ fn old_revisions_are_pruned_but_not_from_under_a_reader() {
     assert_eq!(reader.resources(Kind::AgentsMd).unwrap()[0].text().unwrap(), "1");
     assert!(world.stored("revisions") <= 10 && world.stored("objects") <= 31 && world.stored("trees") <= 31);
 
-    assert!(matches!(world.target.rollback(Some(2), &options(|_| ())), Err(Error::NoRevision(Some(2)))));
-    world.target.rollback(Some(26), &options(|_| ())).unwrap();
+    assert!(matches!(world.target.recall(Some(2)), Err(Error::NoRevision(Some(2)))));
+    world.target.recall(Some(26)).unwrap().publish(&options(|_| ())).unwrap();
     assert_eq!(world.live(), "26");
-    world.target.rollback(None, &options(|_| ())).unwrap();
+    world.target.recall(None).unwrap().publish(&options(|_| ())).unwrap();
     assert_eq!(world.live(), "25");
 }
 
@@ -131,7 +131,7 @@ fn an_edit_in_the_store_is_mended_by_a_deploy_and_never_rolled_back_to() {
     world.release("only in this revision");
     write(&world.at("current/AGENTS.md"), "edited");
     world.release("next");
-    assert!(matches!(world.target.rollback(None, &options(|_| ())), Err(Error::Damaged(_))));
+    assert!(matches!(world.target.recall(None), Err(Error::Damaged(_))));
     assert_eq!(world.live(), "next");
 }
 

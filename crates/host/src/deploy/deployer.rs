@@ -1,6 +1,5 @@
 //! The check that comes before a deploy.
 
-use std::cell::OnceCell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,7 +14,7 @@ use crate::workspace::{self, Checked, Surroundings, Workspace};
 /// Checks folders, and deploys those that pass.
 #[derive(Clone)]
 pub struct Deployer {
-    host: Surroundings,
+    pub(super) host: Surroundings,
     further: Arc<dyn Fn(&mut Checked) + Send + Sync>,
 }
 
@@ -48,35 +47,27 @@ impl Deployer {
         Ok(staged.publish(options)?)
     }
 
-    /// Rolls back, as [`Target::rollback`] does, to a revision that passes the check with the account as it is now.
+    /// Rolls back to the revision that [`Target::recall`] finds, if that passes the check with the account as it is now.
     ///
     /// # Errors
     /// If it does not, or the history has no such revision.
     pub fn rollback(&self, target: &Target, number: Option<u64>, options: &Options) -> Result<Report, Error> {
-        let refusal = OnceCell::new();
-        let vet =
-            |folder: &Utf8Path| self.check_for(folder, target).map_err(|error| refusal.set(error)).is_ok();
-        let report = target.rollback_if(number, options, &vet);
-        report.map_err(|error| refusal.into_inner().unwrap_or(error.into()))
+        let staged = target.recall(number)?;
+        self.check_for(staged.folder(), target)?;
+        Ok(staged.publish(options)?)
     }
 
     /// Checks the workspace in `folder` with the library and the ceilings of `target`'s account.
-    ///
-    /// # Errors
-    /// If it has errors, or is not a whole workspace.
-    pub fn check_for(&self, folder: &Utf8Path, target: &Target) -> Result<(), Error> {
+    pub(super) fn check_for(&self, folder: &Utf8Path, target: &Target) -> Result<(), Error> {
         self.check(folder, Tier::Project, Some(target.account()).filter(|account| account.is_dir()))
     }
 
-    /// Checks `folder` as one tier, before it is published to a database.
-    ///
-    /// # Errors
-    /// If it has errors, or is no such tier.
-    pub fn check_as(&self, folder: &Utf8Path, tier: Tier) -> Result<(), Error> {
-        self.check(folder, tier, None)
-    }
-
-    fn check(&self, folder: &Utf8Path, tier: Tier, account: Option<&Utf8Path>) -> Result<(), Error> {
+    pub(super) fn check(
+        &self,
+        folder: &Utf8Path,
+        tier: Tier,
+        account: Option<&Utf8Path>,
+    ) -> Result<(), Error> {
         let alone =
             Workspace::alone(&Surroundings { start: folder.to_owned(), ..self.host.clone() }, tier, account)?;
         if let Some(lack) = lack(&alone, tier)? {

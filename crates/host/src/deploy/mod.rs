@@ -1,15 +1,20 @@
 //! Deploys that are checked first, and the leases that runs hold against them.
 //!
-//! ```no_run
-//! use bailiwick_host::deploy::{self, Deployer, Options, Target};
-//! use bailiwick_host::workspace::Surroundings;
+//! ```
+//! use bailiwick_host::deploy::{Deployer, Options, Outcome, Target};
+//! use bailiwick_host::workspace::{self, Surroundings};
 //!
-//! let target = Target::workspace("/srv/acme".into(), "desk")?;
-//! let report = Deployer::new(Surroundings::new("/")).deploy("/home/me/desk".into(), &target, &Options::default())?;
-//! println!("{:?}: {} files differ", report.outcome, report.changes.len());
-//! # Ok::<(), deploy::Error>(())
+//! # let scratch = tempfile::tempdir()?;
+//! # let home = camino::Utf8Path::from_path(scratch.path()).ok_or("not UTF-8")?;
+//! workspace::init(&home.join("desk"))?;
+//! let target = Target::workspace(&home.join("acme"), "desk")?;
+//! let report = Deployer::new(Surroundings::new(home)).deploy(&home.join("desk"), &target, &Options::default())?;
+//! assert_eq!((report.outcome, report.revision), (Outcome::Deployed, Some(1)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "postgres")]
+mod database;
 mod deployer;
 mod lease;
 mod push;
@@ -18,7 +23,10 @@ pub use bailiwick_deploy::{
     Change, ChangeKind, History, Options, Outcome, Removal, Report, Revision, Target,
 };
 use bailiwick_manifest::Diagnostic;
+use camino::Utf8PathBuf;
 
+#[cfg(feature = "postgres")]
+pub use self::database::tier_of;
 pub use self::deployer::Deployer;
 pub use self::lease::Lease;
 pub use self::push::{Push, Pushed};
@@ -34,6 +42,16 @@ pub enum Error {
     /// The check found these errors.
     #[error("nothing was deployed, as the check found {} error{}", .0.len(), if .0.len() == 1 { "" } else { "s" })]
     Refused(Vec<Diagnostic>),
+    /// A folder that was only guessed to be the account lacks a part of it.
+    #[error(
+        "{folder} does not look like the account, and would remove its `{removed}`; say what it is with --as"
+    )]
+    NotTheAccount {
+        /// The folder.
+        folder: Utf8PathBuf,
+        /// The first such part.
+        removed: String,
+    },
     /// A push would delete the branch that the workspace comes from.
     #[error("the branch `{0}` is the live workspace, and cannot be deleted")]
     MainBranch(String),

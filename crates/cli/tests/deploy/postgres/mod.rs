@@ -1,10 +1,12 @@
 //! PostgreSQL as the store.
 
 mod server;
+mod worker;
 
 use std::net::TcpListener;
 
-use self::server::{PASSWORD, Server, Worker};
+use self::server::{PASSWORD, Server};
+use self::worker::Worker;
 use crate::{Project, account, assert_says};
 
 fn publish(project: &Project, server: &Server, price: &str) -> String {
@@ -50,7 +52,7 @@ fn a_served_project_takes_up_a_new_ceiling_and_stops_without_its_server() {
         "app/server/api/note.get.ts",
         "import { readFileSync } from 'node:fs'; export default defineEventHandler(() => readFileSync('data/note', 'utf8'));",
     );
-    let (url, postmaster) = (server.url(), server.home.root().join("data/postmaster.pid"));
+    let (url, postmaster) = (server.url(), server.folder().join("data/postmaster.pid"));
     let answers = project.sh(&format!(
         "bailiwick deploy acme --to '{url}' >/dev/null
         bailiwick -C app --tier 'org={url}' serve --port 0 >log 2>&1 & trap 'kill $!; wait' EXIT
@@ -143,10 +145,6 @@ fn a_worker_runs_an_agent_with_both_its_tiers_from_the_database() {
         1,
         "which has org `default`, project `desk`",
     );
-
-    server.sql("update bailiwick.format set version = 2");
-    project.fails(&format!("bailiwick deploy acme --to '{url}'"), 1, "has format 2");
-    project.fails(&format!("bailiwick --tier 'org={url}' list"), 1, "has format 2");
 }
 
 #[test]
@@ -197,7 +195,7 @@ fn tls_is_verified_and_no_password_is_printed() {
         port,
         "-h 127.0.0.1 -l -c ssl_cert_file=../server.crt -c ssl_key_file=../server.key -c hba_file=$PWD/hba",
     );
-    let (project, roots) = (account(), format!("sslrootcert={}", server.home.root().display()));
+    let (project, roots) = (account(), format!("sslrootcert={}", server.folder().display()));
     let url = |options: &str| format!("postgres://deployer:{PASSWORD}@127.0.0.1:{port}/postgres?{options}");
     let verified = url(&format!("sslmode=verify-full&{roots}/ca.crt"));
     for url in [&verified, &url(&format!("{roots}/server.crt")), &url("sslmode=require")] {
@@ -225,5 +223,79 @@ fn tls_is_verified_and_no_password_is_printed() {
         for command in [format!("deploy acme --to '{url}'"), format!("--tier 'org={url}' list")] {
             assert!(!project.fails(&format!("bailiwick {command}"), status, cause).contains(PASSWORD));
         }
+    }
+}
+
+#[test]
+fn a_workspace_and_its_rollback_are_checked_with_the_account_in_the_database() {
+    let (project, server) = (account(), Server::new());
+    let deploy = format!("bailiwick deploy --to '{}'", server.url());
+    project.agent("tools: [sales]");
+    project.fails(&format!("{deploy} acme; {deploy} desk"), 1, "`sales`");
+    project.write("acme/library/tools/sales.md", "---\nbase: https://sales.example\n---");
+    project.sh(&format!("{deploy} acme; {deploy} desk"));
+    project.agent("tools: []");
+    project.sh(&format!("{deploy} desk; {deploy} --as org --rollback"));
+    for flags in ["", "--dry-run"] {
+        project.fails(&format!("{deploy} --name desk --rollback {flags}"), 1, "`sales`");
+    }
+    let report = project.json(&format!("{deploy} acme > /dev/null; {deploy} --name desk --rollback --json"));
+    assert_eq!((&report["revision"], &report["sent_files"]), (&3.into(), &0.into()));
+}
+
+#[test]
+fn a_flow_waits_out_a_long_outage() {
+    let (project, mut server, model) = (account(), Server::new(), crate::evals::model());
+    project.use_model(&model, "");
+    project.write(
+        "desk/flows/long.md",
+        "1. [[writer]] - `touch ../../state/begun; until test -e ../../state/down; do sleep 0.05; done`\n2. [[writer]] - say\n   wait: 1s",
+    );
+    let url = server.url();
+    project
+        .sh(&format!("mkdir worker; bailiwick deploy acme --to '{url}'; bailiwick deploy desk --to '{url}'"));
+    let run = std::thread::scope(|scope| {
+        let worker = format!("bailiwick -C worker --tier 'org={url}' --tier 'project={url}#desk'");
+        let project = &project;
+        let running = scope.spawn(move || project.json(&format!("{worker} run long --json 2> log")));
+        project.sh("until test -e worker/state/begun; do sleep 0.05; done");
+        server.crash();
+        project.sh("touch worker/state/down; until grep -q 'waiting: cannot reach' log; do sleep 0.05; done");
+        server.start();
+        running.join().unwrap()
+    });
+    assert_eq!(
+        (&run["status"], run["steps"][1]["tries"].as_array().unwrap().len()),
+        (&"completed".into(), 1)
+    );
+}
+
+/// The dump has two revisions of an account, whose `knowledge/price.md` says `one` and then `two`.
+#[test]
+fn a_dump_of_format_1_is_followed_and_added_to_and_a_newer_format_is_refused() {
+    let (project, server) = (account(), Server::new());
+    let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/deploy/postgres/format-1");
+    server.load(&format!("{samples}/dump.sql"));
+    let (url, copy) = (server.url(), "state/bailiwick/tiers/*");
+    let (deploy, list) = (
+        format!("bailiwick deploy --to '{url}'"),
+        format!("XDG_STATE_HOME=$PWD/state bailiwick --tier 'org={url}' list"),
+    );
+    let price = |number| {
+        project.sh(&format!("{list} > /dev/null; cat {copy}/revisions/{number}/library/knowledge/price.md"))
+    };
+    assert_eq!(price(2), "two");
+    project.sh(&format!("cp '{samples}/copy' {copy}/; {deploy} --as org --rollback"));
+    assert_eq!(price(3), "one");
+    assert_says(&publish(&project, &server, "four"), "as revision 4");
+
+    project.fails(
+        &format!("sed -i 's/\"format\": 1/\"format\": 2/' {copy}/copy; {list}"),
+        1,
+        "copy has format 2",
+    );
+    server.sql("update bailiwick.format set version = 2");
+    for command in [format!("{deploy} acme"), format!("{deploy} --as org --rollback"), list] {
+        project.fails(&command, 1, "schema `bailiwick` has format 2");
     }
 }
