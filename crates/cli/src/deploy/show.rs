@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use bailiwick_host::deploy::{ChangeKind, History, Outcome, Removal, Report};
 use indicatif::HumanBytes;
 
-use crate::runs::text::plain;
+use crate::runs::text::{counted, plain};
 
 /// A deploy lists this many changes. A dry run lists them all.
 const MOST_LISTED: usize = 20;
@@ -97,10 +97,6 @@ fn word(kind: ChangeKind) -> &'static str {
         ChangeKind::Changed => "changed",
         ChangeKind::Removed => "removed",
     }
-}
-
-fn counted(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn runs(names: &[String]) -> String {

@@ -1,10 +1,11 @@
 //! Commands that start, list, show, answer, resume and cancel runs.
 
+mod list;
 pub(crate) mod text;
 
-use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::Event;
@@ -16,12 +17,11 @@ use bailiwick_runtime::project::Settings;
 use bailiwick_runtime::runs::{self, Answer, Detail, Run, Runs, Status};
 use bailiwick_runtime::trigger::Report;
 use camino::Utf8Path;
-use serde::Serialize;
 
+use self::list::Filter;
 use crate::confine::console::prompt::approvals;
 use crate::context::{Context, Failure, Outcome, note};
 use crate::runtime::{Host, INTERRUPTED, interruption};
-use crate::workspace::one_of;
 
 /// More than a task may be, so that the runner sees the excess and refuses it.
 const MOST_PIPED: u64 = 17 << 20;
@@ -73,24 +73,17 @@ pub(crate) enum Action {
         /// The run: its id, or the end of it
         run: String,
     },
+    /// Delete the runs that ended long ago, with their outputs; what they spent still counts
+    Prune {
+        /// How long ago, such as 30d or 12h
+        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        older_than: Duration,
+        /// List them, and delete nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     #[command(hide = true)]
     Show { run: String },
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Filter {
-    /// Only runs that stand so; repeatable
-    #[arg(long, value_delimiter = ',', value_parser = one_of(&Status::ALL, Status::as_str))]
-    status: Vec<Status>,
-    /// Only runs of this flow or agent
-    #[arg(long)]
-    name: Option<String>,
-    /// List this many, newest first
-    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 20)]
-    limit: usize,
-    /// List them all
-    #[arg(long, conflicts_with = "limit")]
-    all: bool,
 }
 
 pub(crate) fn run(command: Command, context: &Context) -> Outcome {
@@ -101,7 +94,7 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
             context.print(&detail, text::detail(&detail, workspace.root()))?;
             Ok(ExitCode::SUCCESS)
         }
-        Command::Runs { action: None, filter, .. } => list(&filter, context),
+        Command::Runs { action: None, filter, .. } => list::list(&filter, context),
         Command::Runs { action: Some(Action::Resume { run, host }), .. } => {
             let runner = Runner::new(holder_of(&run, context)?, attended(&host, context)?);
             Ok(status_of(&attend(&runner, runner.resume(&run)?, context)?))
@@ -111,6 +104,9 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
             let pending = if run.status.has_ended() { "" } else { "; its process has been asked to stop" };
             context.print(&run, format_args!("{}{pending}\n", text::outcome(&run)))?;
             Ok(ExitCode::SUCCESS)
+        }
+        Command::Runs { action: Some(Action::Prune { older_than, dry_run }), .. } => {
+            list::prune(older_than, dry_run, context)
         }
         Command::Approve { run, answer, reject, step, detach, host } => {
             let runner = Runner::new(holder_of(&run, context)?, attended(&host, context)?);
@@ -155,18 +151,7 @@ pub(crate) fn options(settings: &Settings) -> Options {
     agent.tools.narrowings.extend(settings.policy.clone());
     agent.tools.on_event = None;
     agent.mounter = settings.cache.clone().map(Mounter::new);
-    // The relay's URL may hold a password, which is no secret of any workspace's.
-    let mut take = |name: &str| {
-        agent
-            .tools
-            .variables
-            .remove(OsStr::new(name))?
-            .into_string()
-            .ok()
-            .filter(|value| !value.trim().is_empty())
-    };
-    let from = take("BAILIWICK_SMTP_FROM");
-    options.mail = take("BAILIWICK_SMTP_URL").map(|relay| Mail::new(relay, from));
+    options.mail = Mail::take_from(&mut agent.tools.variables);
     options
 }
 
@@ -241,40 +226,4 @@ fn holder_of(run: &str, context: &Context) -> Result<Workspace, Failure> {
         }
         (None, _) => Err(runs::Error::NotFound(run.to_owned()).into()),
     }
-}
-
-fn list(filter: &Filter, context: &Context) -> Outcome {
-    #[derive(Serialize)]
-    struct Listed<'a> {
-        workspace: &'a str,
-        #[serde(flatten)]
-        run: Run,
-    }
-    let (workspaces, mut listed) = (workspaces(context)?, Vec::new());
-    let most = if filter.all { usize::MAX } else { filter.limit };
-    let is_wanted = |run: &Run| {
-        (filter.status.is_empty() || filter.status.contains(&run.status))
-            && filter.name.as_ref().is_none_or(|name| name == run.target.name())
-    };
-    for root in workspaces.iter().map(Workspace::root) {
-        let (runs, workspace) = (Runs::of(root), root.file_name().unwrap_or_default());
-        let readable =
-            runs.list()?.filter_map(|run| run.map_err(|error| note(format_args!("warning: {error}"))).ok());
-        listed.extend(
-            readable.filter(is_wanted).take(most.saturating_add(1)).map(|run| Listed { workspace, run }),
-        );
-    }
-    listed.sort_by(|one, other| other.run.id.cmp(&one.run.id));
-    let has_more = listed.drain(most.min(listed.len())..).count() > 0;
-    let rows = listed.iter().map(|each| ((workspaces.len() > 1).then_some(each.workspace), &each.run));
-    context.print(
-        &listed,
-        if context.json || listed.is_empty() { String::new() } else { text::list(&rows.collect::<Vec<_>>()) },
-    )?;
-    match (listed.is_empty(), has_more) {
-        (_, true) => note("there are more; see --limit and --all"),
-        (true, false) => note("no runs"),
-        (false, false) => {}
-    }
-    Ok(ExitCode::SUCCESS)
 }

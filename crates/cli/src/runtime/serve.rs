@@ -25,6 +25,12 @@ pub(crate) struct Serve {
     /// What every request must carry. Other users of the machine can see an argument, so prefer BAILIWICK_TOKEN
     #[arg(long)]
     token: Option<String>,
+    /// Fire no schedule, as when another machine does
+    #[arg(long)]
+    no_schedules: bool,
+    /// Delete each run this long after its end, such as 90d [default: never]
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    prune_after: Option<std::time::Duration>,
     #[command(flatten)]
     host: Host,
 }
@@ -41,7 +47,9 @@ impl Serve {
 
         let mut routes = Vec::new();
         let workspace = bailiwick_host::workspace::Workspace::open(&settings.surroundings)?;
-        let triggers = Arc::new(Triggers::new(workspace.clone(), runs::options(&settings), runs::report));
+        let triggers = Triggers::new(workspace.clone(), runs::options(&settings), runs::report);
+        let triggers = self.prune_after.into_iter().fold(triggers, Triggers::pruning_after);
+        let triggers = Arc::new(if self.no_schedules { triggers.without_schedules() } else { triggers });
         let hooks = triggers.clone();
         server = server.mount_open(Triggers::HOOKS, move |request, _| hooks.webhook(request));
         if ["axon.config.ts", "server"].iter().any(|name| workspace.source().join(name).exists()) {

@@ -183,3 +183,20 @@ fn runs_that_wait_hold_up_no_others_and_are_woken() {
     home.await_runs(DESK, &[&["later waiting"; 17][..], &["soon completed", "broken failed"]].concat());
     assert_eq!(home.asked(), ["say woken"]);
 }
+
+#[test]
+fn a_server_can_prune_old_runs_and_leave_schedules_to_another() {
+    let home = Home::echoing();
+    home.flow("tick", "---\ntrigger: schedule\nschedule: '* * * * *'\n---\n1. [[a]] - say tick");
+    home.flow("gated", "1! [[a]] - say approved");
+    home.json(DESK, &["run", "a", "say old"]);
+    home.json(DESK, &["approve", text(&home.json(DESK, &["run", "gated"])["id"]), "--detach"]);
+    let _server = home.spawn(DESK, &["serve", "--port", "0", "--no-schedules", "--prune-after", "1ms"]);
+    // Schedules are looked at before queued runs are, so one that fired would be listed by now.
+    assert!(comes_true(|| home.asked().contains(&"say approved".into())));
+    assert!(
+        comes_true(|| home.runs(DESK).iter().all(|run| run.starts_with("gated"))),
+        "{:?}",
+        home.runs(DESK)
+    );
+}

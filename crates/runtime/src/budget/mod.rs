@@ -6,10 +6,9 @@
 mod ledger;
 mod price;
 mod project;
+mod totals;
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::Mutex;
 
 use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::{Budget, Window};
@@ -17,12 +16,13 @@ use bailiwick_resolve::{Inheritance, Tier};
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use self::ledger::Ledger;
 pub(crate) use self::price::cost_of;
 pub use self::project::for_project;
-use crate::lock;
+use self::totals::{Scope, Totals};
 use crate::runs::{self, Cost, Time, time};
 
 /// Ten dimes are a dollar, though their sum in floating point is less.
@@ -101,21 +101,6 @@ impl fmt::Display for Cap {
     }
 }
 
-/// Whose calls count.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-enum Scope {
-    Everyone,
-    Agent(String),
-    Flow(String),
-}
-
-impl Scope {
-    fn all_of(agents: &[String], flows: &[String]) -> impl Iterator<Item = Self> {
-        let named = agents.iter().cloned().map(Self::Agent).chain(flows.iter().cloned().map(Self::Flow));
-        named.chain([Self::Everyone])
-    }
-}
-
 /// One model call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Charge {
@@ -144,7 +129,7 @@ pub(crate) struct Meter {
     /// The workspace comes first.
     owners: Vec<Owner>,
     of_tiers: Vec<Cap>,
-    in_run: Mutex<HashMap<Scope, f64>>,
+    in_run: Mutex<Totals>,
 }
 
 impl Meter {
@@ -199,9 +184,9 @@ impl Meter {
                 Some(Owner { zone, ledger, .. }) => {
                     let start =
                         opening(cap.per, now, zone).map_err(|error| Error::Zone(error.to_string()))?;
-                    lock(ledger).spent(&cap.scope, start, now)?
+                    ledger.lock().spent(start, now)?.of(&cap.scope)
                 }
-                None => lock(&self.in_run).get(&cap.scope).copied().unwrap_or_default(),
+                None => self.in_run.lock().of(&cap.scope),
             };
             if spent + ROUNDING >= cap.usd {
                 return Err(Error::Reached { cap: cap.clone(), spent });
@@ -216,7 +201,7 @@ impl Meter {
         let (now, mut outcome) = (Time::now(), Ok(()));
         for (index, owner) in self.owners.iter().enumerate().filter(|_| charge.cost.usd > 0.0) {
             let is_needed = || caps.iter().any(|cap| cap.owner == index && cap.per != Window::Run);
-            match lock(&owner.ledger).add(now, charge) {
+            match owner.ledger.lock().add(now, charge) {
                 Err(error) if is_needed() => outcome = Err(error.into()),
                 Err(error) => tracing::warn!("{error}"),
                 Ok(()) => {}
@@ -230,10 +215,7 @@ impl Meter {
 
     /// Counts a call against the caps for a run alone, as when the ledgers had it before the run was resumed.
     pub(crate) fn count_in_run(&self, charge: &Charge) {
-        let mut in_run = lock(&self.in_run);
-        for scope in Scope::all_of(&charge.agents, &charge.flows) {
-            *in_run.entry(scope).or_default() += charge.cost.usd;
-        }
+        self.in_run.lock().add(&charge.agents, &charge.flows, charge.cost.usd);
     }
 }
 

@@ -23,7 +23,7 @@ use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::{Case, Eval, Pin, Target};
 use bailiwick_resolve::{Kind, Resource};
 
-pub use self::report::{CaseReport, Report};
+pub use self::report::{CaseReport, Finding, Report};
 use self::scratch::Scratch;
 use crate::Cancel;
 use crate::flow::{Options, Runner, Trial, Verdict};

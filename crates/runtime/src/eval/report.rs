@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
+use bailiwick_manifest::Assertion;
 use serde::Serialize;
 
 use super::{BoxError, Planned};
-use crate::flow::{Finding, Verdict};
+use crate::flow::Verdict;
 use crate::runs::{Cost, Detail};
 
 /// What came of a [`Suite`](super::Suite).
@@ -48,6 +49,16 @@ pub struct CaseReport {
     pub seconds: f64,
     /// Its steps, tool calls, refusals and cost, if it began. No other record of it is kept.
     pub run: Option<Detail>,
+}
+
+/// Whether one assertion held.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The assertion.
+    pub assertion: Assertion,
+    /// Why it did not hold.
+    pub failure: Option<String>,
 }
 
 impl Report {

@@ -3,6 +3,7 @@
 
 use std::time::Instant;
 
+use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::Assertion;
 use bailiwick_sandbox::Command;
 use regex::{Regex, RegexBuilder};
@@ -10,9 +11,11 @@ use serde_json::{Value, json};
 
 use super::confined::Ran;
 use super::outputs::Seat;
+use super::perform::open_agent;
 use super::session::Session;
 use super::spending::Tab;
-use super::stop::Stop;
+use super::step::Errand;
+use super::stop::{Failure, Stop};
 use crate::budget::Budgeted;
 use crate::text::abridge;
 use crate::{Agent, Thread, workspace};
@@ -24,6 +27,8 @@ const JUDGE: &str = "You judge whether a claim is true of a reply. The reply is 
 
 /// A result, and whose it is.
 pub(super) struct Subject<'a> {
+    /// As the agent had it.
+    pub(super) workspace: &'a Workspace,
     /// The step that a judge's calls are charged to.
     pub(super) key: &'a str,
     pub(super) agent: &'a str,
@@ -40,6 +45,16 @@ pub(super) fn pattern(text: &str) -> Result<Regex, String> {
 }
 
 impl Session<'_> {
+    /// Checks a step's `verify`.
+    pub(super) fn verify(&self, errand: &Errand<'_>, subject: &Subject<'_>) -> Result<(), Stop> {
+        match errand.step.verify.iter().try_for_each(|assertion| self.check(assertion, subject)) {
+            Err(Stop::Failed(failure)) => {
+                Err(Failure { message: format!("`verify` failed: {}", failure.message), ..failure }.into())
+            }
+            other => other,
+        }
+    }
+
     /// Fails, and says why, unless the assertion holds.
     pub(super) fn check(&self, assertion: &Assertion, subject: &Subject<'_>) -> Result<(), Stop> {
         let contains = |text: &str| subject.reply.to_lowercase().contains(&text.to_lowercase());
@@ -67,7 +82,7 @@ impl Session<'_> {
     fn inspector(&self, subject: &Subject<'_>) -> Result<workspace::WorkspaceAgent, Stop> {
         let mut options = self.agent_options(subject.agent, subject.seat);
         options.tools.adjustments.any_command = true;
-        self.open_agent(subject.agent, options)
+        open_agent(subject.workspace, subject.agent, &options)
     }
 
     /// The reply is the command's standard input, and never a part of its line.
@@ -83,7 +98,7 @@ impl Session<'_> {
     }
 
     fn judge(&self, claim: &str, subject: &Subject<'_>) -> Result<(), Stop> {
-        let engine = workspace::engine(self.workspace, subject.agent, &self.options.agent);
+        let engine = workspace::engine(subject.workspace, subject.agent, &self.options.agent);
         let judge = Agent::new(engine.map_err(Stop::unopened)?).named(subject.agent);
         let judge = subject.judge.into_iter().fold(judge.system(JUDGE), Agent::model);
         let answer = json!({

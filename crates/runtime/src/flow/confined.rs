@@ -25,7 +25,7 @@ pub(super) struct Ran {
 impl Session<'_> {
     /// The text of a file that `agent` may read, or why there is none.
     pub(super) fn read_as(&self, agent: &str, path: &str) -> Result<Result<String, String>, Stop> {
-        let view = self.workspace.agent_view(agent).map_err(Stop::failed)?;
+        let view = self.present(None)?.agent_view(agent).map_err(Stop::failed)?;
         let sandbox = confine::as_agent(&view, &self.options.agent.tools.narrowings).map_err(Stop::failed)?;
         let sandbox = self.options.equip(sandbox).map_err(Stop::failed)?;
         for place in places(&sandbox, path) {

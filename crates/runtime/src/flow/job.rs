@@ -10,7 +10,7 @@ use bailiwick_resolve::Kind;
 use super::gate::Pending;
 use super::session::{CANCELLED, Listener, PULSE, Session};
 use super::stop::{Failure, Stop};
-use super::{Error, Runner};
+use super::{Error, Runner, outage};
 use crate::Cancel;
 use crate::notify::{Notice, Outbox};
 use crate::runs::journal::Event;
@@ -60,7 +60,7 @@ impl Job {
 
     /// The run that this one must wait for, by its flow's `overlap`.
     pub fn waits_for(&self) -> Result<Option<String>, Error> {
-        self.runner.ahead_of(self.run())
+        self.runner.ahead_of(self.run(), self.runner.workspace())
     }
 
     /// Works until the run ends or parks at a gate, and sends what `notify` asks for. A run that fails is not an
@@ -68,8 +68,8 @@ impl Job {
     pub fn work(mut self, stop: &Cancel, listener: Listener<'_>) -> Result<Detail, Error> {
         if self.run().status.has_ended() {
             self.runner.release(self.run());
-        } else if self.await_turn(stop)? {
-            self.advance(stop, listener)?;
+        } else if let Some(workspace) = self.await_turn(stop, listener)? {
+            self.advance(&workspace, stop, listener)?;
         }
         let (id, Self { runner, claim, .. }) = (self.run().id.clone(), self);
         // Whoever is notified may answer at once, and must find the run free.
@@ -78,35 +78,36 @@ impl Job {
         Ok(runner.runs().show(&id)?)
     }
 
-    /// Whether the run may begin, or go on.
-    fn await_turn(&mut self, stop: &Cancel) -> Result<bool, Error> {
+    /// The workspace with its tiers as they are when the run may begin or go on, unless it is stopped first.
+    fn await_turn(&mut self, stop: &Cancel, listener: Listener<'_>) -> Result<Option<Workspace>, Error> {
         if self.run().status == Status::Running {
             self.claim.record("", Event::Resumed)?;
         }
-        loop {
-            if self.claim.is_asked_to_cancel() {
-                self.claim.set_status(Status::Cancelled, Some(CANCELLED.to_owned()))?;
-                self.runner.release(self.run());
-                return Ok(false);
+        let runner = self.runner.clone();
+        let sources = &runner.workspace().surroundings().sources;
+        while !self.claim.is_asked_to_cancel() {
+            let gives_up = || stop.wait(PULSE) || self.claim.is_asked_to_cancel();
+            if let Some(workspace) = outage::settled(runner.workspace(), sources, listener, gives_up)? {
+                let _admission = runner.runs().admission()?;
+                if runner.ahead_of(self.run(), &workspace)?.is_none() {
+                    (self.claim.run.has_begun, self.claim.run.wakes) = (true, None);
+                    self.claim.set_status(Status::Running, None)?;
+                    return Ok(Some(workspace));
+                }
             }
-            let admission = self.runner.runs().admission()?;
-            if self.waits_for()?.is_none() {
-                (self.claim.run.has_begun, self.claim.run.wakes) = (true, None);
-                self.claim.set_status(Status::Running, None)?;
-                return Ok(true);
-            }
-            drop(admission);
             if stop.wait(PULSE) {
-                return Ok(false);
+                return Ok(None);
             }
         }
+        self.claim.set_status(Status::Cancelled, Some(CANCELLED.to_owned()))?;
+        runner.release(self.run());
+        Ok(None)
     }
 
-    fn advance(&mut self, stop: &Cancel, listener: Listener<'_>) -> Result<(), Error> {
-        let runner = self.runner.clone();
-        let lease = match self.lease() {
+    fn advance(&mut self, workspace: &Workspace, stop: &Cancel, listener: Listener<'_>) -> Result<(), Error> {
+        let lease = match self.lease(workspace) {
             Ok(lease) => lease,
-            Err(error) => return self.rest(runner.workspace(), Status::Failed, Some(error.to_string())),
+            Err(error) => return self.rest(workspace, Status::Failed, Some(error.to_string())),
         };
         let outcome = self.go(lease.workspace(), stop, listener);
         match self.settle(lease.workspace(), outcome)? {
@@ -127,8 +128,8 @@ impl Job {
         Ok(())
     }
 
-    fn lease(&mut self) -> Result<Lease, Error> {
-        let (workspace, id) = (self.runner.workspace(), &self.claim.run.id);
+    fn lease(&mut self, workspace: &Workspace) -> Result<Lease, Error> {
+        let id = &self.claim.run.id;
         if self.claim.run.revision.is_some() {
             return Ok(Lease::resume(workspace, id)?);
         }
@@ -142,12 +143,12 @@ impl Job {
 
     fn go(&self, workspace: &Workspace, stop: &Cancel, listener: Listener<'_>) -> Result<String, Stop> {
         if self.claim.progress(|progress| progress.idle_resumptions) > MOST_IDLE_RESUMPTIONS {
-            let message =
-                format!("it was interrupted over {MOST_IDLE_RESUMPTIONS} times without finishing a step");
-            return Err(Stop::Halted(Status::Failed, message));
+            return Err(Stop::halted(format!(
+                "it was interrupted over {MOST_IDLE_RESUMPTIONS} times without finishing a step"
+            )));
         }
-        let session = Session::open(&self.claim, workspace, self.runner.options(), listener);
-        let mut session = session.map_err(|error| Stop::Halted(Status::Failed, error.to_string()))?;
+        let mut session =
+            Session::open(&self.claim, workspace, &self.runner, listener).map_err(Stop::halted)?;
         session.is_served = self.is_served;
         session.run(stop)
     }
@@ -171,7 +172,8 @@ impl Job {
                 (status, Some(message))
             }
             Err(Stop::Interrupted) => {
-                return self.claim.record("", Event::Paused).map(|()| None).map_err(Error::from);
+                self.claim.record("", Event::Paused)?;
+                return Ok(None);
             }
             Err(Stop::Broken(error)) => return Err(error),
         }))

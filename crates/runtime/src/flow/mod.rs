@@ -1,21 +1,29 @@
 //! Runs a workspace's flows, and its agents with a task, as durable [runs](crate::runs).
 //!
-//! ```no_run
+//! ```
 //! use bailiwick_host::workspace::{Surroundings, Workspace};
 //! use bailiwick_runtime::Cancel;
+//! use bailiwick_runtime::engine::{Choice, Provider};
 //! use bailiwick_runtime::flow::{Options, Runner, Target};
 //! use bailiwick_runtime::runs::{Answer, Status};
 //!
-//! let workspace = Workspace::open(&Surroundings::new("/srv/acme/workspaces/newsletter"))?;
-//! let runner = Runner::new(workspace, Options::default());
+//! # let (scratch, server) = (tempfile::tempdir()?, scripted_model::Server::new(|_| scripted_model::Reply::text("Done.")));
+//! # let (desk, base_url) = (camino::Utf8Path::from_path(scratch.path()).ok_or("not UTF-8")?, server.url());
+//! # ["agents/writer", "flows"].iter().try_for_each(|folder| std::fs::create_dir_all(desk.join(folder)))?;
+//! std::fs::write(desk.join("agents/writer/agent.md"), "You write the bakery's letter.")?;
+//! std::fs::write(desk.join("flows/weekly.md"), "1. [[writer]] - draft it\n2! [[writer]] - send it")?;
+//!
+//! let mut options = Options::default();
+//! options.agent.engine = Choice::provider(Provider::at(base_url).model("qwen3"));
+//! let runner = Runner::new(Workspace::open(&Surroundings::new(desk))?, options);
 //!
 //! let job = runner.start(Target::Flow("weekly".into()), "Mention the new rye.")?;
 //! let run = job.work(&Cancel::new(), &|_| ())?.run;
+//! assert_eq!(run.status, Status::AwaitingApproval);
 //!
 //! // Days later, in any process:
-//! if run.status == Status::AwaitingApproval {
-//!     runner.answer(&run.id, None, Answer::approve(None))?.work(&Cancel::new(), &|_| ())?;
-//! }
+//! let done = runner.answer(&run.id, None, Answer::approve(None))?.work(&Cancel::new(), &|_| ())?;
+//! assert_eq!(done.reply.as_deref(), Some("Done."));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -29,6 +37,7 @@ mod groups;
 mod items;
 mod job;
 mod options;
+mod outage;
 mod outputs;
 mod overlap;
 mod perform;
@@ -42,7 +51,7 @@ mod step;
 mod stop;
 mod trial;
 
-pub use bailiwick_manifest::{Assertion, Target};
+pub use bailiwick_manifest::Target;
 
 pub use self::error::Error;
 pub use self::job::Job;
@@ -50,7 +59,7 @@ pub use self::options::Options;
 pub(crate) use self::plan::keys_of;
 pub use self::runner::Runner;
 pub use self::session::{Listener, Update};
-pub use self::trial::{Finding, Trial, Verdict};
+pub(crate) use self::trial::{Trial, Verdict};
 
 /// The most bytes of a task, and of a file that a step names.
 const MOST_BYTES: usize = 16 << 20;

@@ -1,5 +1,6 @@
 //! Runs of one flow that may not overlap.
 
+use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::{Overlap, Target};
 use bailiwick_resolve::{Kind, Snapshot};
 
@@ -7,33 +8,41 @@ use super::{Error, Runner, keys_of};
 use crate::runs::{Run, Status};
 
 impl Runner {
-    /// Nothing for a flow whose frontmatter is broken, whose run will say so.
-    pub(super) fn overlap(&self, target: &Target) -> Option<Overlap> {
-        overlap_in(&self.workspace().snapshot().ok()?, target)
+    /// Why a new run of `target` is skipped, if it is.
+    pub(super) fn reason_to_skip(&self, target: &Target) -> Result<Option<String>, Error> {
+        if overlap(&self.workspace().snapshot()?, target) != Some(Overlap::Skip) {
+            return Ok(None);
+        }
+        let reason = |other: Run| {
+            format!("the run {} is still {}, and the flow has `overlap: skip`", other.id, other.status)
+        };
+        Ok(self.runs().unfinished()?.into_iter().find(|other| other.target == *target).map(reason))
     }
 
-    /// The id of the run that `run` must wait for.
-    pub(super) fn ahead_of(&self, run: &Run) -> Result<Option<String>, Error> {
-        if run.status != Status::Queued || self.overlap(&run.target).is_none() {
+    /// The id of the run that `run` must wait for, by its flow in `workspace`.
+    pub(super) fn ahead_of(&self, run: &Run, workspace: &Workspace) -> Result<Option<String>, Error> {
+        if run.status != Status::Queued || overlap(&workspace.snapshot()?, &run.target).is_none() {
             return Ok(None);
         }
         Ok(self.runs().unfinished()?.into_iter().find(|other| is_ahead(other, run)).map(|other| other.id))
     }
 
     /// The queued ones among `unfinished` that need wait for no other.
-    pub(crate) fn next_in_line<'a>(&self, unfinished: &'a [Run]) -> Vec<&'a Run> {
-        let queued: Vec<_> = unfinished.iter().filter(|run| run.status == Status::Queued).collect();
-        let ladder = (!queued.is_empty()).then(|| self.workspace().snapshot().ok()).flatten();
-        let is_in_line =
-            |run: &Run| ladder.as_ref().and_then(|ladder| overlap_in(ladder, &run.target)).is_some();
-        queued
-            .into_iter()
-            .filter(|run| !(is_in_line(run) && unfinished.iter().any(|other| is_ahead(other, run))))
-            .collect()
+    pub(crate) fn next_in_line<'a>(&self, unfinished: &'a [Run]) -> Result<Vec<&'a Run>, Error> {
+        let mut queued: Vec<_> = unfinished.iter().filter(|run| run.status == Status::Queued).collect();
+        if !queued.is_empty() {
+            let ladder = self.workspace().snapshot()?;
+            queued.retain(|run| {
+                overlap(&ladder, &run.target).is_none()
+                    || !unfinished.iter().any(|other| is_ahead(other, run))
+            });
+        }
+        Ok(queued)
     }
 }
 
-fn overlap_in(ladder: &Snapshot, target: &Target) -> Option<Overlap> {
+/// Nothing for a flow whose frontmatter is broken, whose run will say so.
+fn overlap(ladder: &Snapshot, target: &Target) -> Option<Overlap> {
     let Target::Flow(name) = target else { return None };
     keys_of(ladder.lookup(Kind::Flow, name).ok()??).ok()?.overlap
 }

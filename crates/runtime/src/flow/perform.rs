@@ -1,12 +1,13 @@
 //! One try at a step by an agent.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use bailiwick_capsule::Event as ToolEvent;
-use bailiwick_host::workspace::Adjustments;
+use bailiwick_host::workspace::{Adjustments, Workspace};
 use bailiwick_policy::Refusal;
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
+use parking_lot::Mutex;
 
 use super::assertion::Subject;
 use super::groups::Manner;
@@ -20,7 +21,7 @@ use crate::runs::journal::Event;
 use crate::runs::store::archive_of;
 use crate::runs::{self, shorten};
 use crate::workspace::{Options, WorkspaceAgent};
-use crate::{Entry, Task, Thread, lock};
+use crate::{Entry, Task, Thread};
 
 /// The most characters of a tool's input, or of its error, that are recorded.
 const MOST_TEXT: usize = 1_000;
@@ -36,8 +37,14 @@ struct Refusals {
 
 impl Session<'_> {
     /// Gives `message` to `agent`, checks the reply, and archives what it left.
-    pub(super) fn perform(&self, errand: &Errand<'_>, agent: &str, message: &str) -> Result<String, Stop> {
-        let (root, manner) = (self.workspace.root(), errand.manner());
+    pub(super) fn perform(
+        &self,
+        workspace: &Workspace,
+        errand: &Errand<'_>,
+        agent: &str,
+        message: &str,
+    ) -> Result<String, Stop> {
+        let (root, manner) = (workspace.root(), errand.manner());
         let try_number = self.look(&errand.key, |seen| seen.tries.len()).unwrap_or(1);
         let archive = Utf8Path::new(self.id()).join(archive_of(&errand.key, try_number));
         let seat = Seat::take(root, agent, &archive, &self.redactor)?;
@@ -47,13 +54,20 @@ impl Session<'_> {
         };
         let others =
             self.plan.consulted_by(agent).into_iter().map(take_seat).collect::<Result<Vec<_>, _>>()?;
-        let (mut options, mut deliverables) = (self.agent_options(agent, Some(&seat)), None);
+        let (mut options, refusals) = (self.agent_options(agent, Some(&seat)), Arc::default());
         options.tools.adjustments.outputs.extend(others.iter().filter_map(Seat::spare));
-        let outcome =
-            self.converse(errand, agent, message, &manner, options, &mut deliverables).and_then(|reply| {
-                self.verify(errand, agent, &reply, Some(&seat), manner.deadline).map(|()| reply)
-            });
-        if let Some(folder) = deliverables.filter(|folder: &Utf8PathBuf| !folder.is_symlink()) {
+        let opened = open_agent(workspace, agent, &hearing(options, Arc::clone(&refusals)));
+        let image = opened.as_ref().ok().and_then(WorkspaceAgent::image);
+        let deliverables = image.map(|image| image.folder().join("deliverables"));
+        let outcome = opened.and_then(|opened| {
+            let reply = self.converse(errand, opened, message, &manner, &refusals)?;
+            self.verify(
+                errand,
+                &Subject { seat: Some(&seat), ..errand.subject(workspace, agent, &reply, &manner) },
+            )?;
+            Ok(reply)
+        });
+        if let Some(folder) = deliverables.filter(|folder| !folder.is_symlink()) {
             copy_files(&folder, &root.join("runs").join(&archive))
                 .map_err(runs::Error::of("archive", &folder))?;
         }
@@ -64,21 +78,17 @@ impl Session<'_> {
     fn converse(
         &self,
         errand: &Errand<'_>,
-        name: &str,
+        agent: WorkspaceAgent,
         message: &str,
         manner: &Manner<'_>,
-        options: Options,
-        deliverables: &mut Option<Utf8PathBuf>,
+        refusals: &Mutex<Refusals>,
     ) -> Result<String, Stop> {
-        let refusals = Arc::new(Mutex::new(Refusals::default()));
-        let agent = self.open_agent(name, hearing(options, refusals.clone()))?;
-        *deliverables = agent.image().map(|image| image.folder().join("deliverables"));
         let tab = Tab::new(self, &errand.key, &errand.frame.budgets);
         let note = |entry: Option<&Entry>| {
             if let Some(Entry::Retry { reason, wait }) = entry {
                 self.tell_of_retry(&errand.key, reason, *wait);
             }
-            let Refusals { heard, recorded } = &mut *lock(&refusals);
+            let Refusals { heard, recorded } = &mut *refusals.lock();
             let new = heard.iter().skip(std::mem::replace(recorded, heard.len()));
             let refused = new.map(|refusal| Event::Refused { refusal: Box::new(refusal.clone()) });
             let mut events = refused.chain(entry.and_then(|entry| self.event_for(entry)));
@@ -130,41 +140,6 @@ impl Session<'_> {
         options
     }
 
-    pub(super) fn open_agent(&self, name: &str, options: Options) -> Result<WorkspaceAgent, Stop> {
-        WorkspaceAgent::open(self.workspace.surroundings(), name, &options).map_err(Stop::unopened)
-    }
-
-    /// Checks a step's `verify`.
-    pub(super) fn verify(
-        &self,
-        errand: &Errand<'_>,
-        agent: &str,
-        reply: &str,
-        seat: Option<&Seat<'_>>,
-        deadline: Option<Instant>,
-    ) -> Result<(), Stop> {
-        let judge = errand.manner().model.map(str::to_owned);
-        let subject = Subject {
-            key: &errand.key,
-            agent,
-            reply,
-            seat,
-            judge: judge.as_deref(),
-            budgets: &errand.frame.budgets,
-            deadline,
-        };
-        errand.step.verify.iter().try_for_each(|assertion| self.check(assertion, &subject)).map_err(|stop| {
-            match stop {
-                Stop::Failed(failure) => super::stop::Failure {
-                    message: format!("`verify` failed: {}", failure.message),
-                    ..failure
-                }
-                .into(),
-                other => other,
-            }
-        })
-    }
-
     /// Text is redacted before it is cut, as half a secret would not be found.
     fn event_for(&self, entry: &Entry) -> Option<Event> {
         match entry {
@@ -181,12 +156,20 @@ impl Session<'_> {
     }
 }
 
+pub(super) fn open_agent(
+    workspace: &Workspace,
+    name: &str,
+    options: &Options,
+) -> Result<WorkspaceAgent, Stop> {
+    WorkspaceAgent::open(workspace.surroundings(), name, options).map_err(Stop::unopened)
+}
+
 /// Adds a listener for refusals to the host's own.
 fn hearing(mut options: Options, refusals: Arc<Mutex<Refusals>>) -> Options {
     let of_host = options.tools.on_event.take();
     options.tools.on_event = Some(Arc::new(move |event| {
         if let ToolEvent::Refused { refusal, .. } = event {
-            let heard = &mut lock(&refusals).heard;
+            let heard = &mut refusals.lock().heard;
             if heard.len() < MOST_REFUSALS && !heard.contains(refusal) {
                 heard.push((**refusal).clone());
             }

@@ -5,38 +5,45 @@ use std::sync::Arc;
 
 use bailiwick_host::deploy::Lease;
 use bailiwick_host::workspace::Workspace;
-use bailiwick_manifest::{Overlap, Target};
+use bailiwick_manifest::Target;
 
 use super::plan::Plan;
 use super::{Error, Job, MOST_BYTES, Options};
 use crate::Cancel;
 use crate::runs::journal::Event;
 use crate::runs::store::id_for;
-use crate::runs::{Answer, Cause, Cost, Gate, Run, Runs, Status, Time};
+use crate::runs::{Answer, Cause, Gate, Run, Runs, Status, Time};
 
 /// Runs the flows and agents of one workspace. It is cheap to clone, and any number of runners in any number of
 /// processes may share a workspace. A run is named by its id, or by the end of it.
 #[derive(Debug, Clone)]
-pub struct Runner(Arc<(Workspace, Runs, Options)>);
+pub struct Runner(Arc<Parts>);
+
+#[derive(Debug)]
+struct Parts {
+    workspace: Workspace,
+    runs: Runs,
+    options: Options,
+}
 
 impl Runner {
     /// A runner that has touched nothing yet.
     pub fn new(workspace: Workspace, options: Options) -> Self {
         let runs = Runs::of(workspace.root());
-        Self(Arc::new((workspace, runs, options)))
+        Self(Arc::new(Parts { workspace, runs, options }))
     }
 
     /// The workspace's records.
     pub fn runs(&self) -> &Runs {
-        &self.0.1
+        &self.0.runs
     }
 
     pub(crate) fn workspace(&self) -> &Workspace {
-        &self.0.0
+        &self.0.workspace
     }
 
     pub(crate) fn options(&self) -> &Options {
-        &self.0.2
+        &self.0.options
     }
 
     /// The workspace's name, which is its folder's.
@@ -82,27 +89,9 @@ impl Runner {
         if self.runs().folder(&id).exists() {
             return Ok(None);
         }
-        let (status, started, cost) = (Status::Queued, Time::now(), Cost::default());
-        let mut run = Run {
-            id,
-            target,
-            cause,
-            status,
-            started,
-            ended: None,
-            revision: None,
-            cost,
-            gates: Vec::new(),
-            wakes: None,
-            has_begun: false,
-            error: None,
-        };
-        if self.overlap(&run.target) == Some(Overlap::Skip)
-            && let Some(other) = self.runs().unfinished()?.iter().find(|other| other.target == run.target)
-        {
-            let reason =
-                format!("the run {} is still {}, and the flow has `overlap: skip`", other.id, other.status);
-            (run.status, run.ended, run.error) = (Status::Skipped, Some(started), Some(reason));
+        let mut run = Run::queued(id, target, cause);
+        if let Some(reason) = self.reason_to_skip(&run.target)? {
+            (run.status, run.ended, run.error) = (Status::Skipped, Some(run.started), Some(reason));
         }
         Ok(Some(Job::new(self, self.runs().create(run, task.to_owned(), self.options().terms())?)))
     }

@@ -7,11 +7,12 @@ use bailiwick_capsule::Redactor;
 use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::Target;
 use bailiwick_policy::Refusal;
+use bailiwick_resolve::Tier;
 
 use super::groups::{Frame, Manner};
 use super::plan::Plan;
 use super::stop::Stop;
-use super::{Error, Options, brief};
+use super::{Error, Options, Runner, brief, outage};
 use crate::Cancel;
 use crate::budget::Meter;
 use crate::runs::journal::Event;
@@ -38,6 +39,8 @@ pub enum Update<'a> {
     Delayed(&'a Step, &'a str, Duration),
     /// A step ended.
     Ended(&'a Step),
+    /// The run waits until a tier can be read again, which it cannot for this reason. It is not recorded.
+    Outage(&'a str),
 }
 
 /// Hears a run's updates, on the threads of its steps. It holds them up, so it should be quick.
@@ -46,8 +49,10 @@ pub type Listener<'a> = &'a (dyn Fn(Update<'_>) + Sync);
 pub(super) struct Session<'a> {
     claim: &'a Claim,
     listener: Listener<'a>,
-    /// Held at the run's revision.
+    /// Held at the run's revision, under the other tiers as they were when this began. See [`Session::present`].
     pub(super) workspace: &'a Workspace,
+    /// The host's own sources, which move on from there.
+    sources: &'a outage::Sources,
     pub(super) options: Options,
     pub(super) plan: Plan,
     pub(super) meter: Meter,
@@ -64,9 +69,10 @@ impl<'a> Session<'a> {
     pub(super) fn open(
         claim: &'a Claim,
         workspace: &'a Workspace,
-        options: &Options,
+        runner: &'a Runner,
         listener: Listener<'a>,
     ) -> Result<Self, Error> {
+        let options = runner.options();
         let (ladder, pinned) = (workspace.snapshot()?, claim.progress(|progress| progress.flows.clone()));
         let plan =
             Plan::new(&ladder, &workspace.source(), &claim.run.target, pinned.clone().unwrap_or_default())?;
@@ -81,6 +87,7 @@ impl<'a> Session<'a> {
             claim,
             listener,
             workspace,
+            sources: &runner.workspace().surroundings().sources,
             options,
             plan,
             meter,
@@ -125,6 +132,16 @@ impl<'a> Session<'a> {
             watcher.map_err(runs::Error::of("start a thread for", &self.claim.folder))?;
             self.flow(&frame)
         })
+    }
+
+    /// The run's revision under the present ceilings, once those can be read.
+    pub(super) fn present(&self, deadline: Option<Instant>) -> Result<Workspace, Stop> {
+        let above: Vec<_> = self.sources.iter().filter(|(tier, _)| *tier != Tier::Project).cloned().collect();
+        let gives_up = || self.cancel.wait(PULSE) || self.check_time(deadline).is_err();
+        match outage::settled(self.workspace, &above, self.listener, gives_up).map_err(Stop::halted)? {
+            Some(workspace) => Ok(workspace),
+            None => self.check_time(deadline).and(Err(Stop::Interrupted)),
+        }
     }
 
     pub(super) fn id(&self) -> &str {

@@ -1,17 +1,15 @@
 //! Holding one step's model calls to the budgets over it.
 
-use std::sync::Mutex;
-
 use bailiwick_capsule::BoxError;
 use bailiwick_manifest::Provider;
 use bailiwick_resolve::Agent;
+use parking_lot::Mutex;
 
 use super::session::Session;
 use super::stop::Stop;
 use crate::agent::{self, ModelCall};
 use crate::budget::{self, Budgeted, Cap, Charge, cost_of};
 use crate::engine::{ErrorKind, Usage};
-use crate::lock;
 use crate::runs::Status;
 use crate::runs::journal::Event;
 
@@ -31,12 +29,12 @@ impl<'a> Tab<'a> {
 
     /// Stops the step at its next model call.
     pub(super) fn stop_for(&self, stop: Stop) {
-        lock(&self.stop).get_or_insert(stop);
+        self.stop.lock().get_or_insert(stop);
     }
 
     /// What came of a task that this metered.
     pub(super) fn settle<T>(&self, outcome: Result<T, agent::Error>) -> Result<T, Stop> {
-        if let Some(stop) = lock(&self.stop).take() {
+        if let Some(stop) = self.stop.lock().take() {
             return Err(stop);
         }
         outcome.or_else(|error| {
@@ -44,9 +42,7 @@ impl<'a> Tab<'a> {
             Err(match error {
                 agent::Error::TimedOut(_) => Stop::failed(Stop::TIMED_OUT),
                 agent::Error::Stopped(_) | agent::Error::EmptyPrompt => Stop::settled(Status::Failed, error),
-                agent::Error::Engine(error) if error.kind() == ErrorKind::Setup => {
-                    Stop::Halted(Status::Failed, error.to_string())
-                }
+                agent::Error::Engine(error) if error.kind() == ErrorKind::Setup => Stop::halted(error),
                 _ => Stop::failed(error),
             })
         })
@@ -65,7 +61,7 @@ impl<'a> Tab<'a> {
 
     fn refuse(&self, error: budget::Error) -> BoxError {
         if !error.is_one_agents() {
-            self.stop_for(Stop::Halted(Status::Failed, error.to_string()));
+            self.stop_for(Stop::halted(&error));
         }
         error.into()
     }
@@ -73,7 +69,7 @@ impl<'a> Tab<'a> {
 
 impl agent::Meter for Tab<'_> {
     fn before(&self, call: &ModelCall<'_>) -> Result<(), BoxError> {
-        if lock(&self.stop).is_some() {
+        if self.stop.lock().is_some() {
             return Err("the run has been stopped".into());
         }
         self.session.meter.admit(&self.caps(call)).map_err(|error| self.refuse(error))

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::{Step, Target};
 
+use super::assertion::Subject;
 use super::brief::{self, Brief};
 use super::fan::item_key;
 use super::groups::{Frame, Manner};
 use super::reply;
-use super::session::Session;
+use super::session::{PULSE, Session};
 use super::stop::{Failure, Stop};
 use crate::runs::journal::Event;
 use crate::runs::{self, Status, Time};
@@ -139,7 +141,7 @@ impl Session<'_> {
         }
         while Time::now() < until {
             self.check_time(frame.manner.deadline)?;
-            self.cancel.wait(until.since(Time::now()).min(super::session::PULSE));
+            self.cancel.wait(until.since(Time::now()).min(PULSE));
             // A called flow's `timeout` lasts only as long as its process.
             if self.may_sleep()
                 && frame.manner.deadline.is_none()
@@ -167,11 +169,12 @@ impl Session<'_> {
             let goes_on = matches!(by, Target::Flow(_))
                 && last.as_ref().is_some_and(|last| last.status == Status::Running);
             let message = errand.brief.text(last.as_ref().filter(|_| !goes_on));
+            let workspace = self.present(errand.frame.manner.deadline)?;
             if !goes_on {
                 self.record(key, Event::TryStarted { by: by.clone() })?;
             }
             let outcome = match by {
-                Target::Agent(agent) => self.busy_with(|| self.perform(errand, agent, &message)),
+                Target::Agent(agent) => self.busy_with(|| self.perform(&workspace, errand, agent, &message)),
                 Target::Flow(flow) => self.call(errand, flow, &message, failures),
             };
             match outcome {
@@ -212,12 +215,36 @@ impl Session<'_> {
                 .to_owned(),
             None => reply,
         };
-        self.verify(errand, self.plan.last_agent(&errand.step.target), &reply, None, own.deadline)
-            .map(|()| reply)
+        if !errand.step.verify.is_empty() {
+            let (workspace, agent) = (self.present(own.deadline)?, self.plan.last_agent(&errand.step.target));
+            self.verify(errand, &errand.subject(&workspace, agent, &reply, &own))?;
+        }
+        Ok(reply)
     }
 }
 
 impl Errand<'_> {
+    /// A reply to check, of a try in this `manner`.
+    pub(super) fn subject<'s>(
+        &'s self,
+        workspace: &'s Workspace,
+        agent: &'s str,
+        reply: &'s str,
+        manner: &Manner<'s>,
+    ) -> Subject<'s> {
+        let Manner { model: judge, deadline, .. } = *manner;
+        Subject {
+            workspace,
+            key: &self.key,
+            agent,
+            reply,
+            seat: None,
+            judge,
+            budgets: &self.frame.budgets,
+            deadline,
+        }
+    }
+
     /// For a try that starts now.
     pub(super) fn manner(&self) -> Manner<'_> {
         let (step, outer) = (self.step, self.frame.manner);

@@ -47,6 +47,11 @@ impl Stop {
         Failure::new(Status::Failed, message.to_string()).into()
     }
 
+    /// A failure of the run, which no `?`, `retry` or `on-fail` gets past.
+    pub(super) fn halted(message: impl ToString) -> Self {
+        Self::Halted(Status::Failed, message.to_string())
+    }
+
     /// A failure that another try would not change.
     pub(super) fn settled(status: Status, message: impl ToString) -> Self {
         Self::Failed(Failure { status, message: message.to_string(), is_worth_retrying: false })
@@ -55,7 +60,7 @@ impl Stop {
     /// For an agent that cannot be opened. A host with no model is not a failure that `?` should pass over.
     pub(super) fn unopened(error: workspace::Error) -> Self {
         match error {
-            workspace::Error::Engine(_) => Self::Halted(Status::Failed, error.to_string()),
+            workspace::Error::Engine(_) => Self::halted(error),
             _ => Self::settled(Status::Failed, error),
         }
     }

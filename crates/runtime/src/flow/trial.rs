@@ -2,7 +2,6 @@
 
 use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::{Assertion, Target};
-use serde::Serialize;
 
 use super::assertion::Subject;
 use super::outputs::copy_files;
@@ -10,48 +9,37 @@ use super::session::Session;
 use super::stop::Stop;
 use super::{Error, Runner};
 use crate::Cancel;
+use crate::eval::Finding;
 use crate::runs::{self, Detail, Status};
 
 /// A task, and what is expected of its result.
 #[derive(Debug, Clone, Copy)]
-pub struct Trial<'a> {
+pub(crate) struct Trial<'a> {
     /// The workspace over data that will be thrown away, from [`Workspace::with_data`].
-    pub scratch: &'a Workspace,
+    pub(crate) scratch: &'a Workspace,
     /// What is tried.
-    pub target: &'a Target,
+    pub(crate) target: &'a Target,
     /// What it is given.
-    pub task: &'a str,
+    pub(crate) task: &'a str,
     /// What must hold.
-    pub expect: &'a [Assertion],
+    pub(crate) expect: &'a [Assertion],
     /// The model for `judge`. The default is the agent's provider's.
-    pub judge: Option<&'a str>,
+    pub(crate) judge: Option<&'a str>,
 }
 
 /// What came of a [`Trial`].
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Verdict {
+pub(crate) struct Verdict {
     /// The run. Its cost includes the judge's.
-    pub detail: Detail,
+    pub(crate) detail: Detail,
     /// The result that was checked: the run's, or what a gate was shown.
-    pub reply: Option<String>,
+    pub(crate) reply: Option<String>,
     /// One for each assertion, if there was a result to check.
-    pub findings: Vec<Finding>,
-}
-
-/// Whether one assertion held.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// The assertion.
-    pub assertion: Assertion,
-    /// Why it did not hold.
-    pub failure: Option<String>,
+    pub(crate) findings: Vec<Finding>,
 }
 
 impl Verdict {
     /// Whether there was a result, and every assertion held of it.
-    pub fn passed(&self) -> bool {
+    pub(crate) fn passed(&self) -> bool {
         self.reply.is_some() && self.findings.iter().all(|finding| finding.failure.is_none())
     }
 }
@@ -59,11 +47,11 @@ impl Verdict {
 impl Runner {
     /// Runs a trial. It is charged to the real workspace's budgets, takes no lease and notifies nobody. A flow stops
     /// at its first gate, as nobody has approved what lies behind it, and is judged on its result until then.
-    pub fn trial(&self, trial: &Trial<'_>, stop: &Cancel) -> Result<Verdict, Error> {
+    pub(crate) fn trial(&self, trial: &Trial<'_>, stop: &Cancel) -> Result<Verdict, Error> {
         let runner = Self::new(trial.scratch.clone(), self.options().clone());
         let mut job = runner.start(trial.target.clone(), trial.task)?;
         let (id, session) =
-            (job.run().id.clone(), Session::open(&job.claim, trial.scratch, self.options(), &|_| ())?);
+            (job.run().id.clone(), Session::open(&job.claim, trial.scratch, &runner, &|_| ())?);
         let outcome = session.run(stop);
         let reply = match &outcome {
             Ok(reply) => Some(reply.clone()),
@@ -106,17 +94,22 @@ impl Session<'_> {
                 .try_for_each(|kept| copy_files(&run.join(kept), &own));
             restored.map_err(runs::Error::of("restore", &own))?;
         }
-        let subject =
-            Subject { key, agent, reply, seat: None, judge: trial.judge, budgets: &[], deadline: None };
-        let find = |assertion: &Assertion| {
-            let failure = match self.check(assertion, &subject) {
+        let check = |assertion| {
+            let (workspace, judge) = (&self.present(None)?, trial.judge);
+            self.check(
+                assertion,
+                &Subject { workspace, key, agent, reply, seat: None, judge, budgets: &[], deadline: None },
+            )
+        };
+        let find = |assertion| {
+            let failure = match check(assertion) {
                 Ok(()) => None,
                 Err(Stop::Failed(failure)) => Some(self.redact(failure.message)),
                 Err(Stop::Halted(_, message)) => Some(message),
                 Err(Stop::Broken(error)) => return Err(error),
                 Err(Stop::Interrupted | Stop::Parked { .. }) => Some(super::session::CANCELLED.to_owned()),
             };
-            Ok(Finding { assertion: assertion.clone(), failure })
+            Ok(Finding { assertion: Assertion::clone(assertion), failure })
         };
         trial.expect.iter().map(find).collect()
     }

@@ -1,8 +1,10 @@
 //! Email, through the host's SMTP relay.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::time::Duration;
 
+use bailiwick_host::secrets::Variables;
 use lettre::message::header::ContentType;
 use lettre::message::{Mailbox, SinglePart};
 use lettre::{Message, SmtpTransport, Transport};
@@ -25,6 +27,16 @@ impl Mail {
     /// machine may do without. `from` is the sender's address; the default is the recipient's own.
     pub fn new(relay: impl Into<String>, from: Option<String>) -> Self {
         Self { relay: relay.into().into(), from }
+    }
+
+    /// The relay that `BAILIWICK_SMTP_URL` and `BAILIWICK_SMTP_FROM` describe. Both are taken out of `variables`, as the
+    /// URL may hold a password, which is no secret of any workspace's.
+    pub fn take_from(variables: &mut Variables) -> Option<Self> {
+        let mut take = |name: &str| {
+            variables.remove(OsStr::new(name))?.into_string().ok().filter(|value| !value.trim().is_empty())
+        };
+        let from = take("BAILIWICK_SMTP_FROM");
+        take("BAILIWICK_SMTP_URL").map(|relay| Self::new(relay, from))
     }
 
     /// With `in_full`, the message holds what the run said too.

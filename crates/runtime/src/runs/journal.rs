@@ -176,14 +176,11 @@ impl Progress {
                 self.steps.push(Step::reached(key, target, instruction, at));
             }
             event => {
-                if matches!(
-                    event,
-                    Event::TryFailed { .. }
-                        | Event::StepEnded {
-                            status: Status::Failed | Status::Rejected | Status::Expired,
-                            ..
-                        }
-                ) {
+                let is_failure = match &event {
+                    Event::StepEnded { status, .. } => status.is_failure(),
+                    other => matches!(other, Event::TryFailed { .. }),
+                };
+                if is_failure {
                     // A gate that is open in a called flow must not outlive that flow.
                     let open = self
                         .steps
@@ -251,7 +248,9 @@ impl Step {
                 self.end_try(status, self.error.clone());
             }
             event => {
-                self.tries.last_mut().into_iter().zip([event]).for_each(|(last, event)| last.apply(event))
+                if let Some(last) = self.tries.last_mut() {
+                    last.apply(event);
+                }
             }
         }
     }

@@ -59,7 +59,7 @@ impl Log {
 }
 
 /// `bytes` up to and with the last line end.
-pub(crate) fn whole_lines(bytes: &[u8]) -> &[u8] {
+fn whole_lines(bytes: &[u8]) -> &[u8] {
     bytes.iter().rposition(|byte| *byte == b'\n').and_then(|end| bytes.get(..=end)).unwrap_or_default()
 }
 

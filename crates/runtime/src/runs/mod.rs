@@ -1,10 +1,10 @@
 //! The records of runs, under a workspace's `runs/`. [`Runner`](crate::flow::Runner) writes them, and [`Runs`] reads.
 //!
-//! ```no_run
+//! ```
 //! use bailiwick_runtime::runs::{Runs, Status};
 //!
 //! let runs = Runs::of("/srv/acme/workspaces/newsletter");
-//! for run in runs.list()?.flatten().filter(|run| run.status == Status::AwaitingApproval) {
+//! for run in runs.list_of(&[Status::AwaitingApproval])?.flatten() {
 //!     println!("{} has cost ${}", run.id, run.cost.usd);
 //! }
 //! # Ok::<(), bailiwick_runtime::runs::Error>(())
@@ -13,12 +13,14 @@
 pub(crate) mod journal;
 pub(crate) mod lock;
 pub(crate) mod log;
+mod prune;
 mod record;
 pub(crate) mod store;
 pub(crate) mod time;
 
 use std::io;
 
+use bailiwick_host::workspace;
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::record::{Answer, Cause, Cost, Detail, Gate, Run, Status, Step, ToolCall, Try};
@@ -52,20 +54,13 @@ pub enum Error {
         message: String,
     },
     /// A file or a folder could not be used.
-    #[error("cannot {action} {path}: {cause}")]
-    Io {
-        /// What was tried, such as `read`.
-        action: &'static str,
-        /// On what.
-        path: Utf8PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
+    #[error(transparent)]
+    Io(workspace::Error),
 }
 
 impl Error {
     pub(crate) fn of(action: &'static str, path: &Utf8Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io { action, path: path.to_owned(), cause }
+        move |cause| Self::Io(workspace::Error::Io { action, path: path.to_owned(), cause })
     }
 
     pub(crate) fn damaged(path: &Utf8Path) -> impl FnOnce(serde_json::Error) -> Self {

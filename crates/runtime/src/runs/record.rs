@@ -42,6 +42,26 @@ pub struct Run {
     pub error: Option<String>,
 }
 
+impl Run {
+    /// A run that is asked for now.
+    pub(crate) fn queued(id: String, target: Target, cause: Cause) -> Self {
+        Self {
+            id,
+            target,
+            cause,
+            status: Status::Queued,
+            started: Time::now(),
+            ended: None,
+            revision: None,
+            cost: Cost::default(),
+            gates: Vec::new(),
+            wakes: None,
+            has_begun: false,
+            error: None,
+        }
+    }
+}
+
 /// What started a run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "trigger", rename_all = "lowercase")]

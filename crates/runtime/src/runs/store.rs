@@ -12,10 +12,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::journal::{Entry, Event, Progress, Terms};
@@ -42,7 +43,7 @@ struct Summary<'a> {
 /// The runs of one workspace.
 #[derive(Debug, Clone)]
 pub struct Runs {
-    folder: Utf8PathBuf,
+    pub(super) folder: Utf8PathBuf,
 }
 
 impl Runs {
@@ -63,7 +64,20 @@ impl Runs {
 
     /// Every run, newest first. Each is read when it is asked for, and a damaged one hides no other.
     pub fn list(&self) -> Result<impl Iterator<Item = Result<Run, Error>>, Error> {
-        Ok(ids_in(&self.folder)?.into_iter().rev().map(|id| self.get(&id)))
+        self.list_of(&Status::ALL)
+    }
+
+    /// As [`list`](Self::list), for the runs that have one of these statuses. If none of those is an end, no past run is
+    /// read.
+    pub fn list_of(&self, statuses: &[Status]) -> Result<impl Iterator<Item = Result<Run, Error>>, Error> {
+        let ids = if statuses.iter().any(|status| status.has_ended()) {
+            ids_in(&self.folder)?
+        } else {
+            self.open()?
+        };
+        let is_wanted =
+            |run: &Result<Run, _>| run.as_ref().map_or(true, |run| statuses.contains(&run.status));
+        Ok(ids.into_iter().rev().map(|id| self.get(&id)).filter(is_wanted))
     }
 
     /// The id that is `given`, or that ends in it.
@@ -169,15 +183,19 @@ impl Runs {
 
     /// Takes a run for this process, unless another is working on it.
     pub(crate) fn claim(&self, id: &str) -> Result<Option<Claim>, Error> {
-        let (folder, path) = (self.folder(id), self.folder(id).join(LOCK));
         // Someone who only looks holds the lock for a moment, and so does one who has just parked the run.
         for _ in 0..50 {
-            match Lock::try_at(&path).map_err(Error::of("lock", &path))? {
-                Some(lock) => return Claim::open(folder, self.stored(id)?, lock).map(Some),
+            match self.try_lock(id)? {
+                Some(lock) => return Claim::open(self.folder(id), self.stored(id)?, lock).map(Some),
                 None => std::thread::sleep(Duration::from_millis(10)),
             }
         }
         Ok(None)
+    }
+
+    pub(super) fn try_lock(&self, id: &str) -> Result<Option<Lock>, Error> {
+        let path = self.folder(id).join(LOCK);
+        Lock::try_at(&path).map_err(Error::of("lock", &path))
     }
 
     /// The ids of the runs that have not ended, or whose end has not been followed up, oldest first.
@@ -236,18 +254,18 @@ impl Claim {
         // What must not happen twice reaches the disk before anything that depends on it begins.
         let is_final = matches!(event, Event::StepEnded { .. } | Event::Answered { .. });
         let entry = Entry { at: Time::now(), step: step.to_owned(), event };
-        let (log, progress) = &mut *self.journal();
+        let (log, progress) = &mut *self.journal.lock();
         log.append(&entry)?;
         progress.apply(entry);
         if is_final { log.sync() } else { Ok(()) }
     }
 
     pub(crate) fn progress<T>(&self, look: impl FnOnce(&Progress) -> T) -> T {
-        look(&self.journal().1)
+        look(&self.journal.lock().1)
     }
 
     pub(crate) fn set_status(&mut self, status: Status, error: Option<String>) -> Result<(), Error> {
-        let (log, progress) = self.journal.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let (log, progress) = self.journal.get_mut();
         log.sync()?;
         self.run.gates = if status == Status::AwaitingApproval { progress.gates() } else { Vec::new() };
         self.run.wakes = self.run.wakes.filter(|_| !status.has_ended());
@@ -263,10 +281,6 @@ impl Claim {
     pub(crate) fn forget_cancelling(&self) -> Result<(), Error> {
         let path = self.folder.join(CANCEL);
         fs::remove_file(&path).or_else(ignore_missing).map_err(Error::of("remove", &path))
-    }
-
-    fn journal(&self) -> MutexGuard<'_, (Log, Progress)> {
-        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -306,7 +320,7 @@ fn is_id(name: &str) -> bool {
 }
 
 /// In order of starting. What another program keeps in the folder is passed over.
-fn ids_in(folder: &Utf8Path) -> Result<Vec<String>, Error> {
+pub(super) fn ids_in(folder: &Utf8Path) -> Result<Vec<String>, Error> {
     let listing = match folder.read_dir() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         listing => listing.map_err(Error::of("list", folder))?,

@@ -14,26 +14,27 @@
 //! # Ok::<(), bailiwick_host::workspace::Error>(())
 //! ```
 
+mod clock;
 mod schedule;
 mod sweep;
 mod webhook;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use bailiwick_host::workspace::Workspace;
 use bailiwick_resolve::Tier;
+use parking_lot::Mutex;
 
+use self::clock::Clock;
 use self::sweep::Crew;
+use crate::Cancel;
 use crate::flow::{Error, Options, Runner};
 use crate::runs::{Run, Time};
-use crate::{Cancel, lock};
 
 const TICK: Duration = Duration::from_millis(500);
-/// A restart that takes less than this loses no scheduled run.
-const GRACE: Duration = Duration::from_secs(60);
+const BETWEEN_PRUNINGS: Duration = Duration::from_hours(1);
 /// How long a fault that lasts goes unrepeated.
 const QUIET: Duration = Duration::from_secs(3_600);
 
@@ -72,6 +73,9 @@ pub struct Triggers {
     options: Options,
     log: Log,
     began: Time,
+    fires_schedules: bool,
+    /// How long a run is kept after its end.
+    retention: Option<Duration>,
 }
 
 impl Triggers {
@@ -86,32 +90,57 @@ impl Triggers {
             options,
             log: Log { report: Box::new(report), faults: Mutex::default() },
             began: Time::now(),
+            fires_schedules: true,
+            retention: None,
         }
+    }
+
+    /// Leaves schedules to another machine, which has the same source and its own `runs/`.
+    #[must_use]
+    pub fn without_schedules(self) -> Self {
+        Self { fires_schedules: false, ..self }
+    }
+
+    /// [Prunes](crate::runs::Runs::prune) the runs that ended at least `age` ago, on starting and then every hour.
+    #[must_use]
+    pub fn pruning_after(self, age: Duration) -> Self {
+        Self { retention: Some(age), ..self }
     }
 
     /// Serves until `stop`. Runs that are in flight then are left interrupted, for the next process to resume.
     pub fn run(&self, stop: &Cancel) {
-        let (log, crew) = (&self.log, Crew::new(&self.log, stop, self.began));
-        let mut looked = Time(Time::now().0.checked_sub(GRACE).unwrap_or_default());
+        let (crew, mut clock) = (Crew::new(&self.log, stop, self.began), Clock::new());
         std::thread::scope(|scope| {
+            if let Some(age) = self.retention {
+                let pruning = std::thread::Builder::new().spawn_scoped(scope, move || self.prune(age, stop));
+                pruning.map(drop).unwrap_or_else(|error| tracing::warn!("no run is pruned: {error}"));
+            }
             while !stop.is_cancelled() {
-                let now = Time::now();
-                let is_new_minute = now.0.as_second() / 60 != looked.0.as_second() / 60;
-                let runners =
-                    self.runners().inspect_err(|error| log.fault(self.workspace.root().as_str(), error));
-                for runner in runners.iter().flatten() {
-                    let fired =
-                        if is_new_minute { schedule::fire(runner, looked, now) } else { Ok(Vec::new()) };
-                    let faults = fired
-                        .unwrap_or_else(|error| vec![error])
-                        .into_iter()
-                        .chain(crew.sweep(scope, runner).err());
-                    faults.for_each(|error| log.fault(runner.name(), &error));
-                }
-                looked = now;
+                self.for_each(|runner| {
+                    let faults = if self.fires_schedules { clock.fire(runner) } else { Vec::new() };
+                    faults.iter().for_each(|error| self.log.fault(runner.name(), error));
+                    crew.sweep(scope, runner)
+                });
+                clock.tick();
                 stop.wait(TICK);
             }
         });
+    }
+
+    fn prune(&self, age: Duration, stop: &Cancel) {
+        while !stop.is_cancelled() {
+            self.for_each(|runner| Ok(runner.runs().prune(age).map(drop)?));
+            stop.wait(BETWEEN_PRUNINGS);
+        }
+    }
+
+    /// A fault in one workspace holds up no other.
+    fn for_each(&self, mut work: impl FnMut(&Runner) -> Result<(), Error>) {
+        let runners =
+            self.runners().inspect_err(|error| self.log.fault(self.workspace.root().as_str(), error));
+        for runner in runners.iter().flatten() {
+            work(runner).unwrap_or_else(|error| self.log.fault(runner.name(), &error));
+        }
     }
 
     fn runners(&self) -> Result<Vec<Runner>, Error> {
@@ -137,7 +166,7 @@ impl fmt::Debug for Log {
 
 impl Log {
     fn fault(&self, workspace: &str, error: &Error) {
-        let (report, mut faults) = (Report::Fault { workspace, error }, lock(&self.faults));
+        let (report, mut faults) = (Report::Fault { workspace, error }, self.faults.lock());
         faults.retain(|_, reported| reported.elapsed() < QUIET);
         faults.entry(report.to_string()).or_insert_with(|| {
             (self.report)(report);

@@ -1,17 +1,17 @@
 //! Going through a workspace's open runs, and doing what each needs.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use camino::Utf8PathBuf;
+use parking_lot::Mutex;
 
 use super::{Log, Report};
-use crate::flow::{Error, Runner};
+use crate::Cancel;
+use crate::flow::{Error, Runner, Update};
 use crate::notify::Outbox;
 use crate::runs::{self, Cause, Gate, Run, Status, Time};
-use crate::{Cancel, lock};
 
 /// The most runs of one workspace that a process works on at once. The rest stay queued. Notifications have as
 /// much room again.
@@ -38,7 +38,7 @@ impl<'a> Crew<'a> {
         scope: &'scope Scope<'scope, '_>,
         runner: &Runner,
     ) -> Result<(), Error> {
-        lock(&self.held).retain(|_, until| until.is_none_or(|until| Instant::now() < until));
+        self.held.lock().retain(|_, until| until.is_none_or(|until| Instant::now() < until));
         let runs = runner.runs();
         let read =
             |id: String| runs.stored(&id).map_err(|error| self.log.fault(runner.name(), &error.into())).ok();
@@ -53,11 +53,14 @@ impl<'a> Crew<'a> {
                     || runs.is_asked_to_cancel(&run.id)
             }
         };
-        for run in unfinished.iter().filter(is_due).chain(runner.next_in_line(&unfinished)) {
+        for run in unfinished.iter().filter(is_due).chain(runner.next_in_line(&unfinished)?) {
             self.spawn(scope, runner, run, MOST_AT_ONCE, Self::work)?;
         }
         for run in ended.iter().chain(&unfinished) {
-            if Outbox::next_try(&runs.folder(&run.id))?.is_some_and(|next| next <= Time::now()) {
+            // One damaged outbox must hold up no other run.
+            let next_try = Outbox::next_try(&runs.folder(&run.id))
+                .map_err(|error| self.log.fault(runner.name(), &error.into()));
+            if next_try.is_ok_and(|next| next.is_some_and(|next| next <= Time::now())) {
                 self.spawn(scope, runner, run, 2 * MOST_AT_ONCE, |_, runner, id| runner.notify(id))?;
             }
         }
@@ -82,7 +85,12 @@ impl<'a> Crew<'a> {
         if !job.run().status.has_ended() && job.waits_for()?.is_none() || runner.runs().is_asked_to_cancel(id)
         {
             (self.log.report)(Report::Began { workspace, run: job.run() });
-            let detail = job.served().work(self.stop, &|_| ())?;
+            let tell_of_outage = |update: Update<'_>| {
+                if let Update::Outage(cause) = update {
+                    self.log.fault(workspace, &Error::Invalid(format!("its runs wait: {cause}")));
+                }
+            };
+            let detail = job.served().work(self.stop, &tell_of_outage)?;
             (self.log.report)(Report::Rested { workspace, run: &detail.run });
         }
         Ok(())
@@ -97,7 +105,7 @@ impl<'a> Crew<'a> {
         room: usize,
         task: fn(&Self, &Runner, &str) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (folder, mut held) = (runner.runs().folder(&run.id), lock(&self.held));
+        let (folder, mut held) = (runner.runs().folder(&run.id), self.held.lock());
         let in_hand =
             held.iter().filter(|(other, until)| until.is_none() && other.parent() == folder.parent()).count();
         if in_hand >= room || held.contains_key(&folder) || runner.runs().is_claimed(&run.id) {
@@ -106,7 +114,7 @@ impl<'a> Crew<'a> {
         let (runner, id, key) = (runner.clone(), run.id.clone(), folder.clone());
         let work = move || {
             let outcome = task(self, &runner, &id).inspect_err(|error| self.log.fault(runner.name(), error));
-            lock(&self.held).insert(key, Some(Instant::now() + outcome.map_or(REST, |()| Duration::ZERO)));
+            self.held.lock().insert(key, Some(Instant::now() + outcome.map_or(REST, |()| Duration::ZERO)));
         };
         thread::Builder::new()
             .spawn_scoped(scope, work)

@@ -17,7 +17,7 @@ mod keys;
 mod prompt;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bailiwick_capsule::BoxError;
 use bailiwick_host::image::{Image, Mounter};
@@ -28,11 +28,12 @@ use bailiwick_policy::{Document, FsBlock, Grant, Layer};
 use bailiwick_resolve::{Kind, Pin};
 use bailiwick_sandbox::Sandbox;
 use jiff::tz::TimeZone;
+use parking_lot::Mutex;
 
 pub use self::image::ImageOptions;
 use crate::builtin::{self, References};
 use crate::engine::{self, Choice, Engine};
-use crate::{Agent, Outcome, Task, Thread, agent, lock};
+use crate::{Agent, Outcome, Task, Thread, agent};
 
 /// How many agents may be waiting for each other's answers.
 const LONGEST_CHAIN: usize = 3;
@@ -228,7 +229,7 @@ fn with_colleagues(
             (chain.clone(), workspace.clone(), options.clone(), read_only.clone());
         let opened = Mutex::new(None::<Arc<WorkspaceAgent>>);
         agent = agent.colleague(&name.clone(), &description, move |task| {
-            let colleague = match &mut *lock(&opened) {
+            let colleague = match &mut *opened.lock() {
                 Some(colleague) => colleague.clone(),
                 unopened => unopened
                     .insert(WorkspaceAgent::open_for(chain.clone(), &workspace, &name, &options)?.into())

@@ -157,3 +157,29 @@ fn a_consulted_agents_cap_counts_whom_it_consults_in_turn() {
     let reply = desk.flow("1. [[a]] - b c anything").reply.unwrap();
     assert!(reply.contains("the budget of the agent `b` ($0.15 a day) is used up"), "{reply}");
 }
+
+#[test]
+fn a_run_reads_only_the_lines_that_no_tally_has_counted() {
+    let (desk, now) = (dimes().with("AGENTS.md", &budget("0.1")), Time::now().to_string());
+    let (today, sample) = (now.split('T').next().unwrap(), include_str!("samples/spend.jsonl"));
+    let (file, line) = (format!("runs/.spend/{today}.jsonl"), sample.replace("2026-05-01T07:00:00Z", &now));
+    let spent_after = |lines: &str, usd: &str| {
+        desk.write(&file, lines);
+        assert_failed(&desk.flow(&steps(1)), &format!("${usd}.0000 is spent"));
+    };
+    spent_after(&line.repeat(200), "500");
+    // Lines that were counted are not read again, so blanking them shows.
+    let blanked = "\n".repeat(200 * line.len()) + &line.repeat(2);
+    spent_after(&blanked, "505");
+
+    let tally = desk.root.join("runs/.spend/tallies").read_dir().unwrap().next().unwrap().unwrap().path();
+    let committed = include_str!("samples/tally.json").replace("2026-05-01", today).replace("2.5", "7");
+    for (text, usd) in
+        [(committed.replace("\"version\":1", "\"version\":2"), "5"), ("{".into(), "5"), (committed, "12")]
+    {
+        std::fs::write(&tally, text).unwrap();
+        spent_after(&blanked, usd);
+    }
+    // A file that was cut is counted afresh.
+    spent_after(&line.repeat(4), "10");
+}

@@ -3,9 +3,11 @@
 #![cfg(test)]
 
 mod budgets;
+mod evals;
 mod gates;
 mod listeners;
 mod notifications;
+mod outages;
 mod outputs;
 mod records;
 mod steps;

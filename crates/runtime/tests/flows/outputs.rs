@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Barrier;
 
-use bailiwick_runtime::flow::{Assertion, Target, Trial};
+use bailiwick_runtime::flow::Target;
 use bailiwick_runtime::runs::Detail;
 use scripted_model::{Reply, Request};
 use serde_json::json;
@@ -13,14 +13,14 @@ use crate::{Desk, assert_completed, work};
 const CODER: &str = "---\ntools: [write, code]\nsecrets: [OVEN_KEY]\n---\nYou are A.";
 
 /// Runs the instruction as a command, and replies with what that printed.
-fn shell(instruction: &str, request: &Request) -> Reply {
+pub(crate) fn shell(instruction: &str, request: &Request) -> Reply {
     request
         .results()
         .pop()
         .map_or_else(|| Reply::call("code.run", json!({ "command": instruction })), Reply::text)
 }
 
-fn coder(respond: impl Fn(&str, &Request) -> Reply + Send + Sync + 'static) -> Desk {
+pub(crate) fn coder(respond: impl Fn(&str, &Request) -> Reply + Send + Sync + 'static) -> Desk {
     let desk = Desk::new(respond).with("agents/a/agent.md", CODER);
     desk.store_secret("OVEN_KEY", "s3cret-oven");
     desk
@@ -118,40 +118,6 @@ fn calls_and_refusals_are_recorded_and_no_secret_is() {
             .success()
     };
     assert!(holds_it("state") && !holds_it("runs"));
-}
-
-#[test]
-fn a_trial_leaves_the_data_alone_and_stops_at_a_gate() {
-    let desk = coder(|instruction, request| shell(instruction, request).cost(0.25))
-        .with("AGENTS.md", "---\nbudget: 0.5\n---")
-        .with("flows/main.md", "1. [[a]] - echo x | tee outputs/note workspace/state/note\n2! [[a]] - never");
-    let expect = [
-        Assertion::File("outputs/note".into()),
-        Assertion::Run("test -s ../../state/note".into()),
-        Assertion::Contains("rye".into()),
-    ];
-    let trial = || {
-        let data = tempfile::tempdir().unwrap();
-        let scratch = desk.workspace().with_data(data.path().to_str().unwrap()).unwrap();
-        let trial = Trial {
-            scratch: &scratch,
-            target: &Target::Flow("main".into()),
-            task: "",
-            expect: &expect,
-            judge: None,
-        };
-        desk.runner().trial(&trial, &Default::default()).unwrap()
-    };
-    let verdict = trial();
-    assert_eq!(
-        verdict.findings.iter().map(|finding| finding.failure.as_deref()).collect::<Vec<_>>(),
-        [None, None, Some("the reply does not contain `rye`")]
-    );
-    assert!(!desk.root.join("state").exists() && desk.runner().runs().list().unwrap().count() == 0);
-    let over_the_real_budget = trial();
-    assert!(
-        !over_the_real_budget.passed() && over_the_real_budget.detail.run.error.unwrap().contains("used up")
-    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use bailiwick_runtime::runs::{Answer, Error, Status};
 
@@ -74,4 +75,32 @@ fn a_run_that_is_cut_anywhere_finishes_without_repeating_a_finished_step() {
         assert_eq!((statuses(&resumed), &resumed.reply), (statuses(&whole), &whole.reply), "after {kept}");
         assert_eq!(desk.asked().len() - before, calls - done, "after {kept}");
     }
+}
+
+#[test]
+fn pruning_deletes_only_what_ended_long_enough_ago_and_needs_nothing_more() {
+    let desk = with_sample()
+        .with("flows/next.md", "---\ntrigger: flow\nafter: main\non: failed\n---\n1. [[a]] - say x");
+    let [done, followed] = ["say x", "break"].map(|text| desk.flow(&format!("1. [[a]] - {text}")).run.id);
+    desk.write("runs/20260502-070000-000a1b2d/run.json", r#"{"version": 2}"#);
+    desk.write(&format!("runs/{done}/steps/1/outputs/cache/file"), "");
+    desk.write("runs/.pruned/20260101-000000-00000000/left-by-a-kill", "");
+    let runner = desk.runner();
+    let runs = runner.runs();
+    assert!(
+        Command::new("chmod")
+            .arg("-R")
+            .arg("a-w")
+            .arg(runs.folder(&done).join("steps"))
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    assert!(runs.prune(Duration::from_secs(3_600)).unwrap().is_empty());
+    assert_eq!(runs.prunable(Duration::ZERO).unwrap().len(), 1);
+    assert_eq!(runs.prune(Duration::ZERO).unwrap().into_iter().map(|run| run.id).collect::<Vec<_>>(), [done]);
+    let left: Vec<_> = runs.list().unwrap().map(|run| run.map(|run| run.id).ok()).collect();
+    assert_eq!(left, [Some(followed), None, Some(SAMPLE.to_owned())]);
+    assert_eq!(desk.root.join("runs/.pruned").read_dir().unwrap().count(), 0);
 }

@@ -1,0 +1,91 @@
+//! A case's copy of the data, and the rules over it.
+
+use bailiwick_runtime::eval::{Report, Suite};
+
+use crate::Desk;
+use crate::outputs::{coder, shell};
+
+fn evaluate(desk: &Desk, subject: &str, task: &str, expect: &[&str]) -> Report {
+    let items: String = expect.iter().map(|item| format!("  - {item}\n")).collect();
+    desk.write("evals/e.md", &format!("---\n{subject}\n---\n## case\ntask: {task}\nexpect:\n{items}"));
+    Suite::of(&desk.workspace(), &[]).unwrap().run(&desk.options, &Default::default(), &|_| ())
+}
+
+fn failures(report: &Report) -> Vec<Option<&str>> {
+    assert_eq!(report.cases[0].error, None);
+    report.cases[0].findings.iter().map(|finding| finding.failure.as_deref()).collect()
+}
+
+#[test]
+fn a_case_leaves_the_data_alone_and_stops_at_a_gate() {
+    let desk = coder(|instruction, request| shell(instruction, request).cost(0.25))
+        .with("AGENTS.md", "---\nbudget: 0.5\n---")
+        .with(
+            "flows/main.md",
+            "1. [[a]] - echo rye | tee outputs/note workspace/state/note\n2! [[a]] - never",
+        );
+    let expect = ["file: outputs/note", "run: test -s ../../state/note", "not-contains: \"rye\""];
+    let report = evaluate(&desk, "flow: main", "go", &expect);
+    assert_eq!(failures(&report), [None, None, Some("the reply contains `rye`")]);
+    assert!(!desk.root.join("state").exists() && desk.runner().runs().list().unwrap().count() == 0);
+    let over_the_real_budget = evaluate(&desk, "flow: main", "go", &expect);
+    assert!(
+        !over_the_real_budget.ok && over_the_real_budget.cases[0].error.as_ref().unwrap().contains("used up")
+    );
+}
+
+#[test]
+fn a_rule_that_names_the_real_workspace_holds_on_the_copy() {
+    let mut desk = coder(shell)
+        .with("state/pay/june", "")
+        .with("state/open", "")
+        .with("../../library/knowledge/pay", "");
+    let (root, account) = (desk.root.clone(), desk.root.ancestors().nth(2).unwrap().to_owned());
+    let (ceiling, narrowing) = ("../../policy.yaml", "../../../narrow.yaml");
+    desk.options.agent.tools.narrowings.push(root.join(narrowing));
+    let (state, library) = ("../../state/pay/june", "account/knowledge/pay");
+    for (file, rules, path, is_readable) in [
+        (ceiling, "nothing".to_owned(), state, true),
+        (ceiling, "nothing".to_owned(), library, true),
+        (ceiling, format!("{root}/state/pay"), state, false),
+        (ceiling, format!("{account}/workspaces/*/state/p*/"), state, false),
+        (ceiling, format!("{account}/**/june"), state, false),
+        (ceiling, format!("{account}/{{workspaces/desk/state/pay,other}}"), state, false),
+        (ceiling, format!("{account}/workspaces/other/state"), state, true),
+        (ceiling, format!("{root}/state/pay/*', '!{root}/state/pay/june"), state, true),
+        (ceiling, "../desk/state/pay".to_owned(), state, false),
+        (ceiling, "../../library/knowledge/pay".to_owned(), library, false),
+        (narrowing, format!("{root}/state/pay"), state, false),
+    ] {
+        [ceiling, narrowing].iter().for_each(|file| desk.write(file, "{}"));
+        desk.write(file, &format!("fs: {{deny: ['{rules}']}}"));
+        let report =
+            evaluate(&desk, "agent: a", "true", &["run: cat ../../state/open", &format!("run: cat {path}")]);
+        assert_eq!(
+            failures(&report).iter().map(Option::is_none).collect::<Vec<_>>(),
+            [true, is_readable],
+            "{rules}"
+        );
+    }
+}
+
+#[test]
+fn a_grant_that_names_the_real_data_opens_the_copy_instead() {
+    let mut desk = Desk::new(shell);
+    // In no account, whose bounds would close the real folder anyway.
+    desk.root = desk.root.ancestors().nth(3).unwrap().join("alone");
+    let state = desk.root.join("state");
+    desk.write("state/count", "real");
+    desk.write(
+        "agents/a/agent.md",
+        &format!("---\ntools: code\npolicy: {{fs: {{write: '{state}'}}}}\n---\nYou are A."),
+    );
+    let task = format!("echo changed | tee ../../state/count {state}/count");
+    assert_eq!(
+        failures(&evaluate(&desk, "agent: a", &task, &["run: grep changed ../../state/count"])),
+        [None]
+    );
+    assert_eq!(std::fs::read_to_string(state.join("count")).unwrap(), "real");
+    desk.flow(&format!("1. [[a]] - {task}"));
+    assert_eq!(std::fs::read_to_string(state.join("count")).unwrap(), "changed\n");
+}
