@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod axon;
+mod foldrun;
 mod tools;
 mod images;
 mod transcript;
