@@ -40,13 +40,6 @@ pub mod thread;
 pub mod trigger;
 pub mod workspace;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use agent::{Agent, Entry, Outcome, Task};
 pub use cancel::{Cancel, OnCancel};
 pub use thread::{Thread, Threads};
-
-/// No lock in this crate guards an update that a panic could leave half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
