@@ -7,6 +7,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
+use bailiwick_host::secrets::Redactor;
 use bailiwick_host::tools::{Capsule, Holder, Options, Runtime, Tools};
 use bailiwick_host::workspace::Surroundings;
 use bench_harness::{Race, time, wanted};
@@ -37,7 +38,10 @@ fn main() {
         calls(root, name, &runtime);
         memory(root, name, runtime);
     }
-    declarations(&root.join("declarations"));
+    for files in [2, 20, 200] {
+        declarations(&root.join(format!("declarations{files}")), files);
+    }
+    redaction();
 }
 
 fn write(root: &Utf8Path, name: &str, text: &str) {
@@ -71,6 +75,7 @@ fn calls(root: &Utf8Path, name: &str, runtime: &Runtime) {
         ("one small call", 1000, 1, "x", 16),
         ("1 MiB each way", 10, 1, "x", 1 << 20),
         ("1 MiB of prose each way", 10, 1, PROSE, 1 << 20),
+        ("4 MiB of prose each way", 2, 1, PROSE, 4 << 20),
     ] {
         let repeats = bytes / piece.len();
         let (text, order) = (piece.repeat(repeats), json!([count, in_flight, piece, repeats]).to_string());
@@ -161,13 +166,26 @@ impl Drop for Peer {
     }
 }
 
-fn declarations(root: &Utf8Path) {
-    const TITLE: &str = "Declarations for 20 tool files";
-    if !wanted(TITLE) {
+fn redaction() {
+    for (secrets, bytes) in [(10, 64 << 10), (100, 64 << 10), (10, 640 << 10)] {
+        let title = format!("Redact {secrets} secrets from {} KiB of JSON", bytes >> 10);
+        let mut redactor = Redactor::default();
+        redactor.extend((0..secrets).map(|number| format!("sk-{number:032}")));
+        let text = json!(PROSE.repeat(bytes / PROSE.len())).to_string();
+        if wanted(&title) {
+            let redact = || assert!(redactor.text(format!("{text}sk-{:032}", 1)).ends_with("[redacted]"));
+            Race::new(title).entry("Bailiwick", redact).run();
+        }
+    }
+}
+
+fn declarations(root: &Utf8Path, files: usize) {
+    let title = format!("Declarations for {files} tool files");
+    if !wanted(&title) {
         return;
     }
     write(root, "src/page.ts", "export interface Page<T> { items: T[]; next?: string }");
-    for file in 0..20 {
+    for file in 0..files {
         let method = |number| {
             format!(
                 "  /** Finds some. */\n  async find{number}(filter: Partial<Item{file}>, limit = 20): Promise<Page<Item{file}>> {{\n    return {{ items: all.filter((item) => item.state === filter.state).slice(0, limit) }}\n  }},\n"
@@ -187,14 +205,14 @@ fn declarations(root: &Utf8Path) {
     let tsc = || {
         assert!(Command::new(format!("{PACKAGES}/.bin/tsc")).current_dir(root).status().unwrap().success())
     };
-    Race::new(TITLE)
+    Race::new(title)
         .rounds(7)
         .entry("Bailiwick", || open(root, None, None).prepare().unwrap())
         .entry("tsc", tsc)
         .run();
 
-    let signature = "find7(filter: Partial<Item19>, limit?: number): Promise<Page<Item19>>";
-    for file in [".agent/tool-globals.d.ts", "out/tools/board19.d.ts"] {
+    let signature = "find7(filter: Partial<Item1>, limit?: number): Promise<Page<Item1>>";
+    for file in [".agent/tool-globals.d.ts", "out/tools/board1.d.ts"] {
         assert!(std::fs::read_to_string(root.join(file)).unwrap().contains(signature), "{file}");
     }
 }

@@ -1,4 +1,4 @@
-//! The gate, and the way from it to a guest.
+//! The tools by name, and the way from a call to its guest.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use bailiwick_policy::{Block, Decision, Digest, Document, Layer, LoadError, Policy, Request, Verdict};
+use bailiwick_policy::{Decision, Digest, Layer, LoadError, Policy};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -195,50 +195,6 @@ impl Capsule {
         let timeout = self.timeout.or(route.tool.timeout).unwrap_or(self.shared.settings.timeout);
         let timeout = timeout.min(self.scope.wall.unwrap_or(FOREVER)).min(self.time_left);
         route.pool.send(self, Order { call, frame, started: Instant::now(), timeout })
-    }
-
-    /// A person is asked last, so never about a call that could not run.
-    fn admit(&self, call: CallId, name: &str, input: &Value, tool: Option<&Tool>) -> Result<(), CallError> {
-        let Settings { principal, escalation, .. } = &self.shared.settings;
-        let verdict = principal.is_none().then(|| self.policy().tool(name));
-        let verdict = verdict.filter(|verdict| !verdict.is_allowed());
-        if let Some(denial) = verdict.as_ref().filter(|verdict| verdict.decision() == Decision::Deny) {
-            self.settle(call, name, input, denial)?;
-        }
-        let tool = tool.ok_or_else(|| self.unknown(name))?;
-        tool.check(input).map_err(|error| self.error(error.kind(), error.to_string()))?;
-        match (verdict, escalation) {
-            (Some(verdict), _) => self.settle(call, name, input, &verdict)?,
-            (None, Some((layer, test))) if test(name, input) => {
-                let tools = Some(Block { escalate: ["*"].into_iter().collect(), ..Block::default() });
-                let asking =
-                    self.policy().narrow(Layer::new(layer, Document { tools, ..Document::default() }));
-                let asking = asking.map_err(|error| self.error(ErrorKind::Refused, error.to_string()))?;
-                self.settle(call, name, input, &asking.tool(name))?;
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn unknown(&self, name: &str) -> CallError {
-        self.error(ErrorKind::UnknownTool, format!("there is no tool named `{name}`"))
-    }
-
-    fn settle(
-        &self,
-        call: CallId,
-        name: &str,
-        input: &Value,
-        verdict: &Verdict<'_>,
-    ) -> Result<(), CallError> {
-        let Shared { settings, reporter, .. } = &*self.shared;
-        let detail = || reporter.redactor.text(input.to_string());
-        settings.approvals.settle_with(&Request::Tool(name.to_owned()), verdict, detail).map_err(|refusal| {
-            let refusal = reporter.redactor.refusal(refusal);
-            reporter.refused(Some(call), &refusal);
-            CallError::refused(ErrorKind::Refused, refusal, None)
-        })
     }
 
     pub(crate) fn error(&self, kind: ErrorKind, message: String) -> CallError {

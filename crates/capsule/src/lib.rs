@@ -32,6 +32,7 @@ mod call;
 mod capsule;
 mod error;
 mod event;
+mod gate;
 mod guest;
 pub mod javascript;
 mod launcher;

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 
 use bailiwick_policy::Request;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -102,6 +103,30 @@ pub struct Fault {
 #[derive(Debug, thiserror::Error)]
 #[error("{0} bytes are more than the 64 MiB that one message may hold")]
 pub(crate) struct TooLong(usize);
+
+/// Reads JSON that JavaScript may have written. There, a string that was cut inside an emoji has an escape that is no
+/// Unicode. Each such half is read as U+FFFD.
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    // For long text, this check of the whole is several times faster than serde_json's of each string.
+    let Ok(text) = simdutf8::basic::from_utf8(json) else { return serde_json::from_slice(json) };
+    serde_json::from_str(text).or_else(|_| serde_json::from_slice(&without_halves(json)))
+}
+
+fn without_halves(json: &[u8]) -> Vec<u8> {
+    let (mut mended, mut at) = (json.to_vec(), 0);
+    let unit = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()
+    };
+    while let Some(byte) = json.get(at) {
+        at += match (unit(at), unit(at + 6)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => 12,
+            (Some(0xd800..=0xdfff), _) => mended.splice(at..at + 6, *br"\ufffd").count(),
+            _ => 1 + usize::from(*byte == b'\\'),
+        };
+    }
+    mended
+}
 
 pub(crate) fn encode(frame: &impl Serialize) -> Result<Vec<u8>, TooLong> {
     framed(|bytes| write_plainly(bytes, frame))

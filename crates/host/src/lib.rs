@@ -1,6 +1,18 @@
 //! The standard composition of the Bailiwick crates: open a workspace, check it, build its image, confine a
 //! command in it and, with the feature `tools`, call its tools.
 //!
+//! | Module | Start at | For |
+//! |---|---|---|
+//! | [`workspace`] | [`Workspace::open`](workspace::Workspace::open) | Finding the tiers; listing, resolving and checking what is in them |
+//! | [`image`] | [`Workspace::plan`](workspace::Workspace::plan) | Building an agent's workspace image, and harvesting it |
+//! | [`confine`] | [`confine::in_place`] | Running a command under a policy |
+//! | `deploy` | `Deployer` | Publishing a workspace to an account |
+//! | `secrets`, a feature | `Workspace::secrets` | The values behind `${NAME}` |
+//! | `tools`, a feature | `Tools::open` | Listing, calling and serving tools |
+//!
+//! The crates whose types these take and give are here too, as [`manifest`], [`policy`] and [`resolve`], so this is
+//! the only one to depend on.
+//!
 //! ```
 //! use bailiwick_host::workspace::{self, Surroundings, Workspace};
 //!
@@ -27,3 +39,7 @@ pub mod secrets;
 #[cfg(all(feature = "tools", unix))]
 pub mod tools;
 pub mod workspace;
+
+pub use bailiwick_manifest as manifest;
+pub use bailiwick_policy as policy;
+pub use bailiwick_resolve as resolve;

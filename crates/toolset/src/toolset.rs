@@ -1,6 +1,6 @@
 //! The one model of the tools, from which their schemas, declarations and bindings all come.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -128,7 +128,8 @@ impl Toolset {
     /// Keeps only some tools, such as those that a policy offers.
     pub fn retain(&mut self, keep: impl FnMut(&Tool) -> bool) {
         self.tools.retain(keep);
-        self.globals.retain(|_, name| self.tools.iter().any(|tool| is_within(&tool.name, name)));
+        let kept: HashSet<_> = self.tools.iter().flat_map(|tool| with_groups(&tool.name)).collect();
+        self.globals.retain(|_, name| kept.contains(name.as_str()));
     }
 
     /// The tools.
@@ -182,7 +183,7 @@ pub(crate) fn with_sources<T: Send>(
     })
 }
 
-/// Whether `name` is `outer`, or a dotted name beneath it.
-fn is_within(name: &str, outer: &str) -> bool {
-    name.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+/// A dotted name, and each group that it is in.
+fn with_groups(name: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(name), |name| Some(name.rsplit_once('.')?.0))
 }

@@ -44,8 +44,6 @@ const writing = Buffer.allocUnsafe(ROOM);
  * @param {string} json @param {boolean} [isLast] No other call is in flight, so there is nothing to wait for.
  */
 function send(json, isLast) {
-  // A string that was cut inside an emoji is no Unicode. `stringify` escapes only such halves.
-  if (json.includes("\\ud")) json = json.replace(/\\(?:\\|ud[89a-f]..)/g, (found) => (found.length > 2 ? "\\ufffd" : found));
   if (json.length > MAX_FRAME / 3 && Buffer.byteLength(json) > MAX_FRAME) {
     throw new RangeError("the result is more than the 64 MiB that one message may hold");
   }

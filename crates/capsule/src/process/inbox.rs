@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::Deserialize;
 
 use super::{Process, Step};
-use crate::wire::{Deframer, Fault, ToHost, VERSION};
+use crate::wire::{self, Deframer, Fault, ToHost, VERSION};
 use crate::{BoxError, CallError, CallId, ErrorKind, Event, Stream, Trace};
 
 /// The longest that one read waits, and so how late a cancel or a deadline can be noticed.
@@ -20,6 +20,8 @@ pub(super) const TICK: Duration = Duration::from_millis(50);
 const SPIN: Duration = Duration::from_micros(60);
 /// What a pipe holds.
 const PIPE_SIZE: usize = 64 << 10;
+
+const GREETING: &str = "`hello` must come first, and once";
 
 pub(super) struct Inbox {
     frames: Deframer,
@@ -147,41 +149,46 @@ impl Process {
                 (ToHost::Hello { version }, false) => {
                     Err(format!("it speaks version {version}, and the host {VERSION}"))?
                 }
-                (ToHost::Hello { .. }, true) | (_, false) => Err("`hello` must come first, and once")?,
-                (ToHost::Result { id, value }, _) => self.conclude(CallId(id), Step::Result(Ok(value)))?,
-                (ToHost::End { id }, _) => self.conclude(CallId(id), Step::End)?,
-                (ToHost::Error { id, fault }, _) => {
-                    let started = self.state().calls.live_slot(CallId(id)).map(|slot| slot.started);
-                    let error = match started {
-                        Some(started) => self.blame.explain(
-                            CallId(id),
-                            started,
-                            inbox.traced(*fault),
-                            inbox.root.as_deref(),
-                        ),
-                        None => CallError::new(ErrorKind::Cancelled, ""),
-                    };
-                    self.conclude(CallId(id), Step::Result(Err(error)))?;
-                }
-                (ToHost::Item { id, value }, _) => {
-                    let waiter = self.state().calls.push(CallId(id), Step::Item { value, bytes })?;
-                    waiter.into_iter().for_each(|waiter| waiter.wake());
-                }
-                (ToHost::Cancelled { id }, _) => {
-                    self.state()
-                        .calls
-                        .abandoned
-                        .entry(CallId(id))
-                        .and_modify(|call| call.is_acknowledged = true);
-                }
-                (ToHost::Output { id, stream, text }, _) => {
-                    let call = self.state().calls.live_slot(CallId(id)).map(|_| CallId(id));
-                    self.print(call, stream, self.reporter.redactor.text(text));
-                }
-                (ToHost::Ask { id, ask, method, input }, _) => self.serve_ask(CallId(id), ask, method, input),
+                (_, false) => Err(GREETING)?,
+                (frame, true) => self.receive(frame, bytes, inbox)?,
             }
         }
         Ok(())
+    }
+
+    /// Deals with a frame of this many `bytes`, after the greeting.
+    fn receive(self: &Arc<Self>, frame: ToHost, bytes: usize, inbox: &Inbox) -> Result<(), BoxError> {
+        match frame {
+            ToHost::Hello { .. } => Err(GREETING)?,
+            ToHost::Result { id, value } => self.conclude(CallId(id), Step::Result(Ok(value)))?,
+            ToHost::End { id } => self.conclude(CallId(id), Step::End)?,
+            ToHost::Error { id, fault } => {
+                let error = self.explain(CallId(id), *fault, inbox);
+                self.conclude(CallId(id), Step::Result(Err(error)))?;
+            }
+            ToHost::Item { id, value } => {
+                let waiter = self.state().calls.push(CallId(id), Step::Item { value, bytes })?;
+                waiter.into_iter().for_each(|waiter| waiter.wake());
+            }
+            ToHost::Cancelled { id } => {
+                self.state().calls.abandoned.entry(CallId(id)).and_modify(|call| call.is_acknowledged = true);
+            }
+            ToHost::Output { id, stream, text } => {
+                let call = self.state().calls.live_slot(CallId(id)).map(|_| CallId(id));
+                self.print(call, stream, self.reporter.redactor.text(text));
+            }
+            ToHost::Ask { id, ask, method, input } => self.serve_ask(CallId(id), ask, method, input),
+        }
+        Ok(())
+    }
+
+    fn explain(&self, call: CallId, fault: Fault, inbox: &Inbox) -> CallError {
+        let started = self.state().calls.live_slot(call).map(|slot| slot.started);
+        match started {
+            Some(started) => self.blame.explain(call, started, inbox.traced(fault), inbox.root.as_deref()),
+            // The host has given the call up, so nobody sees this.
+            None => CallError::new(ErrorKind::Cancelled, ""),
+        }
     }
 
     fn conclude(&self, call: CallId, step: Step) -> Result<(), BoxError> {
@@ -210,7 +217,7 @@ fn parse(json: &[u8]) -> Result<ToHost, serde_json::Error> {
     struct Header {
         id: u64,
     }
-    serde_json::from_slice(json).or_else(|error| {
+    wire::parse(json).or_else(|error| {
         let frame = serde_json::from_slice::<BTreeMap<&str, Header>>(json).unwrap_or_default();
         let fault =
             Fault { message: format!("the tool's result cannot be read: {error}"), ..Fault::default() };

@@ -28,15 +28,13 @@ impl Redactor {
     /// Adds a secret, which is found as it is, escaped for JSON and escaped for a URL. Of several lines, each long one
     /// counts by itself too.
     pub fn add(&mut self, secret: &str) {
-        let secret = secret.trim();
-        if secret.len() >= SHORTEST && self.secrets.iter().all(|known| known != secret) {
-            let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-            self.insert(lines.chain([secret]).map(str::to_owned));
+        if self.secrets.iter().all(|known| known != secret.trim()) {
+            self.extend([secret]);
         }
     }
 
     /// Adds all the secrets of another.
-    pub fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.insert(other.secrets.iter().cloned());
     }
 
@@ -125,6 +123,19 @@ impl Redactor {
             let mut starts = cut.saturating_sub(secret.len() * GROWTH)..cut;
             starts.find(|start| Spelling::ALL.iter().any(|spelling| spans(*start, spelling)))
         })
+    }
+}
+
+/// As [`add`](Redactor::add), and much faster for many.
+impl<S: AsRef<str>> Extend<S> for Redactor {
+    fn extend<I: IntoIterator<Item = S>>(&mut self, secrets: I) {
+        let mut forms = Vec::new();
+        for secret in secrets {
+            let secret = secret.as_ref().trim();
+            let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+            forms.extend(lines.chain([secret]).filter(|form| form.len() >= SHORTEST).map(str::to_owned));
+        }
+        self.insert(forms);
     }
 }
 

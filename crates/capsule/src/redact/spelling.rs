@@ -33,12 +33,20 @@ impl Spelling {
         if !may_be_there {
             return text;
         }
-        let (mut masked, mut done, first) = (String::new(), 0, secret.bytes().next());
-        let starts = text.bytes().enumerate().filter(|(_, byte)| Some(*byte) == first || self.marks(*byte));
-        for (at, _) in starts {
+        let (first, escapes) =
+            (secret.as_bytes().first(), self.escapes(secret.chars().next().unwrap_or_default()));
+        let may_start = |rest: &[u8]| {
+            let is_escape =
+                |escape: &String| !matches!(begins(rest, escape, u8::eq_ignore_ascii_case), Start::Other);
+            rest.first() == first
+                || (rest.first().is_some_and(|byte| self.marks(*byte)) && escapes.iter().any(is_escape))
+        };
+        let (mut masked, mut done) = (String::new(), 0);
+        for at in 0..text.len() {
+            let rest = text.as_bytes().get(at..).unwrap_or_default();
             if at >= done
-                && let Start::Whole(length) =
-                    self.start(secret, text.as_bytes().get(at..).unwrap_or_default())
+                && may_start(rest)
+                && let Start::Whole(length) = self.start(secret, rest)
             {
                 masked.extend([text.get(done..at).unwrap_or_default(), mask]);
                 done = at + length;

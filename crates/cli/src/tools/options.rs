@@ -1,6 +1,5 @@
 //! The options that say whose tools are meant, and how to run them.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,16 +73,9 @@ impl Options {
         let (surroundings, options) = self.read(context, on_event, approvals)?;
         let confine::Options { policy, agent, .. } = &self.confinement;
         let policy = policy.as_ref().map(|file| context.path(file));
-        let (holder, failed) =
-            (agent.clone().map_or(Holder::Project { policy }, Holder::Agent), Cell::new(None));
-        let equip = |sandbox| {
-            self.confinement.equip(sandbox, context).map_err(|failure| {
-                failed.set(Some(failure));
-                "the sandbox cannot be set up".into()
-            })
-        };
-        Tools::open_with(&surroundings, holder, options, &equip)
-            .map_err(|error| failed.take().unwrap_or_else(|| error.into()))
+        let holder = agent.clone().map_or(Holder::Project { policy }, Holder::Agent);
+        let equip = |sandbox| Ok(self.confinement.equip(sandbox, context).map_err(Failure::into_message)?);
+        Ok(Tools::open_with(&surroundings, holder, options, &equip)?)
     }
 }
 

@@ -22,11 +22,6 @@ const LONGEST_FILE: u64 = 1024;
 pub struct KeyFile(Option<Utf8PathBuf>);
 
 impl KeyFile {
-    /// The key in this file.
-    pub fn new(path: impl Into<Utf8PathBuf>) -> Self {
-        Self(Some(path.into()))
-    }
-
     /// The file that `BAILIWICK_KEY_FILE` names, else `bailiwick/keys/secrets.key` in the user's data folder.
     pub fn find(home: Option<&Utf8Path>, variables: &Variables) -> Self {
         let path = |name| text_of(variables, name).filter(|text| !text.is_empty()).map(Utf8PathBuf::from);

@@ -81,7 +81,7 @@ impl Workspace {
         let stores = self.secret_stores(variables)?;
         let stores: Vec<_> = stores.iter().map(|(_, store)| store.values()).collect();
         let mut redactor = Redactor::default();
-        stores.iter().flatten().flat_map(BTreeMap::values).flatten().for_each(|value| redactor.add(value));
+        redactor.extend(stores.iter().flatten().flat_map(BTreeMap::values).flatten());
         let is_deployed = !matches!(Deployment::of(self.home()), Ok(None));
         Ok(Secrets {
             stores: stores.into(),

@@ -38,7 +38,7 @@ pub struct Store {
 
 impl Store {
     /// The store in `folder`, which has no file until a secret is set.
-    pub fn new(folder: impl Into<Utf8PathBuf>, key: KeyFile) -> Self {
+    pub(super) fn new(folder: impl Into<Utf8PathBuf>, key: KeyFile) -> Self {
         Self { folder: folder.into(), key }
     }
 

@@ -15,7 +15,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::Error;
 use super::declared::Declared;
 use super::javascript::JavaScript;
-use super::site::Site;
+use super::site::{Site, folders_of};
 
 /// File times are coarse: a file that is this young may change again and keep its time.
 const SETTLING: Duration = Duration::from_millis(20);
@@ -49,8 +49,7 @@ impl Catalogue {
         let declared = read_declared(site, markdown, earlier);
 
         let code: Vec<_> = code.into_iter().map(|(path, resource)| tool_file(path, resource)).collect();
-        let folders: Vec<_> =
-            code.iter().filter_map(|file| file.path.parent()?.canonicalize_utf8().ok()).collect();
+        let folders = folders_of(code.iter().map(|file| &file.path));
         let mut toolset = Toolset::read(&site.folder, &code, &|file| site.may_import(file, &folders))?;
         let own: Vec<_> = toolset
             .tools()

@@ -9,6 +9,7 @@ use bailiwick_toolset::{Code, Dialect, Toolset};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::Value;
 
+use super::site::folders_of;
 use super::{Error, JavaScript, Tools};
 use crate::secrets::Secrets;
 use crate::workspace::Workspace;
@@ -70,10 +71,6 @@ impl Tools {
         JavaScript::new(self.sandbox().clone(), code, setup, &self.site.options)
             .with_own_folders(folders_of(entries))
     }
-}
-
-fn folders_of(files: &[Utf8PathBuf]) -> Vec<Utf8PathBuf> {
-    files.iter().filter_map(|file| file.parent()?.canonicalize_utf8().ok()).collect()
 }
 
 pub(super) fn host_kit<F>(

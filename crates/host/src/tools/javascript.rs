@@ -70,11 +70,6 @@ impl JavaScript {
         self
     }
 
-    /// Changes the sandbox: to expose a folder of packages, say.
-    pub fn with_sandbox(self, change: impl FnOnce(Sandbox) -> Sandbox) -> Self {
-        Self { sandbox: change(self.sandbox), ..self }
-    }
-
     /// The modules of the imported JSON that a narrowing has taken away.
     fn withheld(&self, terms: &Terms) -> Vec<String> {
         let data = self

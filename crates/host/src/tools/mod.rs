@@ -38,7 +38,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use bailiwick_capsule::javascript::Runtime;
-pub use bailiwick_capsule::{BoxError, CallError, Capsule, Context, ErrorKind, Event, Kit, Stream, Tool};
+pub use bailiwick_capsule::{
+    BoxError, Call, CallError, CallId, Canceller, Capsule, Context, ErrorKind, Event, Kit, Stream, Tool,
+};
 use bailiwick_policy::{Approvals, LoadError};
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::Toolset;

@@ -101,7 +101,7 @@ impl Script {
         for name in &self.secrets {
             command = command.env(name, source.secret(name)?);
         }
-        let mut child = source.sandbox.spawn(command)?;
+        let mut child = source.spawn(command)?;
         let pipes = [child.stdout.take(), child.stderr.take()];
         let (exit, [stdout, stderr]) = std::thread::scope(|scope| {
             let readers = pipes.map(|pipe| scope.spawn(|| read_all(pipe, &child)));

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use bailiwick_capsule::{BoxError, Context, Kit, Tool};
 use bailiwick_manifest::{Code, SecretText, Transport};
+use bailiwick_policy::Access;
 use bailiwick_resolve::AgentTool;
-use bailiwick_sandbox::Sandbox;
+use bailiwick_sandbox::{Child, Command, Sandbox};
 use bailiwick_toolset::Toolset;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::Value;
@@ -17,6 +18,9 @@ use super::site::{Site, may_import};
 use crate::secrets::Secrets;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const JAVASCRIPT: [&str; 6] = ["js", "mjs", "cjs", "ts", "mts", "cts"];
+const OTHER_CODE: [&str; 5] = ["py", "sh", "bash", "rb", "pl"];
+const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
 
 #[derive(Clone)]
 pub(super) struct Source {
@@ -30,6 +34,8 @@ pub(super) struct Source {
     timeout: Option<Duration>,
     /// The JSON that its program imports. That is data, so each policy decides whether it comes in.
     imported_data: Vec<Utf8PathBuf>,
+    /// Whether it has a program, and a folder of its own.
+    needs_folder: bool,
     secrets: Secrets,
     /// The secrets that it names and may not use.
     withheld: Vec<String>,
@@ -57,19 +63,59 @@ impl Source {
             search_path: site.options.path(),
             timeout: tool.timeout.or(site.options.timeout),
             imported_data: Vec::new(),
+            needs_folder: false,
             secrets: site.secrets.clone(),
             withheld,
         })
     }
 
     /// The source as it is for the calls that are made under the policy of `sandbox`, which narrows its own.
-    pub(super) fn held_by(&self, sandbox: Sandbox) -> Self {
-        let data: Vec<_> = self.imported_data.iter().filter(|file| self.may_import(&sandbox, file)).collect();
-        Self {
-            secrets: self.secrets.under(sandbox.policy()),
-            sandbox: data.into_iter().fold(sandbox, Sandbox::expose),
-            ..self.clone()
+    fn held_by(&self, sandbox: Sandbox) -> Self {
+        Self { secrets: self.secrets.under(sandbox.policy()), sandbox, ..self.clone() }
+    }
+
+    /// Starts the tool's program, with the data of its own that the policy now leaves it.
+    pub(super) fn spawn(&self, command: Command) -> Result<Child, BoxError> {
+        let imported = self.imported_data.iter().filter(|file| self.may_import(file)).cloned();
+        let mut paths: Vec<_> = imported.collect();
+        if self.needs_folder {
+            self.gather(&self.folder, &mut paths);
         }
+        Ok(paths.into_iter().fold(self.sandbox.clone(), Sandbox::expose).spawn(command)?)
+    }
+
+    /// Adds the fewest paths that cover a folder of the tool's, less what a rule keeps from it, such as a `.env`. Says
+    /// whether that is the whole folder. Code and packages always come in.
+    fn gather(&self, folder: &Utf8Path, paths: &mut Vec<Utf8PathBuf>) -> bool {
+        let (before, mut is_whole) = (paths.len(), true);
+        for entry in folder.read_dir_utf8().into_iter().flatten().flatten() {
+            let path = entry.path();
+            match entry.file_type() {
+                Ok(kind) if kind.is_dir() && !PACKAGE_FOLDERS.contains(&entry.file_name()) => {
+                    is_whole &= self.gather(path, paths);
+                }
+                // By itself, a link would bring in its target.
+                Ok(kind) if kind.is_symlink() => {}
+                Ok(kind)
+                    if kind.is_dir()
+                        || has_extension(path, &JAVASCRIPT)
+                        || has_extension(path, &OTHER_CODE)
+                        || !self.is_restricted(path) =>
+                {
+                    paths.push(path.to_owned())
+                }
+                _ => is_whole = false,
+            }
+        }
+        if is_whole {
+            paths.splice(before.., [folder.to_owned()]);
+        }
+        is_whole
+    }
+
+    fn is_restricted(&self, file: &Utf8Path) -> bool {
+        let seen = Utf8PathBuf::try_from(self.sandbox.as_seen(file));
+        seen.ok().is_none_or(|seen| self.sandbox.policy().restriction(Access::Read, &seen).is_some())
     }
 
     /// A kit whose calls go to what `make` gives for each policy.
@@ -133,17 +179,16 @@ impl Source {
 
     /// Brings in a program if it is the tool's own, and the tool's folder if it has one.
     pub(super) fn with_program(self, program: &Utf8Path) -> Self {
-        let own_folder = Some(self.folder.clone()).filter(|folder| folder != self.tools_folder());
-        let own_program = self.owns(program).then(|| program.to_owned());
-        self.exposing(own_program.into_iter().chain(own_folder))
+        let (needs_folder, own) = (self.folder != self.tools_folder(), self.owns(program).then_some(program));
+        Self { needs_folder, ..self.exposing(own) }
     }
 
     /// Lets a program that is written in JavaScript load itself, the files that it imports and its packages.
     pub(super) fn with_imports(mut self, file: &Utf8Path) -> Result<Self, BoxError> {
-        if !matches!(file.extension(), Some("js" | "mjs" | "cjs" | "ts" | "mts" | "cts")) {
+        if !has_extension(file, &JAVASCRIPT) {
             return Ok(self);
         }
-        let (program, _) = Toolset::compile(file, &|data| self.may_import(&self.sandbox, data))?;
+        let (program, _) = Toolset::compile(file, &|data| self.may_import(data))?;
         let (data, code): (Vec<_>, Vec<_>) = program
             .sources()
             .iter()
@@ -158,7 +203,11 @@ impl Source {
         Ok(self.exposing(code.into_iter().chain(program.code().packages()).chain(manifest.as_deref())))
     }
 
-    fn may_import(&self, sandbox: &Sandbox, data: &Utf8Path) -> bool {
-        may_import(sandbox, sandbox.policy(), data, &[self.tools_folder().to_owned()])
+    fn may_import(&self, data: &Utf8Path) -> bool {
+        may_import(&self.sandbox, self.sandbox.policy(), data, &[self.tools_folder().to_owned()])
     }
+}
+
+fn has_extension(file: &Utf8Path, extensions: &[&str]) -> bool {
+    file.extension().is_some_and(|extension| extensions.contains(&extension))
 }

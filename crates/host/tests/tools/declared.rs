@@ -224,3 +224,22 @@ fn each_session_with_a_remote_server_is_ended() {
     drop(tools);
     assert!(is_ended("id: s2"));
 }
+
+#[test]
+fn a_tool_gets_its_own_folder_less_what_is_denied() {
+    let script =
+        r#"cd "${0%/*}"; . ./lib/show.sh; for file in lib/words .env lib/key.pem; do show $file; done"#;
+    let project = Project::new(&[
+        ("tools/own/tool.md", "---\nrun: main.sh\n---"),
+        ("tools/own/main.sh", script),
+        ("tools/own/lib/show.sh", r#"show() { [ -r $1 ] && read -r line < $1; printf %s "$line"; line=; }"#),
+        ("tools/own/lib/words", "W"),
+        ("tools/own/lib/key.pem", "K"),
+        ("tools/own/.env", "E"),
+    ]);
+    let tools = project.open(options());
+    for (deny, seen) in [(json!([]), "WEK"), (json!([".env", "*.pem"]), "W"), (json!("./tools"), "")] {
+        let capsule = narrowed(tools.capsule(), json!({ "fs": { "deny": deny } }));
+        assert_eq!(capsule.call("own", &json!({})).unwrap(), seen, "{deny}");
+    }
+}

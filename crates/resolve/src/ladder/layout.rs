@@ -40,7 +40,9 @@ impl<'a> Walk<'a> {
             }),
             Kind::Agent => self.flat(folder, &["agent.md", "AGENT.md"], &[]),
             Kind::Skill => self.flat(folder, &["SKILL.md", "skill.md"], &["md"]),
-            Kind::Tool => self.flat(folder, &["tool.md", "TOOL.md"], &["md", "ts", "js", "mts", "mjs"]),
+            Kind::Tool => {
+                self.flat(folder, &["tool.md", "TOOL.md"], &["md", "ts", "js", "mts", "mjs", "tsx", "jsx"])
+            }
             Kind::Flow | Kind::Eval => self.flat(folder, &[], &["md"]),
             Kind::DeliverableSpec => {
                 self.tree(folder, true, false, |path| stem(path, &["json"])?.split('@').next())

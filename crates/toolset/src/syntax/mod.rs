@@ -8,7 +8,7 @@ mod values;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -133,7 +133,7 @@ impl<'a> Sources<'a> {
             if !metadata.is_file() || metadata.len() > MAX_FILE_SIZE {
                 return Err(io::Error::other("it is not a file of 4 MiB or less"));
             }
-            io::read_to_string(std::fs::File::open(file)?.take(MAX_FILE_SIZE))
+            std::fs::read_to_string(file)
         };
         let text = read().map_err(|error| self.unreadable(file, &error)).ok()?;
         Some(text.strip_prefix('\u{feff}').unwrap_or(&text).to_owned())

@@ -1,5 +1,6 @@
 //! The names at the top of one file.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -87,6 +88,8 @@ pub(crate) struct Module<'a> {
     /// Each with whether it is exported as a type only.
     exports: IndexMap<&'a str, (Export<'a>, bool)>,
     docs: HashMap<u32, &'a str>,
+    /// Where each line but the first starts.
+    line_starts: OnceCell<Vec<usize>>,
 }
 
 impl<'a> Module<'a> {
@@ -95,8 +98,9 @@ impl<'a> Module<'a> {
         let docs = docs
             .map(|comment| (comment.attached_to, comment.span.source_text(program.source_text)))
             .collect();
-        let (stars, values, types, exports) = Default::default();
-        let mut module = Self { path: path.to_owned(), program, stars, values, types, exports, docs };
+        let (stars, values, types, exports, line_starts) = Default::default();
+        let mut module =
+            Self { path: path.to_owned(), program, stars, values, types, exports, docs, line_starts };
         program.body.iter().for_each(|statement| module.add(statement));
         module
     }
@@ -133,13 +137,13 @@ impl<'a> Module<'a> {
     }
 
     pub(crate) fn error(&self, offset: u32, code: &'static str, message: String) -> Diagnostic {
-        let before = self.program.source_text.get(..offset as usize).unwrap_or_default();
-        let column = before.chars().rev().take_while(|letter| *letter != '\n').count() + 1;
-        Diagnostic {
-            line: before.matches('\n').count() + 1,
-            column,
-            ..Diagnostic::error(&self.path, code, message)
-        }
+        let (text, offset) = (self.program.source_text, offset as usize);
+        let starts =
+            self.line_starts.get_or_init(|| text.match_indices('\n').map(|(at, _)| at + 1).collect());
+        let line = starts.partition_point(|start| *start <= offset);
+        let start = line.checked_sub(1).and_then(|index| starts.get(index)).copied().unwrap_or_default();
+        let column = text.get(start..offset).unwrap_or_default().chars().count() + 1;
+        Diagnostic { line: line + 1, column, ..Diagnostic::error(&self.path, code, message) }
     }
 
     fn add(&mut self, statement: &'a Statement<'a>) {

@@ -83,7 +83,7 @@ impl Server {
             let values = source.reveal_all(&variables)?.into_iter();
             let command = values
                 .fold(script::command(source, &words), |command, (name, value)| command.env(name, value));
-            Ok(Box::new(Subprocess::start(&source.sandbox, command)?) as _)
+            Ok(Box::new(Subprocess::start(source, command)?) as _)
         };
         Ok(Self { source, open: Arc::new(open) })
     }
@@ -106,12 +106,12 @@ impl Server {
     }
 
     fn list(&self) -> Result<Vec<Tool>, BoxError> {
-        let (source, begun) = (self.source.held_by(self.source.sandbox.clone()), Instant::now());
+        let (source, begun) = (&self.source, Instant::now());
         let patience = || match begun.elapsed() < source.patience() {
             true => Ok(()),
             false => Err("the server did not answer in time".into()),
         };
-        let listed = Session::start((self.open)(&source)?, &patience)?.list(&patience)?;
+        let listed = Session::start((self.open)(source)?, &patience)?.list(&patience)?;
         let tool = |Listed { name, description, mut input_schema }| {
             // A client may refuse a whole list for one schema that does not say so.
             input_schema.insert("type".to_owned(), "object".into());

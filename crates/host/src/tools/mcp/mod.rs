@@ -8,7 +8,6 @@ mod stdio;
 
 use std::io::{self, BufRead, Read};
 
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::approver::McpApprover;
@@ -34,25 +33,6 @@ fn response(id: &Value, outcome: Result<Value, (i32, String)>) -> Value {
         |result| ("result", result),
     );
     [("jsonrpc", "2.0".into()), ("id", id.clone()), (key, body)].into_iter().collect()
-}
-
-/// JavaScript writes half of an emoji as an escape that is no Unicode. Each such half is read as U+FFFD.
-fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_slice(json).or_else(|_| {
-        let (mut mended, mut at) = (json.to_vec(), 0);
-        let unit = |at: usize| {
-            let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
-            u16::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok()
-        };
-        while let Some(byte) = json.get(at) {
-            at += match (unit(at), unit(at + 6)) {
-                (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => 12,
-                (Some(0xd800..=0xdfff), _) => mended.splice(at..at + 6, *br"\ufffd").count(),
-                _ => 1 + usize::from(*byte == b'\\'),
-            };
-        }
-        serde_json::from_slice(&mended)
-    })
 }
 
 /// The next line, or `None` at the end.

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use bailiwick_capsule::BoxError;
+use bailiwick_capsule::{BoxError, wire};
 use bailiwick_policy::Approvals;
 use bailiwick_sandbox::Sandbox;
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use ureq::Body;
 
 use super::client::{Channel, Patience};
-use super::parse;
+
 use crate::tools::MOST_BYTES;
 use crate::tools::http::{HttpClient, HttpRequest};
 use crate::tools::source::Source;
@@ -87,7 +87,7 @@ impl Channel for Remote {
         let response = if is_stream {
             await_event(reader, id, patience)?
         } else {
-            parse(std::io::read_to_string(reader)?.as_bytes())?
+            wire::parse(std::io::read_to_string(reader)?.as_bytes())?
         };
         self.keep(
             "mcp-protocol-version",
@@ -109,7 +109,7 @@ fn await_event(events: impl BufRead, id: u64, patience: Patience<'_>) -> Result<
         patience()?;
         data.extend(line.strip_prefix("data:"));
         if line.is_empty() {
-            let message: Value = parse(std::mem::take(&mut data).as_bytes()).unwrap_or_default();
+            let message: Value = wire::parse(std::mem::take(&mut data).as_bytes()).unwrap_or_default();
             if message.get("id").is_some_and(|own| own == id) && message.get("method").is_none() {
                 return Ok(message);
             }

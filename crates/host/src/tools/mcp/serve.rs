@@ -12,9 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    METHOD_NOT_FOUND, McpApprover, VERSIONS, identity, line_of, notification, parse, read_line, response,
-};
+use super::{METHOD_NOT_FOUND, McpApprover, VERSIONS, identity, line_of, notification, read_line, response};
 use crate::tools::{Error, Severity, Tools, text_of};
 
 const PARSE_ERROR: i32 = -32700;
@@ -94,7 +92,7 @@ impl<W: Write + Send> Service<'_, W> {
         scope: &'s Scope<'s, '_>,
     ) -> io::Result<()> {
         while let Some(line) = read_line(&mut input, wire::MAX_FRAME)? {
-            match parse(&line) {
+            match wire::parse(&line) {
                 _ if line.trim_ascii().is_empty() => {}
                 Ok(message) => self.handle(message, questions, scope)?,
                 Err(error) => {

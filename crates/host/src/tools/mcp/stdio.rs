@@ -7,13 +7,14 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use bailiwick_capsule::BoxError;
-use bailiwick_sandbox::{Child, Command, Sandbox, Stdio};
+use bailiwick_capsule::{BoxError, wire};
+use bailiwick_sandbox::{Child, Command, Stdio};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::client::{Channel, Patience};
-use super::{METHOD_NOT_FOUND, line_of, parse, read_line, response};
+use super::{METHOD_NOT_FOUND, line_of, read_line, response};
+use crate::tools::source::Source;
 use crate::tools::{MOST_BYTES, PULSE};
 
 /// How much of a server's last output explains its end.
@@ -33,9 +34,9 @@ pub(super) struct Subprocess {
 }
 
 impl Subprocess {
-    pub(super) fn start(sandbox: &Sandbox, command: Command) -> Result<Self, BoxError> {
+    pub(super) fn start(source: &Source, command: Command) -> Result<Self, BoxError> {
         let mut child =
-            sandbox.spawn(command.stdin(Stdio::Piped).stdout(Stdio::Piped).stderr(Stdio::Piped))?;
+            source.spawn(command.stdin(Stdio::Piped).stdout(Stdio::Piped).stderr(Stdio::Piped))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((mut stdin, stdout), mut stderr) = pipes.ok_or("the server has no pipes")?;
         let (lines, unwritten) = mpsc::channel::<Vec<u8>>();
@@ -80,7 +81,7 @@ fn listen(stdout: PipeReader, waiting: &Waiting, answers: &Sender<Vec<u8>>, faul
     let excess = |error: &std::io::Error| drop(fault.set(format!("the server was cut off: {error}")));
     while let Ok(Some(line)) = read_line(&mut stdout, MOST_BYTES).inspect_err(excess) {
         // Servers do print other things.
-        let message: Value = parse(&line).unwrap_or_default();
+        let message: Value = wire::parse(&line).unwrap_or_default();
         match (message.get("id"), message.get("method")) {
             (Some(id), Some(method)) => {
                 let outcome = if method == "ping" {

@@ -1,19 +1,21 @@
 //! Where tools are found, and the sandbox that they run in.
 
+mod project;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bailiwick_policy::{Access, Anchors, Document, Grant, Layer, Policy, Rules, escape_path};
-use bailiwick_resolve::deployed::Apart;
-use bailiwick_resolve::{AgentTool, Ceiling, Kind, Resource, Snapshot, Tier};
+use bailiwick_policy::{Access, Document, Layer, Policy};
+use bailiwick_resolve::{AgentTool, Kind, Resource, Snapshot, Tier};
 use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::config::{self, Config, EnvConfig, Escalation, ProjectConfig};
+use super::config::{self, Escalation, ProjectConfig};
 use super::{Diagnostic, Equip, Error, Holder, Options, Severity};
 use crate::confine;
 use crate::image::Image;
 use crate::secrets::{self, KeyFile, Secrets};
-use crate::workspace::{Surroundings, Workspace, read_policy};
+use crate::workspace::{Surroundings, Workspace};
 
 pub(super) struct Site {
     pub(super) workspace: Workspace,
@@ -89,71 +91,6 @@ impl Site {
         Ok(Self { sandbox, ..site })
     }
 
-    fn of_project(
-        surroundings: &Surroundings,
-        file: Option<&Utf8Path>,
-        mut options: Options,
-        equip: Equip<'_>,
-    ) -> Result<Self, Error> {
-        let workspace = open_project(surroundings)?.pinned()?;
-        let root = workspace.root().canonicalize_utf8()?;
-        let anchors = |root: &Utf8Path| surroundings.home.iter().fold(Anchors::new(root), Anchors::with_home);
-        let Config { policy, escalation, settings } =
-            config::evaluate(&workspace.source().canonicalize_utf8()?, &options, equip)?;
-        let EnvConfig { needs, passthrough } = settings.env.clone();
-        // As variables, they pass in only where every ceiling and narrowing lets them.
-        let secrets =
-            workspace.secrets(&options.variables)?.allowing(|name| needs.iter().any(|own| own == name));
-        options.variables.retain(|name, _| !needs.iter().any(|needed| name == needed.as_str()));
-        options
-            .variables
-            .extend(secrets.values_of(&needs)?.into_iter().map(|(name, value)| (name.into(), value.into())));
-
-        let ladder = workspace.snapshot()?;
-        let (inheritance, apart) = (ladder.inheritance()?, Apart::of(ladder.tiers())?);
-        settings.withhold(&mut options, &secrets, &inheritance);
-        let files: Vec<_> = file
-            .into_iter()
-            .chain(options.narrowings.iter().map(AsRef::as_ref))
-            .map(|file| surroundings.start.join(file))
-            .collect();
-        let unwritten = Layer::new("the empty policy", Document::default());
-        let base = policy.or_else(|| file.is_none().then(|| unwritten.clone())).map(Ok);
-        let mut layers = base.into_iter().chain(files.iter().map(|file| read_policy(file)));
-        let mut base = layers.next().unwrap_or(Ok(unwritten))?;
-        grant(
-            &mut base.document.env.get_or_insert_default().allow,
-            passthrough.iter().chain(&needs).cloned(),
-        );
-        if let Some(knowledge) = shared_knowledge(&ladder).filter(|_| settings.workspace) {
-            let knowledge = apart.iter().fold(knowledge, |real, apart| apart.as_seen(&real));
-            grant(&mut base.document.fs.get_or_insert_default().read, [escape_path(knowledge.as_str())]);
-        }
-
-        let mut policy = Policy::new(base, &anchors(&root))?;
-        for layer in layers {
-            policy = policy.narrow(layer?)?;
-        }
-        for Ceiling { layer, root: own, .. } in inheritance.ceilings(&[]) {
-            let own = own.map_or_else(|| root.clone(), |own| own.canonicalize_utf8().unwrap_or(own));
-            policy = policy.narrow_at(layer, &anchors(&own))?;
-        }
-        Ok(Self {
-            sandbox: files.into_iter().chain(settings.sources.clone()).chain(inheritance.files()).fold(
-                confine::with_source(Sandbox::new(policy), apart.as_ref(), ladder.tiers()),
-                Sandbox::protect,
-            ),
-            workspace,
-            agent: None,
-            config: settings,
-            folder: root,
-            options,
-            escalation,
-            secret_names: needs,
-            secrets,
-        })
-    }
-
     pub(super) fn ladder(&self) -> Result<Snapshot, Error> {
         let ladder = self.workspace.snapshot()?;
         Ok(if self.config.workspace { ladder.with_shared() } else { ladder })
@@ -221,32 +158,13 @@ pub(super) fn may_import(
     policy.read(file).is_allowed() || (is_own && policy.restriction(Access::Read, file).is_none())
 }
 
+/// The real folders that the files are in.
+pub(super) fn folders_of<'a>(files: impl IntoIterator<Item = &'a Utf8PathBuf>) -> Vec<Utf8PathBuf> {
+    let folders: BTreeSet<_> = files.into_iter().filter_map(|file| file.parent()).collect();
+    folders.into_iter().filter_map(|folder| folder.canonicalize_utf8().ok()).collect()
+}
+
 /// Whether the file is someone else's work, which gains no authority by being here.
 pub(super) fn is_borrowed(file: &Resource) -> bool {
     file.tier() == Tier::Shared || file.module().is_some()
-}
-
-/// A folder with a `tools/` is a project of its own, unless it is the `src/` of one.
-fn open_project(surroundings: &Surroundings) -> Result<Workspace, Error> {
-    let Surroundings { start, tiers, .. } = surroundings;
-    let found = Workspace::open(surroundings)?;
-    let is_own =
-        start.join("tools").is_dir() && *start != found.root() && !found.root().join(config::FILE).exists();
-    if !is_own || tiers.iter().any(|(tier, _)| *tier == Tier::Project) {
-        return Ok(found);
-    }
-    let tiers = tiers.iter().cloned().chain([(Tier::Project, start.clone())]).collect();
-    Ok(Workspace::open(&Surroundings { tiers, ..surroundings.clone() })?)
-}
-
-/// `.agents/data/knowledge`, unless a link leads out of `.agents/`.
-fn shared_knowledge(ladder: &Snapshot) -> Option<Utf8PathBuf> {
-    let folder = ladder.tiers().folder(Tier::Shared)?.canonicalize_utf8().ok()?.join("data/knowledge");
-    folder.canonicalize_utf8().ok().filter(|real| *real == folder)
-}
-
-fn grant(list: &mut Option<Grant>, rules: impl IntoIterator<Item = String>) {
-    if let Grant::Only(Rules(granted)) = list.get_or_insert_with(|| Grant::Only(Rules::default())) {
-        granted.extend(rules);
-    }
 }
