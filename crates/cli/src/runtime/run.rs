@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bailiwick_host::tools::Severity;
+use bailiwick_host::tools::{Severity, text_of};
 use bailiwick_resolve as ladder;
 use bailiwick_runtime::project::{self, Arguments, Error, Project, Request, Script, Sink};
 use bailiwick_runtime::{Cancel, Entry, flow};
@@ -67,7 +67,7 @@ pub(super) struct Target {
 impl Run {
     pub(super) fn start(mut self, context: &Context) -> Outcome {
         let workspace = crate::workspace::open(context)?;
-        let mut targets = declared(&workspace.snapshot()?)?;
+        let mut targets = declared(&workspace.snapshot()?, self.name.is_none())?;
         // A workspace's flows and agents need no project, and its `scripts/` are mostly its tools' programs.
         let is_declared = targets.iter().any(|target| self.names(target));
         let project = (!is_declared || workspace.source().join("axon.config.ts").exists())
@@ -137,8 +137,8 @@ impl Run {
         // A hook that the script called may have left a plugin at work.
         project.close(Duration::MAX, &cancel);
         let output = output.map_err(failure)?;
-        let value = output.value.as_str().map_or_else(|| output.value.to_string(), str::to_owned);
-        context.print(&output, if output.value.is_null() { String::new() } else { value + "\n" })?;
+        let value = if output.value.is_null() { String::new() } else { text_of(&output.value) + "\n" };
+        context.print(&output, value)?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -202,12 +202,13 @@ impl Run {
     }
 }
 
-/// The workspace's flows and agents.
-fn declared(snapshot: &ladder::Snapshot) -> Result<Vec<Target>, Failure> {
+/// The workspace's flows and agents. Only a list needs their descriptions, for which each file is parsed.
+fn declared(snapshot: &ladder::Snapshot, is_for_list: bool) -> Result<Vec<Target>, Failure> {
     let mut targets = Vec::new();
     for (kind, on_ladder) in [(Kind::Flow, ladder::Kind::Flow), (Kind::Agent, ladder::Kind::Agent)] {
         targets.extend(snapshot.winners(on_ladder)?.into_iter().map(|resource| {
-            let description = resource.definition().ok().and_then(|definition| definition.description());
+            let definition = is_for_list.then(|| resource.definition().ok()).flatten();
+            let description = definition.and_then(|definition| definition.description());
             Target {
                 kind,
                 name: resource.name().to_owned(),

@@ -1,5 +1,6 @@
 //! Skills, knowledge and memory: named in the system prompt, and read when the model wants them.
 
+use std::cell::LazyCell;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -82,19 +83,26 @@ impl References {
         files: impl Iterator<Item = &'a Arc<Resource>>,
         names: &Names,
     ) {
-        let (sandbox, mut lines) = (tools.sandbox(), Vec::new());
-        let policy = sandbox.policy().on_disk();
+        let (sandbox, mut lines, mut more) = (tools.sandbox(), Vec::new(), 0);
+        let on_disk = LazyCell::new(|| sandbox.policy().on_disk());
         for file in files {
             let seen = file.path().and_then(|path| sandbox.as_seen(path).try_into().ok());
             let Some(name) = seen.map(|path| name_of(path, names)) else { continue };
             let Ok(path) = Utf8PathBuf::try_from(sandbox.outside(&name)) else { continue };
-            if policy.decide(&Request::Read(path.clone())).decision() == Decision::Deny {
+            // Following links is slow, and a file that is only counted meets the sandbox when it is read.
+            let is_named = lines.len() < MOST_LISTED;
+            let decision = match is_named {
+                true => on_disk.decide(&Request::Read(path.clone())).decision(),
+                false => sandbox.policy().read(&path).decision(),
+            };
+            if decision == Decision::Deny {
                 continue;
             }
             let is_bundle = file.kind() == Kind::Skill && path.file_name() == Some("SKILL.md");
             self.paths.push(path.parent().filter(|_| is_bundle).unwrap_or(&path).into());
-            lines.push(line_of(file, &name));
+            if is_named { lines.push(line_of(file, &name)) } else { more += 1 }
         }
+        lines.extend((more > 0).then(|| format!("- and {more} more, in the same folders")));
         self.sections.extend((!lines.is_empty()).then_some((heading, lines)));
     }
 
@@ -128,10 +136,7 @@ impl fmt::Display for References {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (heading, lines) in &self.sections {
             write!(formatter, "\n\n## {heading}\n")?;
-            lines.iter().take(MOST_LISTED).try_for_each(|line| write!(formatter, "\n{line}"))?;
-            if lines.len() > MOST_LISTED {
-                write!(formatter, "\n- and {} more, in the same folders", lines.len() - MOST_LISTED)?;
-            }
+            lines.iter().try_for_each(|line| write!(formatter, "\n{line}"))?;
         }
         Ok(())
     }

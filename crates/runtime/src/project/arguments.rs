@@ -1,5 +1,6 @@
 //! A script's arguments, which it sees both by name and as words, however it was started.
 
+use bailiwick_host::tools::text_of;
 use serde_json::{Map, Value};
 
 /// What a script finds in `args` and in `process.argv`.
@@ -41,14 +42,14 @@ impl Arguments {
     #[must_use]
     pub fn with_values(mut self, values: Map<String, Value>) -> Self {
         let named = values.iter().filter(|(name, _)| *name != "_");
-        self.argv.extend(values.get("_").into_iter().flat_map(items).map(word));
+        self.argv.extend(values.get("_").into_iter().flat_map(items).map(text_of));
         for (name, value) in named.flat_map(|(name, value)| items(value).iter().map(move |item| (name, item)))
         {
             match value {
                 Value::Null | Value::Bool(false) => {}
                 Value::Bool(true) => self.argv.push(format!("--{name}")),
                 Value::String(text) if text.starts_with("--") => self.argv.push(format!("--{name}={text}")),
-                _ => self.argv.extend([format!("--{name}"), word(value)]),
+                _ => self.argv.extend([format!("--{name}"), text_of(value)]),
             }
         }
         self.args.extend(values);
@@ -70,7 +71,7 @@ impl Arguments {
         match given {
             Value::Object(values) => Self::from_values(values),
             Value::Null => Self::default(),
-            words => Self::from_words(items(&words).iter().map(word).collect()),
+            words => Self::from_words(items(&words).iter().map(text_of).collect()),
         }
     }
 }
@@ -85,10 +86,6 @@ fn add(args: &mut Map<String, Value>, name: &str, value: Value) {
 
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
-fn word(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 #[cfg(test)]

@@ -18,6 +18,8 @@ use crate::Threads;
 use crate::engine::Engine;
 
 const CONFIG: &str = "axon.config.ts";
+/// Tools may import from anywhere in `src/`, which may also be a whole application's.
+const MOST_HELPER_FOLDERS: usize = 256;
 
 /// What outlasts a change of the config.
 pub(super) struct Common {
@@ -136,10 +138,10 @@ impl Edition {
 
     /// The folders in which a change may call for a refresh.
     pub(super) fn watched(&self) -> Vec<Utf8PathBuf> {
-        let kinds = ["tools", "server", "lib"]
-            .into_iter()
-            .flat_map(|name| folders(&self.tools, name).unwrap_or_default());
-        let mut all = Listing::of(kinds.chain([self.source().join("src")])).folders;
+        let kinds = ["tools", "server"].map(|name| folders(&self.tools, name).unwrap_or_default());
+        let mut all = Listing::of(kinds.concat()).folders;
+        let helpers = folders(&self.tools, "lib").unwrap_or_default().into_iter();
+        all.extend(Listing::nearest(helpers.chain([self.source().join("src")]), MOST_HELPER_FOLDERS).folders);
         let files = self.stamps.paths().cloned().chain(self.common.server.sources());
         all.extend(files.filter_map(|file| Some(file.parent()?.to_owned())));
         all.extend(module_holders(&self.tools).unwrap_or_default());

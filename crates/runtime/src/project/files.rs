@@ -25,10 +25,15 @@ pub(super) struct Listing {
 
 impl Listing {
     pub(super) fn of(tops: impl IntoIterator<Item = Utf8PathBuf>) -> Self {
+        Self::nearest(tops, usize::MAX)
+    }
+
+    /// Stops at `most` folders, those nearest the tops.
+    pub(super) fn nearest(tops: impl IntoIterator<Item = Utf8PathBuf>, most: usize) -> Self {
         let (mut listing, mut seen) =
             (Self { files: Vec::new(), folders: tops.into_iter().collect() }, BTreeSet::new());
         let mut next = 0;
-        while let Some(folder) = listing.folders.get(next).cloned() {
+        while let Some(folder) = listing.folders.get(next).filter(|_| listing.folders.len() < most).cloned() {
             next += 1;
             // A link may lead back to a folder above it.
             if !folder.metadata().is_ok_and(|found| seen.insert((found.dev(), found.ino()))) {
@@ -43,6 +48,7 @@ impl Listing {
                 }
             }
         }
+        listing.folders.truncate(most);
         listing.files.sort();
         listing
     }

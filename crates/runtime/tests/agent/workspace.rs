@@ -133,6 +133,22 @@ fn skills_and_knowledge_are_listed_and_read_on_demand() {
 }
 
 #[test]
+fn files_past_the_first_200_are_counted_and_can_be_read() {
+    let desk = Folder::new(&[("agents/clerk/agent.md", "---\npolicy: { fs: { deny: 299.md } }\n---\nWork.")]);
+    (0..300).for_each(|number| desk.write(&format!("knowledge/{number:03}.md"), "rye"));
+    let read = |number| json!({ "path": format!("workspace/knowledge/{number}.md") });
+    let reads = Reply::call("read.reference", read(298)).and_call("read.reference", read(299));
+    let server = Server::scripted([reads, Reply::text("Done.")]);
+    desk.open("clerk", &on(&server, options(&[])))
+        .unwrap()
+        .run(&mut Thread::in_memory(), Task::new("Hi"))
+        .unwrap();
+    let last = server.requests().remove(1);
+    assert_has(last.system(), "/199.md`\n- and 99 more");
+    assert!(last.results()[0] == "1\trye" && last.results()[1].starts_with("Error"));
+}
+
+#[test]
 fn a_consulted_agent_has_its_own_tools_and_the_askers_limits() {
     let server = Server::new(|request| {
         let reply = match (request.system().starts_with("Keep"), request.results().pop()) {
