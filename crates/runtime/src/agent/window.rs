@@ -197,3 +197,55 @@ fn size(message: &Message) -> usize {
             }
         }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::{Reply, ToolCall};
+    use crate::thread::ToolResult;
+
+    const FIXED: usize = 500;
+
+    /// Checks the request for `messages`, and gives a reply to it of this length.
+    fn ask(window: &mut Window, messages: &[Message], prompt: usize, budget: usize, length: usize) -> Reply {
+        let fit = window.fit(messages, prompt, FIXED, Some(budget));
+        fit.with_messages(messages, |sent| {
+            assert!(matches!(sent[0], Message::User { .. }) && sent.contains(&&messages[prompt]));
+            let bytes = FIXED + sent.iter().map(|message| size(message)).sum::<usize>();
+            assert!(bytes <= budget + 100, "{bytes} with the note");
+            for pair in sent.windows(2) {
+                let has_call = matches!(pair[0], Message::Assistant(reply) if !reply.calls.is_empty());
+                assert_eq!(has_call, matches!(pair[1], Message::Tool(_)));
+            }
+            assert_eq!(sent.len() - usize::from(fit.left_out() > 0), messages.len() - fit.left_out());
+        });
+        Reply { content: "r".repeat(length), left_out: fit.left_out(), ..Reply::default() }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn every_request_fits_and_has_its_prompt_and_whole_calls(
+            tasks in prop::collection::vec(prop::collection::vec(0..6000_usize, 0..8), 1..10),
+            budget in 2000..20_000_usize,
+        ) {
+            let (mut window, mut messages) = (Window::default(), Vec::new());
+            for (number, results) in tasks.into_iter().enumerate() {
+                let prompt = messages.len();
+                messages.push(Message::user(format!("Task {number}")));
+                for length in results {
+                    let call = ToolCall { id: "c".into(), name: "t".into(), input: json!({ "a": ["x".repeat(length / 3)] }) };
+                    let reply = ask(&mut window, &messages, prompt, budget, length / 2);
+                    let result = ToolResult::of(&call, Ok("y".repeat(length)));
+                    messages.extend([Message::Assistant(Reply { calls: vec![call], ..reply }), Message::Tool(result)]);
+                }
+                messages.push(Message::Assistant(ask(&mut window, &messages, prompt, budget, 100)));
+            }
+        }
+    }
+}

@@ -66,11 +66,6 @@ impl Choice {
         })
     }
 
-    /// Every agent gets this model of its provider, whatever it asks for.
-    pub fn with_model(self, model: impl Into<String>) -> Self {
-        Self { model: Some(model.into()), ..self }
-    }
-
     /// The engine for an agent. `own` gives the provider in its files, and is called only if that is needed.
     pub fn resolve(
         &self,
