@@ -74,7 +74,7 @@ impl<'a> Cache<'a> {
         } else if let Err(error) = publish(&memory, store::encode(&tree)) {
             tracing::debug!(%error, "digests are not remembered");
         }
-        Ok(tree.from(Origin::Disk(path.to_owned())))
+        Ok(tree.from(Origin::Disk(parent.path().join(name))))
     }
 
     /// Where the file under `key` is kept.

@@ -60,6 +60,9 @@ pub enum Error {
     #[error("{folder} is not an image; `apply` builds one, in a new or empty folder")]
     NotAnImage { folder: Utf8PathBuf },
 
+    #[error("{folder} is not empty, and is not an image; give a new or empty folder")]
+    NotEmpty { folder: Utf8PathBuf },
+
     #[error("{folder} lies inside {}, which is copied into it; choose a folder elsewhere", outer.display())]
     InsideSource { folder: Utf8PathBuf, outer: PathBuf },
 

@@ -16,6 +16,9 @@ pub const RECORD_FOLDER: &str = ".bailiwick";
 /// The file of an image that holds the per-run ids.
 pub(crate) const CONTEXT_FILE: &str = "context.json";
 
+/// It is there when the image is a filesystem of its own, and no apply looks into it.
+pub(crate) const LOST_AND_FOUND: &str = "lost+found";
+
 /// The longest file name that common filesystems take, in bytes.
 const MAX_NAME: usize = 255;
 
@@ -33,6 +36,7 @@ impl ImagePath {
             _ if path.starts_with('/') => "it is absolute",
             None => "it names nothing",
             Some(first) if first.eq_ignore_ascii_case(RECORD_FOLDER) => "the image keeps its record there",
+            Some(&LOST_AND_FOUND) => "the filesystem may keep a folder of its own there",
             _ if segments.contains(&"..") => "it holds `..`",
             _ if path.contains('\0') => "it holds a NUL",
             _ if segments.iter().any(|segment| segment.len() > MAX_NAME) => "a name in it is over 255 bytes",

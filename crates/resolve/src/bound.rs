@@ -315,7 +315,7 @@ fn space(ladder: &Snapshot, name: &str) -> Result<Bundle, Error> {
 /// The manifest's skills, and those of an agent that was named directly.
 fn skills(ladder: &Snapshot, spec: &Spec, agent: Option<&Agent>, faults: &mut Gathered) -> Vec<Bundle> {
     let mut bundles = BTreeMap::new();
-    for skill in agent.iter().flat_map(|agent| &agent.skills) {
+    for skill in agent.into_iter().flat_map(Agent::skills) {
         bundles.insert(skill.name(), faults.keep(&skill.origin(), skill_bundle(skill)));
     }
     for Located { value: Reference { name, pin }, origin } in &spec.skills {

@@ -12,6 +12,7 @@ use crate::context::Context;
 
 /// The most characters that a value or a description gets in a table.
 const WIDEST: usize = 60;
+const MOST_OF_A_KIND: usize = 20;
 
 pub(super) struct Shown<'a, T>(pub(super) &'a Context, pub(super) &'a T);
 
@@ -64,10 +65,21 @@ impl<T> Shown<'_, T> {
     }
 
     fn files(&self, out: &mut Formatter<'_>, heading: &str, listings: &[Listing]) -> fmt::Result {
-        let row = |each: &Listing| {
-            [format!("{} {}", each.kind, title(each)), each.tier.to_string(), self.path(&each.path)]
-        };
-        table(out, heading, listings.iter().map(row))
+        table(out, heading, listings.iter().map(|each| self.file(each)))
+    }
+
+    fn file(&self, listing: &Listing) -> [String; 3] {
+        [format!("{} {}", listing.kind, title(listing)), listing.tier.to_string(), self.path(&listing.path)]
+    }
+
+    /// What an agent gets: the first few of each kind.
+    fn resources(&self, out: &mut Formatter<'_>, listings: &[Listing]) -> fmt::Result {
+        let rows = listings.chunk_by(|one, next| one.kind == next.kind).flat_map(|of_a_kind| {
+            let more = |rest| [format!("and {rest} more"), String::new(), "(--json has all)".to_owned()];
+            let rest = of_a_kind.len().checked_sub(MOST_OF_A_KIND).filter(|rest| *rest > 0);
+            of_a_kind.iter().take(MOST_OF_A_KIND).map(|each| self.file(each)).chain(rest.map(more))
+        });
+        table(out, "Gets", rows)
     }
 
     fn setting(&self, label: &str, Setting { value, origin, .. }: &Setting) -> [String; 3] {
@@ -123,7 +135,7 @@ impl Display for Shown<'_, Explanation> {
             std::iter::once(self.setting(&setting.key, setting)).chain(replaced).collect::<Vec<_>>()
         };
         table(out, "Values", origins.iter().flat_map(with_replaced))?;
-        self.files(out, "Gets", resources)?;
+        self.resources(out, resources)?;
         table(
             out,
             "Prose, farthest first",

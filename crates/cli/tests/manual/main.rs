@@ -3,8 +3,8 @@
 
 mod axon;
 mod foldrun;
-mod tools;
 mod images;
+mod tools;
 mod transcript;
 
 use std::path::Path;

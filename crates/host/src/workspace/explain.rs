@@ -126,7 +126,9 @@ impl Workspace {
         };
         let kind = kind.or_else(|| Kind::ALL.into_iter().find(has_name));
         let is_near = |kind: &Kind| ladder.nearest_name(*kind, reference).is_some();
-        let kind = kind.or_else(|| Kind::ALL.into_iter().find(is_near)).unwrap_or(Kind::Manifest);
+        let Some(kind) = kind.or_else(|| Kind::ALL.into_iter().find(is_near)) else {
+            return Err(Error::Unknown(reference.to_owned()));
+        };
         Ok(Explanation::new(&ladder, kind, &parse(reference, kind)?)?)
     }
 
@@ -200,7 +202,7 @@ impl Explanation {
         let tools: Vec<_> = agent.tools.iter().map(|tool| &tool.resource).collect();
         let (knowledge, memory) =
             (agent.ladder.winners(Kind::Knowledge)?, agent.ladder.winners(Kind::Memory)?);
-        let resources = tools.into_iter().chain(&agent.skills).chain(knowledge).chain(memory);
+        let resources = tools.into_iter().chain(agent.skills()).chain(knowledge).chain(memory);
         self.resources = resources.map(|resource| Listing::new(resource)).collect();
         (self.origins, self.prose, self.ceilings) =
             (agent.settings(), agent.inheritance.prose(), agent.ceilings());

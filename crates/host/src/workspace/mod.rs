@@ -42,6 +42,9 @@ pub enum Error {
     /// Something on the ladder is missing or broken.
     #[error(transparent)]
     Resolve(#[from] bailiwick_resolve::Error),
+    /// No kind of resource has the name, or one like it.
+    #[error("there is no manifest, agent or other resource `{0}`; `bailiwick list` shows what there is")]
+    Unknown(String),
     /// A file or a folder could not be used.
     #[error("cannot {action} {path}: {cause}")]
     Io {

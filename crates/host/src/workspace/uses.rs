@@ -171,7 +171,8 @@ fn used_by(ladder: &Snapshot, user: &Arc<Resource>, kind: Kind, name: &str) -> F
                 Kind::Knowledge | Kind::Memory | Kind::Prompt | Kind::Script | Kind::Module => {
                     used.extend(agent.ladder.lookup(kind, name)?.cloned());
                 }
-                _ => used.extend(agent.tools.into_iter().map(|tool| tool.resource).chain(agent.skills)),
+                Kind::Skill => used.extend(agent.skills().into_iter().cloned()),
+                _ => used.extend(agent.tools.into_iter().map(|tool| tool.resource)),
             }
         }
         _ => {}

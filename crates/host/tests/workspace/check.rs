@@ -158,3 +158,16 @@ metadata: {{ slug: job, version: 1.0.0 }}\nspec:\n  inputs: {{ x: {inputs} }}
     assert_eq!(codes("{ type: object }", "{{topic.title}}", "object"), []);
     assert_eq!(codes("{ type: string }", "{{topci}}", "objcet"), [("invalid-value", 1), ("template", 7)]);
 }
+
+#[test]
+fn flows_may_call_each_other_as_deep_as_a_run_goes() {
+    let codes = |depth: usize| {
+        let target = |at| if at == depth { "a".to_owned() } else { format!("flow:f{}", at + 1) };
+        let flows: Vec<_> =
+            (0..=depth).map(|at| (format!("flows/f{at}.md"), format!("1. [[{}]]", target(at)))).collect();
+        let files = flows.iter().map(|(path, text)| (&**path, &**text)).chain([("agents/a/agent.md", "")]);
+        let found = open(&Tree::new(&files.collect::<Vec<_>>()).top).check(&[]).unwrap().diagnostics;
+        found.into_iter().map(|fault| fault.code).collect::<Vec<_>>()
+    };
+    assert_eq!([codes(16), codes(17)], [vec![], vec!["too-deep"]]);
+}

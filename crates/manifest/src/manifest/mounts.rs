@@ -81,6 +81,7 @@ pub(crate) fn read(reader: &mut Reader, slot: Slot, node: &Node) -> Option<Optio
             _ => &["mode"],
         },
     );
+    refuse_empty_mode(reader, node);
     mount.mode = node.get("mode").and_then(|mode| reader.decode(mode)).unwrap_or(mount.mode);
     if slot == Slot::Repos {
         node.get("work").into_iter().for_each(|work| mount.add_repos(reader, work, mount.mode));
@@ -96,6 +97,15 @@ pub(crate) fn read(reader: &mut Reader, slot: Slot, node: &Node) -> Option<Optio
         }
     }
     Some(Some(mount))
+}
+
+/// The default that it would fall back to may be `read-write`.
+fn refuse_empty_mode(reader: &mut Reader, node: &Node) {
+    for empty in
+        node.as_map().unwrap_or_default().iter().filter(|entry| entry.key == "mode" && entry.node.is_null())
+    {
+        reader.error(empty.at, empty.node.mismatch("`read-only` or `read-write`"));
+    }
 }
 
 /// A source is written by itself, or under one key of a map.
@@ -123,6 +133,7 @@ impl Mount {
         self.has_source = true;
         let mut taken = std::collections::HashSet::new();
         for node in repos.one_or_many() {
+            refuse_empty_mode(reader, node);
             let entry = match node.as_str() {
                 Some(url) => Some(RepoEntry { url: url.to_owned(), ..RepoEntry::default() }),
                 None => reader.decode(node),

@@ -106,6 +106,9 @@ fn ending(word: &str) -> Result<Ending, Problem> {
 }
 
 impl Flow {
+    /// How deep flows may call flows.
+    pub const MAX_DEPTH: usize = 16;
+
     /// Reads a flow. `file` names it in diagnostics.
     pub fn read(file: &str, text: &str) -> Report<Self> {
         Reader::run(file, text, |reader| {

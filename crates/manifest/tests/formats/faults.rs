@@ -110,3 +110,12 @@ fn a_deliverable_spec_keeps_its_paths_inside() {
     assert_eq!(codes(&DeliverableSpec::read("d", "{\"ref\": \"r\",}")), ["syntax"]);
     assert_eq!(codes(&DeliverableSpec::read("d", "{\"ref\": \"r\"}")), ["missing-key"]);
 }
+
+#[test]
+fn an_empty_mode_is_not_taken_for_the_default() {
+    for spec in ["mounts: { repos: { mode: MODE } }", "mounts: { repos: { work: [{ url: a, mode: MODE }] } }"]
+    {
+        let read = |mode| codes(&Manifest::read("m.yaml", &manifest(&spec.replace("MODE", mode))));
+        assert_eq!([read("read-only"), read("")], [vec![], vec!["wrong-type"]]);
+    }
+}

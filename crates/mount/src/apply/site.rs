@@ -50,7 +50,7 @@ impl<'a> Site<'a> {
         }
         let path = root.path().to_owned();
         let Some(image) = Locked::open(root, Lock::Exclusive)? else {
-            return if is_ours { Ok(None) } else { Err(Error::NotAnImage { folder: folder.to_owned() }) };
+            return if is_ours { Ok(None) } else { Err(Error::NotEmpty { folder: folder.to_owned() }) };
         };
         if Dir::open(path)?.child(RECORD_FOLDER)?.own_stat()?.st_ino != image.home.own_stat()?.st_ino {
             return Ok(None);
@@ -61,7 +61,7 @@ impl<'a> Site<'a> {
             return Ok(None);
         }
         if !is_ours && !site.image.has(RECORD)? && !site.image.has(JOURNAL)? {
-            return Err(Error::NotAnImage { folder: folder.to_owned() });
+            return Err(Error::NotEmpty { folder: folder.to_owned() });
         }
         Ok(Some(site))
     }
@@ -102,7 +102,9 @@ fn is_vacant(root: &Dir) -> Result<bool> {
 /// The image at `folder` for reading, or `None` if an apply would start from nothing there.
 pub(super) fn inspect(folder: &Utf8Path) -> Result<Option<Locked>> {
     match if_found(Dir::open(folder))? {
-        Some(root) if !is_vacant(&root)? => Ok(Some(Locked::finished(folder, Lock::Shared)?.0)),
-        _ => Ok(None),
+        None => Ok(None),
+        Some(root) if is_vacant(&root)? => Ok(None),
+        Some(root) if !root.has_folder(RECORD_FOLDER) => Err(Error::NotEmpty { folder: folder.to_owned() }),
+        Some(_) => Ok(Some(Locked::finished(folder, Lock::Shared)?.0)),
     }
 }

@@ -89,6 +89,8 @@ impl<'a> Patcher<'a> {
             .env("GIT_CONFIG_COUNT", "0")
             .env("GIT_CONFIG_PARAMETERS", "")
             .args(["-c", "core.protectNTFS=false", "-c", "core.safecrlf=false"])
+            // Comparing lines takes many times a file's size in memory. A larger one goes in a patch as binary.
+            .args(["-c", "core.bigFileThreshold=16m"])
     }
 
     /// Paths as git's standard input. The `./` keeps a leading `:` from meaning anything.

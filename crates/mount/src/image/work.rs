@@ -7,11 +7,11 @@ use super::record::{HARVESTED, Locked, Record};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::git::INDEX;
-use crate::path::{CONTEXT_FILE, ImagePath, RECORD_FOLDER};
+use crate::path::{CONTEXT_FILE, ImagePath, LOST_AND_FOUND, RECORD_FOLDER};
 use crate::tree::{Difference, Kind, Node, Oddity, differences};
 
-/// What a scan of an image passes over. The last is there when the image is a filesystem of its own.
-const UNTRACKED: [&str; 3] = [RECORD_FOLDER, CONTEXT_FILE, "lost+found"];
+/// What a scan of an image passes over.
+const UNTRACKED: [&str; 3] = [RECORD_FOLDER, CONTEXT_FILE, LOST_AND_FOUND];
 
 pub(crate) fn is_untracked(name: &OsStr) -> bool {
     UNTRACKED.iter().any(|untracked| name == *untracked)

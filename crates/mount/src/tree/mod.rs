@@ -63,6 +63,7 @@ pub(crate) enum Oddity {
 
 #[derive(Debug)]
 pub(crate) enum Origin {
+    /// A real path.
     Disk(PathBuf),
     Bytes(Vec<u8>),
     /// A folder that exists nowhere yet, whose entries have origins of their own.

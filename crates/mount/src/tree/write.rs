@@ -47,8 +47,8 @@ impl<'a> Writer<'a> {
             (_, Kind::Link(_) | Kind::Other(_)) | (Some(Origin::Made | Origin::Bytes(_)), _) => None,
             (None, _) => parent.map(|parent| (parent, name)),
             (Some(Origin::Disk(path)), _) => {
-                elsewhere = Dir::parent_of(path)?;
-                Some((&elsewhere.0, elsewhere.1.as_os_str()))
+                elsewhere = Dir::open(path.parent().unwrap_or(path))?;
+                Some((&elsewhere, path.file_name().unwrap_or(".".as_ref())))
             }
         };
         match (&node.kind, source, node.origin.as_deref()) {

@@ -141,3 +141,9 @@ fn times_do_not_reach_another_session() {
     assert_eq!(world.sh(old), "");
     world.sh("git -C image/repos/app diff-files --quiet");
 }
+
+#[test]
+fn no_writable_path_lies_where_a_reset_would_not_look() {
+    World::with("persistence: {paths: [lost]}").plan();
+    fails(World::with("persistence: {paths: [lost+found/notes]}").try_plan(), &["cannot be a path"]);
+}

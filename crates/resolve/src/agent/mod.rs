@@ -32,8 +32,8 @@ pub struct Agent {
     pub tools: Vec<AgentTool>,
     /// The built-in groups that it has. `write` brings `read` with it.
     pub groups: Vec<Group>,
-    /// Its skills.
-    pub skills: Vec<Arc<Resource>>,
+    /// The skills that its file names, if it has the key.
+    skills: Option<Vec<Arc<Resource>>>,
     /// Its tool rules.
     calls: bailiwick_policy::Block,
     /// Groups that ask a person first, and groups that are disallowed.
@@ -57,12 +57,10 @@ impl Snapshot {
         let mut faults = Gathered::default();
         let Toolbox { tools, groups, calls, asks, refused } =
             Toolbox::new(&ladder, &definition, &mut faults)?;
-        let skills = match &definition.skills {
-            None => ladder.winners(Kind::Skill)?.into_iter().cloned().collect(),
-            Some(names) => {
-                names.iter().filter_map(|name| faults.keep(&name.origin, skill(&ladder, name))).collect()
-            }
-        };
+        let named = |name: &Located<String>| faults.keep(&name.origin, skill(&ladder, name));
+        let skills = definition.skills.as_ref().map(|names| names.iter().filter_map(named).collect());
+        // Lists each tier's skills, so that `Agent::skills` cannot fail.
+        ladder.lookup(Kind::Skill, "")?;
         faults.or(())?;
         let inheritance = ladder.inheritance()?;
         Ok(Agent {
@@ -90,6 +88,12 @@ impl Agent {
     /// Its name, which is its folder's.
     pub fn name(&self) -> &str {
         self.resource.name()
+    }
+
+    /// Its skills: those that its file names, or else all on its ladder.
+    pub fn skills(&self) -> Vec<&Arc<Resource>> {
+        let all = || self.ladder.winners(Kind::Skill).unwrap_or_default();
+        self.skills.as_ref().map_or_else(all, |named| named.iter().collect())
     }
 
     /// The tiers' prose, farthest first, and then its own prompt.

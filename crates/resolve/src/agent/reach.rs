@@ -62,6 +62,8 @@ pub(super) struct Reach<'a> {
     accounts: BTreeSet<Utf8PathBuf>,
     apart: Option<Apart>,
     own: Utf8PathBuf,
+    /// The real folder of its agent.md, which differs from `own` for an agent from another tier.
+    own_source: Option<Utf8PathBuf>,
     data: Vec<Utf8PathBuf>,
 }
 
@@ -77,6 +79,7 @@ impl<'a> Reach<'a> {
             accounts,
             apart,
             own: agent.folder()?,
+            own_source: agent.resource.path().and_then(|file| file.parent().map(real_path)),
             data: agent.data_folders()?,
         })
     }
@@ -88,12 +91,12 @@ impl<'a> Reach<'a> {
         let tools =
             self.agent.tools.iter().map(|tool| &tool.resource).filter(|tool| tool.tier() != Tier::Shared);
         // A skill's or a tool's folder may be a link that leads out of its tier's folder.
-        let bundles = self.agent.skills.iter().chain(tools).filter_map(|resource| {
+        let bundles = self.agent.skills().into_iter().chain(tools).filter_map(|resource| {
             let path = resource.place.on_disk(resource.own_folder().unwrap_or(&resource.path))?;
             if resource.tier() == Tier::Shared {
                 self.inside_shared(&path)
             } else {
-                Some(path).filter(|path| path.is_dir())
+                Some(path).filter(|path| path.is_symlink() && path.is_dir())
             }
         });
         let read = self.rules(of_tiers.chain(bundles).filter(|path| path.exists()).chain([self.own.clone()]));
@@ -162,9 +165,8 @@ impl<'a> Reach<'a> {
         let is_own = |owner: &&Utf8PathBuf| {
             path.starts_with(&self.own) || (**owner != self.root && path.starts_with(&self.root))
         };
-        let own_elsewhere = self.agent.resource.path().and_then(|file| file.parent().map(real_path));
         owners().any(|owner| owner.starts_with(path))
-            || (!own_elsewhere.is_some_and(|own| path.starts_with(own))
+            || (!self.own_source.as_ref().is_some_and(|own| path.starts_with(own))
                 && owners()
                     .filter(|owner| !is_own(owner))
                     .any(|owner| PRIVATE.iter().any(|name| path.starts_with(owner.join(name)))))

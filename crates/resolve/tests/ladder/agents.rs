@@ -184,7 +184,7 @@ fn sibling_workspaces_share_nothing() {
     tree.link("@/scripts", "workspaces/other/knowledge");
     let agent = tree.snapshot().agent("a").unwrap();
     assert!(
-        agent.skills.is_empty()
+        agent.skills().is_empty()
             && agent.ladder.winners(Kind::Knowledge).unwrap().is_empty()
             && agent.prompt() == "Own prompt."
     );
@@ -264,7 +264,7 @@ fn the_agents_folder_adds_nothing_without_the_opt_in_and_no_authority_with_it() 
     let agent = without.snapshot().agent("a").unwrap();
     assert!(
         agent.tools.is_empty()
-            && agent.skills.is_empty()
+            && agent.skills().is_empty()
             && agent.ladder.winners(Kind::Prompt).unwrap().is_empty()
     );
     assert_eq!(access(&without, &paths), "----");
@@ -278,7 +278,7 @@ fn the_agents_folder_adds_nothing_without_the_opt_in_and_no_authority_with_it() 
     );
     assert!(!policy.connect("a.example:443").is_allowed() && !policy.argv(&["curl"]).is_allowed());
     assert_eq!(
-        (access(&with, &paths).as_str(), agent.prompt().as_str(), agent.skills[0].tier()),
+        (access(&with, &paths).as_str(), agent.prompt().as_str(), agent.skills()[0].tier()),
         ("r---", "Own prompt.", Tier::Agent)
     );
 

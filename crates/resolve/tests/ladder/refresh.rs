@@ -81,7 +81,7 @@ fn a_snapshot_is_fixed_before_anything_is_asked_of_it() {
         tree.write(path, "New.");
     }
     let agent = snapshot.agent("a").unwrap();
-    assert_eq!((agent.prompt().as_str(), agent.skills.len()), ("Old.", 0));
+    assert_eq!((agent.prompt().as_str(), agent.skills().len()), ("Old.", 0));
     assert_eq!(snapshot.find(Kind::Template, "t", &Pin::Any).unwrap().text().unwrap(), "old");
 }
 

@@ -38,7 +38,7 @@ impl References {
         let names: Vec<_> =
             folders.into_iter().chain(agent.library().map(|library| (library, "account"))).collect();
         let is_named = agent.definition.skills.is_some();
-        let skills = agent.skills.iter().filter(|skill| is_named || skill.tier() != Tier::Shared);
+        let skills = agent.skills().into_iter().filter(|skill| is_named || skill.tier() != Tier::Shared);
         Self::on_ladder(tools, &agent.ladder, skills, &names)
     }
 

@@ -13,8 +13,6 @@ use super::{Error, assertion, gate};
 use crate::agent::Output;
 use crate::engine::Effort;
 
-/// How deep flows may call flows.
-const MOST_DEPTH: usize = 16;
 const ONE_STEP: &str = "1. [[agent]]";
 
 #[derive(Debug)]
@@ -66,10 +64,11 @@ impl Plan {
             Target::Flow(name) if self.flows.contains_key(name) => return Ok(()),
             Target::Flow(name) => name,
         };
-        if callers.contains(name) || callers.len() > MOST_DEPTH {
+        if callers.contains(name) || callers.len() > Flow::MAX_DEPTH {
             let chain = callers.join(" → ");
             return Err(Error::Invalid(format!(
-                "flows call each other without end, or over {MOST_DEPTH} deep: {chain} → {name}"
+                "flows call each other without end, or over {} deep: {chain} → {name}",
+                Flow::MAX_DEPTH
             )));
         }
         let flow = self.read(ladder, name)?;

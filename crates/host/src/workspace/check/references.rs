@@ -1,10 +1,10 @@
 //! The faults that one file cannot show by itself.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bailiwick_manifest::{
-    Code, Diagnostic, Flow, Frontmatter, Group, Located, Notify, Origin, Pin, Report, Severity, Target, Tool,
+    Code, Diagnostic, Flow, Frontmatter, Group, Notify, Origin, Pin, Report, Severity, Target, Tool,
     Transport, WrittenPolicy, nearest,
 };
 use bailiwick_mount::{check_deliverable, check_seeds};
@@ -48,7 +48,7 @@ impl Checker<'_> {
                 other_name(resource, skill.name.as_deref(), &skill.frontmatter).into_iter().collect()
             }
             Definition::Tool(tool) => missing_program(resource, tool).into_iter().collect(),
-            Definition::Flow(flow) => self.flow_cycle(resource.name(), flow).into_iter().collect(),
+            Definition::Flow(flow) => self.endless_calls(resource.name(), flow).into_iter().collect(),
             Definition::DeliverableSpec(spec) => {
                 check_deliverable(spec, &resource.origin()).into_iter().collect()
             }
@@ -109,31 +109,26 @@ impl Checker<'_> {
         found
     }
 
-    fn flow_cycle(&self, name: &str, flow: &Flow) -> Option<Diagnostic> {
-        let called = |flow: &Flow| -> Vec<_> {
-            let callee = |target: &Located<Target>| match &target.value {
-                Target::Flow(name) => Some((name.clone(), target.origin.clone())),
-                Target::Agent(_) => None,
-            };
-            flow.steps.iter().filter_map(|step| callee(&step.target)).collect()
-        };
-        let (mut pending, mut seen) = (called(flow), HashSet::new());
-        while let Some((next, first_step)) = pending.pop() {
-            if next == name {
-                return Some(first_step.error(
-                    "flow-cycle",
-                    format!("this step leads back to the flow `{name}`"),
-                    "repeat with `loop` instead",
-                ));
+    /// Follows the flows that a flow calls, a level at a time, each with the step of its own that leads there.
+    fn endless_calls(&self, name: &str, flow: &Flow) -> Option<Diagnostic> {
+        let mut level: BTreeMap<_, _> = called_by(flow).collect();
+        for _ in 0..Flow::MAX_DEPTH {
+            if let Some(step) = level.get(name) {
+                let message = format!("this step leads back to the flow `{name}`");
+                return Some(step.error("flow-cycle", message, "repeat with `loop` instead"));
             }
-            let inner = self.ladder.lookup(Kind::Flow, &next).ok().flatten().filter(|_| seen.insert(next));
-            let steps = inner
-                .and_then(|inner| inner.get::<Flow>().ok())
-                .map(|inner| called(&inner))
-                .unwrap_or_default();
-            pending.extend(steps.into_iter().map(|(callee, _)| (callee, first_step.clone())));
+            let mut next = BTreeMap::new();
+            for (callee, step) in level {
+                let inner =
+                    self.ladder.lookup(Kind::Flow, &callee).ok().flatten().and_then(|it| it.get().ok());
+                next.extend(
+                    inner.iter().flat_map(|it| called_by(it)).map(|(callee, _)| (callee, step.clone())),
+                );
+            }
+            level = next;
         }
-        None
+        let message = format!("from this step, flows call each other over {} deep", Flow::MAX_DEPTH);
+        Some(level.values().next()?.error("too-deep", message, "join some of them, or end their cycle"))
     }
 
     fn linked_grants(&self, written: &WrittenPolicy) -> Vec<Diagnostic> {
@@ -148,6 +143,13 @@ impl Checker<'_> {
             })
             .collect()
     }
+}
+
+fn called_by(flow: &Flow) -> impl Iterator<Item = (String, Origin)> {
+    flow.steps.iter().filter_map(|step| match &step.target.value {
+        Target::Flow(name) => Some((name.clone(), step.target.origin.clone())),
+        Target::Agent(_) => None,
+    })
 }
 
 fn other_name(resource: &Resource, name: Option<&str>, frontmatter: &Frontmatter) -> Option<Diagnostic> {
