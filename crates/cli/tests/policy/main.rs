@@ -170,6 +170,15 @@ fn the_hook_judges_shell_file_and_fetch_tools() {
 }
 
 #[test]
+fn a_list_of_tools_leaves_claude_code_its_own() {
+    let project = Project::new();
+    project.write("policy.yaml", "tools: { allow: 'db.*', deny: Task }");
+    let answers =
+        ["mcp__db__query", "mcp__mail__send", "TodoWrite", "Task"].map(|tool| project.hook(tool, json!({})));
+    assert_eq!(answers, ["allow", "deny", "none", "deny"]);
+}
+
+#[test]
 fn a_hook_call_that_cannot_be_judged_is_blocked() {
     let project = Project::new();
     assert_eq!(project.hook("Bash", json!({"command": "git log"})), "allow");

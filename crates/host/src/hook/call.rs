@@ -80,8 +80,9 @@ impl Call {
         Ok(match self.judge_action(policy)? {
             // `tools.allow` lists what else may be called, so it does not take away the shell or the file tools.
             Some(action) if action.0 >= by_name.decision() || by_name.rule().is_none() => Some(action),
-            // To allow is to skip Claude Code's own prompt, and for that a rule must name the tool.
-            None if by_name.is_allowed() && by_name.rule().is_none() => None,
+            // To allow is to skip Claude Code's own prompt, and for that a rule must name the tool. Nor does the list take
+            // away the tools that it steers itself with, such as `TodoWrite`.
+            None if by_name.rule().is_none() && (by_name.is_allowed() || name == self.tool_name) => None,
             _ => Some(answer(&by_name)),
         })
     }

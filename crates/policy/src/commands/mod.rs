@@ -2,6 +2,7 @@
 
 mod argument;
 mod launch;
+mod paths;
 mod programs;
 mod reading;
 mod restriction;
@@ -10,12 +11,12 @@ pub(crate) mod rule;
 use std::cell::OnceCell;
 
 use camino::Utf8Path;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use self::argument::Fit;
 pub use self::argument::escape_word;
 pub(crate) use self::argument::{Argument, Unknown};
-pub(crate) use self::launch::{Inner, Launch};
+pub(crate) use self::launch::{Inner, Launch, without_version};
 use self::programs::Program;
 use self::reading::Reading;
 use self::restriction::Restriction;
@@ -61,6 +62,20 @@ impl<'a> Command<'a> {
         self.reading.get_or_init(|| Box::new(Reading::new(Program::named(self.name), self.arguments)))
     }
 
+    /// Its words that are no options, nor known to be their values.
+    fn operands(&self) -> impl Iterator<Item = &Argument<'a>> {
+        self.reading().plain.iter().map(|plain| plain.word)
+    }
+
+    /// Its words, but for those that the table knows to be text, such as a commit message.
+    fn words_beside_text(&self) -> impl Iterator<Item = (usize, &Argument<'a>)> {
+        let end = |text: &str| text.as_bytes().as_ptr_range().end;
+        let texts = self.reading().switches.iter().filter(|switch| switch.value_is_text);
+        let ends: HashSet<_> =
+            texts.filter_map(|switch| switch.value).map(|value| end(value.start)).collect();
+        self.arguments.iter().enumerate().filter(move |(_, word)| !ends.contains(&end(&word.text)))
+    }
+
     /// Whether the command defines a git alias, which its later words could then use for anything.
     fn defines_alias(&self) -> bool {
         let is_alias = |value: &str| value.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("alias."));
@@ -95,7 +110,7 @@ impl<'a> Command<'a> {
     }
 }
 
-fn base_name(program: &str) -> &str {
+pub(crate) fn base_name(program: &str) -> &str {
     program.rsplit_once('/').map_or(program, |(_, name)| name)
 }
 

@@ -31,7 +31,11 @@ pub(super) struct Scope {
     /// Each option's keys.
     pub(super) options: Vec<Names>,
     takes_value: HashMap<&'static str, bool>,
+    /// The keys whose value is never a path.
+    pub(super) texts: Names,
     pub(super) effects: Vec<Effect>,
+    /// Other ways to write an operand, with `%` for it.
+    pub(super) operand_forms: Names,
 }
 
 /// An option, or an operand with a certain start, that does what other options do.
@@ -55,10 +59,13 @@ impl Scope {
     }
 
     fn describe(&mut self, keyword: &str, mut words: impl Iterator<Item = &'static str>) {
-        if let "flag" | "value" = keyword {
+        if keyword == "operand" {
+            self.operand_forms.extend(words);
+        } else if let "flag" | "value" | "text" = keyword {
             for spellings in words {
                 let keys: Names = spellings.split(',').map(key).collect();
-                self.takes_value.extend(keys.iter().map(|&key| (key, keyword == "value")));
+                self.takes_value.extend(keys.iter().map(|&key| (key, keyword != "flag")));
+                self.texts.extend(keys.iter().filter(|_| keyword == "text"));
                 self.options.push(keys);
             }
         } else if let Some(cause) = words.next() {
@@ -132,8 +139,11 @@ mod tests {
         {
             let keyword = line.split_whitespace().next().unwrap();
             assert!(
-                ["program", "command", "filler", "same", "flag", "value", "means", "implies"]
-                    .contains(&keyword),
+                [
+                    "program", "command", "filler", "same", "flag", "value", "text", "operand", "means",
+                    "implies"
+                ]
+                .contains(&keyword),
                 "{line}"
             );
         }

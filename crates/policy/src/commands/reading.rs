@@ -24,6 +24,7 @@ pub(super) struct Switch<'a> {
     /// What is its value, or might be.
     pub(super) value: Option<Outline<'a>>,
     pub(super) value_is_certain: bool,
+    pub(super) value_is_text: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -70,10 +71,11 @@ impl<'a> Reading<'a> {
         reading
     }
 
-    fn takes_value(&self, key: &str) -> Option<bool> {
+    /// The scope that lists an option, and whether it takes a value there.
+    fn look_up(&self, key: &str) -> Option<(&'static Scope, bool)> {
         let has_own = self.command.is_none() || self.program.inherits || self.program.commands.is_empty();
-        let in_command = self.command.flatten().and_then(|command| command.takes_value(key));
-        in_command.or_else(|| self.program.own.takes_value(key).filter(|_| has_own))
+        let mut scopes = self.command.flatten().into_iter().chain(has_own.then_some(&self.program.own));
+        scopes.find_map(|scope| Some((scope, scope.takes_value(key)?)))
     }
 
     fn take(&mut self, word: &'a Argument<'a>, this: Next, following: Option<Outline<'a>>) -> Next {
@@ -167,10 +169,18 @@ impl<'a> Reading<'a> {
         attached: Option<Outline<'a>>,
         following: Option<Outline<'a>>,
     ) -> Next {
-        let takes_value = self.takes_value(key);
+        let (scope, takes_value) = self.look_up(key).unzip();
+        let value_is_text = scope.is_some_and(|scope| scope.texts.contains(&key));
         let value = attached.or(following.filter(|_| takes_value != Some(false)));
         let value_is_certain = takes_value == Some(true) || (attached.is_some() && form != Form::Letter);
-        self.switches.push(Switch { key, form, is_listed: takes_value.is_some(), value, value_is_certain });
+        self.switches.push(Switch {
+            key,
+            form,
+            is_listed: takes_value.is_some(),
+            value,
+            value_is_certain,
+            value_is_text,
+        });
         match takes_value {
             Some(true) => Next::Value,
             Some(false) => Next::Fresh,

@@ -50,6 +50,15 @@ impl Restriction {
             spellings.extend(commands.iter().flat_map(|command| &command.names).map(|name| wildcard(name)));
         }
         let scopes = [commands, vec![&program.own]].concat();
+        let forms = || scopes.iter().flat_map(|scope| &scope.operand_forms);
+        for (word, spellings) in words.iter().zip(&mut plain).skip(usize::from(!program.commands.is_empty()))
+        {
+            for word in synonyms(&word.word.text, program) {
+                spellings.extend(
+                    forms().map(|form| wildcard(&form.replace('*', &STAR.to_string()).replace('%', word))),
+                );
+            }
+        }
         let is_value =
             |outline: &Outline<'_>| values.iter().any(|plain| std::ptr::eq(&*plain.word.text, outline.start));
         let options = named_switches(reading).flat_map(|switch| {
@@ -113,10 +122,14 @@ fn spellings(word: &str, program: &Program) -> Vec<Wildcard> {
     let as_paths = path
         .into_iter()
         .flat_map(|path| [path.to_owned(), format!("{path}/"), format!("./{path}"), format!("./{path}/")]);
-    let synonyms = program.synonyms.iter().filter(|same| same.contains(&word)).flatten().copied();
     // Only operands are paths: a subcommand has one spelling.
     let as_paths = as_paths.filter(|_| program.commands.is_empty() || word.contains(['/', '.']));
-    [word].into_iter().chain(synonyms).map(wildcard).chain(as_paths.map(|path| wildcard(&path))).collect()
+    synonyms(word, program).map(wildcard).chain(as_paths.map(|path| wildcard(&path))).collect()
+}
+
+fn synonyms<'a>(word: &'a str, program: &'a Program) -> impl Iterator<Item = &'a str> {
+    let others = program.synonyms.iter().filter(move |same| same.contains(&word)).flatten().copied();
+    [word].into_iter().chain(others)
 }
 
 /// The options that a rule asks for: a cluster's letters, or the whole of what is no cluster.

@@ -172,6 +172,9 @@ impl OnDisk {
         let (Ok(base), Ok(path)) = (str::from_utf8(base), str::from_utf8(&path)) else {
             return Err("the path is not UTF-8");
         };
+        if base.contains('\0') || path.contains('\0') {
+            return Err("the path holds a NUL");
+        }
         let whole = Path::new(base).join(path);
         // The links above the root are no spelling of anything in it.
         let whole = whole

@@ -56,9 +56,11 @@ pub(super) fn resolve(start: PathBuf, path: &Path) -> Option<Route> {
                         return None;
                     }
                     let rest = components.as_path();
-                    // With `..` ahead, the rest no longer lies beneath the link.
-                    let climbs = rest.components().any(|component| component == Component::ParentDir);
-                    route.spellings.push(if climbs { route.real.clone() } else { route.real.join(rest) });
+                    route.spellings.push(if climbs_out(rest) {
+                        route.real.clone()
+                    } else {
+                        route.real.join(rest)
+                    });
                     remaining = route.real.read_link().ok()?.join(rest);
                     route.real.pop();
                     continue 'relinked;
@@ -72,4 +74,13 @@ pub(super) fn resolve(start: PathBuf, path: &Path) -> Option<Route> {
         }
         return Some(route);
     }
+}
+
+/// Whether `..` takes a relative path above where it starts.
+fn climbs_out(path: &Path) -> bool {
+    let step = |depth: usize, component| match component {
+        Component::ParentDir => depth.checked_sub(1),
+        _ => Some(depth + usize::from(component != Component::CurDir)),
+    };
+    path.components().try_fold(0, step).is_none()
 }

@@ -11,6 +11,15 @@ pub(super) fn misspelling(key: RuleKey, text: &str) -> Option<(&'static str, &'s
         && text.rsplit_once(' ').is_none_or(|(before, last)| {
             last.starts_with('-') || matches!(before, "git" | "npm" | "cargo" | "docker" | "go" | "gh")
         });
+    let mut words = text.split_whitespace().filter(|_| !text.contains(['\'', '"']));
+    let spans_words = words.clone().any(|word| word.contains("*--"))
+        || (first != text
+            && first.starts_with('*')
+            && !first.contains('/')
+            && first != "*"
+            && text.ends_with('*')
+            && !text.ends_with(" *"));
+    let has_choice = words.any(|word| word.contains('{') && word.contains(',') && word.contains('}'));
     Some(match key.block {
         "proc" if first.contains('=') && first != text => {
             ("assignments are judged apart from their command", "leave the assignment out")
@@ -19,6 +28,11 @@ pub(super) fn misspelling(key: RuleKey, text: &str) -> Option<(&'static str, &'s
         "proc" if text.contains(", ") && !text.contains(['\'', '"']) => {
             ("its comma is part of a word", "write each rule as an item of a list")
         }
+        "proc" if spans_words => (
+            "a `*` stays within one word",
+            "start with the program, and write each word apart, as in `git push --force*`",
+        ),
+        "proc" if has_choice => ("only `*` is special in a command", "write a rule for each choice"),
         "fs" if text.contains(", ") => (
             "its comma and space are part of the path",
             "write each rule as an item of a list, or `{a,b}` with no space",

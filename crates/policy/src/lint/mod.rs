@@ -5,6 +5,7 @@ mod samples;
 
 use self::misspelling::misspelling;
 use self::samples::{command_sample, samples};
+use crate::commands::{base_name, without_version};
 use crate::layer::{Compiled, Role};
 use crate::lists::{Hits, List, Mark};
 use crate::paths::LinkTargets;
@@ -137,10 +138,24 @@ impl<'a> Linter<'a> {
         Compiled::leniently(Layer::new("", document), &self.layer.anchors, Role::Base, &LinkTargets::new()).0
     }
 
+    /// [`ANY_COMMAND`], and the same with each other spelling of a program that a grant uses, such as `.venv/bin/python3.12`.
+    fn probes(&self) -> Vec<String> {
+        let grants =
+            self.layer.rules.iter().filter(|rule| (rule.key().block, rule.key().list) == ("proc", "allow"));
+        let respelt = grants.filter_map(|rule| {
+            let program = rule.text().split_whitespace().next()?;
+            let name = without_version(base_name(program)).unwrap_or(base_name(program));
+            let rest =
+                ANY_COMMAND.split(',').find_map(|probe| probe.strip_prefix(name)?.strip_prefix(' '))?;
+            (name != program).then(|| format!("{program} {rest}"))
+        });
+        ANY_COMMAND.split(',').map(str::to_owned).chain(respelt.take(64)).collect()
+    }
+
     fn any_command(&self) -> Vec<Finding> {
         let mut findings: Vec<Finding> = Vec::new();
-        for probe in ANY_COMMAND.split(',') {
-            let Some(hits) = command_sample(probe, self.layer) else { continue };
+        for probe in self.probes() {
+            let Some(hits) = command_sample(&probe, self.layer) else { continue };
             let grant =
                 hits.holds(List::Grant).filter(|_| hits.restriction(List::Deny, List::Escalate).is_none());
             if let Some(rule) =

@@ -280,3 +280,74 @@ fn tools_are_callable_unless_a_list_is_given() {
         listed.tool(name)
     });
 }
+
+#[test]
+fn a_runner_is_followed_past_its_options() {
+    with_deny(
+        &["rm -rf *", "git push --force*", "pip install *", "prisma migrate reset", "./deploy.sh"],
+        r#"deny pnpm --filter web -r exec rm -rf dist
+        deny git -C sub submodule --quiet foreach 'git push -f'
+        deny git -C sub bisect run rm -rf a
+        deny git rebase -ix 'rm -rf a'
+        deny git rebase -x'rm -rf a'
+        deny uv -q run --python 3.12 --with a rm -rf a
+        deny npm exec -w db -- prisma migrate reset
+        deny npx -w db prisma@latest migrate reset
+        deny python3.12 -W ignore -um pip install a
+        deny python3 -mpip install a
+        deny pip3.12 install a
+        deny uv pip install a
+        deny watch -n 1 'rm -rf a'
+        deny flock lock -c 'rm -rf a'
+        deny bash -x deploy.sh
+        deny . ./deploy.sh
+        allow uv run --with ruff ruff check rm -rf
+        allow pnpm add exec rm -rf
+        allow python3 tool.py -m pip install
+        allow bash lint.sh deploy.sh
+        allow sh -c 'ls ./deploy.sh'
+        allow npx prisma@latest migrate dev"#,
+    );
+}
+
+#[test]
+fn an_operand_is_known_in_its_other_forms() {
+    with_deny(
+        &[
+            "git push * main",
+            "kubectl delete namespace",
+            "docker push",
+            "docker compose down -v",
+            "mvn deploy",
+        ],
+        "deny git push origin HEAD:main
+        deny git push origin +main
+        deny git push origin :refs/heads/main
+        allow git push origin main:backup
+        allow git push origin fix/main
+        deny kubectl delete ns/a
+        deny kubectl delete pods,namespaces a
+        allow kubectl delete pod/namespace
+        deny docker image push a
+        deny docker-compose down --volumes
+        allow docker-compose down
+        deny mvn clean deploy
+        allow mvn clean -P deploy verify",
+    );
+}
+
+#[test]
+fn a_relative_grant_does_not_reach_a_program_that_the_agent_can_write() {
+    let granting =
+        |write| policy(json!({"fs": {"read": ".", "write": write}, "proc": {"allow": "./test.sh *"}}));
+    let narrow = granting("out");
+    check(
+        r#"allow ./test.sh
+        allow cd api && ./test.sh
+        escalate cd out && ./test.sh
+        escalate env -C out ./test.sh
+        escalate cd "$d" && ./test.sh"#,
+        |line| narrow.shell(line),
+    );
+    assert!(granting(".").shell("cd out && ./test.sh").is_allowed(), "the root's own can be written too");
+}

@@ -101,7 +101,7 @@ fn a_command_that_names_a_restricted_file_escalates() {
     ]);
     let policy = tree.policy(json!({
         "fs": {"read": ".", "write": "out", "deny": {"any": [".env", "*.pem"], "write": "lock.json"}},
-        "proc": {"allow": ["cat *", "rm *", "curl *", "sed *", "grep *", "cp *"]},
+        "proc": {"allow": ["cat *", "rm *", "curl *", "sed *", "grep *", "cp *", "git *", "rg *"]},
     }));
     check(
         r#"escalate cat alias
@@ -116,6 +116,15 @@ fn a_command_that_names_a_restricted_file_escalates() {
         allow cat a/*.txt a/o* out/.env
         allow cat 'a/b/*'
         allow echo .env
+        escalate cat "$PWD/.env"
+        escalate git -C a/b diff --no-index /dev/null k.pem
+        allow cat "$PWD/a/ok.txt" "$file"
+        allow git commit -m .env; git log -S.env --grep .env; git grep .env
+        allow grep -A 3 .env a; grep -rn -e .env a; rg -t py .env
+        escalate git commit -F .env
+        escalate rg -g .env a
+        allow git --no-pager diff lock.json
+        escalate git --no-pager rm lock.json
         allow grep -rn .env a --exclude=.env; cp lock.json out/b
         escalate grep a .env
         escalate grep -f .env a
@@ -130,4 +139,19 @@ fn a_command_that_names_a_restricted_file_escalates() {
         |line| policy.decide(Box::leak(Box::new(Request::Shell(line.to_owned())))),
     );
     assert!(policy.policy().shell("cat .env").is_allowed(), "the pure entry point does not look");
+}
+
+#[test]
+fn neither_a_nul_nor_a_detour_hides_a_path() {
+    let tree = Tree::new(&["store/k", "store/open", "store/d/x", "a/s -> ../store"]);
+    let policy = tree.policy(json!({"fs": {"read": ".", "deny": "*/s/k"}}));
+    for (path, wanted) in [
+        ("new/x/../../store/open", Decision::Allow),
+        ("new/x\0/../../store/open", Decision::Deny),
+        ("a/s/d/../open", Decision::Allow),
+        ("a/s/d/../k", Decision::Deny),
+        ("new/../a/s/k", Decision::Deny),
+    ] {
+        assert_eq!(read(&policy, path), wanted, "{path}");
+    }
 }

@@ -46,6 +46,15 @@ fn nesting_is_read_to_the_limit_and_escalates_past_it() {
 }
 
 #[test]
+fn readings_that_multiply_escalate() {
+    let nest = |depth| decide(format!("uvx {}ls", "-a uvx ".repeat(depth)));
+    assert_eq!(
+        [nest(4), nest(30), nest(LIMIT / 8)],
+        [Decision::Allow, Decision::Escalate, Decision::Escalate]
+    );
+}
+
+#[test]
 fn a_long_line_is_read_to_the_limit_and_escalates_past_it() {
     for unit in [
         "ls; ",

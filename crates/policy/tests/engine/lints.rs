@@ -31,6 +31,9 @@ fn a_rule_that_can_never_match() {
         (json!({"proc": {"deny": "CI=1 npm publish"}}), "proc.deny[0]"),
         (json!({"proc": {"allow": "git:*"}}), "proc.allow[0]"),
         (json!({"proc": {"deny": "git *", "escalate": "git push *"}}), "proc.escalate[0]"),
+        (json!({"proc": {"deny": "git push*--force*"}}), "proc.deny[0]"),
+        (json!({"proc": {"deny": "*DROP TABLE*"}}), "proc.deny[0]"),
+        (json!({"proc": {"deny": "git {push,pull}"}}), "proc.deny[0]"),
         (json!({"fs": {"deny": ".env, *.pem"}}), "fs.deny[0]"),
         (json!({"fs": {"deny": "\\.env$"}}), ""),
         (json!({"fs": {"deny": "^secrets"}}), "fs.deny[0]"),
@@ -68,10 +71,10 @@ fn a_grant_that_a_deny_wholly_covers() {
 
 #[test]
 fn a_grant_that_amounts_to_any_command_and_a_deny_of_everything() {
-    let allow = ["bash *", "python3 *", "node -e *", "uv *", "node server.js *"];
+    let allow = ["bash *", "python3 *", "node -e *", "uv *", ".venv/bin/python3.12 *", "node server.js *"];
     assert_eq!(
         findings(json!({"proc": {"allow": allow}})),
-        [0, 1, 2, 3].map(|at| format!("proc.allow[{at}] grants-any-command"))
+        [0, 1, 2, 3, 4].map(|at| format!("proc.allow[{at}] grants-any-command"))
     );
     assert_eq!(findings(json!({"tools": {"deny": "*"}})), ["tools.deny[0] denies-everything"]);
 }

@@ -8,6 +8,7 @@ mod wrappers;
 use std::borrow::Cow;
 
 use self::find::find_actions;
+pub(crate) use self::runners::without_version;
 use self::shells::script;
 use self::wrappers::wrapper;
 use super::{Argument, Command, Unknown};
@@ -55,6 +56,10 @@ enum Trust {
     Ordinary,
 }
 
+fn is_shell(name: &str) -> bool {
+    matches!(name, "sh" | "bash" | "dash" | "ash" | "ksh" | "zsh")
+}
+
 /// Makes each `marker` in `word` unknown.
 fn substitute(word: &mut Argument<'_>, marker: &str, unknown: &Unknown) {
     let Some((start, _)) = word.text.split_once(marker) else {
@@ -75,7 +80,7 @@ impl<'a> Launch<'a> {
     pub(crate) fn of(command: &Command<'a>) -> Self {
         let (inner, trust) = match (command.name, wrapper(command.name)) {
             (_, Some(wrapper)) => (wrapper.inner(command), wrapper.trust),
-            ("sh" | "bash" | "dash" | "ash" | "ksh" | "zsh", _) => (script(command), Trust::Transparent),
+            (name, _) if is_shell(name) => (script(command), Trust::Transparent),
             ("find", _) => return Self { needs_grant: true, inner: find_actions(command.arguments) },
             (name, _) => {
                 return Self {
@@ -84,12 +89,14 @@ impl<'a> Launch<'a> {
                 };
             }
         };
-        let inner = inner.unwrap_or_else(|why| (trust != Trust::Ordinary).then_some(Inner::Unknown(why)));
-        let is_transparent = trust == Trust::Transparent && inner.is_some() && command.is_standard();
-        Self {
-            needs_grant: !is_transparent,
-            inner: inner.into_iter().chain(runners::inner(command)).collect(),
-        }
+        let mut inner = match inner {
+            Ok(inner) => Vec::from_iter(inner),
+            Err(_) if trust == Trust::Ordinary => runners::programs(command.arguments).collect(),
+            Err(why) => vec![Inner::Unknown(why)],
+        };
+        let is_transparent = trust == Trust::Transparent && !inner.is_empty() && command.is_standard();
+        inner.extend(runners::inner(command));
+        Self { needs_grant: !is_transparent, inner }
     }
 
     /// Whether an exec needs no grant, because the kernel will show each program that it starts.

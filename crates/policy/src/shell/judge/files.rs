@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Judge;
 use super::folders::Places;
-use crate::commands::{Argument, Command};
+use crate::commands::Command;
 use crate::paths::pattern::{self, Segment};
 use crate::policy::bytes;
 use crate::shell::is_digits;
@@ -15,6 +15,8 @@ use crate::{Access, Decision, OnDisk, Verdict};
 
 /// What looking at one name on disk counts for, in the line's budget.
 const LOOKUP_COST: usize = 16;
+
+const WRITABLE_PROGRAM: &str = "from another folder, its program may be a file that the agent wrote";
 
 #[derive(Debug)]
 pub(super) struct PathUse {
@@ -31,48 +33,8 @@ enum Kind {
     Redirect,
     Argument,
     Glob,
-}
-
-/// Whether a command surely leaves the files that it names as they are, so that rules on writing do not apply.
-fn only_reads(command: &Command<'_>) -> bool {
-    const READERS: &str = "cat head tail less more grep egrep fgrep rg wc ls stat file du diff cmp jq cut nl od \
-        md5sum sha1sum sha256sum basename dirname realpath readlink";
-    let mut words = command.arguments.iter().map(|word| &*word.text);
-    match command.name {
-        "git" => {
-            let reads = ["diff", "log", "show", "status", "blame", "add", "grep", "ls-files", "commit"];
-            words.next().is_some_and(|word| reads.contains(&word)) && !has_option(command, "", &["--ou"])
-        }
-        "sed" => !has_option(command, "i", &["--i"]),
-        "sort" => !has_option(command, "o", &["--o"]),
-        "find" => !has_option(command, "", &["-delete", "-exec", "-ok", "-fprint", "-fls"]),
-        name => READERS.split_ascii_whitespace().any(|reader| reader == name),
-    }
-}
-
-/// Whether a word may be one of these short options, or starts like one of these long ones.
-fn has_option(command: &Command<'_>, letters: &str, starts: &[&str]) -> bool {
-    command.arguments.iter().any(|word| {
-        let is_cluster = word.text.starts_with('-') && !word.text.starts_with("--");
-        word.splits()
-            || (is_cluster && word.text.contains(|letter| letters.contains(letter)))
-            || starts.iter().any(|start| word.text.starts_with(start))
-    })
-}
-
-/// The place of a search's pattern among its words: it is text, whatever file has that name.
-fn pattern_at(command: &Command<'_>) -> Option<usize> {
-    let is_search = matches!(command.name, "grep" | "egrep" | "fgrep" | "rg")
-        && !has_option(command, "ef", &["--reg", "--file", "--ignore-file", "--exclude-from"]);
-    let first_plain = command.arguments.iter().position(|word| !word.text.starts_with('-'));
-    first_plain.filter(|&at| {
-        is_search
-            && command
-                .arguments
-                .iter()
-                .take(at + 1)
-                .all(|word| word.exact().is_some_and(|word| word != "-" && word != "--"))
-    })
+    /// A program by a relative path, which from the root cannot be written.
+    Program,
 }
 
 impl<'p> Judge<'p> {
@@ -125,24 +87,21 @@ impl<'p> Judge<'p> {
         if self.disk.is_none() || !self.policy.compiled().any(|layer| layer.paths.restricts) {
             return;
         }
-        let access = if only_reads(command) { Access::Read } else { Access::Write };
-        let pattern = pattern_at(command);
-        let sources = if command.name == "cp" && !has_option(command, "tls", &["--t", "--l", "--s"]) {
-            command.arguments.iter().rposition(|word| !word.text.starts_with('-'))
-        } else {
-            None
-        };
-        let may_open = |(at, word): &(usize, &Argument<'_>)| {
-            word.unknown.is_none()
-                && Some(*at) != pattern
-                && !["--exclude=", "--exclude-dir="].iter().any(|start| word.text.starts_with(start))
-        };
-        for (place, word) in command.arguments.iter().enumerate().filter(may_open) {
-            let access = if sources.is_some_and(|target| place < target) { Access::Read } else { access };
-            if let Some(glob) = &word.glob {
+        let at = command.folder().map_or(at, |folder| at.or(self.folder_of(Some(folder), at)));
+        for (word, access) in command.path_words() {
+            if let Some(glob) = word.glob.as_ref().filter(|_| word.unknown.is_none()) {
                 self.note(glob, access, Kind::Glob, at);
             }
-            spellings(word).for_each(|path| self.note(path, access, Kind::Argument, at));
+            word.paths().for_each(|path| self.note(&path, access, Kind::Argument, at));
+        }
+    }
+
+    /// A grant of `./build.sh` means the root's, and another folder may hold one that the agent wrote.
+    pub(super) fn note_program(&mut self, program: &str, at: Places) {
+        let is_listed = self.policy.compiled().any(|layer| !layer.commands.terms.grants_everything());
+        let from_root = format!("./{program}");
+        if is_listed && !program.starts_with('/') && !self.policy.write(&from_root).is_allowed() {
+            self.note(program, Access::Write, Kind::Program, at);
         }
     }
 
@@ -182,6 +141,11 @@ impl<'p> Judge<'p> {
                 self.record_argument(disk.existing_restriction(path.access, folder, bytes(&path.path)))
             }
             (Kind::Glob, Some(disk)) => self.glob(disk, path, folder),
+            (Kind::Program, _) => {
+                if self.policy.path_from(Access::Write, folder, bytes(&path.path).into()).is_allowed() {
+                    self.doubt(WRITABLE_PROGRAM);
+                }
+            }
             (_, None) => {}
         }
     }
@@ -190,6 +154,12 @@ impl<'p> Judge<'p> {
         if path.kind == Kind::Redirect {
             return self
                 .doubt_path(path.access, "the folder that a redirect starts in is known only at run time");
+        }
+        if path.kind == Kind::Program {
+            if !self.policy.compiled().any(|layer| layer.paths.is_closed(Access::Write)) {
+                self.doubt(WRITABLE_PROGRAM);
+            }
+            return;
         }
         // Whether it exists cannot be known, but `cd "$dir" && cat .env` is plain enough.
         let (base, access) = (bytes(self.policy.root()), path.access);
@@ -264,16 +234,4 @@ impl<'p> Judge<'p> {
             }
         }
     }
-}
-
-/// The paths that a word may name: itself, and what follows `--file=`, `-f`, `@` or `key=@`.
-fn spellings<'w>(word: &'w Argument<'_>) -> impl Iterator<Item = &'w str> {
-    let text = &*word.text;
-    let value = text.split_once('=').map(|(_, value)| value);
-    let attached =
-        text.strip_prefix('-').filter(|rest| !rest.starts_with('-')).and_then(|rest| rest.get(1..));
-    let all = [Some(text), value, attached].into_iter().flatten();
-    all.flat_map(|path| [Some(path), path.strip_prefix('@')])
-        .flatten()
-        .filter(|path| !path.is_empty() && path.len() < 4096)
 }

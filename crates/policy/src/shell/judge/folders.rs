@@ -89,9 +89,13 @@ impl Folders {
 }
 
 impl Judge<'_> {
-    /// Where going to `target` from each of `at` leads.
     pub(super) fn enter(&mut self, target: Option<&Argument<'_>>, at: Places) -> Places {
         self.folders.ever_moved = true;
+        self.folder_of(target, at)
+    }
+
+    /// Where going to `target` from each of `at` leads.
+    pub(super) fn folder_of(&mut self, target: Option<&Argument<'_>>, at: Places) -> Places {
         let Some(target) = target.and_then(Argument::exact).map(str::as_bytes) else {
             return Places::UNKNOWN;
         };

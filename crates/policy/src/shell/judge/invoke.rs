@@ -20,6 +20,15 @@ pub(super) enum Lookup {
     Trusted,
 }
 
+/// What judging it counts for, in the line's budget.
+fn cost(inner: &Inner<'_>) -> usize {
+    match inner {
+        Inner::Program { words, .. } => 64 + 8 * words.len(),
+        Inner::Script { text, .. } => 64 + text.len(),
+        Inner::Unknown(_) => 0,
+    }
+}
+
 impl Judge<'_> {
     pub(super) fn invoke(&mut self, words: &[Argument<'_>], lookup: Lookup, at: Places) -> Flow {
         let Some(command) = Command::new(words) else {
@@ -50,6 +59,13 @@ impl Judge<'_> {
         self.record(command.judge(self.policy, needs_grant && launch.needs_grant));
         if launch.needs_grant {
             self.arguments_as_paths(command, at);
+        }
+        if needs_grant && command.program.contains('/') {
+            self.note_program(command.program, at);
+        }
+        // Several readings of one command can each have several more.
+        if launch.inner.len() > 1 && !self.spend(launch.inner.iter().map(cost).sum()) {
+            return self.doubt("it has too many readings to judge");
         }
         for inner in &launch.inner {
             self.nested(at, |judge| {
