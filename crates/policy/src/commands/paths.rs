@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use super::{Argument, Command};
 use crate::Access;
 
-const READERS: &str = "cat tac head tail less more grep egrep fgrep rg wc ls stat file du diff cmp jq cut nl od \
+const READERS: &str = "cat bat tac head tail less more grep egrep fgrep rg wc ls stat file du diff cmp jq cut nl od \
     md5sum shasum sha1sum sha256sum basename dirname realpath readlink";
-const GIT_READERS: &str = "diff log show status blame add grep ls-files ls-tree commit";
+const GIT_READERS: &str = "diff log show status blame add grep ls-files ls-tree check-ignore commit";
 
 impl<'a> Command<'a> {
     /// Each word that it may open, and how.

@@ -12,13 +12,10 @@ pub(super) fn misspelling(key: RuleKey, text: &str) -> Option<(&'static str, &'s
             last.starts_with('-') || matches!(before, "git" | "npm" | "cargo" | "docker" | "go" | "gh")
         });
     let mut words = text.split_whitespace().filter(|_| !text.contains(['\'', '"']));
-    let spans_words = words.clone().any(|word| word.contains("*--"))
-        || (first != text
-            && first.starts_with('*')
-            && !first.contains('/')
-            && first != "*"
-            && text.ends_with('*')
-            && !text.ends_with(" *"));
+    let is_phrase =
+        first != text && first.starts_with('*') && !first.contains(|letter: char| letter.is_lowercase());
+    let spans_words =
+        words.clone().any(|word| word.contains("*--")) || (is_phrase && first.contains(char::is_uppercase));
     let has_choice = words.any(|word| word.contains('{') && word.contains(',') && word.contains('}'));
     Some(match key.block {
         "proc" if first.contains('=') && first != text => {

@@ -36,8 +36,8 @@ const RUNNERS: [(&str, &str, &str); 26] = [
     ("docker", "image remove", "docker rmi"),
 ];
 
-const GIT_COMMAND_SETTINGS: [&str; 5] =
-    ["core.sshcommand", "core.pager", "core.editor", "sequence.editor", "diff.external"];
+const GIT_COMMAND_SETTINGS: [&str; 6] =
+    ["core.sshcommand", "core.fsmonitor", "core.pager", "core.editor", "sequence.editor", "diff.external"];
 
 type Words<'a> = &'a [Argument<'a>];
 
