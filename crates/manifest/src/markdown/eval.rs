@@ -69,7 +69,7 @@ pub enum Assertion {
 
 impl Assertion {
     fn new(sort: &str, value: String) -> Option<Self> {
-        let value = unquoted(value);
+        let value = lines::unquoted(value);
         Some(match sort {
             "contains" => Self::Contains(value),
             "not-contains" => Self::NotContains(value),
@@ -81,34 +81,20 @@ impl Assertion {
         })
     }
 
-    /// `type: value`, or else a command.
-    pub(super) fn or_command(text: String) -> Self {
-        let text = unquoted(text);
-        lines::key_and_value(&text)
-            .and_then(|(sort, value)| Self::new(sort, value.to_owned()))
-            .unwrap_or(Self::Run(text))
+    /// `type: value`, or else a command. No command's name ends in a colon, so that is a mistyped type.
+    pub(super) fn or_command(text: String) -> Result<Self, Problem> {
+        let text = lines::unquoted(text);
+        match lines::key_and_value(&text) {
+            Some((sort, value)) => assertion(sort, value.to_owned()),
+            None => Ok(Self::Run(text)),
+        }
     }
-}
-
-/// Takes off the quotes around a whole value, and a comment after them. People write these as YAML, and
-/// `not-contains: "sorry"` must fail on a reply that has the bare word.
-fn unquoted(value: String) -> String {
-    let inside = |(open, close, escaped): (char, char, &str)| {
-        let quoted = value.strip_prefix(open)?;
-        let before_comment = || Some(quoted.split_once(&format!("{close} #"))?.0);
-        let text = quoted.strip_suffix(close).or_else(before_comment).filter(|text| !text.is_empty())?;
-        let is_one_value = !text.replace(escaped, "").contains(close);
-        is_one_value.then(|| text.replace(escaped, &close.to_string()))
-    };
-    let double = || Some(inside(('"', '"', "\\\""))?.replace(r"\\", r"\"));
-    let others = [('\'', '\'', "''"), ('`', '`', r"\`"), ('“', '”', r"\”"), ('‘', '’', r"\’")];
-    double().or_else(|| others.into_iter().find_map(inside)).unwrap_or(value)
 }
 
 /// Whether a comment would be taken for part of the text, and so keep the assertion from ever failing.
 pub(super) fn swallows_comment(item: &str) -> bool {
     let value = item.strip_prefix("not-contains:").unwrap_or_default().trim();
-    value.contains(" # ") && unquoted(value.to_owned()) == value
+    value.contains(" # ") && lines::unquoted(value.to_owned()) == value
 }
 
 impl Eval {

@@ -77,6 +77,21 @@ pub(super) fn continue_with(value: &mut String, line: &str) {
     value.push_str(line);
 }
 
+/// Takes off the quotes around a whole value, and a comment after them. People write these as YAML, and
+/// `not-contains: "sorry"` must fail on a reply that has the bare word.
+pub(super) fn unquoted(value: String) -> String {
+    let inside = |(open, close, escaped): (char, char, &str)| {
+        let quoted = value.strip_prefix(open)?;
+        let before_comment = || Some(quoted.split_once(&format!("{close} #"))?.0);
+        let text = quoted.strip_suffix(close).or_else(before_comment).filter(|text| !text.is_empty())?;
+        let is_one_value = !text.replace(escaped, "").contains(close);
+        is_one_value.then(|| text.replace(escaped, &close.to_string()))
+    };
+    let double = || Some(inside(('"', '"', "\\\""))?.replace(r"\\", r"\"));
+    let others = [('\'', '\'', "''"), ('`', '`', r"\`"), ('“', '”', r"\”"), ('‘', '’', r"\’")];
+    double().or_else(|| others.into_iter().find_map(inside)).unwrap_or(value)
+}
+
 /// `90s`, `2h`, or bare seconds.
 pub(super) fn duration(text: &str) -> Result<Duration, Problem> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

@@ -296,6 +296,7 @@ impl Step {
     fn set(&mut self, reader: &Reader, Written { line, key, value }: &Written<'_>) -> Result<(), Problem> {
         let schema = value.as_str();
         let value = value.lines().map(str::trim).collect::<Vec<_>>().join("\n");
+        let value = if matches!(*key, "verify" | "preview") { value } else { lines::unquoted(value) };
         let value = value.as_str();
         let invalid = |wanted: &str| {
             Problem::invalid(format!("`{key}` cannot be `{value}`"), format!("write {wanted}"))
@@ -338,7 +339,7 @@ impl Step {
             }
             "timeout" => self.timeout = Some(lines::duration(value)?),
             "wait" => self.wait = Some(lines::duration(value)?),
-            "verify" => self.verify.extend(text()?.map(Assertion::or_command)),
+            "verify" => self.verify.extend(text()?.map(Assertion::or_command).transpose()?),
             "model" => self.model = text()?,
             "effort" => self.effort = text()?,
             _ => self.max_turns = Some(count(1..=10_000)?),
@@ -351,7 +352,9 @@ impl Step {
 fn doubt_yaml(reader: &mut Reader, Written { line, key, value }: &Written<'_>) {
     let message = match *key {
         "verify" if super::eval::swallows_comment(value) => "the comment is part of this value",
-        "when" | "case" | "until" if value.contains(" # ") => "the comment is part of this marker",
+        "when" | "case" | "until" if value.contains(" # ") && lines::unquoted(value.clone()) == *value => {
+            "the comment is part of this marker"
+        }
         _ => return,
     };
     reader.warning(line.at, Problem::new("syntax", message, "options are not YAML: write the value bare"));
@@ -379,6 +382,6 @@ fn each(text: &str) -> Option<Each> {
     match text {
         "lines" => Some(Each::Lines),
         "items" => Some(Each::Items),
-        _ => text.strip_prefix("rows of ").map(|file| Each::Rows(file.trim().to_owned())),
+        _ => text.strip_prefix("rows of ").map(|file| Each::Rows(lines::unquoted(file.trim().to_owned()))),
     }
 }

@@ -141,3 +141,18 @@ fn quotes_around_a_whole_value_are_no_part_of_it() {
     }
     assert_eq!(crate::codes(&expect("not-contains: sorry # never")), ["syntax"]);
 }
+
+#[test]
+fn any_option_may_be_quoted_and_a_mistyped_verify_is_no_command() {
+    let read =
+        |options: &str| Flow::read("f", &format!("1. [[a]] - x\n   {}", options.replace('|', "\n   ")));
+    let step = |options: &str| serde_json::to_value(&read(options).into_result().unwrap().steps[0]).unwrap();
+    assert_eq!(
+        step(r#"model: "fast"|when: 'BUG' # only then|retry: "2"|each: rows of "a b.csv""#),
+        step("model: fast|when: BUG|retry: 2|each: rows of a b.csv")
+    );
+    for option in ["verify: contains:", "verify: not_contains: x"] {
+        assert!(read(option).value.is_none(), "{option}");
+    }
+    assert_eq!(step("verify: curl -f http://localhost/x")["verify"][0]["run"], "curl -f http://localhost/x");
+}

@@ -8,7 +8,7 @@ use crate::agent::Output;
 pub(super) fn begins_with(reply: &str, marker: &str) -> bool {
     after(reply, marker).any(|rest| {
         !(rest.strip_prefix(['-', '_']).unwrap_or(rest).starts_with(char::is_alphanumeric)
-            && unquoted(marker).ends_with(|last: char| last.is_ascii_alphanumeric()))
+            && marker.ends_with(|last: char| last.is_ascii_alphanumeric()))
     })
 }
 
@@ -19,16 +19,10 @@ pub(super) fn stands_alone(reply: &str, marker: &str) -> bool {
 
 /// What follows `marker` on each line that it begins. Models dress a verdict in Markdown, which does not count.
 fn after<'a>(reply: &'a str, marker: &'a str) -> impl Iterator<Item = &'a str> {
-    let marker = unquoted(marker);
     reply.lines().filter_map(move |line| {
         let bare = line.trim_start_matches(|mark: char| mark.is_whitespace() || "*_`#".contains(mark));
         line.trim_start().strip_prefix(marker).or_else(|| bare.strip_prefix(marker))
     })
-}
-
-fn unquoted(marker: &str) -> &str {
-    let inside = |quote| marker.strip_prefix(quote)?.strip_suffix(quote).filter(|inside| !inside.is_empty());
-    ['"', '\'', '`'].into_iter().find_map(inside).unwrap_or(marker)
 }
 
 /// The JSON in the reply, if it fits `schema`. It stays as it was written, which rounds no long number.
@@ -43,7 +37,7 @@ mod tests {
     #[test]
     fn a_marker_begins_a_line_as_whole_words() {
         for reply in ["BUG", "Triage:\r\n  BUG: it crashes", "**BUG** in the oven", "## BUG", "_BUG_ - bad"] {
-            assert!(begins_with(reply, "BUG") && begins_with(reply, "\"BUG\""), "{reply}");
+            assert!(begins_with(reply, "BUG"), "{reply}");
         }
         for reply in ["no BUG here", "BUGLE", "BUG-FREE build", "BUG_FREE", "Bug reports: none", "> BUG", ""]
         {
