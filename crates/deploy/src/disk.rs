@@ -7,7 +7,6 @@ use std::os::unix::fs::MetadataExt;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 use crate::FORMAT;
 use crate::error::{During, Error, Result};
@@ -108,13 +107,6 @@ pub(crate) fn remove(path: &Utf8Path) -> Result<()> {
         false => fs::remove_file(path),
     });
     if_present(removed).map(drop).during("remove", path)
-}
-
-/// A temporary folder that was just made in `place`, with its real path.
-pub(crate) fn scratch(made: io::Result<TempDir>, place: &Utf8Path) -> Result<(TempDir, Utf8PathBuf)> {
-    let scratch = made.during("write in", place)?;
-    let real = scratch.path().canonicalize().and_then(|real| real.try_into().map_err(io::Error::other));
-    Ok((scratch, real.during("write in", place)?))
 }
 
 /// The names in a folder, in no order; none if it does not exist.

@@ -146,3 +146,21 @@ fn a_preview_never_takes_or_removes_a_real_workspace() {
         "it is the preview of `desk` for the branch `x`",
     );
 }
+
+#[test]
+fn nothing_of_an_earlier_push_stays_in_a_later_one() {
+    let project = with_remote();
+    for (change, branch) in [
+        ("mkdir -p a/b; echo 1 > a/b/c; echo 1 > d", "main"),
+        ("rm -r a d; echo 2 > a; ln -s knowledge d", "main:other"),
+        ("rm a d; mkdir d; echo 3 > d/e; chmod +x knowledge/guide.md", "main"),
+        // As a kill in the middle of writing leaves it.
+        ("rm ../*.git/export/listing; touch ../stray; mv ../stray ../*.git/export/files; rm -r d", "main"),
+    ] {
+        project.sh(&format!("cd desk; {change}"));
+        project.push("same", branch);
+        let deployed = if branch == "main" { "desk" } else { "desk-preview-other" };
+        project.sh(&format!("diff -r --no-dereference -x .git desk/ acme/workspaces/{deployed}/current/"));
+    }
+    project.sh("test -x acme/workspaces/desk/current/knowledge/guide.md");
+}

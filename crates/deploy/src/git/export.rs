@@ -1,27 +1,30 @@
 //! A commit's files, byte for byte. A checkout or `git archive` would let `.gitattributes` change or drop some.
+//!
+//! A remote keeps one folder for this, and changes only what differs from the last commit that it held. So a push costs
+//! what it changes, and a deploy need not read the other files again.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::process::Stdio;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use tempfile::TempDir;
 
 use super::{Remote, failed, git, output};
-use crate::disk;
-use crate::error::{Error, Result};
+use crate::disk::{self, Lock};
+use crate::error::{During, Error, Result};
 
 const LINK: &str = "120000";
 const EXECUTABLE: &str = "100755";
 const SUBMODULE: &str = "160000";
 const BATCH: [&str; 3] = ["cat-file", "--batch", "--buffer"];
 
-/// A commit's files, in a folder that is removed with this value.
+/// A commit's files in a folder. No other commit is written out while this lasts.
 #[derive(Debug)]
 pub struct Export {
     folder: Utf8PathBuf,
-    _scratch: TempDir,
+    _lock: Option<Lock>,
 }
 
 impl Export {
@@ -31,6 +34,7 @@ impl Export {
     }
 }
 
+#[derive(PartialEq, Eq, Hash)]
 struct Entry<'a> {
     mode: &'a str,
     object: &'a str,
@@ -44,29 +48,69 @@ impl Remote {
     /// If it has a submodule or a name that is not plain UTF-8, or git fails.
     pub fn export(&self, commit: &str) -> Result<Export> {
         let listing = output(&self.folder, &["ls-tree", "-r", "-z", "--end-of-options", commit])?;
-        let lines = listing.split(|byte| *byte == 0).filter(|line| !line.is_empty());
-        let entries: Vec<_> = lines.map(Entry::parse).collect::<Result<_>>()?;
-        let (scratch, folder) = disk::scratch(tempfile::tempdir_in(&self.folder), &self.folder)?;
-        self.write(&entries, &folder).map_err(|error| failed(&BATCH, error))?;
-        Ok(Export { folder, _scratch: scratch })
+        let wanted = entries(&listing)?;
+        let home = self.folder.canonicalize_utf8().during("open the folder", &self.folder)?.join("export");
+        disk::make_folder(&home)?;
+        let (lock, folder, record) = (Lock::wait(&home)?, home.join("files"), home.join("listing"));
+        // The record is there only while the folder is known to match it, so a kill leaves none.
+        let last = fs::read(&record).ok().filter(|_| folder.is_dir());
+        let last = last.and_then(|bytes| disk::unpack::<Vec<u8>>("", &bytes).ok()).unwrap_or_default();
+        let present = entries(&last)?;
+        if present != wanted || wanted.is_empty() {
+            disk::remove(&record).and_then(|()| disk::sync(&home))?;
+            if present.is_empty() {
+                disk::remove(&folder)?;
+            }
+            present.difference(&wanted).try_for_each(|stale| remove(&folder, stale.path))?;
+            let written = self.write(&wanted.difference(&present).collect::<Vec<_>>(), &folder)?;
+            disk::sync_all(&written)?;
+            disk::replace(&record, &disk::pack(&listing))?;
+        }
+        Ok(Export { folder, _lock: lock })
     }
 
-    fn write(&self, entries: &[Entry<'_>], top: &Utf8Path) -> io::Result<()> {
-        let mut wanted = tempfile::tempfile_in(&self.folder)?;
-        wanted.write_all(
-            entries.iter().flat_map(|entry| [entry.object, "\n"]).collect::<String>().as_bytes(),
-        )?;
-        wanted.rewind()?;
-        let mut child = git(&self.folder, &BATCH).stdin(wanted).stdout(Stdio::piped()).spawn()?;
-        let written =
-            child.stdout.take().map_or(Ok(()), |objects| write_all(entries, BufReader::new(objects), top));
-        child.wait().and(written)
+    /// Gives the files and folders that it touched.
+    fn write(&self, entries: &[&Entry<'_>], top: &Utf8Path) -> Result<Vec<Utf8PathBuf>> {
+        // Every folder is made before any link, and is no link itself, so that nothing is ever written through one.
+        let above = entries.iter().flat_map(|entry| Utf8Path::new(entry.path).ancestors().skip(1));
+        let folders: BTreeSet<_> = above.map(|folder| top.join(folder)).chain([top.to_owned()]).collect();
+        for folder in
+            folders.iter().filter(|folder| !folder.symlink_metadata().is_ok_and(|found| found.is_dir()))
+        {
+            fs::create_dir(folder).during("make the folder", folder)?;
+        }
+        let fetch = || {
+            let mut wanted = tempfile::tempfile_in(&self.folder)?;
+            wanted.write_all(
+                entries.iter().flat_map(|entry| [entry.object, "\n"]).collect::<String>().as_bytes(),
+            )?;
+            wanted.rewind()?;
+            let mut child = git(&self.folder, &BATCH).stdin(wanted).stdout(Stdio::piped()).spawn()?;
+            let written = child
+                .stdout
+                .take()
+                .map_or(Ok(()), |objects| write_all(entries, BufReader::new(objects), top));
+            child.wait().and(written)
+        };
+        fetch().map_err(|error| failed(&BATCH, error))?;
+        let files = entries.iter().filter(|entry| entry.mode != LINK).map(|entry| top.join(entry.path));
+        Ok(files.chain(folders).collect())
     }
 }
 
-fn write_all(entries: &[Entry<'_>], mut objects: impl BufRead, top: &Utf8Path) -> io::Result<()> {
-    // Every folder is made before any link, so that nothing is ever written through one.
-    entries.iter().try_for_each(|entry| fs::create_dir_all(top.join(entry.path).parent().unwrap_or(top)))?;
+fn entries(listing: &[u8]) -> Result<HashSet<Entry<'_>>> {
+    listing.split(|byte| *byte == 0).filter(|line| !line.is_empty()).map(Entry::parse).collect()
+}
+
+/// Removes a file durably, and the folders that it leaves empty, as git has none.
+fn remove(top: &Utf8Path, path: &str) -> Result<()> {
+    let file = top.join(path);
+    disk::remove(&file)?;
+    let kept = file.ancestors().skip(1).find(|folder| *folder == top || fs::remove_dir(folder).is_err());
+    disk::sync(kept.unwrap_or(top))
+}
+
+fn write_all(entries: &[&Entry<'_>], mut objects: impl BufRead, top: &Utf8Path) -> io::Result<()> {
     for Entry { mode, path, .. } in entries {
         let mut header = String::new();
         objects.read_line(&mut header)?;

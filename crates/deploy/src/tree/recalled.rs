@@ -1,6 +1,7 @@
 //! An earlier revision's files in a folder, so that a rollback is checked and published as any source is.
 
 use std::fs::File;
+use std::io;
 
 use bailiwick_resolve::deployed;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -8,8 +9,8 @@ use rayon::prelude::*;
 use tempfile::TempDir;
 
 use super::{Blob, Contents, Supply, Tree};
+use crate::Revision;
 use crate::error::{During, Result};
-use crate::{Revision, disk};
 
 /// Keeps the folder of an earlier revision for as long as it lasts.
 #[derive(Debug)]
@@ -30,8 +31,13 @@ impl Recalled {
     /// Lays a revision out in a temporary folder, whose files the caller then [writes](Contents::write).
     pub(crate) fn in_scratch(revision: Revision, tree: Tree) -> Result<(Self, Contents)> {
         tree.validate()?;
-        let made = tempfile::Builder::new().prefix(&format!("revision-{}-", revision.number)).tempdir();
-        let (scratch, folder) = disk::scratch(made, Utf8Path::new("the temporary folder"))?;
+        let make = || {
+            let scratch =
+                tempfile::Builder::new().prefix(&format!("revision-{}-", revision.number)).tempdir()?;
+            let real = Utf8PathBuf::try_from(scratch.path().canonicalize()?).map_err(io::Error::other)?;
+            io::Result::Ok((scratch, real))
+        };
+        let (scratch, folder) = make().during("write in", Utf8Path::new("the temporary folder"))?;
         tree.lay_out(&folder)?;
         let contents = Contents { folder, tree, left_out: Vec::new() };
         Ok((Self { revision, _hold: None, _scratch: Some(scratch) }, contents))
