@@ -23,7 +23,7 @@ pub(crate) struct Eval {
     #[arg(long, value_name = "TEXT")]
     case: Option<String>,
     /// How many cases to run at once
-    #[arg(short, long, value_name = "N", default_value = "1")]
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = |text: &str| text.parse::<NonZeroUsize>().or(Err("give 1 or more")))]
     jobs: NonZeroUsize,
     #[command(flatten)]
     host: Host,

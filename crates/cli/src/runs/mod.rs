@@ -111,11 +111,12 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
         Command::Approve { run, answer, reject, step, detach, host } => {
             let runner = Runner::new(holder_of(&run, context)?, attended(&host, context)?);
             let answer = if reject { Answer::reject(answer) } else { Answer::approve(answer) };
-            if !reject && !detach {
+            let gates = runner.runs().show(&run)?.run.gates;
+            if !reject && !detach && !gates.is_empty() {
                 let advice = "nothing is approved yet; to leave the work to `bailiwick serve`, add --detach";
                 runner.check_models(&run).map_err(|error| Failure::new(format!("{error}\n{advice}")))?;
             }
-            let gates = runner.runs().show(&run)?.run.gates;
+
             for file in gates.iter().flat_map(|gate| gate.changed(runner.runs().workspace())) {
                 note(format_args!("warning: {}", text::change(file)));
             }

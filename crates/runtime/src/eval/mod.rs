@@ -19,7 +19,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Instant;
 
-use bailiwick_host::workspace::Workspace;
+use bailiwick_host::workspace::{Error, Workspace};
 use bailiwick_manifest::{Case, Eval, Pin, Target};
 use bailiwick_resolve::{Kind, Resource};
 
@@ -30,18 +30,6 @@ use crate::flow::{Options, Runner, Trial, Verdict};
 use crate::parallel::side_by_side;
 
 type BoxError = Box<dyn std::error::Error>;
-
-/// Why there are no cases to run. What goes wrong within a case is in its [`CaseReport`] instead.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The workspace cannot be opened.
-    #[error(transparent)]
-    Workspace(#[from] bailiwick_host::workspace::Error),
-    /// An eval is missing or broken.
-    #[error(transparent)]
-    Resolve(#[from] bailiwick_resolve::Error),
-}
 
 /// Some cases of one workspace, at one revision.
 #[derive(Debug, Clone)]
@@ -63,7 +51,8 @@ impl Suite {
     /// The cases of the evals with these names; or, with none, of every eval on the workspace's ladder.
     ///
     /// # Errors
-    /// If one of them is missing or has errors. Nothing has been spent then.
+    /// If one of them is missing or has errors. Nothing has been spent then. What goes wrong within a case is in its
+    /// [`CaseReport`] instead.
     pub fn of(workspace: &Workspace, names: &[String]) -> Result<Self, Error> {
         let workspace = workspace.pinned()?;
         let ladder = workspace.snapshot()?;

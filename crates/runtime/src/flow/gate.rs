@@ -5,7 +5,7 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 use globset::{GlobBuilder, GlobSet};
 
-use super::outputs::files_beneath;
+use super::archive::files_beneath;
 use super::session::Session;
 use super::step::Errand;
 use super::stop::Stop;

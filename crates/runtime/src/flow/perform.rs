@@ -9,9 +9,10 @@ use bailiwick_policy::Refusal;
 use camino::Utf8Path;
 use parking_lot::Mutex;
 
+use super::archive::copy_files;
 use super::assertion::Subject;
 use super::groups::Manner;
-use super::outputs::{Seat, copy_files};
+use super::outputs::Seat;
 use super::session::Session;
 use super::spending::Tab;
 use super::step::Errand;

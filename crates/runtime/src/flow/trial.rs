@@ -3,8 +3,8 @@
 use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::{Assertion, Target};
 
+use super::archive::copy_files;
 use super::assertion::Subject;
-use super::outputs::copy_files;
 use super::session::Session;
 use super::stop::Stop;
 use super::{Error, Runner};

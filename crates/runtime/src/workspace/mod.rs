@@ -98,7 +98,11 @@ impl fmt::Debug for Options {
 }
 
 /// The engine that the agent of this name gets, with none of its tools opened.
-pub fn engine(workspace: &Workspace, agent: &str, options: &Options) -> Result<Arc<dyn Engine>, Error> {
+pub(crate) fn engine(
+    workspace: &Workspace,
+    agent: &str,
+    options: &Options,
+) -> Result<Arc<dyn Engine>, Error> {
     keys::engine(workspace, &workspace.agent(agent)?, options)
 }
 
@@ -107,7 +111,6 @@ pub struct WorkspaceAgent {
     agent: Agent,
     system: String,
     zone: Option<TimeZone>,
-    engine: Arc<dyn Engine>,
     tools: Tools,
     image: Option<Image>,
 }
@@ -139,7 +142,7 @@ impl WorkspaceAgent {
         };
         let system = prompt::system(&declared, image.as_ref(), &tools)? + &references.to_string();
         let capsule = builtin::for_agent(&tools, &declared.groups, &references)?;
-        let mut agent = Agent::new(engine.clone()).named(name).tools(capsule);
+        let mut agent = Agent::new(engine).named(name).tools(capsule);
         let model = declared.definition.model.as_deref().or_else(|| image::default_model(image.as_ref()?));
         agent = model.into_iter().fold(agent, Agent::model);
         agent = declared
@@ -151,18 +154,13 @@ impl WorkspaceAgent {
             .into_iter()
             .fold(agent, Agent::effort);
         let agent = with_colleagues(agent, &chain, workspace, &declared, options)?;
-        Ok(Self { agent, system, zone: prompt::zone(&declared), engine, tools, image })
+        Ok(Self { agent, system, zone: prompt::zone(&declared), tools, image })
     }
 
     /// See [`Agent::run`].
     pub fn run(&self, thread: &mut Thread, task: Task<'_>) -> Result<Outcome, agent::Error> {
         let today = self.zone.as_ref().map(prompt::today).unwrap_or_default();
         self.agent.clone().system(format!("{}\n\n{today}", self.system).trim()).run(thread, task)
-    }
-
-    /// Its engine.
-    pub fn engine(&self) -> &Arc<dyn Engine> {
-        &self.engine
     }
 
     /// Its own tools, and the sandbox that they run in.
