@@ -59,11 +59,13 @@ impl Bench {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    fn target(&self, account: &str) -> Target {
+        Target::workspace(&self.top.join(account), "desk").unwrap()
+    }
+
     fn deploy(&self, account: &str) -> Report {
-        let target = Target::workspace(&self.top.join(account), "desk").unwrap();
-        Deployer::new(Surroundings::new(&self.top))
-            .deploy(&self.top.join("source"), &target, &Options::default())
-            .unwrap()
+        let deployer = Deployer::new(Surroundings::new(&self.top));
+        deployer.deploy(&self.top.join("source"), &self.target(account), &Options::default()).unwrap()
     }
 
     /// How many files it sent.
@@ -92,6 +94,11 @@ fn main() {
     }
     if wanted("First deploy of 10,000 files") {
         first(&Bench::new(10_000, 100), "First deploy of 10,000 files");
+    }
+    for (title, files) in [("Rollback of 10,000 files", 10_000), ("Rollback of 50 files", 50)] {
+        if wanted(title) {
+            rollback(&Bench::new(files, 100), title);
+        }
     }
     if wanted("A lease, taken and released") {
         lease(&Bench::new(10_000, 100), "A lease, taken and released");
@@ -133,6 +140,26 @@ fn first(bench: &Bench, title: &str) {
                 bench.run(&["sync", "-f", "."]);
             })
         })
+        .run();
+}
+
+/// A large revision keeps its folder until the second deploy after it, and is then written out again for its check.
+fn rollback(bench: &Bench, title: &str) {
+    let (deployer, target) = (Deployer::new(Surroundings::new(&bench.top)), bench.target("account"));
+    let after = |deploys: usize| {
+        let wanted = bench.deploy("account").revision;
+        for _ in 0..deploys {
+            bench.edit();
+            bench.deploy("account");
+        }
+        bench.timed(|| {
+            assert_eq!(deployer.rollback(&target, wanted, &Options::default()).unwrap().changes.len(), 1)
+        })
+    };
+    Race::new(title)
+        .rounds(5)
+        .self_timed("of the last deploy", || after(1))
+        .self_timed("of the last ten", || after(10))
         .run();
 }
 

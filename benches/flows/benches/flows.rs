@@ -104,8 +104,13 @@ fn steps(desk: &Desk) -> Result {
     );
     let today = now.split('T').next().unwrap_or_default();
     fs::create_dir_all(desk.root.join("../../runs/.spend"))?;
-    fs::write(desk.root.join(format!("../../runs/.spend/{today}.jsonl")), line.repeat(100_000))?;
+    let ledger = desk.root.join(format!("../../runs/.spend/{today}.jsonl"));
+    File::options().append(true).create(true).open(ledger)?.write_all(line.repeat(100_000).as_bytes())?;
     race("A run of one step, after 100,000 calls this month", 1, &|| desk.one_task());
+    race("A run of one step, after 100,000 calls that no tally counts", 1, &|| {
+        let _ = fs::remove_dir_all(desk.root.join("../../runs/.spend/tallies"));
+        desk.one_task()
+    });
     Ok(())
 }
 
@@ -133,6 +138,11 @@ fn list(desk: &Desk) -> Result {
             .entry("reading the files", || sure(floor(count)))
             .run();
     }
+    Race::new("List those of 10,000 that wait at a gate")
+        .entry("runs", || {
+            sure(runs.list_of(&[Status::AwaitingApproval]).map(Iterator::count).map_err(Into::into))
+        })
+        .run();
     Ok(())
 }
 
