@@ -7,12 +7,15 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use bailiwick_host::tools::{ErrorKind, Event, McpApprover, Severity, Tool, Tools};
+use bailiwick_host::tools::{CallError, ErrorKind, Event, McpApprover, Severity, Tool, Tools};
+use bailiwick_manifest::{Group, nearest};
 use bailiwick_runtime::project::{self, Prepared};
 use serde_json::json;
 
 pub(crate) use self::options::Options;
 use crate::context::{Context, Failure, Outcome, note};
+
+const BUILT_IN: &str = "the built-in groups (read, write, code, web) come only with `run`";
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -58,7 +61,7 @@ fn list(tools: &Tools, context: &Context) -> Outcome {
         writeln!(text, "{}", line.trim_end())?;
     }
     if listed.is_empty() {
-        note(format_args!("note: no tools are offered in {}", tools.root()));
+        note(format_args!("note: no tool file offers a tool in {}; {BUILT_IN}", tools.root()));
     }
     context.print(&listed, text)?;
     Ok(report(tools))
@@ -85,14 +88,7 @@ fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outco
         tools.diagnostics().iter().filter(|fault| fault.severity == Severity::Error).for_each(note);
     }
     note(format_args!("error: {error}"));
-    if error.kind() == ErrorKind::InvalidInput && error.to_string().contains(r#"not of type "string""#) {
-        note(r#"  a word such as 123 or true is read as JSON; as text, write '"123"'"#);
-    }
-    let listed = tools.capsule().tools();
-    let meant = bailiwick_manifest::nearest(name, listed.iter().map(Tool::name));
-    if let Some(meant) = meant.filter(|_| error.kind() == ErrorKind::UnknownTool) {
-        note(format_args!("  did you mean `{meant}`?"));
-    }
+    hint(tools, name, &error).into_iter().for_each(|hint| note(format_args!("  {hint}")));
     if context.json {
         writeln!(
             io::stdout(),
@@ -101,6 +97,22 @@ fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outco
         )?;
     }
     Ok(ExitCode::FAILURE)
+}
+
+fn hint(tools: &Tools, name: &str, error: &CallError) -> Option<String> {
+    match error.kind() {
+        ErrorKind::InvalidInput if error.to_string().contains(r#"not of type "string""#) => {
+            Some(r#"a word such as 123 or true is read as JSON; as text, write '"123"'"#.to_owned())
+        }
+        ErrorKind::UnknownTool => {
+            let listed = tools.capsule().tools();
+            let meant =
+                nearest(name, listed.iter().map(Tool::name)).map(|meant| format!("did you mean `{meant}`?"));
+            let group = name.split('.').next().and_then(Group::named).filter(|group| *group != Group::Hosted);
+            meant.or(group.map(|_| BUILT_IN.to_owned()))
+        }
+        _ => None,
+    }
 }
 
 fn serve(tools: &Tools, approver: &McpApprover) -> Outcome {

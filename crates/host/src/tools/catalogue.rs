@@ -29,7 +29,8 @@ pub(super) struct Catalogue {
     javascript: Kit,
     /// Each Markdown file's stamp, and what it gave.
     declared: BTreeMap<Utf8PathBuf, (Stamp, Declared)>,
-    clashes: Vec<Diagnostic>,
+    /// Those that are of no one file by itself.
+    faults: Vec<Diagnostic>,
     files: Vec<Utf8PathBuf>,
     /// `None` if something changed while it was being read.
     stamps: Option<Vec<(Utf8PathBuf, Stamp)>>,
@@ -56,7 +57,8 @@ impl Catalogue {
             .iter()
             .map(|tool| Tool::new(&tool.name, tool.input_schema.clone()).with_description(&tool.description))
             .collect();
-        let (declared, clashes) = add_declared(&mut toolset, declared);
+        let (declared, mut faults) = add_declared(&mut toolset, declared);
+        faults.extend(site.unmet_grants(toolset.tools().iter().map(|tool| tool.name.as_str()).collect()));
         toolset.retain(|tool| site.sandbox.policy().tool(&tool.name).decision() != Decision::Deny);
 
         let unchanged = earlier.filter(|earlier| {
@@ -80,7 +82,7 @@ impl Catalogue {
             toolset,
             javascript,
             declared,
-            clashes,
+            faults,
             files: paths(resources),
             stamps: is_settled.then_some(stamps),
         })
@@ -117,7 +119,7 @@ impl Catalogue {
             .iter()
             .filter(|fault| !is_about_a_program(fault))
             .chain(declared)
-            .chain(&self.clashes)
+            .chain(&self.faults)
             .cloned()
             .collect();
         all.into_iter().collect()

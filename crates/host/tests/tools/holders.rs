@@ -75,3 +75,16 @@ fn an_agent_has_the_tools_that_it_names_in_its_own_view() {
     assert!(call("disk.write", "outputs/draft").is_ok() && call("disk.read", "../clerk/agent.md").is_err());
     assert_eq!(tools.capsule().call("shout", &json!({ "text": "hey" })).unwrap(), "HEY");
 }
+
+#[test]
+fn an_agent_may_name_one_function_and_is_told_of_one_that_is_not_there() {
+    let project = Project::new(&[
+        ("agents/clerk/agent.md", "---\ntools: [disk.read, disk.wirte]\n---\nWork."),
+        ("tools/disk.ts", &FILES.replace("const files", "const disk")),
+    ]);
+    let tools =
+        Tools::open(&Surroundings::new(project.root()), Holder::Agent("clerk".into()), options()).unwrap();
+    assert_eq!(names(&tools), ["disk.read"]);
+    let said: Vec<_> = tools.diagnostics().into_iter().map(|fault| fault.message).collect();
+    assert_eq!(said, ["there is no tool named `disk.wirte`; did you mean `disk.write`?"]);
+}

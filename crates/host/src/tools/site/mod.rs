@@ -5,6 +5,7 @@ mod project;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use bailiwick_manifest::nearest;
 use bailiwick_policy::{Access, Document, Layer, Policy};
 use bailiwick_resolve::{AgentTool, Kind, Resource, Snapshot, Tier};
 use bailiwick_sandbox::Sandbox;
@@ -117,15 +118,44 @@ impl Site {
 
     /// Warnings of each secret that the holder asks for and nobody has, and of values that cannot be redacted.
     pub(super) fn secret_faults(&self) -> impl Iterator<Item = Diagnostic> {
-        let holder = self.folder.join(if self.agent.is_some() { "agent.md" } else { config::FILE });
         let missing = self.secret_names.iter().filter_map(|name| self.secrets.require(name).err());
-        let unredactable =
-            self.secrets.verify().err().map(|error| (self.workspace.home().join(secrets::FILE), error));
-        missing.map(move |error| (holder.clone(), error)).chain(unredactable).map(|(file, error)| {
-            let mut fault = Diagnostic::error(file, "secret", error.to_string());
-            fault.severity = Severity::Warning;
-            fault
-        })
+        let unredactable = self.secrets.verify().err().map(|error| {
+            let mut warning = self.warning("secret", error.to_string());
+            warning.file = self.workspace.home().join(secrets::FILE);
+            warning
+        });
+        missing.map(|error| self.warning("secret", error.to_string())).chain(unredactable)
+    }
+
+    /// Warnings of each entry of the agent's `tools` that names a function which its file does not have.
+    pub(super) fn unmet_grants(&self, tools: Vec<&str>) -> Vec<Diagnostic> {
+        let Some(agent) = self.agent.as_ref().and_then(|name| self.workspace.agent(name).ok()) else {
+            return Vec::new();
+        };
+        let is_beneath =
+            |name: &str, outer: &str| name.strip_prefix(outer).is_some_and(|rest| rest.starts_with('.'));
+        let is_unmet = |name: &&str| {
+            agent.tools.iter().any(|file| is_beneath(name, &file.name))
+                && !tools.iter().any(|tool| tool == name || is_beneath(tool, name))
+        };
+        let names = agent.definition.tools.iter().flatten().map(|grant| grant.name.as_str());
+        let warn = |name: &str| {
+            let meant =
+                nearest(name, tools.iter().copied()).map(|meant| format!("; did you mean `{meant}`?"));
+            self.warning(
+                "unknown-tool",
+                format!("there is no tool named `{name}`{}", meant.unwrap_or_default()),
+            )
+        };
+        names.filter(|name| !name.contains('*')).filter(is_unmet).map(warn).collect()
+    }
+
+    /// A warning about the holder's own file.
+    fn warning(&self, code: &'static str, message: String) -> Diagnostic {
+        let file = self.folder.join(if self.agent.is_some() { "agent.md" } else { config::FILE });
+        let mut warning = Diagnostic::error(file, code, message);
+        warning.severity = Severity::Warning;
+        warning
     }
 
     /// Whether a tool file may use a secret. A module or `.agents/` gets only those that its holder names.
