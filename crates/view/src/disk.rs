@@ -2,17 +2,22 @@
 //! is the one at the path that was judged, and the view holds no descriptor for what is not open inside.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashMap;
+use rustix::buffer::spare_capacity;
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
 use rustix::io::Errno;
 
 /// The most by which a file system with fine times lags behind the clock.
 pub(crate) const CLOCK_TICK: Duration = Duration::from_millis(20);
+
+/// Should a pipe or a terminal be in a file's place, an open with these flags neither waits nor adopts it.
+pub(crate) const WARY: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
 
 /// Which file a name leads to.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -57,104 +62,25 @@ impl Stamp {
     }
 }
 
-/// What kind of file system a file is on.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(crate) enum Volume {
-    Local,
-    /// Changed by others than this kernel, so a watch would miss edits.
-    Remote,
-    /// The kernel's own, which would show the sandbox the host's processes and controls.
-    Kernel,
-}
-
-impl Volume {
-    fn of(file: BorrowedFd<'_>) -> Result<Self, Errno> {
-        // NFS, SMB (three dialects), 9P, FUSE, Ceph, AFS (two), Lustre, GFS2, OCFS2, VirtualBox
-        const REMOTE: [u32; 13] = [
-            0x6969,
-            0x517b,
-            0xff53_4d42,
-            0xfe53_4d42,
-            0x0102_1997,
-            0x6573_5546,
-            0x00c3_6400,
-            0x5346_414f,
-            0x6b41_4653,
-            0x0bd0_0bd0,
-            0x0116_1970,
-            0x7461_636f,
-            0x786f_4256,
-        ];
-        // proc, sysfs, devpts, cgroup (two), debugfs, tracefs, securityfs, bpf, configfs, efivarfs, binfmt_misc,
-        // fusectl, selinuxfs, pstore, mqueue, nsfs
-        const KERNEL: [u32; 17] = [
-            0x9fa0,
-            0x6265_6572,
-            0x1cd1,
-            0x0027_e0eb,
-            0x6367_7270,
-            0x6462_6720,
-            0x7472_6163,
-            0x7363_6673,
-            0xcafe_4a11,
-            0x6265_6570,
-            0xde5e_81e4,
-            0x4249_4e4d,
-            0x6573_5543,
-            0xf97c_ff8c,
-            0x6165_676c,
-            0x1980_0202,
-            0x6e73_6673,
-        ];
-        Ok(match rustix::fs::fstatfs(file)?.f_type as u32 {
-            magic if REMOTE.contains(&magic) => Self::Remote,
-            magic if KERNEL.contains(&magic) => Self::Kernel,
-            _ => Self::Local,
-        })
-    }
-}
-
 pub(crate) struct Disk {
     root: OwnedFd,
-    /// The length of the root's path as the policy spells it. Every path given to this type starts with it.
-    prefix: usize,
-    volumes: HashMap<u64, Volume>,
+    /// The root's path as the policy spells it, with no `/` at its end.
+    prefix: Vec<u8>,
 }
 
 impl Disk {
     pub(crate) fn new(root: OwnedFd, path: &Path) -> Self {
-        Self { root, prefix: path.as_os_str().len(), volumes: HashMap::default() }
+        let path = path.as_os_str().as_bytes();
+        Self { root, prefix: path.strip_suffix(b"/").unwrap_or(path).to_vec() }
     }
 
     /// Opens what is at `path`. A link is not followed, there or on the way.
     pub(crate) fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-        let beneath = path.as_os_str().as_bytes().get(self.prefix..).ok_or(Errno::INVAL)?;
-        match beneath.strip_prefix(b"/").unwrap_or(beneath) {
-            b"" => open_beneath(self.root.as_fd(), b".", flags),
-            beneath => open_beneath(self.root.as_fd(), beneath, flags),
+        match path.as_os_str().as_bytes().strip_prefix(&*self.prefix) {
+            Some(b"" | b"/") => open_beneath(self.root.as_fd(), b".", flags),
+            Some([b'/', beneath @ ..]) => open_beneath(self.root.as_fd(), beneath, flags),
+            _ => Err(Errno::XDEV),
         }
-    }
-
-    /// The kind of file system that the entry `name` of `folder` is on.
-    pub(crate) fn volume(
-        &mut self,
-        device: u64,
-        folder: BorrowedFd<'_>,
-        name: &OsStr,
-    ) -> Result<Volume, Errno> {
-        if let Some(&volume) = self.volumes.get(&device) {
-            return Ok(volume);
-        }
-        let file = open_beneath(folder, name.as_bytes(), OFlags::PATH)?;
-        if Identity::of(&status(&file)?).device != device {
-            return Err(Errno::STALE);
-        }
-        Ok(*self.volumes.entry(device).or_insert(Volume::of(file.as_fd())?))
-    }
-
-    /// Whether a watch sees every change on a device that [`Self::volume`] has been asked about.
-    pub(crate) fn is_local(&self, device: u64) -> bool {
-        self.volumes.get(&device) == Some(&Volume::Local)
     }
 }
 
@@ -212,4 +138,43 @@ pub(crate) fn alias(file: impl AsFd) -> PathBuf {
 /// Opens an open file again, with its own position and locks.
 pub(crate) fn reopen(file: impl AsFd, flags: OFlags) -> Result<OwnedFd, Errno> {
     rustix::fs::open(alias(file.as_fd()), flags | OFlags::CLOEXEC, Mode::empty())
+}
+
+pub(crate) fn read_at(file: &OwnedFd, offset: u64, size: usize) -> Result<Vec<u8>, Errno> {
+    let mut content = Vec::with_capacity(size);
+    // The kernel takes a short reply for the end of the file.
+    while content.len() < size {
+        let position = offset.saturating_add(content.len() as u64);
+        if rustix::io::pread(file, spare_capacity(&mut content), position)? == 0 {
+            break;
+        }
+    }
+    content.truncate(size);
+    Ok(content)
+}
+
+/// The content and status of an entry of `folder`, if it is a file of at most `max_size` bytes.
+pub(crate) fn read_file(folder: BorrowedFd<'_>, name: &OsStr, max_size: usize) -> Option<(Vec<u8>, Statx)> {
+    let file = open_beneath(folder, name.as_bytes(), OFlags::RDONLY | WARY).ok()?;
+    let status = status(&file).ok()?;
+    if Identity::of(&status).kind() != FileType::RegularFile || status.stx_size > max_size as u64 {
+        return None;
+    }
+    Some((read_at(&file, 0, status.stx_size as usize).ok()?, status))
+}
+
+/// Makes a file that is not there yet, and leaves none if it cannot be filled.
+pub(crate) fn create_file(
+    folder: BorrowedFd<'_>,
+    name: &str,
+    mode: Mode,
+    content: &[u8],
+) -> Result<File, Errno> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut file = File::from(rustix::fs::openat(folder, name, flags, mode)?);
+    if let Err(error) = file.write_all(content) {
+        rustix::fs::unlinkat(folder, name, AtFlags::empty())?;
+        return Err(Errno::from_io_error(&error).unwrap_or(Errno::IO));
+    }
+    Ok(file)
 }

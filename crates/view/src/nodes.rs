@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use rustix::fs::{FileType, Statx};
@@ -18,7 +18,7 @@ pub(crate) const ROOT: NodeId = 1;
 
 pub(crate) struct Node {
     /// As the policy spells it. A node that has lost its name keeps its last path.
-    pub(crate) path: Rc<Path>,
+    pub(crate) path: Arc<Path>,
     /// The folder in which it has its name.
     pub(crate) parent: Option<NodeId>,
     /// It lost its name to a request from inside, so the kernel no longer finds it by that name.
@@ -31,6 +31,8 @@ pub(crate) struct Node {
     /// For git's index: while this is its modification time, it is shown with this later second.
     pub(crate) postdated: Option<((i64, u32), i64)>,
     pub(crate) cached: Cached,
+    /// Its content was put in that cache at its first open, and has not been dropped since.
+    pub(crate) was_sent_whole: bool,
     pub(crate) handles: Vec<u64>,
     pub(crate) folder: Option<Box<Folder>>,
     /// How many references the kernel holds.
@@ -65,7 +67,7 @@ pub(crate) struct Folder {
 }
 
 impl Node {
-    fn new(path: Rc<Path>, parent: Option<NodeId>, status: &Statx) -> Self {
+    fn new(path: Arc<Path>, parent: Option<NodeId>, status: &Statx) -> Self {
         let identity = Identity::of(status);
         let folder = (identity.kind() == FileType::Directory).then(Box::default);
         let (described, cached) = (Stamp::of(status), Cached::Nothing);
@@ -78,6 +80,7 @@ impl Node {
             is_remembered: false,
             postdated: None,
             cached,
+            was_sent_whole: false,
             handles: Vec::new(),
             folder,
             lookups: 1,
@@ -123,11 +126,6 @@ impl Nodes {
 
     pub(crate) fn child(&self, folder: NodeId, name: &OsStr) -> Option<NodeId> {
         self.nodes.get(&folder)?.folder.as_ref()?.children.get(name).copied()
-    }
-
-    pub(crate) fn at(&self, path: &Path) -> Option<NodeId> {
-        let beneath = path.strip_prefix(&self.nodes.get(&ROOT)?.path).ok()?;
-        beneath.iter().try_fold(ROOT, |folder, name| self.child(folder, name))
     }
 
     /// Counts one more reference to the node of a name, which is a new node if the name leads to another file.

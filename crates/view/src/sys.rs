@@ -1,10 +1,12 @@
 //! The kernel calls that have no safe wrapper. All of the crate's `unsafe` is here.
-#![expect(unsafe_code, reason = "a thread's own descriptor table, and locks on ranges of a file")]
+#![expect(unsafe_code, reason = "a thread's own descriptor table and clock, and locks on ranges of a file")]
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
+
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::thread::UnshareFlags;
@@ -51,6 +53,14 @@ fn part<const N: usize>(keep: [RawFd; N]) -> io::Result<[OwnedFd; N]> {
     }
     // SAFETY: each was open, and so distinct, when the table was copied, and nothing else owns the copy.
     Ok(keep.map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) }))
+}
+
+/// For how long this thread has had a core.
+pub(crate) fn time_run() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes one `timespec`, which lives through it.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// A lock on the bytes `start..=end` of a file. `kind` is `F_RDLCK`, `F_WRLCK` or `F_UNLCK`.

@@ -8,15 +8,15 @@ use std::{fmt, io};
 
 use bailiwick_policy::{Approvals, Policy, Refusal};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{getegid, geteuid};
 
 use crate::gate::{Gate, Protected};
 use crate::liaison::{Inbox, Liaison, Message, Sink};
-use crate::server::{AddedLink, Additions, Owner, Server, WorkTree};
+use crate::server::{AddedLink, Additions, Server, WorkTree};
 use crate::sys;
 
-/// The data for `mount(2)` of a view whose device is the descriptor `device`. `uid` and `gid` are the user's,
-/// as the process that mounts sees them. Mount it as type `fuse`, with `MS_NOSUID | MS_NODEV`.
+/// The data for `mount(2)` of a view whose device is the descriptor `device`. `uid` and `gid` are the user's, and
+/// must be the same numbers for the process that mounts and the one that serves. Mount it as type `fuse`, with
+/// `MS_NOSUID | MS_NODEV`.
 pub fn mount_options(device: RawFd, uid: u32, gid: u32) -> String {
     format!("fd={device},rootmode=40000,user_id={uid},group_id={gid},default_permissions,allow_other")
 }
@@ -44,7 +44,6 @@ impl View {
             additions: Additions::default(),
             approvals: Approvals::none(),
             sink: Arc::new(drop),
-            owner: Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() },
         }
     }
 }
@@ -70,7 +69,6 @@ pub struct Builder {
     additions: Additions,
     approvals: Approvals,
     sink: Sink,
-    owner: Owner,
 }
 
 impl fmt::Debug for Builder {
@@ -121,9 +119,11 @@ impl Builder {
         Self { sink: Arc::new(sink), ..self }
     }
 
-    /// The ids that this process's user has in the mount's user namespace, if they are other numbers there.
-    pub fn ids_inside(self, uid: u32, gid: u32) -> Self {
-        Self { owner: Owner { uid, gid }, ..self }
+    /// Says that the mount is in a pid namespace with a `/proc` of its own, whose process 1 is a child of `parent`.
+    /// The view looks there to tell git, and `access(2)`, from others who ask about a denied file.
+    pub fn pid_namespace(mut self, parent: u32) -> Self {
+        self.additions.init_parent = Some(parent);
+        self
     }
 
     /// Starts answering `device`, a descriptor of `/dev/fuse` that has been mounted with [`mount_options`].
@@ -132,7 +132,7 @@ impl Builder {
     ///
     /// When the source is not a folder that can be opened, or the kernel is older than Linux 5.9.
     pub fn serve(self, device: OwnedFd) -> io::Result<View> {
-        let Self { source, path, policy, protected, mount_points, additions, approvals, sink, owner } = self;
+        let Self { source, path, policy, protected, mount_points, additions, approvals, sink } = self;
         let explain = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot serve a view of {}: {error}", source.display()))
         };
@@ -144,18 +144,17 @@ impl Builder {
 
         let gate = Gate::new(policy, protected, mount_points);
         let (report, started) = mpsc::channel();
-        let serve = move |descriptors| match Server::new(
-            descriptors,
+        let serve = move |[device, root, bell]: [OwnedFd; 3]| match Server::new(
+            [device, root],
             &path,
             gate,
             additions,
             liaison,
             messages,
-            owner,
         ) {
             Ok(server) => {
                 drop(report);
-                server.run();
+                server.run(bell);
             }
             Err(error) => drop(report.send(error)),
         };

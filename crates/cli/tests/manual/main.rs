@@ -6,6 +6,7 @@ mod foldrun;
 mod images;
 mod tools;
 mod transcript;
+mod view;
 
 use std::path::Path;
 use std::process::Command;

@@ -1,10 +1,11 @@
 //! git in a work tree that holds denied files: tracked, ignored and untracked.
 
-use crate::fixture::{GUARDED, Project, as_each_user};
+use crate::fixture::{GUARDED, OPEN, Project, as_each_user};
 
-const STATUS: &str = "git --no-optional-locks status --porcelain --untracked-files=all";
+pub(crate) const STATUS: &str = "git --no-optional-locks status --porcelain --untracked-files=all";
+const CONFIG_NAMED: &str = "{fs: {write: ['./**', './.git/config'], deny: ['.env']}, proc: {allow: true}}";
 
-fn repository(project: &Project) {
+pub(crate) fn repository(project: &Project) {
     project.host(
         "git init -qb main && git config user.name Test && git config user.email test@example.com
         mkdir src tracked ignored && seq 100 >src/numbers && ln -s src/numbers link && echo /ignored/.env >.gitignore
@@ -65,24 +66,6 @@ fn an_edit_in_the_second_of_the_index_is_still_seen() {
 }
 
 #[test]
-fn adding_everything_passes_over_a_denied_file_that_has_changed() {
-    as_each_user(|project| {
-        repository(project);
-        project.host("echo LONGER-SECRET >new && mv new tracked/.env");
-        let work = format!(
-            "{STATUS}; echo 101 >>src/numbers; git add -A; git commit -qm more; git status --porcelain"
-        );
-        let inside = project.start_inside(GUARDED, &work).finish();
-        assert_eq!(
-            (inside.stdout.as_str(), inside.stderr.as_str()),
-            (" M tracked/.env\n M tracked/.env", "")
-        );
-        assert_eq!(project.host(&format!("{STATUS}; git show :tracked/.env")), " M tracked/.env\nSECRET");
-        assert_eq!(project.host("git show --format= --name-only"), "src/numbers");
-    });
-}
-
-#[test]
 fn branches_can_be_tracked_and_renamed_and_no_other_setting_changed() {
     as_each_user(|project| {
         repository(project);
@@ -99,12 +82,15 @@ fn branches_can_be_tracked_and_renamed_and_no_other_setting_changed() {
         for change in
             ["git config branch.trunk.remote ./src", "git remote add other src", "git config core.pager less"]
         {
+            project.host("cp .git/config ../home");
+            project.inside(CONFIG_NAMED, change);
+            project.host("mv ../home/config .git");
             project.start_inside(GUARDED, change).finish().refused("names it exactly");
         }
         let kept_open =
             "cp .git/config .git/config.lock; exec 3>>.git/config.lock; mv .git/config.lock .git/config
             echo '[branch \"late\"] remote = src' >&3";
-        project.start_inside(GUARDED, kept_open).finish();
+        project.inside(GUARDED, kept_open);
         assert_eq!(project.host(settings), tracked);
     });
 }
@@ -137,6 +123,7 @@ fn a_linked_worktree_can_be_the_root() {
         assert_eq!(project.inside(GUARDED, STATUS), "");
         project.inside(GUARDED, "echo new >src/new && git add -A && git commit -qm linked");
         assert_eq!(project.host("git -C ../home/main log -1 --format=%s linked"), "linked");
+        assert_eq!(project.inside(OPEN, "cat tracked/.env"), "SECRET");
         project.start_inside(GUARDED, "cat tracked/.env").finish().refused("it matches `.env`");
     });
 }
@@ -145,13 +132,18 @@ fn a_linked_worktree_can_be_the_root() {
 fn a_linked_worktree_can_be_added_and_removed_inside() {
     as_each_user(|project| {
         repository(project);
-        project.host("git rm -q tracked/.env && git commit -qm untrack");
         project.inside(
             GUARDED,
             "git worktree add -q trees/kept && git worktree add -q trees/gone && git worktree remove trees/gone
             cd trees/kept && echo new >new && git add -A && git commit -qm kept",
         );
         assert_eq!(project.host("git -C trees/kept log -1 --format=%s; ls .git/worktrees"), "kept\nkept");
+        let kept = "cd trees/kept; git status --porcelain; git show HEAD:tracked/.env; find . -name .env; git fsck --no-dangling";
+        assert_eq!(project.host(kept), "SECRET");
+        assert_eq!(
+            project.inside(GUARDED, "git worktree add -q /tmp/own; git -C /tmp/own ls-files -t tracked"),
+            "H tracked/.env"
+        );
     });
 }
 
@@ -159,14 +151,13 @@ fn a_linked_worktree_can_be_added_and_removed_inside() {
 fn its_config_stays_protected_after_the_host_has_replaced_it() {
     as_each_user(|project| {
         repository(project);
-        let script = "echo ready; read _; git config test.host; git config test.inside yes";
+        let script = "echo ready; read _; git config test.host; git config --add test.inside yes";
         let configure = |policy, value: &str| {
             let running = project.start_inside(policy, script).ready();
             project.host(&format!("git config test.host {value}"));
             running.finish()
         };
-        assert_eq!(configure(GUARDED, "first").refused("names it exactly").stdout, "first");
-        let named = "{fs: {write: ['./**', './.git/config'], deny: ['.env']}, proc: {allow: true}}";
-        assert_eq!(configure(named, "second").succeeded(), "second");
+        assert_eq!(configure(CONFIG_NAMED, "first").succeeded(), "first");
+        assert_eq!(configure(GUARDED, "second").refused("names it exactly").stdout, "second");
     });
 }

@@ -8,3 +8,4 @@ mod locks;
 mod ordinary_work;
 mod secrets;
 mod toolchains;
+mod tracked;

@@ -92,7 +92,9 @@ fn a_folder_that_is_taken_out_of_the_view_leaves_it_behind() {
         project.host(FRESH_TREE);
         assert_eq!(project.inside(OPEN, script), "2");
         project.host(FRESH_TREE);
-        assert_eq!(project.inside(GUARDED, script), "0");
+        let inside = project.start_inside(GUARDED, script).finish();
+        assert!(inside.stderr.contains(REASON), "{inside:?}");
+        assert_eq!(inside.succeeded(), "0");
         assert_eq!(project.host("cat a/b/.env"), "SECRET");
     });
 }
@@ -105,5 +107,17 @@ fn a_folder_cannot_be_moved_from_under_a_rule_that_names_it() {
         let policy = "{fs: {write: ['./**'], deny: ['./a/*/.env']}, proc: {allow: true}}";
         project.start_inside(policy, script).finish().refused("it matches `./a/*/.env` in fs.deny");
         assert_eq!(project.inside(OPEN, script), "SECRET");
+    });
+}
+
+#[test]
+fn a_program_that_asks_first_is_told_that_it_may_not() {
+    as_each_user(|project| {
+        project.host(FRESH_TREE);
+        let script = "for test in test /usr/bin/test; do for may in e r w; do $test -$may .env && printf $may || :; done; done
+            stat -c ' %A' .env | cut -c-4";
+        assert_eq!(project.inside(OPEN, script), "erwerw -rw");
+        assert_eq!(project.inside(GUARDED, script), "ee -rw");
+        project.start_inside(GUARDED, "test -r .env || cat .env").finish().refused(REASON);
     });
 }

@@ -8,6 +8,7 @@ fn documented(project: &Project, heading: &str, script: &str) -> String {
     let (_, section) = page.split_once(&format!("## {heading}\n\n```yaml\n")).unwrap();
     let (policy, _) = section.split_once("```").unwrap();
     project.host("echo SECRET >.env");
+    project.inside(&policy.replace(".env", ".other"), "read secret <.env");
     project.start_inside(policy, "read secret <.env").finish().refused("it matches `.env`");
     project.inside(policy, script)
 }

@@ -272,6 +272,7 @@ impl Supervisor {
         let Some((inside, view)) = layout.views().nth(index) else { return Ok(()) };
         let seen = self.plan.sandbox.as_seen(&view.source);
         let mut builder = View::builder(&view.source, &seen, view.policy.clone())
+            .pid_namespace(self.ending.keeper.id())
             .approvals(referee.approvals.clone())
             .on_refusal(move |refusal| referee.report(&refusal));
         for protected in &layout.protected {

@@ -79,6 +79,10 @@ impl Gate {
         }
     }
 
+    pub(crate) fn is_unlisted(&self, path: &Path) -> bool {
+        self.visibility(path, false) == Visibility::Unlisted
+    }
+
     fn is_restricted(&self, access: Access, path: &Path) -> bool {
         self.policy.restriction(access, path).is_some_and(|verdict| verdict.decision() == Decision::Deny)
     }

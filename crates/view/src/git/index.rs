@@ -1,10 +1,8 @@
-//! Reads the entries of an index, in versions 2 to 4 of the format that `gitformat-index(5)` describes.
+//! The entries of an index, in versions 2 to 4 of the format that `gitformat-index(5)` describes.
 
-use std::mem::offset_of;
-
-use rustix::fs::Statx;
-use zerocopy::FromBytes;
+use rustix::fs::{Statx, StatxTimestamp};
 use zerocopy::big_endian::{U16, U32};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 /// The largest index that is read, and the most bytes of names that are kept of it: about a million files.
 pub(crate) const MAX_SIZE: usize = 128 << 20;
@@ -12,66 +10,112 @@ pub(crate) const MAX_SIZE: usize = 128 << 20;
 const HASH_LENGTHS: [usize; 2] = [20, 32];
 const NAME_LENGTH: u16 = 0xfff;
 const HAS_MORE_FLAGS: u16 = 0x4000;
+/// Among those further flags.
+const SKIP_WORKTREE: u16 = 0x4000;
+const SIGNATURE: [u8; 4] = *b"DIRC";
 
 /// What git noted of a file's status, each field cut to 32 bits.
-#[derive(Clone, Copy, FromBytes)]
+#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes, PartialEq)]
 #[repr(C)]
-struct Noted {
+pub(crate) struct Status {
     changed: [U32; 2],
     modified: [U32; 2],
-    _device: U32,
+    device: U32,
     ino: U32,
-    _mode: U32,
+    mode: U32,
     owner: [U32; 2],
     size: U32,
 }
 
-pub(crate) struct Entry {
-    /// From the top of the work tree.
-    pub(crate) name: Vec<u8>,
-    noted: Noted,
-    offset: usize,
-}
-
-impl Entry {
-    pub(crate) fn modified(&self) -> (i64, u32) {
-        let [seconds, nanoseconds] = self.noted.modified;
+impl Status {
+    pub(crate) fn modified(self) -> (i64, u32) {
+        let [seconds, nanoseconds] = self.modified;
         (seconds.get().into(), nanoseconds.get())
     }
 
-    /// Compares to the nanosecond, which git notes but, as usually built, does not compare.
-    pub(crate) fn describes(&self, file: &Statx) -> bool {
-        let Noted { changed, modified, ino, size, .. } = self.noted;
-        [changed, modified].map(|time| time.map(U32::get))
-            == [file.stx_ctime, file.stx_mtime].map(|time| [time.tv_sec as u32, time.tv_nsec])
-            && [ino.get(), size.get()] == [file.stx_ino as u32, file.stx_size as u32]
+    pub(crate) fn owner(self) -> [u32; 2] {
+        self.owner.map(U32::get)
     }
 
-    pub(crate) fn has_size_of(&self, file: &Statx) -> bool {
-        self.noted.size.get() == file.stx_size as u32
+    pub(crate) fn with_owner(self, ids: [u32; 2]) -> Self {
+        Self { owner: ids.map(U32::new), ..self }
     }
 
-    /// A file's status with what was noted in place of what has changed.
-    pub(crate) fn applied_to(&self, mut file: Statx) -> Statx {
-        let Noted { changed, modified, ino, size, .. } = self.noted;
+    /// Git notes no size for a file that it means to read, whatever status it then has.
+    pub(crate) fn has_no_size(self) -> bool {
+        self.size == 0
+    }
+
+    /// Whether `file` has all that a faithful copy keeps.
+    pub(crate) fn could_be_copied_to(self, file: &Statx) -> bool {
+        let is_program = |mode: u32| mode & libc::S_IXUSR != 0;
+        self.has_size_of(file)
+            && self.modified == time(file.stx_mtime)
+            && is_program(self.mode.get()) == is_program(file.stx_mode.into())
+    }
+
+    /// What to note of a file that git can read, once git no longer sees that it is as young as the index, which was
+    /// `written` then. Compares to the nanosecond, which git notes but, as usually built, does not compare.
+    pub(crate) fn of_young(self, file: &Statx, written: (i64, u32)) -> Self {
+        let is_same = [self.changed, self.modified] == [file.stx_ctime, file.stx_mtime].map(time)
+            && self.ino == file.stx_ino as u32;
+        // A coarse clock may give an edit just after the index the very time that was noted.
+        let is_doubtful = self.has_size_of(file) && (!is_same || self.modified() >= written);
+        if is_doubtful { self.in_doubt(file) } else { self }
+    }
+
+    /// What to note of a file that git is not to read. Git may write it back, so it never vouches for a change.
+    pub(crate) fn of_closed(self, file: &Statx, written: (i64, u32)) -> Self {
+        let hides_edit =
+            self.modified().0 >= written.0 && self.has_size_of(file) && self.modified != time(file.stx_mtime);
+        if hides_edit || (self.has_no_size() && file.stx_size != 0) { self.in_doubt(file) } else { self }
+    }
+
+    /// With the file's size and not its times, any git that sees its real status compares the content.
+    fn in_doubt(self, file: &Statx) -> Self {
+        let never = [U32::ZERO; 2];
+        Self { changed: never, modified: never, size: U32::new(file.stx_size as u32), ..self }
+    }
+
+    fn has_size_of(self, file: &Statx) -> bool {
+        self.size == file.stx_size as u32
+    }
+
+    /// A file's status with what was noted in its place. `None` if it is now another kind of file.
+    pub(crate) fn applied_to(self, mut file: Statx) -> Option<Statx> {
+        let Self { changed, modified, ino, mode, size, .. } = self;
+        if (mode.get() ^ u32::from(file.stx_mode)) & libc::S_IFMT != 0 {
+            return None;
+        }
         for (time, [seconds, nanoseconds]) in
             [(&mut file.stx_ctime, changed), (&mut file.stx_mtime, modified)]
         {
             (time.tv_sec, time.tv_nsec) = (seconds.get().into(), nanoseconds.get());
         }
         (file.stx_ino, file.stx_size) = (ino.get().into(), size.get().into());
-        file
+        // The kernel must go on leaving an open to the view, which reports it.
+        file.stx_mode = mode.get() as u16 | 0o600;
+        Some(file)
     }
+}
 
-    /// A size of zero tells git to compare the content.
-    pub(crate) fn mark_as_doubtful(&self) -> Patch {
-        Patch { offset: self.offset + offset_of!(Noted, size), bytes: vec![0; size_of::<U32>()] }
-    }
+fn time(time: StatxTimestamp) -> [U32; 2] {
+    [time.tv_sec as u32, time.tv_nsec].map(U32::new)
+}
 
-    /// Gives it this user and group, unless it has them.
-    pub(crate) fn change_owner(&self, ids: [u32; 2]) -> Option<Patch> {
-        let (offset, bytes) = (self.offset + offset_of!(Noted, owner), ids.map(u32::to_be_bytes));
-        (self.noted.owner.map(U32::get) != ids).then(|| Patch { offset, bytes: bytes.concat() })
+#[derive(Clone)]
+pub(crate) struct Entry {
+    /// From the top of the work tree.
+    pub(crate) name: Vec<u8>,
+    pub(crate) status: Status,
+    hash: Vec<u8>,
+    offset: usize,
+}
+
+impl Entry {
+    /// Shows the entry with this status, unless it has it.
+    pub(crate) fn patch(&self, status: Status) -> Option<Patch> {
+        (status != self.status).then(|| Patch { offset: self.offset, bytes: status.as_bytes().to_vec() })
     }
 }
 
@@ -98,9 +142,8 @@ pub(crate) struct Selection {
     pub(crate) unsign: Patch,
 }
 
-/// The entries that are `wanted`, by name, second of modification and owner. `None` for what is no index, or one that keeps
-/// entries in a second file.
-pub(crate) fn select(index: &[u8], wanted: impl Fn(&[u8], i64, [u32; 2]) -> bool) -> Option<Selection> {
+/// The entries that are `wanted`. `None` for what is no index, or one that keeps entries in a second file.
+pub(crate) fn select(index: &[u8], wanted: impl Fn(&Entry) -> bool) -> Option<Selection> {
     HASH_LENGTHS.into_iter().find_map(|hash_length| {
         let end = index.len().checked_sub(hash_length)?;
         let mut reader = Reader { bytes: index.get(..end)?, offset: 0 };
@@ -110,45 +153,63 @@ pub(crate) fn select(index: &[u8], wanted: impl Fn(&[u8], i64, [u32; 2]) -> bool
     })
 }
 
+/// An index of these entries alone, each marked as left out of the work tree. `None` if there are none.
+pub(crate) fn skipping(entries: &[Entry]) -> Option<Vec<u8>> {
+    let checksum = vec![0; entries.first()?.hash.len()];
+    // A file in conflict has several entries.
+    let files: Vec<_> =
+        entries.chunk_by(|one, next| one.name == next.name).filter_map(<[_]>::first).collect();
+    let mut index = [SIGNATURE, 3_u32.to_be_bytes(), u32::try_from(files.len()).ok()?.to_be_bytes()].concat();
+    for Entry { name, status, hash, .. } in files {
+        let status = Status { mode: status.mode, ..Status::new_zeroed() };
+        let flags = [HAS_MORE_FLAGS | name.len() as u16, SKIP_WORKTREE].map(U16::new);
+        let mut entry = [status.as_bytes(), hash, flags.as_bytes(), name].concat();
+        entry.resize((entry.len() + 1).next_multiple_of(8), 0);
+        index.extend(entry);
+    }
+    Some([index, checksum].concat())
+}
+
 struct Reader<'a> {
     bytes: &'a [u8],
     offset: usize,
 }
 
 impl<'a> Reader<'a> {
-    fn entries(
-        &mut self,
-        hash_length: usize,
-        wanted: impl Fn(&[u8], i64, [u32; 2]) -> bool,
-    ) -> Option<Vec<Entry>> {
-        self.take::<[u8; 4]>().filter(|signature| signature == b"DIRC")?;
+    fn entries(&mut self, hash_length: usize, wanted: impl Fn(&Entry) -> bool) -> Option<Vec<Entry>> {
+        self.take().filter(|&signature: &[u8; 4]| signature == SIGNATURE)?;
         let [version, count] = self.take::<[U32; 2]>()?.map(U32::get);
-        let (mut name, mut entries, mut room) = (Vec::new(), Vec::new(), MAX_SIZE);
+        let mut entry =
+            Entry { name: Vec::new(), status: Status::new_zeroed(), hash: vec![0; hash_length], offset: 0 };
+        let (mut entries, mut room) = (Vec::new(), MAX_SIZE);
         for _ in 0..count {
-            let (offset, noted) = (self.offset, self.take::<Noted>()?);
-            self.slice(hash_length)?;
-            let flags = self.take::<U16>()?.get();
-            self.slice(if flags & HAS_MORE_FLAGS == 0 { 0 } else { 2 })?;
-            let kept = match version {
-                2 | 3 => 0,
-                4 => name.len().checked_sub(self.number()?)?,
-                _ => return None,
-            };
-            name.truncate(kept);
-            name.extend_from_slice(self.text()?);
-            if version < 4 {
-                self.offset = offset + (self.offset - offset).next_multiple_of(8);
-            }
-            // This tells the two lengths of hash apart, and bounds a name.
-            if name.len() != usize::from(flags & NAME_LENGTH) {
-                return None;
-            }
-            if wanted(&name, noted.modified[0].get().into(), noted.owner.map(U32::get)) {
-                room = room.checked_sub(name.len())?;
-                entries.push(Entry { name: name.clone(), noted, offset });
+            self.next_entry(version, &mut entry)?;
+            if wanted(&entry) {
+                room = room.checked_sub(entry.name.len())?;
+                entries.push(entry.clone());
             }
         }
         Some(entries)
+    }
+
+    /// Reads over the entry before, with whose name this one's may begin.
+    fn next_entry(&mut self, version: u32, entry: &mut Entry) -> Option<()> {
+        let Entry { name, status, hash, offset } = entry;
+        (*offset, *status) = (self.offset, self.take()?);
+        self.slice(hash.len())?.clone_into(hash);
+        let flags = self.take::<U16>()?.get();
+        self.slice(if flags & HAS_MORE_FLAGS == 0 { 0 } else { 2 })?;
+        name.truncate(match version {
+            2 | 3 => 0,
+            4 => name.len().checked_sub(self.number()?)?,
+            _ => return None,
+        });
+        name.extend_from_slice(self.text()?);
+        if version < 4 {
+            self.offset = *offset + (self.offset - *offset).next_multiple_of(8);
+        }
+        // This tells the two lengths of hash apart, and bounds a name.
+        (name.len() == usize::from(flags & NAME_LENGTH)).then_some(())
     }
 
     fn pass_extensions(&mut self) -> Option<()> {

@@ -1,5 +1,6 @@
-//! The two files of git's that a view must understand for git to work under its rules. Both may have been written
-//! by the sandbox, so whatever is not plainly well formed is left alone or refused.
+//! What a view must understand of git for git to work under its rules. All of it may have been written by the
+//! sandbox, so whatever is not plainly well formed is left alone or refused.
 
+pub(crate) mod command;
 pub(crate) mod config;
 pub(crate) mod index;

@@ -23,9 +23,7 @@ const MAX_XATTR: usize = 64 << 10;
 
 impl Server {
     pub(super) fn describe(&mut self, id: NodeId, status: &Statx) -> Result<abi::AttrOut, Errno> {
-        let noted = self.status_in_index(&self.path(id)?, status);
-        let valid_seconds = noted.map_or(self.attributes_last(id, self.nodes.get(id)?, status), |_| 0);
-        let status = noted.as_ref().unwrap_or(status);
+        let valid_seconds = self.attributes_last(id, self.nodes.get(id)?, status);
         let (node, stamp) = (self.nodes.get_mut(id)?, Stamp::of(status));
         (node.described, node.is_remembered) = (stamp, valid_seconds != 0);
         let postdated = node.postdated.filter(|(real, _)| *real == stamp.modified);
@@ -70,7 +68,13 @@ impl Server {
         }
         self.watch(call.node);
         match self.reach(call.node, false) {
-            Ok((_, status)) => reply(self.describe(call.node, &status)?),
+            Ok((_, status)) => {
+                let status = self.status_for(&call, status)?;
+                reply(self.describe(call.node, &status)?)
+            }
+            Err(Errno::STALE) if let Some(status) = self.light_opens.status_of_orphan(call.node) => {
+                reply(self.describe(call.node, &status)?)
+            }
             Err(Errno::STALE) => {
                 let status = disk::status(self.successor(call.node, OFlags::PATH)?)?;
                 reply(abi::AttrOut { valid_seconds: 0, ..self.describe(call.node, &status)? })

@@ -54,7 +54,7 @@ impl Server {
         if node.folder.is_none() || node.watch().is_some() {
             return node.watch().is_some();
         }
-        if !self.caching.watches.has_room() || !self.disk.is_local(node.identity.device) {
+        if !self.caching.watches.has_room() || !self.volumes.is_local(node.identity.device) {
             return false;
         }
         let opened = self.open_node(id, OFlags::PATH).ok();
@@ -76,7 +76,8 @@ impl Server {
                 && !self.nodes.has_removed_name(node.identity)
                 && parent.and_then(Node::watch).is_some()
         };
-        if watched { WATCHED } else { 0 }
+        // How a denied file is described depends on who asks.
+        if watched && !self.gate.is_unlisted(&node.path) { WATCHED } else { 0 }
     }
 
     /// Notes that a name is missing from a watched folder, and says whether the kernel may remember that.
@@ -122,6 +123,8 @@ impl Server {
     }
 
     pub(super) fn changed(&mut self) -> Vec<Notice> {
+        // One of them may have been moved.
+        self.entered.clear();
         let mut notices = Vec::new();
         for change in self.caching.watches.changes() {
             match change {

@@ -15,7 +15,7 @@ use super::files::host_flags;
 use super::names::Place;
 use super::{Outcome, Server, reply};
 use crate::disk::{self, Identity};
-use crate::gate::{Escalations, Visibility};
+use crate::gate::Escalations;
 use crate::wire::Call;
 use crate::wire::abi::{self, opcode};
 
@@ -47,15 +47,16 @@ impl Server {
         let path = self.permit_entry(&call, name)?;
         let (folder, asked) = (self.enter(call.node)?, OFlags::from_bits_retain(creation.flags));
         let flags = host_flags(asked) | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = match rustix::fs::openat(&folder, name, flags, file_mode(creation.mode, creation.umask)) {
+        let mode = file_mode(creation.mode, creation.umask);
+        let file = match rustix::fs::openat(&folder, name, flags, mode) {
             // The host made it since the kernel looked. Looking again leads to an ordinary open.
             Err(Errno::EXIST) if !asked.contains(OFlags::EXCL) => Err(Errno::STALE),
             opened => opened,
         }?;
-        self.note_created(&path);
-        let status = disk::status(&file)?;
-        let entry =
-            self.introduce(&Place { parent: call.node, folder: folder.as_fd(), name, path: &path }, status)?;
+        let (place, status) =
+            (Place { parent: call.node, folder: folder.as_fd(), name, path: &path }, disk::status(&file)?);
+        self.prepare_worktree(&place, mode);
+        let entry = self.introduce(&place, status)?;
         Ok([entry.as_bytes(), self.add_handle(entry.node, file, &status, asked, Vec::new())?.as_bytes()]
             .concat())
     }
@@ -114,31 +115,12 @@ impl Server {
         }
         let path = self.permit_entry(&call, name)?;
         self.enforce(self.gate.judge_removal(&path))?;
-        let removed = rustix::fs::unlinkat(self.enter(call.node)?, name, flags);
-        if removed == Err(Errno::NOTEMPTY) {
-            self.report_unlisted(&path);
-        }
-        removed?;
+        match rustix::fs::unlinkat(self.enter(call.node)?, name, flags) {
+            Err(Errno::NOTEMPTY) => self.keep_folder(&call, &path),
+            removed => removed,
+        }?;
         self.nodes.remove(call.node, name);
         Ok(Vec::new())
-    }
-
-    /// Tells the host why a folder that looks empty is not.
-    fn report_unlisted(&self, folder: &Path) {
-        let mut unlisted = None;
-        let visit = |name: &OsStr, kind| {
-            let path = unlisted.insert(folder.join(name));
-            match self.gate.visibility(path, kind == FileType::Directory) {
-                Visibility::Listed => Err(Errno::NOTEMPTY),
-                _ => Ok(()),
-            }
-        };
-        let opened = self.disk.open(folder, OFlags::RDONLY | OFlags::DIRECTORY);
-        if opened.and_then(|opened| disk::each_entry(opened, visit)).is_ok()
-            && let Some(path) = unlisted
-        {
-            let _ = self.enforce(self.gate.judge(Access::Write, &path, &mut Vec::new()));
-        }
     }
 
     /// Tools tidy up by removing each folder above a file until one is not empty. That is no refusal.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread;
 
 use bailiwick_policy::Access;
-use rustix::buffer::spare_capacity;
+
 use rustix::fs::{FallocateFlags, OFlags, SeekFrom, Statx};
 use rustix::io::{Errno, ReadWriteFlags};
 
@@ -30,19 +30,24 @@ pub(super) struct Handle {
     patches: Vec<Patch>,
 }
 
-/// The flags of the host's open, for those of the caller's. Should the host have put a pipe or a terminal in the
-/// file's place, the open neither waits nor adopts it.
+impl Handle {
+    pub(super) fn for_reading(file: OwnedFd) -> Self {
+        Self { file: Arc::new(file), writable: false, patches: Vec::new() }
+    }
+}
+
+/// The flags of the host's open, for those of the caller's.
 pub(super) fn host_flags(asked: OFlags) -> OFlags {
     let mode = match asked & OFlags::ACCMODE {
         OFlags::RDONLY if asked.contains(OFlags::TRUNC) => OFlags::RDWR,
         mode => mode,
     };
-    mode | OFlags::NONBLOCK | OFlags::NOCTTY
+    mode | disk::WARY
 }
 
 impl Server {
     pub(super) fn handle(&self, handle: u64) -> Result<&Handle, Errno> {
-        self.handles.get(&handle).ok_or(Errno::BADF)
+        self.handles.get(&handle).ok_or(Errno::STALE)
     }
 
     pub(super) fn is_open_for_writing(&self, id: NodeId) -> bool {
@@ -55,6 +60,12 @@ impl Server {
         let flags = host_flags(asked);
         let access = if flags.intersects(OFlags::ACCMODE) { Access::Write } else { Access::Read };
         self.permit(&call, access, &self.path(call.node)?)?;
+        if access == Access::Read
+            && let Some(opened) = self.open_lightly(call.node)
+        {
+            return reply(opened);
+        }
+        self.complete_opens();
         let (file, mut status) = if self.nodes.get(call.node)?.was_removed {
             // It is still open, and is being opened again through `/proc/self/fd`.
             let (file, status) = self.reach(call.node, true)?;
@@ -94,13 +105,13 @@ impl Server {
             && status.stx_size <= SENT_WITH_OPEN
         {
             // The file has never been open, so there is no read of it for the kernel to wait for.
-            let content = read_at(&file, 0, status.stx_size as usize).unwrap_or_default();
-            if !content.is_empty() {
-                let _ = self.device.store(id, &content);
-            }
+            let content = disk::read_at(&file, 0, status.stx_size as usize).unwrap_or_default();
+            node.was_sent_whole = !content.is_empty() && self.device.store(id, &content).is_ok();
         }
         if [Cached::Nothing, Cached::AsOf(stamp)].contains(&node.cached) {
             flags |= opened::KEEP_CACHE;
+        } else {
+            node.was_sent_whole = false;
         }
         node.cached = if patches.is_empty() { Cached::as_of(stamp) } else { Cached::Unknown };
         if mode == OFlags::WRONLY {
@@ -122,6 +133,9 @@ impl Server {
 
     pub(super) fn release(&mut self, mut call: Call<'_>) -> Outcome {
         let handle: u64 = call.take()?;
+        if self.light_opens.release(handle) {
+            return Ok(Vec::new());
+        }
         self.handles.remove(&handle);
         let node = self.nodes.get_mut(call.node)?;
         node.handles.retain(|&other| other != handle);
@@ -133,7 +147,7 @@ impl Server {
     pub(super) fn read(&mut self, mut call: Call<'_>) -> Outcome {
         let abi::TransferIn { handle, offset, size, .. } = call.take()?;
         let Handle { file, patches, .. } = self.handle(handle)?;
-        let mut content = read_at(file, offset, size as usize)?;
+        let mut content = disk::read_at(file, offset, size as usize)?;
         patches.iter().for_each(|patch| patch.apply(&mut content, offset as usize));
         Ok(content)
     }
@@ -194,17 +208,4 @@ impl Server {
         }
         Err(Unanswered::Settled)
     }
-}
-
-pub(super) fn read_at(file: &OwnedFd, offset: u64, size: usize) -> Result<Vec<u8>, Errno> {
-    let mut content = Vec::with_capacity(size);
-    // The kernel takes a short reply for the end of the file.
-    while content.len() < size {
-        let position = offset.saturating_add(content.len() as u64);
-        if rustix::io::pread(file, spare_capacity(&mut content), position)? == 0 {
-            break;
-        }
-    }
-    content.truncate(size);
-    Ok(content)
 }

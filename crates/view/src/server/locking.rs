@@ -98,7 +98,7 @@ fn locker<'a>(
     asked: &abi::LockIn,
 ) -> Result<(Locker<'a>, RangeLock), Errno> {
     let abi::LockIn { handle, owner, lock: abi::Lock { start, end, kind, .. }, .. } = *asked;
-    let file = handles.get(&handle).ok_or(Errno::BADF)?.file.as_fd();
+    let file = handles.get(&handle).ok_or(Errno::STALE)?.file.as_fd();
     let is_wal_index = indexed_database(node).is_some();
     Ok((
         Locker { identity: node.identity, owner, handle, file, is_wal_index },

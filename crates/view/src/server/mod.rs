@@ -1,57 +1,55 @@
-//! The thread that answers the kernel: its state, its loop, and which handler takes which request.
+//! What answers the kernel: its state, and which handler takes which request.
 
 mod added;
 mod attributes;
 mod caching;
 mod changes;
+mod denied;
 mod files;
-mod index;
+mod git;
+mod light;
 mod locking;
 mod names;
 mod questions;
-mod tracking;
+mod serving;
 
-use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::rc::Rc;
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, SystemTime};
-use std::{hint, io, mem};
+use std::thread::JoinHandle;
+use std::time::SystemTime;
+use std::{io, mem};
 
 use foldhash::HashMap;
-use rustix::event::{PollFd, PollFlags, Timespec};
+
 use rustix::io::Errno;
+use rustix::process::{getegid, geteuid};
 use rustix::thread::CapabilitySet;
 use zerocopy::{Immutable, IntoBytes};
 
 pub(crate) use self::added::AddedLink;
 use self::caching::Caching;
 use self::files::Handle;
-use self::index::PassedOver;
-pub(crate) use self::index::WorkTree;
+use self::git::DeniedEntries;
+pub(crate) use self::git::WorkTree;
+use self::light::LightOpens;
 use self::questions::Questions;
-use crate::disk::{self, Disk, Identity, Volume};
+use self::serving::Crowd;
+use crate::callers::Callers;
+use crate::disk::{self, Disk, Identity};
 use crate::gate::Gate;
 use crate::liaison::{Liaison, Message};
 use crate::locks::Locks;
 use crate::nodes::{NodeId, Nodes};
+use crate::volumes::{Volume, Volumes};
 use crate::wire::abi::{self, feature, opcode};
-use crate::wire::{Call, Device, MAX_CALL, MAX_TRANSFER};
-
-/// How often the server looks up from requests, at most, to see to messages, changes and waiting locks.
-const TICK: Duration = Duration::from_millis(4);
-/// How long the server keeps asking for the next request before it sleeps. Waking it costs a caller more than
-/// most answers do. It does not yield meanwhile: on a busy machine the next caller would wait out a time slice.
-const LINGER: Duration = Duration::from_micros(50);
+use crate::wire::{Call, Device, MAX_TRANSFER};
 
 /// The user to whom every file appears to belong. The kernel would let no one write to a file whose owner or
 /// group has no id inside.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Owner {
-    pub(crate) uid: u32,
-    pub(crate) gid: u32,
+struct Owner {
+    uid: u32,
+    gid: u32,
 }
 
 /// What the host has told a view beyond its rules.
@@ -59,6 +57,7 @@ pub(crate) struct Owner {
 pub(crate) struct Additions {
     pub(crate) links: Vec<AddedLink>,
     pub(crate) work_trees: Vec<WorkTree>,
+    pub(crate) init_parent: Option<u32>,
 }
 
 /// Why a handler has no reply to give.
@@ -91,6 +90,17 @@ fn reply(record: impl IntoBytes + Immutable) -> Outcome {
     Ok(record.as_bytes().to_vec())
 }
 
+struct Reply {
+    unique: u64,
+    result: Result<Vec<u8>, Errno>,
+}
+
+impl Reply {
+    fn send(self, device: &Device) {
+        device.reply(self.unique, self.result.as_deref().map_err(|&errno| errno));
+    }
+}
+
 /// A request that waits.
 struct Held {
     unique: u64,
@@ -102,6 +112,7 @@ struct Held {
 pub(crate) struct Server {
     device: Arc<Device>,
     disk: Disk,
+    volumes: Volumes,
     gate: Gate,
     additions: Additions,
     owner: Owner,
@@ -109,31 +120,32 @@ pub(crate) struct Server {
     home_device: u64,
     nodes: Nodes,
     /// The folders in which names were looked up since the last tick.
-    entered: Vec<(NodeId, Rc<OwnedFd>)>,
+    entered: Vec<(NodeId, Arc<OwnedFd>)>,
     handles: HashMap<u64, Handle>,
     last_handle: u64,
+    light_opens: LightOpens,
     locks: Locks,
     caching: Caching,
     questions: Questions,
-    passed_over: PassedOver,
+    callers: Callers,
+    denied_entries: DeniedEntries,
     held: Vec<Held>,
+    crowd: Crowd,
     /// Threads that see to one slow request each.
     helpers: Vec<JoinHandle<()>>,
     liaison: Liaison,
     messages: mpsc::Receiver<Message>,
-    bell: OwnedFd,
 }
 
 impl Server {
     /// Must be called on the thread that is to run it.
     pub(crate) fn new(
-        [device, root, bell]: [OwnedFd; 3],
+        [device, root]: [OwnedFd; 2],
         path: &Path,
         gate: Gate,
         additions: Additions,
         liaison: Liaison,
         messages: mpsc::Receiver<Message>,
-        owner: Owner,
     ) -> io::Result<Self> {
         // With the caller's own rights, the kernel refuses the server whatever it would refuse the caller.
         let mut capabilities = rustix::thread::capabilities(None)?;
@@ -142,8 +154,8 @@ impl Server {
 
         let status = disk::status(&root)?;
         let home_device = Identity::of(&status).device;
-        let mut disk = Disk::new(root.try_clone()?, path);
-        if disk.volume(home_device, root.as_fd(), ".".as_ref())? == Volume::Kernel {
+        let mut volumes = Volumes::default();
+        if volumes.of_entry(home_device, root.as_fd(), ".".as_ref())? == Volume::Kernel {
             return Err(io::Error::other("it is one of the kernel's own file systems"));
         }
         Ok(Self {
@@ -152,103 +164,38 @@ impl Server {
             entered: Vec::new(),
             handles: HashMap::default(),
             last_handle: 0,
+            light_opens: LightOpens::default(),
+            crowd: Crowd::default(),
             locks: Locks::default(),
             caching: Caching::default(),
             questions: Questions::default(),
-            passed_over: PassedOver::default(),
+            callers: Callers::new(additions.init_parent),
+            denied_entries: DeniedEntries::default(),
             held: Vec::new(),
             helpers: Vec::new(),
-            disk,
+            disk: Disk::new(root, path),
+            volumes,
             gate,
             additions,
-            owner,
+            owner: Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() },
             home_device,
             liaison,
             messages,
-            bell,
         })
     }
 
-    /// Serves until the view is dropped or unmounted.
-    pub(crate) fn run(mut self) {
-        let mut buffer = vec![0; MAX_CALL];
-        let (mut last_call, mut last_tick) = (Instant::now(), Instant::now());
-        while let Ok(received) = self.device.receive(&mut buffer) {
-            let mut rung = false;
-            if let Some(bytes) = received {
-                self.answer(bytes);
-                last_call = Instant::now();
-            } else if last_call.elapsed() < LINGER {
-                hint::spin_loop();
-            } else {
-                rung = self.sleep(TICK.checked_sub(last_tick.elapsed()));
-            }
-            if rung || last_tick.elapsed() >= TICK {
-                if self.read_messages().is_break() {
-                    break;
-                }
-                self.entered.clear();
-                self.take_changes();
-                self.retry(Wait::Lock);
-                self.retry_if(|wait| matches!(wait, Wait::Until(time) if time <= SystemTime::now()));
-                last_tick = Instant::now();
-            }
-        }
-        self.stop(&mut buffer);
-    }
-
-    /// Sleeps until there is something to do, and says whether that is a message. Changes on the host gather until
-    /// the next tick is due.
-    fn sleep(&self, until_tick: Option<Duration>) -> bool {
-        let watched = self.caching.watches.descriptor().filter(|_| until_tick.is_none());
-        let sources = [self.bell.as_fd(), self.device.as_fd()].into_iter().chain(watched);
-        let mut sources: Vec<_> =
-            sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
-        let timeout = until_tick.or(self.held.iter().any(|held| held.wait != Wait::Approver).then_some(TICK));
-        let _ = rustix::event::poll(
-            &mut sources,
-            timeout.and_then(|time| Timespec::try_from(time).ok()).as_ref(),
-        );
-        sources.first().is_some_and(|bell| !bell.revents().is_empty()) && {
-            let _ = rustix::io::read(&self.bell, &mut [0; 8]);
-            true
-        }
-    }
-
-    fn read_messages(&mut self) -> ControlFlow<()> {
-        while let Ok(message) = self.messages.try_recv() {
-            let Message::Answer { question, approved } = message else { return ControlFlow::Break(()) };
-            self.questions.record(question, approved);
-            self.retry(Wait::Approver);
-        }
-        ControlFlow::Continue(())
-    }
-
-    /// Fails every request until the other threads are done: the notifier may be waiting for one to finish.
-    fn stop(mut self, buffer: &mut [u8]) {
-        self.helpers.extend(self.caching.finish());
-        for held in &self.held {
-            self.device.reply(held.unique, Err(Errno::NOTCONN));
-        }
-        while !self.helpers.iter().all(JoinHandle::is_finished) {
-            match self.device.receive(buffer).ok().flatten().and_then(Call::parse) {
-                Some(call) => self.device.reply(call.unique, Err(Errno::NOTCONN)),
-                None => thread::sleep(LINGER),
-            }
-        }
-        self.helpers.into_iter().for_each(|helper| drop(helper.join()));
-    }
-
-    fn answer(&mut self, bytes: &[u8]) {
-        let Some(call) = Call::parse(bytes) else { return };
+    fn answer(&mut self, bytes: &[u8]) -> Option<Reply> {
+        let call @ Call { unique, thread, .. } = Call::parse(bytes)?;
         self.caching.count_call();
+        self.crowd.count(thread);
         match self.answer_for_added(call).unwrap_or_else(|| self.dispatch(call)) {
-            Ok(body) => self.device.reply(call.unique, Ok(&body)),
-            Err(Unanswered::Failed(errno)) => self.device.reply(call.unique, Err(errno)),
+            Ok(body) => Some(Reply { unique, result: Ok(body) }),
+            Err(Unanswered::Failed(errno)) => Some(Reply { unique, result: Err(errno) }),
             Err(Unanswered::Waits(wait)) => {
-                self.held.push(Held { unique: call.unique, thread: call.thread, wait, bytes: bytes.into() })
+                self.held.push(Held { unique, thread, wait, bytes: bytes.into() });
+                None
             }
-            Err(Unanswered::Settled) => {}
+            Err(Unanswered::Settled) => None,
         }
     }
 
@@ -260,10 +207,17 @@ impl Server {
     fn retry_if(&mut self, is_due: impl Fn(Wait) -> bool) {
         let due: Vec<Held>;
         (due, self.held) = mem::take(&mut self.held).into_iter().partition(|held| is_due(held.wait));
-        due.iter().for_each(|held| self.answer(&held.bytes));
+        for held in due {
+            if let Some(reply) = self.answer(&held.bytes) {
+                reply.send(&self.device);
+            }
+        }
     }
 
     fn dispatch(&mut self, call: Call<'_>) -> Outcome {
+        if ![opcode::OPEN, opcode::RELEASE].contains(&call.opcode) {
+            self.complete_opens();
+        }
         match call.opcode {
             opcode::INIT => init(call),
             opcode::INTERRUPT => self.interrupt(call),

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use bailiwick_policy::{Access, Decision};
 use rustix::fs::{FileType, OFlags, RawDir, SeekFrom, Statx};
@@ -13,9 +13,10 @@ use zerocopy::IntoBytes;
 
 use super::caching::WATCHED;
 use super::{Outcome, Server, Unanswered, reply};
-use crate::disk::{self, Identity, Volume};
+use crate::disk::{self, Identity};
 use crate::gate::Visibility;
 use crate::nodes::NodeId;
+use crate::volumes::Volume;
 use crate::wire::Call;
 use crate::wire::abi::{self, opcode};
 
@@ -46,7 +47,7 @@ impl Server {
 
     /// Opens the folder that the host has put in the place of a node's. The kernel opens folders unasked, so one
     /// may be open under a node that went stale a moment before, and `ESTALE` would then reach the caller.
-    pub(super) fn successor(&self, id: NodeId, flags: OFlags) -> Result<OwnedFd, Errno> {
+    pub(super) fn successor(&mut self, id: NodeId, flags: OFlags) -> Result<OwnedFd, Errno> {
         let node = self.nodes.get(id)?;
         if node.folder.is_none() || node.was_removed {
             return Err(Errno::STALE);
@@ -54,12 +55,18 @@ impl Server {
         let folder = self.disk.open(&node.path, flags | OFlags::DIRECTORY);
         let folder = folder.map_err(|errno| if errno == Errno::NOENT { errno } else { Errno::STALE })?;
         // Nothing has checked what kind of file system another device holds.
-        let is_beside = Identity::of(&disk::status(&folder)?).device == node.identity.device;
-        if is_beside { Ok(folder) } else { Err(Errno::STALE) }
+        if Identity::of(&disk::status(&folder)?).device != node.identity.device {
+            return Err(Errno::STALE);
+        }
+        // Its watch is on the old folder, so nothing may be cached of this one.
+        if let Some(watch) = self.nodes.folder_mut(id)?.watch.take() {
+            self.caching.watches.remove(id, watch);
+        }
+        Ok(folder)
     }
 
-    pub(super) fn path(&self, id: NodeId) -> Result<Rc<Path>, Errno> {
-        Ok(Rc::clone(&self.nodes.get(id)?.path))
+    pub(super) fn path(&self, id: NodeId) -> Result<Arc<Path>, Errno> {
+        Ok(Arc::clone(&self.nodes.get(id)?.path))
     }
 
     /// Watches and opens a folder, for work on its entries.
@@ -68,19 +75,31 @@ impl Server {
         Ok(self.open_node(id, OFlags::PATH)?.0)
     }
 
-    /// Finds an entry. Lookups come in runs, so a folder is kept open until the next tick; only a name that is
-    /// missing there costs a fresh look at the folder's path. What is found is checked again when it is used.
-    fn find(&mut self, parent: NodeId, name: &OsStr) -> Result<(Rc<OwnedFd>, Result<Statx, Errno>), Errno> {
+    /// The same for requests that come in runs: the folder is kept open until the next tick.
+    pub(super) fn kept_open(&mut self, id: NodeId) -> Result<Arc<OwnedFd>, Errno> {
+        if let Some((_, folder)) = self.entered.iter().find(|(entered, _)| *entered == id) {
+            return Ok(Arc::clone(folder));
+        }
+        let folder = Arc::new(self.enter(id)?);
+        if self.entered.len() < MAX_ENTERED {
+            self.entered.push((id, Arc::clone(&folder)));
+        }
+        Ok(folder)
+    }
+
+    /// Finds an entry. Only a name that is missing from a folder that was kept open costs a fresh look at the
+    /// folder's path. What is found is checked again when it is used.
+    fn find(&mut self, parent: NodeId, name: &OsStr) -> Result<(Arc<OwnedFd>, Result<Statx, Errno>), Errno> {
         if let Some((_, folder)) = self.entered.iter().find(|(id, _)| *id == parent)
             && let Ok(status) = disk::status_in(folder, name)
         {
-            return Ok((Rc::clone(folder), Ok(status)));
+            return Ok((Arc::clone(folder), Ok(status)));
         }
         self.entered.retain(|(id, _)| *id != parent);
-        let folder = Rc::new(self.enter(parent)?);
-        if self.entered.len() < MAX_ENTERED {
-            self.entered.push((parent, Rc::clone(&folder)));
-        }
+        let folder = match self.kept_open(parent) {
+            Err(Errno::STALE) => Arc::new(self.successor(parent, OFlags::PATH)?),
+            opened => opened?,
+        };
         let found = disk::status_in(&folder, name);
         Ok((folder, found))
     }
@@ -96,8 +115,12 @@ impl Server {
             Ok(status) if self.gate.visibility(&path, is_folder) != Visibility::Absent => {
                 return reply(self.introduce(&place, status)?);
             }
-            Ok(_) => drop(self.enforce(self.gate.judge(Access::Read, &path, &mut Vec::new()))),
+            Ok(_) => self.report(Access::Read, &path),
             Err(Errno::NOENT) if let Some(added) = self.look_up_added(&path) => return added,
+            Err(Errno::NOENT) if self.gate.is_unlisted(&path) => {
+                self.nodes.unname(parent, name);
+                return Err(self.miss_denied(&call, &path).into());
+            }
             Err(Errno::NOENT) => {}
             Err(errno) => return Err(errno.into()),
         }
@@ -132,7 +155,7 @@ impl Server {
     /// Describes an entry to the kernel, which takes a reference to its node.
     pub(super) fn introduce(&mut self, place: &Place<'_>, mut status: Statx) -> Result<abi::EntryOut, Errno> {
         let identity = Identity::of(&status);
-        if self.disk.volume(identity.device, place.folder, place.name)? == Volume::Kernel
+        if self.volumes.of_entry(identity.device, place.folder, place.name)? == Volume::Kernel
             && !self.gate.is_mount_point(place.path)
         {
             return Err(Errno::ACCESS);

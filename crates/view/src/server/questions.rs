@@ -83,6 +83,11 @@ impl Server {
         })
     }
 
+    /// Tells the host that an access is denied, where the caller hears of it in another way.
+    pub(super) fn report(&self, access: Access, path: &Path) {
+        let _ = self.enforce(self.gate.judge(access, path, &mut Vec::new()));
+    }
+
     /// Lets the request go ahead once an approver has agreed to each of `escalations`.
     pub(super) fn approve(
         &mut self,

@@ -75,6 +75,7 @@ isolated! {
             host.write("d/e/.env", "");
             eventually(|| view.list("d/e") == ["new"]);
             assert!(opened.metadata().unwrap().is_dir());
+            assert_eq!(rustix::fs::statat(&opened, "new", rustix::fs::AtFlags::empty()).unwrap().st_size, 0);
             let names = rustix::fs::Dir::new(opened).unwrap().map(|entry| entry.unwrap().file_name().to_owned());
             assert_eq!(names.filter(|name| name.count_bytes() > 2).collect::<Vec<_>>(), [c"new"]);
         });

@@ -46,11 +46,14 @@ isolated! {
 
     fn with_no_approver_it_is_refused() {
         let host = Host::with(&["a.pem"]);
+        let attempt = |view: &Mounted, new| [errno(view.read("a.pem")), errno(fs::write(view.at(new), ""))];
+        assert_eq!(attempt(&host.denying(&[]), "b.pem"), [0; 2]);
         let view = host.view(json!({"write": ["./**"], "escalate": ["*.pem"]}), |builder| builder);
-        assert_eq!([errno(view.read("a.pem")), errno(fs::write(view.at("b.pem"), ""))], [libc::EACCES; 2]);
+        assert_eq!(attempt(&view, "c.pem"), [libc::EACCES; 2]);
         let refusals = view.take_refusals();
         assert_eq!(refusals.len(), 2);
         assert!(refusals.iter().all(|refusal| matches!(refusal.cause, RefusalCause::NoApprover)));
+        assert!(refusals.iter().all(|refusal| refusal.ruling.reason.contains("*.pem")));
     }
 
     fn a_waiting_call_holds_up_no_other_even_in_its_folder() {

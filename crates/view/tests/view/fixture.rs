@@ -133,6 +133,14 @@ impl Drop for Mounted {
     }
 }
 
+/// The `/proc` folders of the threads whose names start so.
+pub(crate) fn threads(prefix: &str) -> Vec<PathBuf> {
+    let tasks = fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
+    tasks
+        .filter(|task| fs::read_to_string(task.join("comm")).is_ok_and(|name| name.starts_with(prefix)))
+        .collect()
+}
+
 /// 0 for success.
 pub(crate) fn errno<T>(result: io::Result<T>) -> i32 {
     result.err().map_or(0, |error| error.raw_os_error().unwrap())

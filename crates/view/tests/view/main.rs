@@ -13,4 +13,5 @@ mod escalation;
 mod fixture;
 mod locks;
 mod rules;
+mod rush;
 mod server;

@@ -63,6 +63,7 @@ isolated! {
     fn a_denied_name_is_unlisted_but_has_its_real_status() {
         let host = Host::with(&[".env", "x", "secrets/key"]);
         assert_eq!(host.denying(&[]).list(""), [".env", "secrets", "x"]);
+        assert_eq!(host.denying(&[]).list("secrets"), ["key"]);
         let view = host.denying(&[".env", "secrets/"]);
         assert_eq!(view.list(""), ["x"]);
         for path in [".env", "secrets/key"] {
@@ -76,6 +77,7 @@ isolated! {
     fn each_name_of_a_hard_linked_file_has_its_own_verdict() {
         let host = Host::with(&["template"]);
         fs::hard_link(host.at("template"), host.at(".env")).unwrap();
+        assert_eq!(host.denying(&[]).read(".env").unwrap(), "template");
         let view = host.denying(&[".env"]).warm();
         assert_eq!(view.read("template").unwrap(), "template");
         view.refused(view.read(".env"), ".env");
@@ -98,11 +100,15 @@ isolated! {
         assert_eq!(view.list("src"), ["deep"]);
         assert!(view.list("mounts/here").is_empty());
         assert_eq!(view.read("src/deep/a.rs").unwrap(), "src/deep/a.rs");
+        let granted = host.denying(&[]);
         for path in ["src/notes.txt", "src/.env", "other", "other/b.rs"] {
+            assert!(granted.at(path).exists());
             assert_eq!(errno(fs::metadata(view.at(path))), libc::ENOENT, "{path}");
         }
-        view.refused(fs::write(view.at("src/deep/a.rs"), ""), "");
-        view.refused(fs::write(view.at("src/notes.txt"), ""), "");
+        for path in ["src/deep/a.rs", "src/notes.txt"] {
+            fs::write(granted.at(path), "").unwrap();
+            view.refused(fs::write(view.at(path), ""), "fs.write");
+        }
     }
 
     fn a_moved_folder_carries_nothing_out_from_under_a_rule_or_in() {
@@ -123,7 +129,8 @@ isolated! {
         assert_eq!(view.list("a/b"), ["x"]);
         view.rename("a", "c").unwrap();
         assert_eq!(view.read("c/b/x").unwrap(), "a/b/x");
-        view.refused(view.read("c/b/.env"), "./c/b/.env");
+        assert_eq!(host.denying(&[]).read("c/b/.env").unwrap(), "a/b/.env");
+        view.refused(view.read("c/b/.env"), "it matches `.env`");
     }
 
     fn no_link_comes_between_the_host_and_a_restricted_path() {

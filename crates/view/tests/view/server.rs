@@ -9,15 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, XattrFlags};
 
-use crate::fixture::{Host, Python, errno, eventually, isolated};
-
-/// The `/proc` folders of the view's threads.
-fn threads() -> Vec<std::path::PathBuf> {
-    let tasks = fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
-    tasks
-        .filter(|task| fs::read_to_string(task.join("comm")).is_ok_and(|name| name.starts_with("view:")))
-        .collect()
-}
+use crate::fixture::{Host, Python, errno, eventually, isolated, threads};
 
 fn count(folder: impl AsRef<std::path::Path>) -> usize {
     fs::read_dir(folder).unwrap().count()
@@ -94,6 +86,7 @@ isolated! {
         fs::write(host.at(denied), "x").unwrap();
         let names: Vec<_> = fs::read_dir(view.at("")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
         assert_eq!(names, [plain]);
+        assert_eq!(fs::read(host.denying(&[]).at(denied)).unwrap(), b"x");
         view.refused(fs::read(view.at(denied)), "*.key");
     }
 
@@ -103,7 +96,9 @@ isolated! {
         let mut inside = Python::at(&view.at(""));
         inside.run("[(os.mkdir('d' * 200), os.chdir('d' * 200)) for _ in range(50)], open('x', 'w').write('deep')");
         assert_eq!(inside.eval("os.listdir(), open('x').read()"), "(['x'], 'deep')");
+        inside.run("open('.env.example', 'w')");
         assert_eq!(inside.eval("open('.env', 'w')"), "PermissionError");
+        assert!(view.take_refusals()[0].ruling.reason.contains("it matches `.env`"));
     }
 
     fn a_large_folder_is_listed_whole_past_runs_of_hidden_names() {
@@ -127,8 +122,8 @@ isolated! {
         let mut view = host.denying(&[".env"]);
         assert_eq!(view.list("").iter().map(|folder| view.list(folder).len()).sum::<usize>(), 100_000);
         files().step_by(10).for_each(|file| assert_eq!(view.read(&file).unwrap(), ""));
-        assert!(!threads().is_empty());
-        eventually(|| threads().iter().all(|thread| count(thread.join("fd")) < 16));
+        assert!(!threads("view:").is_empty());
+        eventually(|| threads("view:").iter().all(|thread| count(thread.join("fd")) < 16));
 
         let open = File::open(view.at("0/0")).unwrap();
         open.lock().unwrap();
@@ -136,7 +131,7 @@ isolated! {
         assert_eq!(errno(fs::read(format!("/proc/self/fd/{}", open.as_raw_fd()))), libc::ENOTCONN);
         File::open(host.at("0/0")).unwrap().try_lock().unwrap();
         drop(open);
-        eventually(|| threads().is_empty());
+        eventually(|| threads("view:").is_empty());
         assert_eq!(count("/proc/self/fd"), descriptors);
         rustix::mount::unmount(host.at(""), rustix::mount::UnmountFlags::DETACH).unwrap();
     }

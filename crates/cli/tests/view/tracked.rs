@@ -1,0 +1,112 @@
+//! git and a tracked `.env` that is not as the index has it. Nothing is lost, and no commit touches it.
+
+use crate::fixture::{GUARDED, OPEN, Project, as_each_user};
+use crate::git::{STATUS, repository};
+
+const REASON: &str = "it matches `.env` in fs.deny";
+const WORK: &str = "
+    git diff --exit-code
+    echo 101 >>src/numbers; git stash -q; git stash pop -q; git commit -qam edited
+    git switch -qc topic HEAD~; echo new >src/new; git add -A; git commit -qm added
+    git rebase -q main; git switch main 2>/dev/null; git merge -q topic
+    echo 102 >>src/numbers; git checkout -q .; git reset -q --hard";
+
+/// Does [`WORK`] after the host has run `change`.
+fn works_after(project: &Project, change: &str) {
+    let state = format!("{STATUS}; cat tracked/.env");
+    let before = project.host(&format!("{change}; {state}"));
+    assert_eq!(project.inside(GUARDED, STATUS), project.host(STATUS), "{change}");
+    let inside = project.start_inside(GUARDED, WORK).finish();
+    assert_eq!((inside.stdout.as_str(), inside.stderr.as_str()), ("", ""), "{change}");
+    inside.succeeded();
+    assert_eq!(project.host(&state), before, "{change}");
+    assert_eq!(project.host("git log --format= --name-only HEAD~2.."), "src/new\nsrc/numbers");
+}
+
+#[test]
+fn ordinary_work_passes_over_it() {
+    as_each_user(|project| {
+        for change in [
+            "echo LONGER-SECRET >new; mv new tracked/.env",
+            "echo TERCES >tracked/.env",
+            "chmod +x tracked/.env",
+            "cp -a tracked/.env copy; mv copy tracked/.env",
+            "echo LONGER-SECRET >tracked/.env; git read-tree HEAD",
+        ] {
+            project.host("find . -mindepth 1 -delete");
+            repository(project);
+            works_after(project, change);
+        }
+    });
+}
+
+#[test]
+fn the_same_holds_in_a_linked_worktree() {
+    as_each_user(|project| {
+        repository(project);
+        project.host(
+            "git switch -q --detach; mkdir ../home/main; mv * .git* ../home/main
+            git -C ../home/main worktree add -q \"$PWD\" main",
+        );
+        works_after(project, "echo LONGER-SECRET >tracked/.env");
+    });
+}
+
+#[test]
+fn its_absence_is_not_committed() {
+    as_each_user(|project| {
+        repository(project);
+        project.host("rm tracked/.env");
+        let work = format!("echo 101 >>src/numbers; git add -A; git commit -qam more; {STATUS}");
+        assert_eq!(project.inside(GUARDED, &work), " D tracked/.env");
+        assert_eq!(project.host("git show --format= --name-only"), "src/numbers");
+    });
+}
+
+#[test]
+fn a_move_across_a_change_to_it_is_refused_whole() {
+    as_each_user(|project| {
+        repository(project);
+        project.host(
+            "git switch -qc edits; echo OTHER >tracked/.env; echo 101 >>src/numbers; git commit -qam edits
+            git switch -qc adds main; echo OTHER >src/.env; echo 101 >>src/numbers; git add -A; git commit -qm adds
+            git switch -q main; git tag start",
+        );
+        let overwritten = "would be overwritten";
+        for (command, reason) in [
+            ("git switch edits", overwritten),
+            ("git checkout edits", overwritten),
+            ("git merge edits", overwritten),
+            ("git cherry-pick edits", overwritten),
+            ("git switch adds", REASON),
+            ("git rebase adds", REASON),
+        ] {
+            project.inside(OPEN, command);
+            project.host("git checkout -qfB main start");
+            project.start_inside(GUARDED, command).finish().refused(reason);
+            assert_eq!(
+                project.host(&format!("{STATUS}; git describe --tags; git branch --show-current")),
+                "start\nmain"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_folder_of_denied_files_survives_cleaning() {
+    as_each_user(|project| {
+        repository(project);
+        let litter =
+            "mkdir -p new/deep; echo SECRET >new/deep/.env; echo note >new/note; echo 101 >>src/numbers";
+        project.host(litter);
+        assert_eq!(project.inside(OPEN, "git clean -qfd; ls"), "ignored\nlink\nsrc\ntracked");
+        project.host(litter);
+        let work =
+            format!("git stash -qu; {STATUS}; git stash pop -q; cat new/note; git clean -qfd; {STATUS}");
+        let inside = project.start_inside(GUARDED, &work).finish();
+        assert!(inside.stderr.contains(REASON), "{inside:?}");
+        assert_eq!(inside.succeeded(), "note\n M src/numbers");
+        project.start_inside(GUARDED, "rm -r new").finish().refused(REASON);
+        assert_eq!(project.host("cat new/deep/.env"), "SECRET");
+    });
+}

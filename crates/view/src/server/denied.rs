@@ -1,0 +1,76 @@
+//! What is said of a denied name, where the plain truth would mislead the one who asks. Nothing here opens it.
+
+use std::path::{Path, PathBuf};
+
+use bailiwick_policy::Access;
+use rustix::fs::{FileType, OFlags, Statx};
+use rustix::io::Errno;
+
+use super::Server;
+use crate::callers::Caller;
+use crate::disk::{self, Identity};
+use crate::gate::Visibility;
+use crate::git::command::Intent;
+use crate::wire::Call;
+
+impl Server {
+    fn caller(&mut self, call: &Call<'_>) -> Caller {
+        self.callers.identify(call.thread, &mut self.helpers)
+    }
+
+    /// The status of the request's node, as its caller is to see it.
+    pub(super) fn status_for(&mut self, call: &Call<'_>, mut status: Statx) -> Result<Statx, Errno> {
+        let path = self.path(call.node)?;
+        if !self.gate.is_unlisted(&path) {
+            return Ok(status);
+        }
+        match self.caller(call) {
+            Caller::Git(intent) => status = self.status_for_git(intent, &path, &status).unwrap_or(status),
+            // The kernel answers by the mode. Were others shown this one, it would refuse their opens unreported.
+            Caller::AsksAccess if Identity::of(&status).kind() == FileType::Directory => {
+                status.stx_mode &= !0o666
+            }
+            Caller::AsksAccess => status.stx_mode &= !0o777,
+            Caller::Other => {}
+        }
+        Ok(status)
+    }
+
+    /// The error for a denied name that is not there. Told so, git would commit the file's removal, or begin a
+    /// checkout that it cannot finish.
+    pub(super) fn miss_denied(&mut self, call: &Call<'_>, path: &Path) -> Errno {
+        let is_gits_own = path.iter().any(|name| name == ".git");
+        if is_gits_own || !matches!(self.caller(call), Caller::Git(intent) if intent != Intent::Report) {
+            return Errno::NOENT;
+        }
+        self.report(Access::Read, path);
+        Errno::ACCESS
+    }
+
+    /// The result of removing a folder that is not empty. If it only looks so, the host is told why it stays, and
+    /// `git clean` goes on as it does past a folder of ignored files.
+    pub(super) fn keep_folder(&mut self, call: &Call<'_>, folder: &Path) -> Result<(), Errno> {
+        let unlisted = self.unlisted_alone_in(folder).ok_or(Errno::NOTEMPTY)?;
+        self.report(Access::Write, &unlisted);
+        if self.caller(call) == Caller::Git(Intent::Clean) { Ok(()) } else { Err(Errno::NOTEMPTY) }
+    }
+
+    /// One of the unlisted entries beneath a folder in which no file is listed.
+    fn unlisted_alone_in(&self, folder: &Path) -> Option<PathBuf> {
+        let (mut folders, mut unlisted) = (vec![folder.to_owned()], None);
+        while let Some(folder) = folders.pop() {
+            let opened = self.disk.open(&folder, OFlags::RDONLY | OFlags::DIRECTORY).ok()?;
+            let listed = disk::each_entry(opened, |name, kind| {
+                let (path, is_folder) = (folder.join(name), kind == FileType::Directory);
+                match self.gate.visibility(&path, is_folder) {
+                    Visibility::Listed if is_folder => folders.push(path),
+                    Visibility::Listed => return Err(Errno::NOTEMPTY),
+                    Visibility::Unlisted | Visibility::Absent => unlisted = Some(path),
+                }
+                Ok(())
+            });
+            listed.ok()?;
+        }
+        unlisted
+    }
+}
