@@ -53,6 +53,19 @@ fn the_same_holds_in_a_linked_worktree() {
 }
 
 #[test]
+fn a_denied_folder_is_passed_over_too() {
+    as_each_user(|project| {
+        repository(project);
+        project.host("echo LONGER-SECRET >tracked/.env");
+        let policy = "{fs: {write: ./**, deny: tracked/}, proc: {allow: true}}";
+        let inside =
+            project.start_inside(policy, &format!("{WORK}; git check-attr -a tracked/.env")).finish();
+        assert_eq!(inside.stderr, "");
+        inside.succeeded();
+    });
+}
+
+#[test]
 fn its_absence_is_not_committed() {
     as_each_user(|project| {
         repository(project);

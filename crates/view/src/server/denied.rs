@@ -39,7 +39,8 @@ impl Server {
     /// The error for a denied name that is not there. Told so, git would commit the file's removal, or begin a
     /// checkout that it cannot finish.
     pub(super) fn miss_denied(&mut self, call: &Call<'_>, path: &Path) -> Errno {
-        let is_gits_own = path.iter().any(|name| name == ".git");
+        // It looks for `.gitattributes` in every folder, and for much in `.git`.
+        let is_gits_own = path.iter().any(|name| name.as_encoded_bytes().starts_with(b".git"));
         if is_gits_own || !matches!(self.caller(call), Caller::Git(intent) if intent != Intent::Report) {
             return Errno::NOENT;
         }
