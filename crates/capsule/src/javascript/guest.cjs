@@ -44,20 +44,36 @@ const writing = Buffer.allocUnsafe(ROOM);
  * @param {string} json @param {boolean} [isLast] No other call is in flight, so there is nothing to wait for.
  */
 function send(json, isLast) {
-  if (json.length > MAX_FRAME / 3 && Buffer.byteLength(json) > MAX_FRAME) {
-    throw new RangeError("the result is more than the 64 MiB that one message may hold");
-  }
+  if (json.length > LARGE) return sendLarge([json]);
   outgoingLength += json.length;
   outgoing.push(json);
   if (outgoingLength > LARGE || (isLast && !isReceiving)) flush();
   else if (outgoing.length === 1) process.nextTick(flush);
 }
 
+/** A `result` or an `item`. @param {string} type @param {Call} call @param {unknown} value @param {boolean} [isLast] */
+function sendValue(type, call, value, isLast) {
+  const head = `{"${type}":{"id":${call.id},"value":`;
+  const json = encode(value);
+  if (json.length > LARGE) sendLarge([head, json, "}}"]);
+  else send(`${head}${json}}}`, isLast);
+}
+
+/** Sends one frame from its pieces, since joining them would copy it all once more. @param {string[]} pieces */
+function sendLarge(pieces) {
+  flush();
+  let size = pieces.reduce((sum, piece) => sum + piece.length * 3, 0);
+  if (size + 4 > ROOM) size = pieces.reduce((sum, piece) => sum + Buffer.byteLength(piece), 0);
+  if (size > MAX_FRAME) throw new RangeError("the result is more than the 64 MiB that one message may hold");
+  const bytes = room(size + 4);
+  const end = pieces.reduce((start, piece) => start + bytes.write(piece, start), 4);
+  bytes.writeUInt32BE(end - 4, 0);
+  socket.write(bytes.subarray(0, end));
+}
+
 function flush() {
   if (outgoing.length === 0) return;
-  const size = outgoingLength > ROOM / 4 ? outgoing.reduce((sum, json) => sum + Buffer.byteLength(json), 0) : outgoingLength * 3;
-  const room = size + outgoing.length * 4;
-  const bytes = room <= ROOM && !socket.isCongested() ? writing : Buffer.allocUnsafe(room);
+  const bytes = room(outgoingLength * 3 + outgoing.length * 4);
   let end = 0;
   for (const json of outgoing) {
     const length = bytes.write(json, end + 4);
@@ -67,6 +83,11 @@ function flush() {
   outgoing = [];
   outgoingLength = 0;
   socket.write(bytes.subarray(0, end));
+}
+
+/** A buffer to write from. The one that is kept is free once the socket has taken all. @param {number} size */
+function room(size) {
+  return size <= ROOM && !socket.isCongested() ? writing : Buffer.allocUnsafe(size);
 }
 
 const reading = Buffer.allocUnsafe(ROOM);
@@ -230,8 +251,9 @@ function finish(call, value) {
   try {
     if (typeof value?.[Symbol.asyncIterator] === "function" || value?.[Symbol.toStringTag] === "Generator") {
       stream(call, value).catch((error) => fail(call, error));
-    } else {
-      end(call, `{"result":{"id":${call.id},"value":${encode(value)}}}`);
+    } else if (calls.has(call.id)) {
+      sendValue("result", call, value, calls.size === 1);
+      calls.delete(call.id);
     }
   } catch (error) {
     fail(call, error);
@@ -244,7 +266,7 @@ async function stream(call, items) {
     while (call.credit === 0 && !call.abort?.signal.aborted) await new Promise((resume) => (call.resume = () => resume(null)));
     call.abort?.signal.throwIfAborted();
     call.credit -= 1;
-    send(`{"item":{"id":${call.id},"value":${encode(item)}}}`);
+    sendValue("item", call, item);
     flush();
   }
   end(call, `{"end":{"id":${call.id}}}`);

@@ -2,6 +2,8 @@
 
 /// The most bytes that one byte of a secret is spelt in, as by `\u0001`.
 pub(super) const GROWTH: usize = 6;
+/// The characters that JSON has a short escape for.
+const SHORT: &str = "\"\\/\n\r\t\u{8}\u{c}";
 
 #[derive(Clone, Copy)]
 pub(super) enum Spelling {
@@ -27,7 +29,8 @@ impl Spelling {
         let may_be_there = match self {
             Self::Plain if text.contains(secret) => return text.replace(secret, mask),
             Self::Plain => false,
-            Self::Json => text.contains('\\'),
+            Self::Json if secret.contains(|letter| SHORT.contains(letter)) => text.contains('\\'),
+            Self::Json => text.contains(r"\u"),
             Self::Url => text.contains('%') || (secret.contains(' ') && text.contains('+')),
         };
         if !may_be_there {
@@ -81,8 +84,7 @@ impl Spelling {
         let (short, long) = match self {
             Self::Plain => return Vec::new(),
             Self::Json => {
-                let short =
-                    "\"\\/\n\r\t\u{8}\u{c}".chars().zip("\"\\/nrtbf".chars()).find(|(own, _)| *own == letter);
+                let short = SHORT.chars().zip("\"\\/nrtbf".chars()).find(|(own, _)| *own == letter);
                 let long =
                     letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
                 (short.map(|(_, code)| format!("\\{code}")), long)
