@@ -52,6 +52,7 @@ const RUN: &[Case] = &[
     case("runs", "completed"),
     case("runs --all", "completed").for_each(RUNS),
     case("runs --status failed", "no runs"),
+    case("runs --status awaiting-approval", "gated").before(PARK),
     case("runs RUN", "clerk: completed").for_each(STEPS).before("cat ../../../weekly-run"),
     case("approve RUN", ANSWER).before(PARK),
     case("runs cancel RUN", "cancelled").before(PARK),
