@@ -13,6 +13,7 @@ use crate::size::Count;
 pub(crate) struct Case {
     /// The arguments of `bailiwick`, or a `git` command whose hook runs it.
     pub(crate) line: &'static str,
+    pub(crate) samples: usize,
     says: &'static str,
     note: Option<&'static str>,
     before: Option<&'static str>,
@@ -24,7 +25,17 @@ pub(crate) struct Case {
 
 /// A command that must exit with 0 and print `says`.
 pub(crate) const fn case(line: &'static str, says: &'static str) -> Case {
-    Case { line, says, note: None, before: None, after: None, stdin: None, request: None, each: None }
+    Case {
+        line,
+        samples: 5,
+        says,
+        note: None,
+        before: None,
+        after: None,
+        stdin: None,
+        request: None,
+        each: None,
+    }
 }
 
 impl Case {
@@ -55,6 +66,11 @@ impl Case {
     /// Expects what it says once for each of these, at least.
     pub(crate) const fn for_each(self, count: Count) -> Self {
         Self { each: Some(count), ..self }
+    }
+
+    /// Takes one sample after the warm-up, of work that is itself the sum of many like parts.
+    pub(crate) const fn slow(self) -> Self {
+        Self { samples: 1, ..self }
     }
 
     pub(crate) fn title(&self) -> String {

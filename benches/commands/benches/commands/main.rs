@@ -37,7 +37,7 @@ fn main() {
 }
 
 fn print_row(part: &Part, case: &Case, sites: &[Site]) {
-    let race = Race::new(case.line).rounds(5);
+    let race = Race::new(case.line).rounds(case.samples);
     let medians = sites.iter().fold(race, |race, site| race.self_timed("", || case.time(site))).medians();
     if let [small, usual, large] = *medians {
         let times = [small, usual, large].map(readable).join(" | ");

@@ -45,10 +45,12 @@ const ACCOUNT: &[Case] = &[
 const PARK: &str = "bailiwick run gated Rye 2>&1 | awk 'NR == 1 { print $2 }'";
 const PARK_AND_CANCEL: &str = "run=$(bailiwick run gated Rye 2>&1 | awk 'NR == 1 { print $2 }')
     bailiwick runs cancel $run >&2; echo $run";
+const ADD_OLD_RUN: &str = r#"cd runs; cp -r 20250101-000000-00000000 20200101-000000-00000000
+    sed -Ei 's/"[0-9]{4}-/"2020-/' 20200101-000000-00000000/run.json"#;
 
 const RUN: &[Case] = &[
     case("run clerk Count", ANSWER).note("an agent"),
-    case("run weekly Count", "clerk: completed").for_each(STEPS).note("a flow"),
+    case("run weekly Count", "clerk: completed").for_each(STEPS).slow().note("a flow"),
     case("runs", "completed"),
     case("runs --all", "completed").for_each(RUNS),
     case("runs --status failed", "no runs"),
@@ -57,7 +59,8 @@ const RUN: &[Case] = &[
     case("approve RUN", ANSWER).before(PARK),
     case("runs cancel RUN", "cancelled").before(PARK),
     case("runs resume RUN", "waits for approval").before(PARK_AND_CANCEL),
-    case("eval stock", "pass  stock").for_each(CASES),
+    case("runs prune --older-than 30d", "deleted 1 run").before(ADD_OLD_RUN).note("of one old run"),
+    case("eval stock", "pass  stock").for_each(CASES).slow(),
     case("serve --port 0", "202 Accepted")
         .request("POST /hooks/order?access_token=opens-the-hook")
         .note("to a webhook's answer"),
