@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::io::{self, PipeReader, PipeWriter, Read};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
 
 use crate::platform::Remote;
 
@@ -87,22 +89,22 @@ impl Handle {
 
     /// Records the end, unless one is recorded already.
     pub(crate) fn finish(&self, exit: Exit) {
-        self.0.exit.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(exit);
+        self.0.exit.lock().get_or_insert(exit);
         self.0.ended.notify_all();
     }
 
     /// Waits until the command has ended and all that it started is dead.
     pub fn wait(&self) -> Exit {
-        let exit = self.0.exit.lock().unwrap_or_else(PoisonError::into_inner);
-        let exit = self.0.ended.wait_while(exit, |exit| exit.is_none());
-        exit.unwrap_or_else(PoisonError::into_inner).unwrap_or(Exit::KILLED)
+        let mut exit = self.0.exit.lock();
+        self.0.ended.wait_while(&mut exit, |exit| exit.is_none());
+        exit.unwrap_or(Exit::KILLED)
     }
 
     /// As [`wait`](Self::wait), but gives `None` if the command is still running after `timeout`.
     pub fn wait_timeout(&self, timeout: Duration) -> Option<Exit> {
-        let exit = self.0.exit.lock().unwrap_or_else(PoisonError::into_inner);
-        let exit = self.0.ended.wait_timeout_while(exit, timeout, |exit| exit.is_none());
-        *exit.unwrap_or_else(PoisonError::into_inner).0
+        let mut exit = self.0.exit.lock();
+        self.0.ended.wait_while_for(&mut exit, |exit| exit.is_none(), timeout);
+        *exit
     }
 
     /// Kills everything inside, without waiting. Does nothing after the end.

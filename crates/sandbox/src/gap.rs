@@ -1,7 +1,6 @@
 //! What a policy asks that a machine cannot enforce.
 
 use std::fmt;
-use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
@@ -92,22 +91,5 @@ impl fmt::Display for GapKind {
 impl Serialize for GapKind {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
-    }
-}
-
-/// Text that names no [`GapKind`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("no gap is named `{0}`; the names are {names}", names = names())]
-pub struct UnknownGap(String);
-
-fn names() -> String {
-    GapKind::ALL.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")
-}
-
-impl FromStr for GapKind {
-    type Err = UnknownGap;
-
-    fn from_str(name: &str) -> Result<Self, UnknownGap> {
-        Self::ALL.iter().copied().find(|kind| kind.name() == name).ok_or_else(|| UnknownGap(name.to_owned()))
     }
 }

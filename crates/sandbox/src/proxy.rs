@@ -34,6 +34,25 @@ impl Proxy {
         }
     }
 
+    /// The proxy that `https_proxy`, `http_proxy` or `all_proxy` names, with the exceptions in `no_proxy`. `variable`
+    /// gives a variable's value; each is tried in lower case, then in upper.
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, Error> {
+        let either_case = |name: &str| {
+            let value = |name: String| {
+                variable(&name).filter(|value| !value.trim().is_empty()).map(|value| (name, value))
+            };
+            value(name.to_owned()).or_else(|| value(name.to_uppercase()))
+        };
+        let Some((name, address)) =
+            ["https_proxy", "http_proxy", "all_proxy"].into_iter().find_map(either_case)
+        else {
+            return Ok(None);
+        };
+        let proxy = Self::new(&address).map_err(|error| Error::Invalid(format!("{name}: {error}")))?;
+        let (_, exceptions) = either_case("no_proxy").unwrap_or_default();
+        Ok(Some(proxy.bypass(&exceptions)))
+    }
+
     /// Dials these hosts directly. The list is written as in `NO_PROXY`: names, which cover what is below
     /// them, addresses, ranges or `*`, each with an optional port, between commas.
     #[must_use]

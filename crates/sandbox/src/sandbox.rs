@@ -2,64 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::net::{IpAddr, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, TcpStream};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
 use bailiwick_policy::{
-    Approvals, Decision, Layer, LoadError, Policy, Refusal, RefusalCause, Request, Ruling, Verdict,
+    Approvals, Document, FsBlock, Layer, LoadError, Policy, Refusal, Request, escape_path,
 };
 
 use crate::environment::Variables;
-use crate::{Child, Command, Error, Gap, GapKind, Mechanism, Proxy, Watch, platform};
-
-/// Turns a granted name into addresses. It is asked only once a connection to that name has been allowed.
-pub trait Resolver: Send + Sync + 'static {
-    /// The name's addresses, in the order to try them.
-    fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>>;
-}
-
-impl<F: Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static> Resolver for F {
-    fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
-        self(name)
-    }
-}
-
-fn system_resolver(name: &str) -> io::Result<Vec<IpAddr>> {
-    Ok((name, 0).to_socket_addrs()?.map(|address| address.ip()).collect())
-}
-
-/// Asks about what escalates, and tells the host of what is refused.
-#[derive(Clone)]
-pub(crate) struct Referee {
-    pub(crate) approvals: Approvals,
-    listener: Option<Listener>,
-}
-
-type Listener = Arc<dyn Fn(&Refusal) + Send + Sync>;
-
-impl Referee {
-    /// Blocks while a person is asked.
-    pub(crate) fn settle(&self, request: &Request, verdict: &Verdict<'_>) -> Result<(), Box<Refusal>> {
-        self.approvals.settle(request, verdict).map_err(Box::new).inspect_err(|refusal| self.report(refusal))
-    }
-
-    /// Reports a denial that is no verdict of the policy engine's.
-    pub(crate) fn refuse(&self, request: Request, layer: &str, rule: Option<String>, reason: String) {
-        let ruling =
-            Ruling { verdict: Decision::Deny, rule, layer: layer.to_owned(), reason, suggestion: None };
-        self.report(&Refusal { request, ruling, cause: RefusalCause::Denied });
-    }
-
-    pub(crate) fn report(&self, refusal: &Refusal) {
-        self.listener.iter().for_each(|listener| listener(refusal));
-    }
-
-    pub(crate) fn is_heard(&self) -> bool {
-        self.listener.is_some()
-    }
-}
+use crate::referee::Referee;
+use crate::upstream::{self, system_resolver};
+use crate::{Child, Command, Error, Gap, GapKind, Mechanism, Proxy, Resolver, Watch, platform};
 
 /// A host folder, and those of its paths that are seen within the root.
 #[derive(Clone)]
@@ -84,13 +39,15 @@ pub struct Sandbox {
     pub(crate) graft: Option<Graft>,
     pub(crate) exposed: Vec<PathBuf>,
     pub(crate) protected: Vec<PathBuf>,
+    pub(crate) concealed: Vec<PathBuf>,
     pub(crate) repositories: Vec<PathBuf>,
     pub(crate) links: Vec<(PathBuf, PathBuf)>,
     pub(crate) home: Option<PathBuf>,
     pub(crate) open_files: Option<u64>,
     pub(crate) referee: Referee,
-    pub(crate) watch: Option<Watch>,
+    pub(crate) watch: Watch,
     pub(crate) resolver: Arc<dyn Resolver>,
+    pub(crate) addresses: Vec<(String, IpAddr)>,
     pub(crate) proxy: Option<Proxy>,
     pub(crate) accepted: BTreeSet<GapKind>,
     pub(crate) unused: BTreeSet<Mechanism>,
@@ -109,13 +66,15 @@ impl Sandbox {
             graft: None,
             exposed: Vec::new(),
             protected: Vec::new(),
+            concealed: Vec::new(),
             repositories: Vec::new(),
             links: Vec::new(),
             home: None,
             open_files: None,
             referee: Referee { approvals: Approvals::none(), listener: None },
-            watch: None,
+            watch: Watch::default(),
             resolver: Arc::new(system_resolver),
+            addresses: Vec::new(),
             proxy: None,
             accepted: BTreeSet::new(),
             unused: BTreeSet::new(),
@@ -188,6 +147,18 @@ impl Sandbox {
         self
     }
 
+    /// Denies a path whatever the policy grants, in a layer named `layer`. It may not be in a kept [home](Self::home).
+    ///
+    /// A folder that exists is covered by a mount, so unlike a deny rule it takes no view. The host must not replace it.
+    pub fn conceal(mut self, path: impl AsRef<Path>, layer: &str) -> Result<Self, LoadError> {
+        let path = self.absolute(path);
+        let path = path.canonicalize().unwrap_or(path);
+        let mut fs = FsBlock::default();
+        fs.deny.any.0.push(escape_path(&path.to_string_lossy()));
+        self.concealed.push(path);
+        self.narrow(Layer::new(layer, Document { fs: Some(fs), ..Document::default() }))
+    }
+
     /// Protects the hooks and settings of the repository in this work tree. That is already so for one at the
     /// root or among the 512 names nearest the top of a write grant, and for their submodules.
     pub fn repository(mut self, work_tree: impl AsRef<Path>) -> Self {
@@ -235,12 +206,19 @@ impl Sandbox {
 
     /// Which of the paths that the kernel refuses alone the listener hears of. With no listener, none is watched.
     pub fn watch(self, watch: Watch) -> Self {
-        Self { watch: Some(watch), ..self }
+        Self { watch, ..self }
     }
 
     /// Looks granted names up with this instead of the system's resolver.
     pub fn resolver(self, resolver: impl Resolver) -> Self {
         Self { resolver: Arc::new(resolver), ..self }
+    }
+
+    /// Uses this address for a name instead of looking it up. The name still needs a grant. Addresses that are given
+    /// for one name are tried in that order.
+    pub fn resolve(mut self, name: &str, address: IpAddr) -> Self {
+        self.addresses.push((name.trim_end_matches('.').to_lowercase(), address));
+        self
     }
 
     /// Sends granted connections through the host's upstream proxy.
@@ -309,7 +287,7 @@ impl Sandbox {
     /// Connects from the host on the policy's behalf, just as the gateway does for a command: with the approver,
     /// the listener, the resolver and the proxy. A refusal is a `PermissionDenied` error that holds the [`Refusal`].
     pub fn connect(&self, host: &str, port: u16) -> io::Result<TcpStream> {
-        crate::upstream::dial(self, &host.trim_matches(['[', ']']).to_lowercase(), port)
+        upstream::dial(self, &host.trim_matches(['[', ']']).to_lowercase(), port)
     }
 
     pub(crate) fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {

@@ -1,7 +1,7 @@
 //! Judges a destination, and dials the very address that was judged.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use bailiwick_policy::{Decision, Refusal, Request};
@@ -15,6 +15,22 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const SHORT_PATIENCE: Duration = Duration::from_secs(3);
 
 const MOST_REPLY_BYTES: usize = 16 * 1024;
+
+/// Turns a granted name into addresses. It is asked only once a connection to that name has been allowed.
+pub trait Resolver: Send + Sync + 'static {
+    /// The name's addresses, in the order to try them.
+    fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>>;
+}
+
+impl<F: Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static> Resolver for F {
+    fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        self(name)
+    }
+}
+
+pub(crate) fn system_resolver(name: &str) -> io::Result<Vec<IpAddr>> {
+    Ok((name, 0).to_socket_addrs()?.map(|address| address.ip()).collect())
+}
 
 /// `host:port`, with an IPv6 address in brackets.
 pub(crate) fn endpoint(host: &str, port: u16) -> String {
@@ -65,8 +81,11 @@ fn refused(refusal: Box<Refusal>) -> io::Error {
 }
 
 fn resolve(sandbox: &Sandbox, host: &str) -> io::Result<Vec<IpAddr>> {
+    let given = sandbox.addresses.iter().filter(|(name, _)| name == host);
+    let given: Vec<_> = given.map(|(_, address)| *address).collect();
     match host.parse() {
         Ok(address) => Ok(vec![address]),
+        Err(_) if !given.is_empty() => Ok(given),
         Err(_) if host == "localhost" => Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
         Err(_) => sandbox.resolver.resolve(host),
     }

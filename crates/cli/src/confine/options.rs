@@ -1,7 +1,7 @@
 //! The options that say what to confine a command to, and the sandbox that they describe.
 
 use std::env;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::IpAddr;
 
 use bailiwick_host::confine;
 use bailiwick_host::image::Image;
@@ -40,7 +40,7 @@ pub(crate) struct Options {
     /// Behave as on a machine that lacks this mechanism; repeatable
     #[arg(long, value_name = "MECHANISM", value_delimiter = ',', value_parser = named(Mechanism::ALL, Mechanism::name))]
     without: Vec<Mechanism>,
-    /// Which of the paths that a mount refuses are reported [default: writes, if anything is granted read-only]
+    /// Which of the paths that a mount refuses are reported [default: writes]
     #[arg(long, value_name = "LEVEL", value_parser = named(Watch::ALL, Watch::name))]
     watch: Option<Watch>,
     /// Use this address for a name instead of looking it up; the name still needs a grant; repeatable
@@ -63,19 +63,12 @@ impl Options {
             sandbox = sandbox.home(home);
         }
         if sandbox.policy().grants_network() {
-            sandbox = proxy()?.into_iter().fold(sandbox, Sandbox::proxy);
+            sandbox =
+                Proxy::from_variables(|name| env::var(name).ok())?.into_iter().fold(sandbox, Sandbox::proxy);
         }
         let sandbox = KeyFile::find(context.home.as_deref(), &env::vars_os().collect()).conceal(sandbox)?;
-        let fixed = self.resolve.clone();
-        let sandbox = sandbox.resolver(move |name: &str| {
-            let given: Vec<_> =
-                fixed.iter().filter(|(own, _)| own == name).map(|(_, address)| *address).collect();
-            if given.is_empty() {
-                Ok((name, 0).to_socket_addrs()?.map(|found| found.ip()).collect())
-            } else {
-                Ok(given)
-            }
-        });
+        let sandbox =
+            self.resolve.iter().fold(sandbox, |sandbox, (name, address)| sandbox.resolve(name, *address));
         let sandbox = self.accept_gap.iter().copied().fold(sandbox, Sandbox::accept);
         Ok(self.without.iter().copied().fold(sandbox, Sandbox::without))
     }
@@ -122,19 +115,6 @@ impl Options {
     }
 }
 
-/// The upstream proxy that the usual variables name.
-fn proxy() -> Result<Option<Proxy>, Failure> {
-    let first = |names: &[&'static str]| {
-        names
-            .iter()
-            .find_map(|&name| Some((name, env::var(name).ok().filter(|value| !value.trim().is_empty())?)))
-    };
-    let names = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
-    let Some((name, address)) = first(&names) else { return Ok(None) };
-    let proxy = Proxy::new(&address).map_err(|error| Failure::new(format!("{name}: {error}")))?;
-    Ok(Some(proxy.bypass(&first(&["no_proxy", "NO_PROXY"]).unwrap_or_default().1)))
-}
-
 /// Parses one of `all` by its name, and lists the names in the help.
 fn named<T: Copy + Send + Sync>(
     all: &'static [T],
@@ -146,6 +126,6 @@ fn named<T: Copy + Send + Sync>(
 
 fn parse_resolution(text: &str) -> Result<(String, IpAddr), &'static str> {
     let parsed =
-        text.split_once('=').and_then(|(name, address)| Some((name.to_lowercase(), address.parse().ok()?)));
+        text.split_once('=').and_then(|(name, address)| Some((name.to_owned(), address.parse().ok()?)));
     parsed.ok_or("write it as in api.example.com=192.0.2.1")
 }

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
-use std::sync::{Mutex, PoisonError};
 
 use bailiwick_policy::Refusal;
+use parking_lot::Mutex;
 
 use crate::context::note;
 
@@ -37,7 +37,7 @@ impl Refusals {
             true => serde_json::json!({ "refused": refusal }).to_string(),
             false => format!("bailiwick: {}", printable(&refusal.to_string())),
         };
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
         if state.seen.len() == MOST_SHOWN {
             state.not_shown += 1;
         } else if state.seen.insert(line.clone()) {
@@ -51,7 +51,7 @@ impl Refusals {
     }
 
     pub(super) fn finish(&self) {
-        let state = std::mem::take(&mut *self.state.lock().unwrap_or_else(PoisonError::into_inner));
+        let state = std::mem::take(&mut *self.state.lock());
         state.kept.iter().for_each(note);
         if state.not_shown > 0 {
             note(format_args!("bailiwick: {} more refusals are not shown", state.not_shown));

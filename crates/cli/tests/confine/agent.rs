@@ -72,9 +72,7 @@ fn codex_edits_and_commits_and_its_refused_read_and_forced_push_fail() {
          [model_providers.scripted]\nname = 'scripted'\nbase_url = 'http://localhost:{port}/v1'\nwire_api = 'responses'\n"
     );
     let place = Place::new().with("../app/notes.txt", "one\n").with("../kept/.codex/config.toml", &settings);
-    place
-        .sh("cd ../app; git init -qb main; git add -A; git commit -qm Start; cp ../home/.gitconfig ../kept")
-        .ok();
+    place.sh("cd ../app; git init -qb main; git add -A; git commit -qm Start").ok();
     let spec = format!(
         "  mounts: {{deliverables: true, repos: {{work: [{{url: '{}'}}]}}}}\n  policy:\n    fs: {{deny: .env}}\n    \
          network: {{allow: 'localhost:{port}'}}\n    proc: {{allow: ['git *', 'cat *'], deny: 'git push --force*'}}\n",
@@ -85,6 +83,14 @@ fn codex_edits_and_commits_and_its_refused_read_and_forced_push_fail() {
         .sh("git init -q --bare ../image/deliverables/remote.git; echo KEY=hidden > ../image/repos/app/.env")
         .ok();
 
+    // The steps that are refused below work in a copy of the image with no rule against them.
+    let open = "{fs: {write: [./**, ./repos/app/.git/hooks, ./repos/app/.git/config]}, proc: {allow: true}}";
+    let steps = STEPS.map(|step| format!("({step})")).join("; ");
+    let place = place.with("../open.yaml", open).with("../steps", &steps);
+    let granted =
+        "cp -r ../image ../copy; bailiwick exec --policy ../open.yaml --root ../copy -- sh -e < ../steps";
+    assert!(place.sh(granted).ok().contains("KEY=hidden"));
+
     let launch = format!(
         "bailiwick launch --image ../image --home ../kept -- {} exec --sandbox danger-full-access --skip-git-repo-check Work",
         codex.display()
@@ -92,6 +98,7 @@ fn codex_edits_and_commits_and_its_refused_read_and_forced_push_fail() {
     let mut terminal = place.on_terminal(&format!("{launch} || :; echo 'launch has ended'"));
     let shown = terminal.expect("launch has ended");
     if !place.has("fuse") {
+        eprintln!("/dev/fuse is closed to this user, so the named gap is what is tested");
         return assert!(shown.contains("--accept-gap path-rules"), "{shown}");
     }
     assert!(shown.contains("All steps are done."), "{shown}");

@@ -25,7 +25,10 @@ fn start(place: &Place, script: &str) -> (Child, String) {
 #[test]
 fn a_grant_that_names_a_link_is_pointed_out() {
     let place = under("{fs: {read: ./linked}, proc: {allow: cat *}}");
-    place.sh(&format!("ln -s data linked; {EXEC} -- cat linked/file")).ends(1, "grant `./data`");
+    place.sh("ln -s data linked").ok();
+    place.sh(&format!("{EXEC} -- cat linked/file")).ends(1, "grant `./data`");
+    let granted = place.with("../policy.yaml", "{fs: {read: [./linked, ./data]}, proc: {allow: cat *}}");
+    assert_eq!(granted.sh(&format!("{EXEC} -- cat linked/file")).ok(), "text");
 }
 
 #[test]
@@ -34,6 +37,7 @@ fn the_status_says_what_happened() {
     assert_eq!(place.sh(&format!("echo in | {EXEC} -- cat - data/file")).ok(), "in\ntext");
     place.sh(&format!("{EXEC} -- sh -c 'exit 9'")).ends(9, "");
     place.sh(&format!("{EXEC} -- sleep 60")).ends(124, "limits.wall");
+    under("proc: {allow: id}").sh(&format!("{EXEC} -- id")).ok();
     place.sh(&format!("{EXEC} -- id")).ends(126, "`id` in proc.allow would");
     place.sh(&format!("{EXEC} -- ./data/file")).ends(126, "Permission denied");
     place.sh(&format!("{EXEC} -- no-such")).ends(127, "cannot run no-such");
@@ -54,13 +58,19 @@ fn a_broken_policy_runs_nothing() {
 fn the_root_and_narrowings_apply() {
     let place = under("{fs: {write: ./**}, proc: {allow: true}}").with("../narrow.yaml", "fs: {write: []}");
     assert_eq!(place.sh(&format!("{EXEC} --root data -- sh -c 'touch new; ls'")).ok(), "file\nnew\n");
-    place.sh(&format!("{EXEC} --narrow ../narrow.yaml -- touch new")).ends(1, "Read-only");
+    place.sh(&format!("{EXEC} -- touch new")).ok();
+    place
+        .sh(&format!("{EXEC} --narrow ../narrow.yaml -- touch new"))
+        .ends(1, "fs.write of ")
+        .ends(1, "narrow.yaml");
 }
 
 #[test]
 fn a_policy_in_a_writable_root_is_protected() {
     let place = Place::new().with("policy.yaml", "{fs: {write: ./**}, proc: {allow: true}}");
-    let run = place.sh("bailiwick exec --policy policy.yaml -- sh -c 'touch other && rm policy.yaml'");
+    let removal = "-- sh -c 'touch other && rm policy.yaml'";
+    place.sh(&format!("cp policy.yaml ..; {EXEC} {removal}; rm other; cp ../policy.yaml .")).ok();
+    let run = place.sh(&format!("bailiwick exec --policy policy.yaml {removal}"));
     if place.has("fuse") {
         run.ends(1, "names it exactly");
         assert!(place.path("other").exists());
@@ -71,6 +81,7 @@ fn a_policy_in_a_writable_root_is_protected() {
 
 #[test]
 fn each_refusal_is_printed_once_and_cannot_steer_the_terminal() {
+    under("proc: {allow: true}").sh(&format!("{EXEC} -- id")).ok();
     let place = under("proc: {allow: true, deny: id}");
     let twice = r#"-- sh -c 'id "$(printf "\033[2J")"; id "$(printf "\033[2J")"' "#;
     let stderr = place.sh(&format!("{EXEC} {twice}")).ends(126, "it matches `id` in proc.deny").stderr;
@@ -78,6 +89,27 @@ fn each_refusal_is_printed_once_and_cannot_steer_the_terminal() {
     let line = place.sh(&format!("{EXEC} --json -- id")).ends(126, "").stderr;
     let event: serde_json::Value = serde_json::from_str(&line).unwrap();
     assert_eq!(event["refused"]["ruling"]["rule"], "id");
+}
+
+#[test]
+fn a_secrets_key_that_is_made_after_the_start_is_hidden() {
+    let place = under("{fs: {read: [./**, '~']}, proc: {allow: true}}").with("agents/a/agent.md", "");
+    let script =
+        "echo up; until [ -e made ]; do sleep 0.01; done; cat ~/.local/share/bailiwick/keys/* ../home/beside";
+    let mut child = place
+        .command(&[], &format!("{EXEC} -- sh -c '{script}' 2>&1"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "up");
+    let make = "echo value | bailiwick secret set TOKEN; echo granted > ../home/beside";
+    place.sh(&format!("{make}; test -s ~/.local/share/bailiwick/keys/secrets.key; touch made")).ok();
+    let [key, beside]: [String; 2] = lines.collect::<Vec<_>>().try_into().unwrap();
+    assert!(key.ends_with("No such file or directory") && beside == "granted", "{key} {beside}");
+    child.wait().unwrap();
+    let look = "--watch everything -- cat ../home/.local/share/bailiwick/keys/secrets.key";
+    place.sh(&format!("{EXEC} {look}")).ends(1, "fs.deny of the key to the secrets");
 }
 
 #[test]

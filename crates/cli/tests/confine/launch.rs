@@ -2,12 +2,14 @@
 
 use crate::fixture::Place;
 
-const LAUNCH: &str = "bailiwick launch --policy ../policy.yaml";
+const LAUNCH: &str = "bailiwick launch --watch everything --policy ../policy.yaml";
+const GRANTED: &str = "bailiwick launch --policy ../wide.yaml";
 
 fn place() -> Place {
     let agent = "#!/usr/bin/env node\nprocess.stdout.write(require('dependency')); require('child_process').execSync(process.argv[2], {stdio: 'inherit'})";
     let place = Place::new()
         .with("../policy.yaml", "proc: {allow: cat *}")
+        .with("../wide.yaml", "{fs: {read: [../npm, ../home]}, proc: {allow: true}}")
         .with("../npm/node_modules/agent/cli.js", agent)
         .with("../npm/node_modules/agent/helper", "#!/bin/sh\necho helped")
         .with("../npm/node_modules/dependency/index.js", "module.exports = 'loaded '")
@@ -27,9 +29,14 @@ fn the_program_needs_no_grant_and_brings_its_install_folder() {
         place.sh(&format!("{LAUNCH} -- agent ../npm/node_modules/agent/helper")).ok(),
         "loaded helped\n"
     );
-    place.sh(&format!("{LAUNCH} -- agent ../npm/node_modules/dependency/program")).ends(1, "proc.allow");
-    place.sh(&format!("{LAUNCH} -- agent 'node -e 1'")).ends(1, "proc.allow");
-    place.sh(&format!("{LAUNCH} -- agent 'cat ../npm/secret'")).ends(1, "No such file");
+    for (line, reason) in [
+        ("../npm/node_modules/dependency/program", "proc.allow"),
+        ("node -e 1", "proc.allow"),
+        ("cat ../npm/secret", "npm/secret` in fs.read"),
+    ] {
+        place.sh(&format!("{GRANTED} -- agent '{line}'")).ok();
+        place.sh(&format!("{LAUNCH} -- agent '{line}'")).ends(1, reason);
+    }
     place.sh(&format!("{LAUNCH} -- no-such")).ends(127, "cannot find");
 }
 
@@ -37,7 +44,8 @@ fn the_program_needs_no_grant_and_brings_its_install_folder() {
 fn a_program_loose_in_the_home_brings_only_itself() {
     let place = place();
     place.sh(&format!("{LAUNCH} -- ../home/loose ../home/loose")).ok();
-    place.sh(&format!("{LAUNCH} -- ../home/loose ../home/.token")).ends(1, "No such file");
+    place.sh(&format!("{GRANTED} -- ../home/loose ../home/.token")).ok();
+    place.sh(&format!("{LAUNCH} -- ../home/loose ../home/.token")).ends(1, ".token` in fs.read");
 }
 
 #[test]

@@ -15,9 +15,16 @@ fn place() -> Place {
     Place::new()
         .with("folders.yaml", FOLDERS)
         .with("globs.yaml", GLOBS)
+        .with("../all.yaml", "{fs: {write: ./**}, proc: {allow: true}}")
         .with("src/a", "a")
         .with("data/.env", "")
         .with("secret", "")
+}
+
+/// Shows that all that the tests below are refused works on that machine when it is granted.
+fn all_works_when_granted(machine: &str) {
+    let granted = "bailiwick exec --policy $ALL -- sh -ec \"cat secret; touch src/new; id\"";
+    place().sh(&format!("export ALL=$PWD/../all.yaml; {}", on(machine, granted))).ok();
 }
 
 fn on(machine: &str, script: &str) -> String {
@@ -27,14 +34,19 @@ fn on(machine: &str, script: &str) -> String {
 #[test]
 fn without_user_namespaces_whole_folders_and_commands_hold() {
     let place = place();
-    place.sh("cat secret; touch src/new; id").ok();
+
     for machine in WITHOUT_NAMESPACES {
-        let exec =
-            |words: &str| place.sh(&on(machine, &format!("bailiwick exec --policy folders.yaml -- {words}")));
+        all_works_when_granted(machine);
+        let exec = |words: &str| {
+            place.sh(&on(
+                machine,
+                &format!("bailiwick exec --policy folders.yaml --watch everything -- {words}"),
+            ))
+        };
         assert_eq!(exec("cat src/a").ok(), "a");
         exec("touch data/new").ok();
-        exec("cat secret").ends(1, "Permission denied");
-        exec("touch src/new").ends(1, "Permission denied");
+        exec("cat secret").ends(1, "Permission denied").ends(1, "`./secret` in fs.read");
+        exec("touch src/new").ends(1, "Permission denied").ends(1, "`./src/new` in fs.write");
         exec("id").ends(126, "proc.allow");
     }
 }
@@ -46,10 +58,11 @@ fn a_gap_stops_the_start_until_it_is_accepted() {
     {
         let exec =
             |words: &str| place.sh(&on(machine, &format!("bailiwick exec --policy globs.yaml {words}")));
+        all_works_when_granted(machine);
         let stderr = exec("-- touch data/ran").ends(125, "--accept-gap path-rules").stderr;
         assert!(stderr.contains(fix) && !place.path("data/ran").exists(), "{stderr}");
         exec("--accept-gap path-rules -- cat src/a data/.env").ok();
-        exec("--accept-gap path-rules -- cat secret").ends(1, "secret");
+        exec("--accept-gap path-rules --watch everything -- cat secret").ends(1, "`./secret` in fs.read");
         exec("--accept-gap path-rules -- id").ends(126, "proc.allow");
     }
 }
@@ -102,12 +115,29 @@ fn addresses_are_judged_as_well_as_names() {
 fn a_project_among_the_systems_files_keeps_its_rules() {
     let place = place();
     let moved = "mount --bind . /usr/src; cd /usr/src";
+    all_works_when_granted(moved);
     for (options, refusal) in [("", "No such file"), ("--without namespaces", "Permission denied")] {
         let exec = |words: &str| {
-            place.sh(&on(moved, &format!("bailiwick exec --policy folders.yaml {options} -- {words}")))
+            place.sh(&on(
+                moved,
+                &format!("bailiwick exec --policy folders.yaml --watch everything {options} -- {words}"),
+            ))
         };
         exec("touch data/new").ok();
         exec("cat src/a").ok();
-        exec("cat secret").ends(1, refusal);
+        exec("cat secret").ends(1, refusal).ends(1, "`./secret` in fs.read");
     }
+}
+
+#[test]
+fn a_write_among_the_systems_files_needs_a_grant() {
+    let place = place().with("../system.yaml", "{fs: {write: /usr/src}, proc: {allow: true}}");
+    let touch = |policy: &str| {
+        place.sh(&on(
+            "mount -t tmpfs own /usr/src",
+            &format!("bailiwick exec --policy ../{policy} -- touch /usr/src/new"),
+        ))
+    };
+    touch("system.yaml").ok();
+    touch("all.yaml").ends(1, "`/usr/src/new` in fs.write");
 }

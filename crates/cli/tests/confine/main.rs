@@ -16,12 +16,22 @@ mod machines;
 #[path = "../../../sandbox/tests/sandbox/ordinary_user.rs"]
 mod ordinary_user;
 mod places;
+mod rules;
 mod terminal;
+
+use ordinary_user::{Fuse, run_the_tests_again};
 
 /// That user may be unable to read the coding agent's folder.
 #[test]
 fn the_tests_pass_for_an_ordinary_user() {
-    ordinary_user::run_the_tests_again(&[&fixture::program()], |again, copies| {
-        again.args(["--skip", "agent::"]).env(fixture::PROGRAM, copies.join("bailiwick"));
-    });
+    run_the_tests_again(Fuse::Open, &["--skip", "agent::"], &[(fixture::PROGRAM, &fixture::program())]);
+}
+
+#[test]
+fn one_who_cannot_open_fuse_gets_the_named_gaps() {
+    run_the_tests_again(
+        Fuse::Closed,
+        &["is_protected", "secrets_key"],
+        &[(fixture::PROGRAM, &fixture::program())],
+    );
 }

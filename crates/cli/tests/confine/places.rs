@@ -12,6 +12,10 @@ pub(crate) fn image(place: Place, spec: &str) -> Place {
     place
 }
 
+/// Grants all of a copy of the image, as a plain folder.
+const AS_A_FOLDER: &str = "rm -rf ../copy; cp -r ../image ../copy; chmod -R u+w ../copy
+    echo '{fs: {write: ./**}, proc: {allow: true}}' > ../all.yaml; bailiwick exec --policy ../all.yaml --root ../copy";
+
 const SLOTS: &str = "  mounts: {inputs: true, deliverables: true}\n";
 
 #[test]
@@ -27,8 +31,10 @@ fn an_image_is_seen_at_workspace_with_its_environment_and_modes() {
     for (options, refusal) in [("", "Read-only file system"), ("--without namespaces", "Permission denied")] {
         exec(options, "echo $TONE $TOKEN $OTHER > deliverables/out").ok();
         assert_eq!(place.sh("cat ../image/deliverables/out; rm ../image/deliverables/out").ok(), "plain t\n");
-        exec(options, "touch inputs/new").ends(1, refusal);
-        exec(options, "touch AGENTS.md").ends(1, refusal);
+        for write in ["touch inputs/new", "touch AGENTS.md"] {
+            place.sh(&format!("{AS_A_FOLDER} {options} -- {write}")).ok();
+            exec(options, write).ends(1, refusal).ends(1, "fs.write");
+        }
     }
     place.sh("bailiwick exec --image ../image -- true").ends(125, "TOKEN");
 }
@@ -41,7 +47,8 @@ fn a_supplied_policy_cannot_make_a_slot_writable() {
     );
     place.sh("bailiwick exec --image ../image -- touch deliverables/a").ends(126, "give one with --policy");
     place.sh("bailiwick exec --image ../image --policy wide.yaml -- touch deliverables/a").ok();
-    place.sh("bailiwick exec --image ../image --policy wide.yaml -- touch inputs/a").ends(1, "Read-only");
+    place.sh(&format!("{AS_A_FOLDER} -- touch inputs/a")).ok();
+    place.sh("bailiwick exec --image ../image --policy wide.yaml -- touch inputs/a").ends(1, "fs.write");
 }
 
 #[test]
@@ -50,8 +57,7 @@ fn a_rule_on_workspace_holds() {
         .with("narrow.yaml", "fs: {deny: /workspace/inputs}");
     place.sh("bailiwick exec --image ../image -- cat inputs/inputs.json").ok();
     place
-        .sh("bailiwick exec --image ../image --narrow narrow.yaml -- cat inputs/inputs.json")
-        .ends(1, "No such file");
+        .sh("bailiwick exec --image ../image --narrow narrow.yaml --watch everything -- cat inputs/inputs.json").ends(1, "`./inputs` in fs.deny");
 }
 
 #[test]
@@ -62,7 +68,9 @@ fn an_agent_sees_its_own_part_of_the_workspace() {
         .with("agents/other/agent.md", "---\nname: other\ndescription: Other\n---\nOther.")
         .with("knowledge/style.md", "style");
     place.sh("echo value | bailiwick secret set TOKEN; test -e secrets.json").ok();
-    let exec = |script: &str| place.sh(&format!("bailiwick exec --agent writer -- sh -ec '{script}'"));
+    let exec = |script: &str| {
+        place.sh(&format!("bailiwick exec --agent writer --watch everything -- sh -ec '{script}'"))
+    };
     assert_eq!(
         exec("basename $PWD; cat workspace/knowledge/style.md ../../knowledge/style.md").ok(),
         "writer\nstylestyle"
@@ -72,12 +80,31 @@ fn an_agent_sees_its_own_part_of_the_workspace() {
         place.sh("cat agents/writer/outputs/a state/b; test ! -e agents/writer/workspace").ok(),
         "a\nb\n"
     );
-    for (refused, file) in [
-        ("cat", "workspace/secrets.json"),
-        ("cat", "../other/agent.md"),
-        ("touch", "agent.md"),
-        ("touch", "workspace/knowledge/new"),
+    place.sh("echo '{fs: {write: ./**}, proc: {allow: true}}' > ../all.yaml").ok();
+    for (script, reason) in [
+        ("cat secrets.json", "fs.read"),
+        ("cat agents/other/agent.md", "fs.read"),
+        ("touch agents/writer/agent.md", "fs.write"),
+        ("touch knowledge/new", "fs.write"),
     ] {
-        exec(&format!("{refused} {file}")).ends(1, file);
+        place.sh(&format!("bailiwick exec --policy ../all.yaml -- {script}")).ok();
+        exec(&format!("cd workspace; {script}")).ends(1, reason);
+    }
+}
+
+#[test]
+fn a_workspace_that_is_made_while_an_agent_runs_is_closed_to_its_wide_grant() {
+    let agent =
+        "---\nname: wide\ndescription: Wide\npolicy: {fs: {read: ../..}, proc: {allow: true}}\n---\nRead.";
+    let place = Place::new().with("workspaces/own/agents/wide/agent.md", agent);
+    let wait = "echo up; until [ -e ../../../../made ]; do sleep 0.01; done";
+    let run = place.sh(&format!(
+    "bailiwick -C workspaces/own exec --agent wide -- sh -ec '{wait}; cd ../../../..; cat later/file workspaces/later/file' | {{
+    read up || :; mkdir later workspaces/later; echo text | tee later/file > workspaces/later/file; touch made; cat; }}"
+));
+    if place.has("fuse") {
+        assert_eq!(run.ends(0, "workspaces/*` in fs.deny").stdout, "text\n");
+    } else {
+        run.ends(0, "--accept-gap path-rules");
     }
 }

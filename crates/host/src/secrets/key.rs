@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use bailiwick_policy::{Document, FsBlock, Layer, LoadError, escape_path};
+use bailiwick_policy::{Decision, LoadError, Request};
 use bailiwick_sandbox::Sandbox;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use camino::{Utf8Path, Utf8PathBuf};
@@ -13,6 +13,8 @@ use super::variables::text_of;
 use super::{Error, Variables};
 
 const VARIABLE: &str = "BAILIWICK_KEY_FILE";
+/// The usual place in the user's data folder. It holds nothing but keys.
+const FOLDER: &str = "bailiwick/keys";
 const KEY_BYTES: usize = 32;
 /// Far more than a key takes, so that a wrong file is not read to its end.
 const LONGEST_FILE: u64 = 1024;
@@ -28,7 +30,7 @@ impl KeyFile {
         let data = path("XDG_DATA_HOME").filter(|folder| folder.is_absolute());
         let usual = data
             .or_else(|| Some(home?.join(".local/share")))
-            .map(|data| data.join("bailiwick/keys/secrets.key"));
+            .map(|data| data.join(FOLDER).join("secrets.key"));
         Self(path(VARIABLE).or(usual).filter(|file| file.is_absolute()))
     }
 
@@ -37,17 +39,20 @@ impl KeyFile {
         self.0.as_deref()
     }
 
-    /// Denies the key, if there is one, whatever the sandbox's policy grants and whatever is always inside it.
+    /// Denies the key, even one that is made later, whatever the sandbox's policy grants and whatever is always inside it.
     pub fn conceal(&self, sandbox: Sandbox) -> Result<Sandbox, LoadError> {
-        let Some(real) = self.path().and_then(|file| file.canonicalize_utf8().ok()) else {
+        const LAYER: &str = "the key to the secrets";
+        let Some(file) = self.path() else { return Ok(sandbox) };
+        let own_folder = file.parent().filter(|folder| folder.ends_with(FOLDER) && !file.is_symlink());
+        let Some(folder) = own_folder else { return sandbox.conceal(file, LAYER) };
+        // Only a folder that exists can be hidden without a view.
+        let request = Request::Read(file.into());
+        let is_granted = sandbox.policy().on_disk().decide(&request).decision() != Decision::Deny;
+        if is_granted && std::fs::create_dir_all(folder).is_err() {
+            // Nor can this user make a key there.
             return Ok(sandbox);
-        };
-        let mut fs = FsBlock::default();
-        fs.deny.any.0.push(escape_path(real.as_str()));
-        // Being protected, it also cannot come in with a folder that is given as the home.
-        sandbox
-            .protect(real)
-            .narrow(Layer::new("the key to the secrets", Document { fs: Some(fs), ..Document::default() }))
+        }
+        sandbox.conceal(folder, LAYER)
     }
 
     pub(super) fn read(&self) -> Result<Key, Error> {

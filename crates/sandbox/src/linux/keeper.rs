@@ -34,10 +34,10 @@ impl Remote {
         self.send([protocol::SIGNAL, signal.cast_unsigned(), 0]);
     }
 
-    /// Gives false if the init is gone.
-    pub(super) fn send(&self, message: Message) -> bool {
+    /// Does nothing if the init is gone.
+    pub(super) fn send(&self, message: Message) {
         let bytes = message.map(u32::to_ne_bytes);
-        retry_on_intr(|| net::send(&self.0, bytes.as_flattened(), SendFlags::NOSIGNAL)).is_ok()
+        let _ = retry_on_intr(|| net::send(&self.0, bytes.as_flattened(), SendFlags::NOSIGNAL));
     }
 
     pub(super) fn send_script(&self, script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {

@@ -30,6 +30,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use self::keeper::Remote;
 use self::plan::{Ground, Means, Plan};
@@ -80,7 +82,12 @@ pub(crate) fn gaps(sandbox: &Sandbox) -> Result<Vec<Gap>, Error> {
 }
 
 pub(crate) fn has_namespaces(sandbox: &Sandbox) -> bool {
-    !sandbox.unused.contains(&Mechanism::Namespaces) && try_namespaces().is_ok()
+    // Each translation of a path asks, and a trial takes milliseconds. A failure may be a passing one.
+    static HAVE_WORKED: AtomicBool = AtomicBool::new(false);
+    let works = || {
+        HAVE_WORKED.load(Relaxed) || try_namespaces().inspect(|()| HAVE_WORKED.store(true, Relaxed)).is_ok()
+    };
+    !sandbox.unused.contains(&Mechanism::Namespaces) && works()
 }
 
 pub(crate) fn probe() -> Support {

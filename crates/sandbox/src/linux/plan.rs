@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::layout::{Content, Layout, PRIVATE_HOME};
+use super::layout::{Content, Layout, PRIVATE_HOME, Trail};
 use super::limits::Limits;
 use super::setup::landlock;
 use super::sys;
@@ -144,12 +144,7 @@ impl Plan {
             variables.set_default("TMPDIR", "/dev/shm");
         }
         check_text(command, &variables)?;
-        let watch = match sandbox.watch {
-            _ if !sandbox.referee.is_heard() => Watch::Nothing,
-            Some(watch) => watch,
-            None if layout.has_read_only_grant => Watch::Writes,
-            None => Watch::Nothing,
-        };
+        let watch = if sandbox.referee.is_heard() { sandbox.watch } else { Watch::Nothing };
         Ok(Self { sandbox, means, layout, limits, network, watch, variables, start, home, gaps })
     }
 }
@@ -188,11 +183,8 @@ fn scratch_parent(sandbox: &Sandbox) -> PathBuf {
 /// A kept home is wholly writable, so it would be a way around the rules on anything that it holds.
 fn check_home(sandbox: &Sandbox) -> Result<(), Error> {
     let Some(home) = &sandbox.home else { return Ok(()) };
-    let mut ruled = sandbox
-        .protected
-        .iter()
-        .filter_map(|path| path.canonicalize().ok())
-        .chain([sandbox.policy.root().into()]);
+    let guarded = sandbox.protected.iter().chain(&sandbox.concealed).map(|path| Trail::follow(path).end);
+    let mut ruled = guarded.chain([sandbox.policy.root().into()]);
     match ruled.find(|path| path.starts_with(home)) {
         Some(path) => Err(Error::Invalid(format!(
             "cannot keep the home in {}, which holds {}",

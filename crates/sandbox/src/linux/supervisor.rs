@@ -250,7 +250,7 @@ impl Supervisor {
         match (what, descriptor) {
             (Some(Handover::Socket), socket) => {
                 if let Some(gateway) = &mut self.gateway {
-                    gateway.take_socket(socket);
+                    gateway.take_socket(socket, self.ending.handle.remote());
                 }
             }
             (Some(Handover::View(index)), Some(device)) => self.serve_view(index as usize, device)?,

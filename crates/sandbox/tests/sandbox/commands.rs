@@ -4,14 +4,13 @@ use std::io::ErrorKind;
 use std::sync::{Mutex, mpsc};
 
 use bailiwick_policy::{Answer, Approvals, Question, RefusalCause, Request};
-use bailiwick_sandbox::{Command, Error, Mechanism, Sandbox, Stdio};
+use bailiwick_sandbox::{Command, Error, Sandbox, Stdio};
 use serde_json::{Value, json};
 
-use crate::project::{Project, Runs, answering, shell};
+use crate::project::{Project, Runs, answering, shell, with_and_without_namespaces};
 
 fn both(project: &Project, commands: Value) -> [Sandbox; 2] {
-    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}, "proc": commands}));
-    [sandbox.clone(), sandbox.without(Mechanism::Namespaces)]
+    with_and_without_namespaces(project.sandbox(json!({"fs": {"write": "./**"}, "proc": commands})))
 }
 
 #[test]
@@ -62,9 +61,10 @@ fn a_program_with_no_grant_is_refused_once() {
 fn the_command_itself_is_judged() {
     let project = Project::new();
     for sandbox in both(&project, json!({"allow": "id -u"})) {
-        assert!(sandbox.spawn(Command::new("id").arg("-u").stdout(Stdio::Null)).unwrap().wait().success());
+        project.granting_all().command(Command::new("id").arg("-g").stdout(Stdio::Null)).ok();
+        sandbox.command(Command::new("id").arg("-u").stdout(Stdio::Null)).ok();
         assert!(
-            matches!(sandbox.spawn(Command::new("id").arg("-g")), Err(Error::Refused(refusal)) if refusal.to_string().contains("id -g"))
+            matches!(sandbox.spawn(Command::new("id").arg("-g")), Err(Error::Refused(refusal)) if refusal.to_string().contains("`id -g` in proc.allow"))
         );
         assert!(
             matches!(sandbox.spawn(Command::new("no-such")), Err(Error::Program { source, .. }) if source.kind() == ErrorKind::NotFound)
@@ -90,7 +90,10 @@ fn a_name_means_the_program_that_path_finds() {
     for sandbox in both(&project, json!({"allow": "git *"})) {
         sandbox.sh("git --version").ok();
         for script in ["./git", "PATH=$PWD git", "./sh -c true", "bash -c 'exec -a git /usr/bin/id'"] {
-            assert_eq!(sandbox.sh(script).fails_with("Permission denied").refusals.len(), 1, "{script}");
+            project.granting_all().sh(script).ok();
+            let run = sandbox.sh(script).fails_with("Permission denied");
+            assert_eq!(run.refusals.len(), 1, "{script}");
+            run.refused("proc.allow");
         }
     }
 }
@@ -100,7 +103,8 @@ fn a_path_cannot_climb_out_of_a_granted_folder() {
     let project = Project::new().with("scripts/good", "#!/bin/sh").with("other", "#!/bin/sh");
     for sandbox in both(&project, json!({"allow": "./scripts/*"})) {
         sandbox.sh("./scripts/good; cd scripts; ./good; ../scripts/good").ok();
-        sandbox.sh("./scripts/../other").refused("./other");
+        project.granting_all().sh("./scripts/../other").ok();
+        sandbox.sh("./scripts/../other").refused("`./other` in proc.allow");
     }
 }
 
@@ -109,6 +113,7 @@ fn what_a_granted_program_starts_faces_only_the_restrictions() {
     let project = Project::new().with("build", "#!/bin/sh\n(setsid sh -c \"sleep 0.1; $1\" &) | cat");
     for sandbox in both(&project, json!({"allow": "./build *", "deny": "id -g"})) {
         assert_eq!(sandbox.sh("./build 'expr 1 + 1'").ok(), "2\n");
+        assert_eq!(project.granting_all().sh("./build 'id -g'").ok(), project.host("id -g"));
         let run = sandbox.sh("./build 'id -g'");
         assert_eq!((run.stdout.as_str(), run.refusals[0].ruling.rule.as_deref()), ("", Some("id -g")));
     }
@@ -119,7 +124,9 @@ fn an_exec_that_fails_earns_no_trust() {
     let project = Project::new().with("broken", "#!/no/such/interpreter");
     for sandbox in both(&project, json!({"allow": "./broken"})) {
         for then in ["id", "exec sh -c id"] {
-            sandbox.sh(&format!("bash -c 'shopt -s execfail; exec ./broken; {then}'")).refused("id");
+            let script = format!("bash -c 'shopt -s execfail; exec ./broken; {then}'");
+            project.granting_all().sh(&script).ok();
+            sandbox.sh(&script).refused("`id` in proc.allow");
         }
     }
 }
@@ -131,8 +138,10 @@ fn a_script_with_no_first_line_runs_under_its_own_grant() {
     for sandbox in both(&project, json!({"allow": "./bare *"})) {
         assert_eq!(sandbox.command(Command::new("./bare").arg("1").stdout(Stdio::Piped)).ok(), "2\n");
         assert_eq!(sandbox.sh("./bare 2; env ./bare 3").ok(), "3\n4\n");
-        sandbox.sh("./other").refused("./other");
-        sandbox.sh("/bin/sh ./other").refused("other");
+        for script in ["./other", "/bin/sh ./other"] {
+            project.granting_all().sh(script).ok();
+            sandbox.sh(script).refused("./other` in proc.allow");
+        }
     }
 }
 
@@ -177,7 +186,10 @@ fn a_tool_needs_no_grant_and_all_that_it_starts_does() {
         let sandbox = sandbox.expose(&project.outside);
         assert_eq!(sandbox.command(agent("expr 2; ../outside/helper 'expr 3'")).ok(), "2\n3\n");
         for line in ["id", "python3 -c 1", "../outside/helper id"] {
-            assert_eq!(sandbox.command(agent(line)).refusals.len(), 1, "{line}");
+            project.granting_all().command(agent(line)).ok();
+            let run = sandbox.command(agent(line));
+            assert_eq!(run.refusals.len(), 1, "{line}");
+            run.refused("proc.allow");
         }
     }
 }
@@ -223,7 +235,9 @@ fn other_commands_run_while_a_person_is_asked() {
 #[test]
 fn a_long_command_line_is_read_whole() {
     let project = Project::new();
-    let [sandbox, _] = both(&project, json!({"allow": true, "deny": "ls --last"}));
-    sandbox.sh("ls -d $(yes . | head -n 50000) >/dev/null").ok();
-    sandbox.sh("ls -d $(yes . | head -n 50000) --last").refused("ls --last");
+    let [sandbox, _] = both(&project, json!({"allow": true, "deny": "ls --all"}));
+    let list = "ls -d $(yes . | head -n 50000) >/dev/null";
+    sandbox.sh(list).ok();
+    project.granting_all().sh(&format!("{list} --all")).ok();
+    sandbox.sh(&format!("{list} --all")).refused("`ls --all` in proc.deny");
 }

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use bailiwick_sandbox::{GapKind, Mechanism};
+use bailiwick_sandbox::{GapKind, Mechanism, Watch};
 use serde_json::json;
 
 use crate::project::{Project, Runs};
@@ -10,7 +10,11 @@ use crate::project::{Project, Runs};
 const DENIED: &str = "Permission denied";
 
 fn project() -> Project {
-    Project::new().with("src/main.rs", "code").with("data/.env", "KEY").with("secret", "hidden")
+    Project::new()
+        .with("src/main.rs", "code")
+        .with("data/.env", "KEY")
+        .with("secret", "hidden")
+        .with("private/file", "")
 }
 
 #[test]
@@ -18,7 +22,7 @@ fn whole_folders_hold_without_namespaces() {
     let project = project();
     let actions = [
         "cat secret",
-        "ls .",
+        "ls private",
         "touch src/new",
         "echo x >> src/main.rs",
         "truncate -s1 src/main.rs",
@@ -33,7 +37,7 @@ fn whole_folders_hold_without_namespaces() {
     assert_eq!(sandbox.gaps().unwrap(), []);
     for action in actions {
         granted.sh(action).ok();
-        sandbox.sh(action).fails_with(DENIED);
+        sandbox.clone().watch(Watch::Everything).sh(action).fails_with(DENIED).refused(" in fs.");
     }
     let work = "cp -a src data/copy; chmod 751 data/copy/new; touch -d @86400 data/copy/new; tar cf - src | tar xf - -C data";
     sandbox.sh(work).ok();
@@ -61,7 +65,8 @@ fn the_network_is_closed_without_namespaces_unless_the_gap_is_accepted() {
     assert_eq!(granted.stopping_gaps(), [GapKind::Hosts]);
     let granted = granted.accept(GapKind::Hosts);
     granted.sh(&connect).ok();
-    granted.sh("cat secret").fails_with(DENIED);
+    project.granting_all().sh("cat secret").ok();
+    granted.watch(Watch::Everything).sh("cat secret").fails_with(DENIED).refused("fs.read");
     project
         .sandbox(json!({}))
         .without(Mechanism::Namespaces)
@@ -82,9 +87,10 @@ fn path_rules_are_a_gap_without_views_and_the_rest_still_holds() {
         assert_eq!(sandbox.clone().accept(GapKind::Hosts).stopping_gaps(), [GapKind::PathRules]);
         let sandbox = sandbox.accept(GapKind::PathRules);
         assert_eq!(sandbox.sh("cat data/.env src/main.rs; touch data/new").ok(), "KEYcode");
-        sandbox.sh("cat secret").fails_with(hidden);
-        sandbox.sh("touch src/new").fails_with(read_only);
-        sandbox.sh("id").refused("id");
+        project.granting_all().sh("cat secret; touch src/new; id").ok();
+        sandbox.clone().watch(Watch::Everything).sh("cat secret").fails_with(hidden).refused("fs.read");
+        sandbox.sh("touch src/new").fails_with(read_only).refused("fs.write");
+        sandbox.sh("id").refused("proc.allow");
     }
 }
 
@@ -93,7 +99,8 @@ fn an_accepted_gap_changes_nothing_where_the_rule_can_be_held() {
     let project = project();
     let sandbox = project.sandbox(json!({"fs": {"write": "./**", "deny": ".env"}}));
     if sandbox.has_views_or(GapKind::PathRules) {
-        sandbox.accept(GapKind::PathRules).sh("cat data/.env").refused(".env");
+        project.granting_all().sh("cat data/.env").ok();
+        sandbox.accept(GapKind::PathRules).sh("cat data/.env").refused("`.env` in fs.deny");
     }
 }
 
@@ -102,6 +109,6 @@ fn the_mounts_hold_alone_and_with_neither_wall_paths_are_a_gap() {
     let project = project();
     let sandbox = project.sandbox(json!({"fs": {"read": "./src"}})).without(Mechanism::Landlock);
     sandbox.sh("cat src/main.rs").ok();
-    sandbox.sh("touch src/new").fails_with("Read-only");
+    sandbox.keeps_read_only(&project.granting_all(), "touch src/new");
     assert_eq!(sandbox.without(Mechanism::Namespaces).stopping_gaps(), [GapKind::Paths, GapKind::Signals]);
 }

@@ -2,10 +2,12 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::{io, process, thread};
 
-use bailiwick_policy::{Answer, RefusalCause};
+use bailiwick_policy::{Answer, Refusal, RefusalCause};
 use bailiwick_sandbox::{Proxy, Sandbox};
 use serde_json::{Value, json};
 
@@ -112,6 +114,7 @@ fn real_clients_reach_an_allowed_name_and_no_other() {
         ("git clone -q $URL/repo.git /tmp/clone; git -C /tmp/clone log --format=%s", "one\n"),
     ];
     let (mut sandbox, lookups) = online(&project, json!({"allow": "api.test"}));
+    let (granted, _) = online(&project, json!({"allow": "other.test"}));
     for name in ["CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "GIT_SSL_CAINFO"] {
         sandbox = sandbox.env(name, project.root.join("cert.pem"));
     }
@@ -122,11 +125,9 @@ fn real_clients_reach_an_allowed_name_and_no_other() {
                 expected
             );
         }
-        sandbox
-            .clone()
-            .env("URL", format!("http://other.test:{}", site.ports[0]))
-            .sh(client)
-            .refused("other.test");
+        let other = format!("http://other.test:{}", site.ports[0]);
+        assert_eq!(granted.clone().env("URL", &other).sh(client).ok(), expected);
+        sandbox.clone().env("URL", other).sh(client).refused("`other.test` in network.allow");
     }
     assert!(lookups.lock().unwrap().iter().all(|name| name == "api.test"));
 }
@@ -190,6 +191,7 @@ fn a_lookup_alone_asks_no_one() {
     let project = Project::new();
     let (sandbox, lookups) = online(&project, json!({"allow": "*.api.test", "deny": "bad.api.test"}));
     sandbox.sh("getent ahostsv4 some-data.api.test").ok();
+    online(&project, json!({"allow": "*.api.test"})).0.sh("getent ahostsv4 x.bad.api.test").ok();
     assert_eq!(
         sandbox.sh("getent ahostsv4 x.bad.api.test").refused("x.bad.api.test").ruling.rule.as_deref(),
         Some("bad.api.test")
@@ -218,8 +220,12 @@ fn the_hosts_loopback_is_reached_only_where_it_is_granted() {
     online(&project, json!({"allow": format!("127.0.0.2:{other}")})).0.sh(&by_address).ok();
     let (sandbox, _) = online(&project, json!({"allow": format!("localhost:{granted}")}));
     assert_eq!(sandbox.sh(&format!("curl -sS localhost:{granted} 127.0.0.1:{granted}")).ok(), "hellohello");
-    sandbox.sh(&by_address).fails_with("Failed to connect");
-    project.sandbox(json!({})).sh(&format!("curl -sS localhost:{granted}")).fails_with("Failed to connect");
+    sandbox.sh(&by_address).fails_with("Failed to connect").refused("network.allow");
+    project
+        .sandbox(json!({}))
+        .sh(&format!("curl -sS localhost:{granted}"))
+        .fails_with("Failed to connect")
+        .refused("network.allow");
     assert_eq!(log.lock().unwrap().len(), 1);
 }
 
@@ -248,6 +254,30 @@ fn many_connections_at_once_all_arrive() {
     assert_eq!(log.lock().unwrap().len(), 200);
 }
 
+/// A process that the host is starting holds a copy of each of its descriptors, the gateway's listeners among them.
+#[test]
+fn connections_arrive_while_the_host_starts_processes() {
+    let (project, (port, _), is_done) = (Project::new(), web("127.0.0.1"), AtomicBool::new(false));
+    let client = format!(
+        r#"python3 -Sc 'import socket
+for _ in range(300): socket.create_connection(("api.test", {port})).close()'"#
+    );
+    // A long search keeps each from its exec, which would close the copies.
+    let mut slow = process::Command::new("true");
+    slow.env("PATH", "/no/such:".repeat(5000) + "/bin");
+    let run = thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                slow.status().unwrap();
+            }
+        });
+        let run = online(&project, json!({"allow": "api.test"})).0.sh(&client);
+        is_done.store(true, Relaxed);
+        run
+    });
+    run.ok();
+}
+
 #[test]
 fn an_escalated_host_is_not_looked_up_before_it_is_approved() {
     let (project, (port, _)) = (Project::new(), web("127.0.0.1"));
@@ -265,10 +295,13 @@ fn the_host_can_connect_under_the_same_rules() {
     let (project, (port, _)) = (Project::new(), web("127.0.0.1"));
     let (sandbox, _) = online(&project, json!({"allow": ["api.test", "*.api.test"]}));
     assert_eq!(sandbox.connect("api.test", port).unwrap().peer_addr().unwrap().port(), port);
-    for host in ["other.test", "a.api.test", "api.test:1 HTTP/1.1\r\n"] {
-        let error = sandbox.connect(host, port).unwrap_err();
-        assert!(error.downcast::<bailiwick_policy::Refusal>().is_ok(), "{host}");
+    let (granted, _) = online(&project, json!({"allow": ["other.test", "a.api.test"]}));
+    let refusal = |host| sandbox.connect(host, port).unwrap_err().downcast::<Refusal>().unwrap().to_string();
+    for (host, reason) in [("other.test", "network.allow"), ("a.api.test", "only a wildcard grants it")] {
+        granted.connect(host, port).unwrap();
+        assert!(refusal(host).contains(reason), "{host}");
     }
+    assert!(refusal("api.test:1 HTTP/1.1\r\n").contains("host"));
 }
 
 #[test]
@@ -289,7 +322,9 @@ fn the_hosts_proxy_carries_what_is_granted() {
     let (sandbox, _) = online(&project, json!({"allow": ["api.test", "a.direct.test"]}));
     let sandbox = sandbox.proxy(proxy);
     assert_eq!(sandbox.sh(&format!("curl -sS api.test:{port} a.direct.test:{port}")).ok(), "hellohello");
-    sandbox.sh(&format!("curl -sS other.test:{port}")).refused("other.test");
+    let other = format!("curl -sS other.test:{port}");
+    online(&project, json!({"allow": "other.test"})).0.sh(&other).ok();
+    sandbox.sh(&other).refused("`other.test` in network.allow");
     let expected = format!(
         "CONNECT api.test:{port} HTTP/1.1\nHost: api.test:{port}\nProxy-Authorization: Basic bWU6cEBzcw=="
     );

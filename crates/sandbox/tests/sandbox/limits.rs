@@ -3,7 +3,7 @@
 use bailiwick_sandbox::{Exit, GapKind, Mechanism, Support};
 use serde_json::json;
 
-use crate::project::{Project, Runs};
+use crate::project::{Project, Runs, with_and_without_namespaces};
 
 /// Holds 60 MB in each of so many processes at once.
 fn hold_memory(processes: u32) -> String {
@@ -18,7 +18,7 @@ fn the_wall_clock_ends_everything() {
     let project = Project::new();
     project.sandbox(json!({"limits": {"wall": "30s"}})).sh("sleep 0.3").ok();
     let sandbox = project.sandbox(json!({"limits": {"wall": "200ms"}}));
-    for sandbox in [sandbox.clone(), sandbox.without(Mechanism::Namespaces)] {
+    for sandbox in with_and_without_namespaces(sandbox) {
         assert_eq!(sandbox.sh("trap '' TERM; sleep 60 & sleep 60").exit, Exit::TimedOut);
     }
 }
@@ -29,6 +29,7 @@ fn memory_is_limited_for_all_processes_together() {
     let sandbox = project.sandbox(json!({"limits": {"memory": "128MiB"}}));
     if Support::probe().has(Mechanism::Cgroups) {
         sandbox.sh(&hold_memory(1)).ok();
+        project.sandbox(json!({"limits": {"memory": "1GiB"}})).sh(&hold_memory(4)).ok();
         let run = sandbox.sh(&hold_memory(4));
         assert_eq!(run.exit, Exit::OutOfMemory);
         run.refused("limits.memory");
@@ -45,13 +46,16 @@ fn without_a_cgroup_memory_is_limited_for_each_process() {
     assert_eq!(sandbox.stopping_gaps(), [GapKind::MemoryLimit]);
     let sandbox = sandbox.accept(GapKind::MemoryLimit);
     sandbox.sh("python3 -c 'bytearray(60_000_000)'; node -e 'new WebAssembly.Memory({initial: 1})'").ok();
-    sandbox.sh("python3 -c 'bytearray(400_000_000)'").fails_with("MemoryError");
+    let large = "python3 -c 'bytes(400_000_000)'";
+    project.sandbox(json!({})).sh(large).ok();
+    sandbox.sh(large).fails_with("MemoryError");
 }
 
 #[test]
 fn processes_are_limited() {
     let project = Project::new();
     let start = |count| format!("for _ in $(seq {count}); do sleep 30 & done");
+    project.sandbox(json!({})).sh(&start(10)).ok();
     let sandbox = project.sandbox(json!({"limits": {"processes": 10}}));
     for (sandbox, has_cgroup) in [
         (sandbox.clone(), Support::probe().has(Mechanism::Cgroups)),

@@ -10,6 +10,7 @@
 
 mod commands;
 mod fallback;
+mod home;
 mod hosts;
 mod limits;
 mod ordinary_user;
@@ -18,8 +19,16 @@ mod process;
 mod project;
 mod protected;
 mod reports;
+mod views;
+
+use ordinary_user::{Fuse, run_the_tests_again};
 
 #[test]
 fn every_test_passes_for_an_ordinary_user() {
-    ordinary_user::run_the_tests_again(&[], |_, _| ());
+    run_the_tests_again(Fuse::Open, &[], &[]);
+}
+
+#[test]
+fn one_who_cannot_open_fuse_gets_the_named_gaps() {
+    run_the_tests_again(Fuse::Closed, &["fallback::", "paths::", "protected::", "views::"], &[]);
 }

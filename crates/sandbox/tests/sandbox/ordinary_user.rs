@@ -1,28 +1,48 @@
 //! Runs a test program again as `nobody`. The command line's tests share this file.
 
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-const NOBODY: u32 = 65534;
+/// Run by root in a new mount namespace, so nothing changes outside it. Its arguments are a folder, a mode for
+/// `/dev/fuse`, and the command.
+const BECOME_NOBODY: &str = r#"
+mkdir "$1/dev" && mount -t tmpfs dev "$1/dev"
+mknod -m "$2" "$1/dev/fuse" c 10 229 && mount --bind "$1/dev/fuse" /dev/fuse
+shift 2 && exec setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
+"#;
 
-/// Run by root, runs this program's tests again as `nobody`. Run by anyone else, they already are such a run.
+/// Whether the ordinary user may open `/dev/fuse`. Machines differ.
+pub(crate) enum Fuse {
+    Open,
+    Closed,
+}
+
+/// Run by root, runs those of this program's tests that `selection` picks again as `nobody`. Run by anyone else, they
+/// already are such a run.
 ///
-/// That user may be unable to reach the build folder, so the program and `companions` are copied to a folder that
-/// `prepare` is given.
-pub(crate) fn run_the_tests_again(companions: &[&Path], prepare: impl FnOnce(&mut Command, &Path)) {
+/// That user may be unable to reach the build folder, so `companions` are copied, each under the name of the variable
+/// that then holds its path.
+pub(crate) fn run_the_tests_again(fuse: Fuse, selection: &[&str], companions: &[(&str, &Path)]) {
     if !rustix::process::geteuid().is_root() {
         return eprintln!("this run is an ordinary user's; run the tests as root to cover both");
     }
-    let (copies, tests) = (tempfile::tempdir().unwrap(), env::current_exe().unwrap());
+    let copies = tempfile::tempdir().unwrap();
     fs::set_permissions(&copies, fs::Permissions::from_mode(0o755)).unwrap();
-    // Copied by another process, or one forked by another test could hold the copy open for writing.
-    assert!(Command::new("cp").arg(&tests).args(companions).arg(copies.path()).status().unwrap().success());
-    let mut again = Command::new(copies.path().join(tests.file_name().unwrap()));
-    again.uid(NOBODY).gid(NOBODY).current_dir("/").env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
-    prepare(&mut again, copies.path());
+    // By another process, or one forked by another test could hold the copy open for writing.
+    let copy = |name: &str, program: &Path| {
+        let copy = copies.path().join(name);
+        assert!(Command::new("cp").args([program, &copy]).status().unwrap().success());
+        copy
+    };
+    let mut again = Command::new("unshare");
+    again.args(["--mount", "sh", "-ec", BECOME_NOBODY, "sh"]).arg(copies.path());
+    again.arg(if matches!(fuse, Fuse::Open) { "666" } else { "600" });
+    again.arg(copy("tests", &env::current_exe().unwrap())).args(selection);
+    again.current_dir("/").env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    again.envs(companions.iter().map(|(name, program)| (name, copy(name, program))));
     let output = again.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    let [report, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success() && !report.contains("running 0 tests"), "{report}{errors}");
 }

@@ -1,16 +1,13 @@
 //! Whole-folder grants, what is always there, and where views are put.
 
-use std::fs;
 use std::os::unix::net::UnixListener;
 
 use bailiwick_policy::{Answer, RefusalCause};
 use bailiwick_sandbox::{GapKind, Mechanism, Support};
 use serde_json::json;
 
-use crate::project::{Project, Runs, after_the_start, answering};
+use crate::project::{Project, READ_ONLY, Runs, answering};
 
-const MISSING: &str = "No such file or directory";
-const READ_ONLY: &str = "Read-only file system";
 const VIEWS: &str = "grep ' fuse ' /proc/mounts | cut -d' ' -f2";
 
 fn project() -> Project {
@@ -20,30 +17,23 @@ fn project() -> Project {
 #[test]
 fn whole_folders_are_granted_natively() {
     let project = project();
-    project
-        .sandbox(json!({"fs": {"write": "./**"}}))
-        .sh("cat secret; touch src/new beside; rm src/new beside")
-        .ok();
-
     let sandbox = project.sandbox(json!({"fs": {"read": "./src/**", "write": "./data/**"}}));
     assert_eq!(
         sandbox.sh(&format!("ls; cat src/main.rs; echo new > data/new; {VIEWS}")).ok(),
         "data\nsrc\ncode"
     );
     assert_eq!(project.read("data/new"), "new\n");
-    sandbox.sh("cat secret").fails_with(MISSING);
-    sandbox.sh("ln -s ../secret data/link; cat data/link").fails_with(MISSING);
+    let granted = project.granting_all();
+    sandbox.hides(&granted, "cat secret");
+    sandbox.hides(&granted, "ln -sf ../secret data/link; cat data/link");
     for write in [
         "touch src/new",
-        "rm src/main.rs",
+        "mv src/main.rs src/other; mv src/other src/main.rs",
         "chmod 777 src/main.rs",
         "touch beside",
         "touch ../beside",
-        "touch /beside",
-        "touch /usr/beside",
-        "touch /etc/beside",
     ] {
-        sandbox.sh(write).fails_with(READ_ONLY);
+        sandbox.keeps_read_only(&granted, write);
     }
 }
 
@@ -53,56 +43,18 @@ fn a_writable_folder_may_lie_in_a_readable_one() {
     let sandbox = project.sandbox(json!({"fs": {"read": "./**", "write": ["./data/**", "./secret"]}}));
     assert_eq!(sandbox.sh(&format!("touch data/new; echo x > secret; {VIEWS}")).ok(), "");
     assert_eq!(project.read("secret"), "x\n");
-    sandbox.sh("touch src/new").fails_with(READ_ONLY);
-}
-
-#[test]
-fn tmp_and_home_are_private() {
-    let project = project().with("../home/.token", "t");
-    let sandbox = project.sandbox(json!({}));
-    assert_eq!(sandbox.sh("echo a > /tmp/own; echo b > ~/own; echo c > /dev/shm/own; cat /tmp/own ~/own; mktemp >/dev/null").ok(), "a\nb\n");
-    for path in ["/tmp/own", "~/own", "~/.token", "../home/.token"] {
-        sandbox.sh(&format!("cat {path}")).fails_with(MISSING);
-    }
-}
-
-#[test]
-fn grants_in_the_home_are_found_from_home() {
-    let project = project()
-        .with("../home/.config/tool/rc", "rc")
-        .with("../home/.cache/x", "")
-        .with("../home/.token", "t");
-    let sandbox = project.sandbox(json!({"fs": {"read": "~/.config/tool", "write": "~/.cache/**"}}));
-    for sandbox in [sandbox.clone(), sandbox.without(Mechanism::Namespaces)] {
-        assert_eq!(
-            sandbox.sh("cat ~/.config/tool/rc; echo y > ~/.cache/x; touch ~/.config/other").ok(),
-            "rc"
-        );
-        assert_eq!(project.read("../home/.cache/x"), "y\n");
-        assert!(!project.has("../home/.config/other"));
-        sandbox.sh("cat ~/.token").fails_with(MISSING);
-    }
-}
-
-#[test]
-fn a_kept_home_lasts() {
-    let project = project();
-    let sandbox = project.sandbox(json!({})).home(&project.outside);
-    sandbox.sh("echo kept > ~/note").ok();
-    let around_the_rules = sandbox.clone().home("..").gaps().unwrap_err();
-    assert!(around_the_rules.to_string().starts_with("cannot keep the home in"), "{around_the_rules}");
-    assert_eq!(sandbox.without(Mechanism::Namespaces).sh("cat ~/note").ok(), "kept\n");
+    sandbox.keeps_read_only(&project.granting_all(), "touch src/new");
 }
 
 #[test]
 fn the_system_is_there_without_its_secrets() {
     let project = project();
-    let listing = "ls -d /etc/shadow /var";
-    project.sandbox(json!({"fs": {"read": true}})).sh(listing).ok();
-    let sandbox = project.sandbox(json!({}));
+    let (granted, sandbox) = (project.sandbox(json!({"fs": {"read": true}})), project.sandbox(json!({})));
     sandbox.sh("id -un; ls /etc/ssl/certs/; awk 'BEGIN {}'; head -c1 /dev/urandom >/dev/null; echo > /dev/stdout").ok();
-    assert_eq!(sandbox.sh(listing).fails_with(MISSING).stdout, "");
-    assert_eq!(sandbox.sh("grep ' /proc ' /proc/mounts | cut -d' ' -f4 | cut -c1-3").ok(), "ro,\n");
+    sandbox.hides(&granted, "ls /etc/shadow");
+    sandbox.hides(&granted, "ls -d /var");
+    let modes = "for place in / /usr /etc /proc /tmp; do findmnt -no OPTIONS -T $place | cut -c1-2; done";
+    assert_eq!(sandbox.sh(modes).ok(), "ro\nro\nro\nro\nrw\n");
 }
 
 #[test]
@@ -113,7 +65,7 @@ fn a_grant_of_everything_keeps_the_private_places() {
         sandbox.sh("cat secret; touch /tmp/own data/new; grep -c nameserver /etc/resolv.conf; echo $$").ok(),
         "hidden1\n2\n"
     );
-    sandbox.sh("touch secret").fails_with(READ_ONLY);
+    sandbox.keeps_read_only(&project.granting_all(), "touch secret");
 }
 
 #[test]
@@ -123,12 +75,17 @@ fn any_depth_rules_leave_the_system_alone_and_anchored_ones_do_not() {
     let sandbox = project.sandbox(json!({"fs": {"read": true, "deny": ["*.crt", "env", "passwd"]}}));
     if sandbox.has_views_or(GapKind::PathRules) {
         sandbox.sh(read).ok();
-        sandbox.sh("cat /etc/pam.d/passwd").refused("passwd");
+        project.sandbox(json!({"fs": {"read": true}})).sh("cat /etc/pam.d/passwd").ok();
+        sandbox.sh("cat /etc/pam.d/passwd").refused("`passwd` in fs.deny");
     }
-    project.sandbox(json!({"fs": {"deny": "/etc/passwd"}})).sh(read).fails_with("/etc/passwd: No such file");
+    project.sandbox(json!({"fs": {"deny": "/etc/passwd"}})).hides_by(
+        &project.sandbox(json!({})),
+        read,
+        "`/etc/passwd` in fs.deny",
+    );
     let sandbox = project.sandbox(json!({"fs": {"deny": "/usr/bin/env"}}));
     if sandbox.has_views_or(GapKind::PathRules) {
-        sandbox.sh(read).refused("/usr/bin/env");
+        sandbox.sh(read).refused("`/usr/bin/env` in fs.deny");
     }
 }
 
@@ -138,7 +95,7 @@ fn the_folders_on_path_are_there_but_never_a_whole_home() {
     let path = format!("{}/bin:{}:/usr/bin:/bin", project.outside.display(), project.home.display());
     let sandbox = project.sandbox(json!({})).host_environment([("PATH", path)]);
     assert_eq!(sandbox.sh("hello").ok(), "hello\n");
-    sandbox.sh("cat ../home/.token").fails_with(MISSING);
+    sandbox.hides(&project.granting_all(), "cat ../home/.token");
 }
 
 #[test]
@@ -150,7 +107,7 @@ fn a_shim_on_path_finds_its_interpreter() {
     let path = format!("{}/.env-manager/shims:/usr/bin:/bin", project.home.display());
     let sandbox = project.sandbox(json!({})).host_environment([("PATH", path)]);
     assert_eq!(sandbox.sh("run").ok(), "ran\n");
-    sandbox.sh("cat ../home/.env-manager/token").fails_with(MISSING);
+    sandbox.hides(&project.granting_all(), "cat ../home/.env-manager/token");
 }
 
 #[test]
@@ -159,7 +116,7 @@ fn a_grant_that_names_a_link_grants_nothing_new() {
     project.host("ln -s ../outside linked");
     let granted = project.sandbox(json!({"fs": {"read": ["./linked/**", project.outside]}}));
     assert_eq!(granted.sh("cat linked/file").ok(), "far");
-    project.sandbox(json!({"fs": {"read": "./linked/**"}})).sh("cat linked/file").fails_with(MISSING);
+    project.sandbox(json!({"fs": {"read": "./linked/**"}})).hides(&granted, "cat linked/file");
 }
 
 #[test]
@@ -173,7 +130,7 @@ fn a_granted_folder_need_not_exist_yet() {
         let project = project.with("out/other", "");
         sandbox.sh("mkdir -p out/logs; echo a > out/logs/a; cat src/main.rs").ok();
         assert_eq!(project.read("out/logs/a"), "a\n");
-        sandbox.sh("cat out/other").fails_with(MISSING);
+        sandbox.hides(&project.granting_all(), "cat out/other");
     }
 }
 
@@ -185,8 +142,9 @@ fn a_folder_is_shown_at_another_path() {
     assert_eq!(sandbox.sh("pwd; ls; echo x > /workspace/data/new").ok(), "/workspace\ndata\nsrc\n");
     assert_eq!(project.read("data/new"), "x\n");
     assert_eq!(sandbox.inside("src"), std::path::Path::new("/workspace/src"));
-    sandbox.sh("touch /workspace/new").fails_with(READ_ONLY);
-    sandbox.sh(&format!("ls {}", project.root.display())).fails_with(MISSING);
+    let granted = project.sandbox(json!({"fs": {"write": "./**"}})).show_at(".", "/workspace");
+    sandbox.keeps_read_only(&granted, "touch /workspace/new");
+    sandbox.sh(&format!("test ! -e {}", project.root.display())).ok();
     assert_eq!(sandbox.without(Mechanism::Namespaces).inside("src"), project.root.join("src"));
 }
 
@@ -199,8 +157,8 @@ fn a_tools_own_code_loads_whatever_the_rules_say() {
         [Some(&plain), filtered.has_views_or(GapKind::PathRules).then_some(&filtered)].into_iter().flatten()
     {
         assert_eq!(sandbox.sh("cat tools/a.js").ok(), "tool");
-        sandbox.sh("cat tools/b.js").fails_with(MISSING);
-        sandbox.sh("echo > tools/a.js").fails_with(READ_ONLY);
+        sandbox.hides(&project.granting_all(), "cat tools/b.js");
+        sandbox.keeps_read_only(&project.granting_all(), "touch tools/a.js");
     }
 }
 
@@ -210,8 +168,10 @@ fn a_link_appears_inside_only() {
     let policy = json!({"fs": {"read": ["./agent", "./src"], "write": "./agent/memory"}});
     let sandbox = project.sandbox(policy).start_in("agent").link("agent/workspace", ".");
     assert_eq!(sandbox.sh("cat prompt workspace/src/main.rs; touch memory/new").ok(), "pcode");
-    sandbox.sh("cat workspace/secret").fails_with(MISSING);
-    sandbox.sh("touch new").fails_with(READ_ONLY);
+    let granted =
+        project.sandbox(json!({"fs": {"write": "./**"}})).start_in("agent").link("agent/workspace", ".");
+    sandbox.hides(&granted, "cat workspace/secret");
+    sandbox.keeps_read_only(&granted, "touch prompt");
     assert!(project.has("agent/memory/new") && !project.has("agent/workspace"));
 }
 
@@ -225,6 +185,8 @@ fn a_link_can_be_added_to_a_writable_folder() {
     if Support::probe().has(Mechanism::Fuse) {
         assert_eq!(sandbox.sh(&format!("{work}; touch new")).ok(), "hidden");
         assert!(project.has("agent/new"));
+    } else {
+        sandbox.sh("touch new").fails_with(READ_ONLY);
     }
     assert!(!project.has("agent/workspace"));
 }
@@ -256,34 +218,15 @@ fn a_view_covers_only_the_folder_that_needs_one() {
 }
 
 #[test]
-fn a_denied_name_is_refused_with_its_rule_whenever_it_came_to_exist() {
-    let project = project();
-    let create = || fs::write(project.root.join("data/.env"), "KEY").unwrap();
-    assert_eq!(
-        after_the_start(
-            &project.sandbox(json!({"fs": {"write": "./**"}})),
-            create,
-            "cat data/.env; rm data/.env"
-        )
-        .ok(),
-        "KEY"
-    );
-    let sandbox =
-        project.sandbox(json!({"fs": {"write": "./**", "deny": ".env"}})).show_at(".", "/workspace");
-    if sandbox.has_views_or(GapKind::PathRules) {
-        after_the_start(&sandbox, create, "cat data/.env").fails_with("Permission denied");
-        let refusal = sandbox.sh("cat /workspace/data/.env").refused("data/.env");
-        assert_eq!(refusal.ruling.rule.as_deref(), Some(".env"));
-    }
-}
-
-#[test]
 fn an_escalated_file_waits_for_the_approver() {
     let project = project();
     let sandbox = project.sandbox(json!({"fs": {"read": "./secret", "escalate": "./secret"}}));
     if sandbox.has_views_or(GapKind::PathRules) {
         assert_eq!(sandbox.clone().approvals(answering(Answer::Once).0).sh("cat secret").ok(), "hidden");
-        assert_eq!(sandbox.sh("cat secret").refused("secret").cause, RefusalCause::NoApprover);
+        assert_eq!(
+            sandbox.sh("cat secret").refused("`./secret` in fs.escalate").cause,
+            RefusalCause::NoApprover
+        );
     }
 }
 

@@ -2,18 +2,17 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::thread;
 use std::time::Duration;
+use std::{env, process, thread};
 
-use bailiwick_sandbox::{Command, Error, Exit, Mechanism, Sandbox, Stdio};
+use bailiwick_sandbox::{Command, Error, Exit, GapKind, Sandbox, Stdio};
 use serde_json::json;
 
-use crate::project::{Project, Runs, is_running, shell};
+use crate::project::{Project, Runs, is_running, shell, with_and_without_namespaces};
 
 /// With namespaces, and without.
 fn both(project: &Project) -> [Sandbox; 2] {
-    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
-    [sandbox.clone(), sandbox.without(Mechanism::Namespaces)]
+    with_and_without_namespaces(project.sandbox(json!({"fs": {"write": "./**"}})))
 }
 
 #[test]
@@ -52,7 +51,7 @@ fn refuses_text_that_the_kernel_would_cut_short() {
         Command::new("true").env("A=B", "c"),
         Command::new("true").env("A", "\0"),
     ] {
-        assert!(matches!(sandbox.spawn(command), Err(Error::Invalid(_))));
+        assert!(matches!(sandbox.spawn(command), Err(Error::Invalid(reason)) if reason.contains("NUL byte")));
     }
 }
 
@@ -61,6 +60,8 @@ fn passes_only_the_floor_and_what_the_policy_allows() {
     let project = Project::new();
     let host =
         [("CI", "1"), ("LC_TIME", "C"), ("TOKEN", "secret"), ("TERM", "dumb"), ("PATH", ".:/usr/bin:/bin")];
+    let granted = project.sandbox(json!({"env": {"allow": "TOKEN"}})).host_environment(host);
+    assert_eq!(granted.sh("echo $TOKEN").ok(), "secret\n");
     let sandbox =
         project.sandbox(json!({"env": {"allow": ["CI", "LC_*"]}})).host_environment(host).env("OWN", "x");
     assert_eq!(
@@ -100,7 +101,7 @@ fn has_no_capability_and_cannot_gain_one() {
 #[test]
 fn cannot_signal_a_process_of_the_host() {
     let project = Project::new();
-    let mut outsider = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+    let mut outsider = process::Command::new("sleep").arg("60").spawn().unwrap();
     let probe = format!("kill -0 {}", outsider.id());
     project.host(&probe);
     let [namespaced, plain] = both(&project);
@@ -112,7 +113,7 @@ fn cannot_signal_a_process_of_the_host() {
 #[test]
 fn nothing_outlives_the_command() {
     let project = Project::new();
-    let marker = format!("600.{}1", std::process::id());
+    let marker = format!("600.{}1", process::id());
     for sandbox in both(&project) {
         let script = format!("(setsid sh -c 'sleep {marker} & sleep {marker}' &); echo up; read _");
         let mut child = sandbox.spawn(shell(&script).stdin(Stdio::Piped)).unwrap();
@@ -122,6 +123,41 @@ fn nothing_outlives_the_command() {
         assert_eq!(child.wait(), Exit::Code(0));
         assert!(!is_running(&marker));
     }
+}
+
+/// Runs this program again as the host, which the variable tells where to work.
+#[test]
+fn nothing_outlives_a_host_that_is_killed() {
+    const MARKER: &str = "SANDBOX_TEST_MARKER";
+    let project = Project::within(&env::var("SANDBOX_TEST_FOLDER").unwrap_or_else(|_| "/tmp".into()));
+    if let Ok(marker) = env::var(MARKER) {
+        let gaps = [GapKind::PathRules, GapKind::MemoryLimit];
+        let sandbox =
+            project.sandbox(json!({"fs": {"write": "./**", "deny": ".env"}, "limits": {"memory": "1GiB"}}));
+        let sandbox =
+            gaps.into_iter().fold(sandbox.host_environment([("TMPDIR", &project.outside)]), Sandbox::accept);
+        let script = format!("touch ~/file; setsid sleep {marker} & echo up; wait");
+        let children = with_and_without_namespaces(sandbox)
+            .map(|sandbox| sandbox.spawn(shell(&script).stdout(Stdio::Inherit)));
+        return children.into_iter().for_each(|child| drop(child.unwrap().output()));
+    }
+    let marker = format!("600.{}3", process::id());
+    let mut host = process::Command::new(env::current_exe().unwrap());
+    host.arg("nothing_outlives_a_host_that_is_killed")
+        .env(MARKER, &marker)
+        .env("SANDBOX_TEST_FOLDER", &project.root);
+    let mut host = host.stdout(process::Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(host.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.filter(|line| line.ends_with("up")).take(2).count(), 2);
+    let left = || project.host("find . -name 'bailiwick-*'; grep $PWD /proc/mounts || :");
+    assert!(is_running(&marker) && !left().is_empty());
+    host.kill().and_then(|()| host.wait()).unwrap();
+    project.host("timeout 30 sh -c 'while ls -d .tmp*/outside/bailiwick-*; do sleep 0.01; done'");
+    project.host(&format!(
+        "timeout 30 sh -c 'while grep -qs [6]{} /proc/*/cmdline; do sleep 0.01; done'",
+        marker.trim_start_matches('6')
+    ));
+    assert!(!is_running(&marker) && left().is_empty());
 }
 
 #[test]
@@ -165,8 +201,7 @@ fn many_start_at_once() {
 #[test]
 fn what_is_left_running_may_clear_up() {
     let project = Project::new();
-    let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
-    for sandbox in [sandbox.clone(), sandbox.without(Mechanism::Namespaces)] {
+    for sandbox in both(&project) {
         let holder =
             r#"perl -e '$SIG{TERM} = sub { unlink "lock"; exit }; open my $lock, ">", "lock"; sleep 60'"#;
         sandbox.sh(&format!("{holder} & until [ -e lock ]; do sleep 0.01; done")).ok();

@@ -6,9 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use bailiwick_policy::{Anchors, Answer, Approvals, Layer, Policy, Question, Refusal};
-use bailiwick_sandbox::{Child, Command, Error, Exit, GapKind, Mechanism, Sandbox, Stdio, Support};
+use bailiwick_sandbox::{Command, Error, Exit, GapKind, Mechanism, Sandbox, Stdio, Watch};
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub(crate) const MISSING: &str = "No such file or directory";
+pub(crate) const READ_ONLY: &str = "Read-only file system";
 
 /// A root, a home and a folder outside both, side by side.
 pub(crate) struct Project {
@@ -57,6 +60,11 @@ impl Project {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// A sandbox that grants the root, the home and the folder outside, and every program.
+    pub(crate) fn granting_all(&self) -> Sandbox {
+        self.sandbox(serde_json::json!({"fs": {"write": self.root.parent()}}))
+    }
+
     /// Every program is granted, unless the policy has a `proc` block.
     pub(crate) fn sandbox(&self, mut policy: Value) -> Sandbox {
         policy.as_object_mut().unwrap().entry("proc").or_insert(serde_json::json!({"allow": true}));
@@ -68,7 +76,7 @@ impl Project {
     }
 }
 
-const GIT_IDENTITY: [(&str, &str); 4] = [
+pub(crate) const GIT_IDENTITY: [(&str, &str); 4] = [
     ("GIT_AUTHOR_NAME", "test"),
     ("GIT_AUTHOR_EMAIL", "test@example.invalid"),
     ("GIT_COMMITTER_NAME", "test"),
@@ -111,7 +119,27 @@ pub(crate) fn shell(script: &str) -> Command {
 }
 
 pub(crate) trait Runs {
-    fn command(&self, command: Command) -> Run;
+    /// Runs `meanwhile` on the host once the command has started, and then closes its input.
+    fn command_with(&self, command: Command, meanwhile: impl FnOnce()) -> Run;
+
+    fn command(&self, command: Command) -> Run {
+        self.command_with(command, || ())
+    }
+
+    /// Asserts that `script` works in `granted`, and here finds nothing for lack of a read grant.
+    #[track_caller]
+    fn hides(&self, granted: &Sandbox, script: &str) {
+        self.hides_by(granted, script, "fs.read");
+    }
+
+    fn hides_by(&self, granted: &Sandbox, script: &str, reason: &str);
+
+    /// Asserts that `script` works in `granted`, and here meets a read-only mount for lack of a write grant.
+    #[track_caller]
+    fn keeps_read_only(&self, granted: &Sandbox, script: &str) {
+        granted.sh(script).ok();
+        self.sh(script).fails_with(READ_ONLY).refused("fs.write");
+    }
 
     fn sh(&self, script: &str) -> Run {
         self.command(shell(script))
@@ -122,7 +150,7 @@ pub(crate) trait Runs {
 
     /// Whether views work here. If they do not, asserts that the start fails with `gap`.
     fn has_views_or(&self, gap: GapKind) -> bool {
-        let has_views = Support::probe().has(Mechanism::Fuse);
+        let has_views = fs::File::options().write(true).open("/dev/fuse").is_ok();
         if !has_views {
             eprintln!("/dev/fuse is closed to this user, so the named gap is what is tested");
             assert!(self.stopping_gaps().contains(&gap));
@@ -132,11 +160,19 @@ pub(crate) trait Runs {
 }
 
 impl Runs for Sandbox {
-    fn command(&self, command: Command) -> Run {
+    #[track_caller]
+    fn hides_by(&self, granted: &Sandbox, script: &str, reason: &str) {
+        granted.sh(script).ok();
+        self.clone().watch(Watch::Everything).sh(script).fails_with(MISSING).refused(reason);
+    }
+
+    fn command_with(&self, command: Command, meanwhile: impl FnOnce()) -> Run {
         let refusals = Arc::new(Mutex::new(Vec::new()));
         let heard = refusals.clone();
         let sandbox = self.clone().on_refusal(move |refusal| heard.lock().unwrap().push(refusal.clone()));
-        let output = sandbox.spawn(command).unwrap().output().unwrap();
+        let child = sandbox.spawn(command).unwrap();
+        meanwhile();
+        let output = child.output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Run { exit: output.exit, stdout, stderr, refusals: refusals.lock().unwrap().clone() }
     }
@@ -164,11 +200,11 @@ pub(crate) fn answering(answer: Answer) -> (Approvals, Arc<Mutex<Vec<Question>>>
 
 /// Starts `script`, runs `meanwhile` on the host once the sandbox is up, and only then lets the script go on.
 pub(crate) fn after_the_start(sandbox: &Sandbox, meanwhile: impl FnOnce(), script: &str) -> Run {
-    let child: Child = sandbox.spawn(shell(&format!("read _ || :; {script}")).stdin(Stdio::Piped)).unwrap();
-    meanwhile();
-    let output = child.output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Run { exit: output.exit, stdout, stderr, refusals: Vec::new() }
+    sandbox.command_with(shell(&format!("read _ || :; {script}")).stdin(Stdio::Piped), meanwhile)
+}
+
+pub(crate) fn with_and_without_namespaces(sandbox: Sandbox) -> [Sandbox; 2] {
+    [sandbox.clone(), sandbox.without(Mechanism::Namespaces)]
 }
 
 /// Whether a process whose command line holds `marker` is running.

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::project::{Project, Runs, after_the_start};
 
-const DENIED: &str = "Permission denied";
+const PROTECTED: &str = "writable only under a grant that names it exactly";
 
 fn repository(at: &str) -> Project {
     let project = Project::new().with(&format!("{at}/file"), "one");
@@ -13,12 +13,19 @@ fn repository(at: &str) -> Project {
     project
 }
 
+/// Shows that each script works where the same repository is granted with its hooks and settings.
+fn work_when_named(at: &str, scripts: &[&str]) {
+    for script in scripts {
+        let project = repository(at);
+        let named = ["hooks", "config"].map(|name| project.root.join(at).join(".git").join(name));
+        project.sandbox(json!({"fs": {"write": ["./**", named[0], named[1]]}})).sh(script).ok();
+    }
+}
+
 #[test]
 fn git_works_but_its_hooks_and_settings_do_not_change() {
     let project = repository(".");
-    let named = project.sandbox(json!({"fs": {"write": ["./**", "./.git/hooks", "./.git/config"]}}));
-    named.sh("touch .git/hooks/named; git config a.b c").ok();
-
+    work_when_named(".", &["touch .git/hooks/pre-commit", "mv .git aside", "echo x >> .git/config"]);
     let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
     if sandbox.has_views_or(GapKind::ProtectedFiles) {
         let views = sandbox
@@ -26,11 +33,11 @@ fn git_works_but_its_hooks_and_settings_do_not_change() {
             .ok();
         assert_eq!(views, format!("{}/.git\n", project.root.display()));
         assert_eq!(project.host("git log --format=%s"), "two\none\n");
-        sandbox.sh("touch .git/hooks/pre-commit").refused("hooks");
+        sandbox.sh("touch .git/hooks/pre-commit").refused(PROTECTED);
         sandbox.sh("mv .git aside").fails_with("busy");
         // The host's git replaces the file, which would take a mount on it away.
         after_the_start(&sandbox, || drop(project.host("git config d.e f")), "echo x >> .git/config")
-            .fails_with(DENIED);
+            .refused(PROTECTED);
     }
 }
 
@@ -40,8 +47,9 @@ fn without_views_an_accepted_gap_still_holds_what_a_mount_can() {
     let sandbox = project.sandbox(json!({"fs": {"write": "./**"}})).without(Mechanism::Fuse);
     assert_eq!(sandbox.stopping_gaps(), [GapKind::ProtectedFiles]);
     let sandbox = sandbox.accept(GapKind::ProtectedFiles);
+    work_when_named(".", &["touch .git/hooks/pre-commit", "mv .git aside"]);
     sandbox.sh("echo two > file; git commit -qam two").ok();
-    sandbox.sh("touch .git/hooks/pre-commit").fails_with("Read-only file system");
+    sandbox.sh("touch .git/hooks/pre-commit").refused(PROTECTED);
     sandbox.sh("mv .git aside").fails_with("busy");
     sandbox.sh("echo ../planted > .git/commondir").ok();
     assert!(!project.has(".git/commondir"));
@@ -49,12 +57,13 @@ fn without_views_an_accepted_gap_still_holds_what_a_mount_can() {
 
 #[test]
 fn a_repository_under_a_grant_cannot_be_swapped_for_another() {
+    work_when_named("repos/app", &["mv repos/app repos/aside", "touch repos/app/.git/hooks/pre-commit"]);
     let project = repository("repos/app").with("repos/plain/file", "");
     let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
     if sandbox.has_views_or(GapKind::ProtectedFiles) {
         sandbox.sh("mv repos/plain repos/moved").ok();
         sandbox.sh("mv repos/app repos/aside").fails_with("busy");
-        sandbox.sh("touch repos/app/.git/hooks/pre-commit").refused("hooks");
+        sandbox.sh("touch repos/app/.git/hooks/pre-commit").refused(PROTECTED);
     }
 }
 
@@ -67,9 +76,14 @@ fn a_linked_worktree_brings_its_git_folder() {
     if sandbox.has_views_or(GapKind::ProtectedFiles) {
         sandbox.sh("echo two > file; git commit -qam two").ok();
         assert_eq!(project.host("git log --format=%s"), "two\none\n");
-        sandbox.sh("touch ../outside/.git/hooks/pre-commit").refused("hooks");
-        sandbox.sh("echo 'gitdir: x' > .git").fails_with("Read-only file system");
-        sandbox.sh("cat ../outside/file").fails_with("No such file");
+        let named = [".git", "../outside", "../outside/.git/hooks", "../outside/.git/config"]
+            .map(|name| project.root.join(name).canonicalize().unwrap());
+        let granted = project.sandbox(json!({"fs": {"write": named}}));
+        for write in ["touch ../outside/.git/hooks/pre-commit", ": >> .git"] {
+            granted.sh(write).ok();
+            sandbox.sh(write).refused(PROTECTED);
+        }
+        sandbox.hides(&granted, "cat ../outside/file");
     }
 }
 
@@ -77,10 +91,8 @@ fn a_linked_worktree_brings_its_git_folder() {
 fn a_git_file_that_points_at_a_strangers_repository_brings_nothing() {
     let project = repository("../outside").with(".git", "gitdir: ../outside/.git");
     assert_eq!(project.host("git log --format=%s"), "one\n");
-    project
-        .sandbox(json!({"fs": {"write": "./**"}}))
-        .sh("cat ../outside/.git/HEAD")
-        .fails_with("No such file");
+    let granted = project.sandbox(json!({"fs": {"read": project.outside}}));
+    project.sandbox(json!({"fs": {"write": "./**"}})).hides(&granted, "cat ../outside/.git/HEAD");
 }
 
 #[test]
@@ -93,12 +105,13 @@ fn a_policy_file_is_never_writable_unless_it_is_named() {
             .protect(file)
             .sh(&write)
             .ok();
+        project.granting_all().sh(&format!("rm {file}; {write}")).ok();
         let sandbox = project.sandbox(json!({"fs": {"write": "./**"}})).protect(file);
         if sandbox.has_views_or(GapKind::ProtectedFiles) {
             sandbox.sh(&format!("cat {file}; touch {file}.other")).ok();
-            sandbox.sh(&format!("rm {file}")).refused(file);
+            sandbox.sh(&format!("rm {file}")).refused(PROTECTED);
             let save = || drop(project.host(&format!("echo saved > draft; mv draft {file}")));
-            after_the_start(&sandbox, save, &write).fails_with(DENIED);
+            after_the_start(&sandbox, save, &write).refused(PROTECTED);
             assert_eq!(project.read(file), "saved\n");
         }
     }
@@ -110,12 +123,16 @@ fn a_protected_folder_needs_no_view() {
     let sandbox = project.sandbox(json!({"fs": {"write": "./**"}})).without(Mechanism::Fuse);
     sandbox.sh("touch a/tier/new; mv a b; mv b a").ok();
     let sandbox = sandbox.protect("a/tier");
-    sandbox.sh("touch a/tier/new").fails_with("Read-only file system");
+    sandbox.sh("touch a/tier/new").refused(PROTECTED);
     sandbox.sh("mv a b").fails_with("busy");
 }
 
 #[test]
 fn pruning_inside_spares_a_worktree_that_cannot_be_seen() {
+    work_when_named(
+        ".",
+        &["git worktree add -q gone; rm -r gone; git worktree prune; test ! -e .git/worktrees"],
+    );
     let project = repository(".");
     project.host("git worktree add -q ../outside");
     let sandbox = project.sandbox(json!({"fs": {"write": "./**"}})).accept(GapKind::ProtectedFiles);

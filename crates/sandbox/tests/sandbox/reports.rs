@@ -3,10 +3,12 @@
 use std::net::TcpListener;
 
 use bailiwick_policy::Request;
-use bailiwick_sandbox::{GapKind, Mechanism, Sandbox, Watch};
+use bailiwick_sandbox::{GapKind, Sandbox, Watch};
 use serde_json::{Value, json};
 
-use crate::project::{Project, Runs};
+use crate::project::{Project, Runs, with_and_without_namespaces};
+
+const OPENAT2: &str = r#"perl -e '($path, $how) = ("src/main.rs", pack "Q3", 1, 0, 0); exit(syscall(437, -100, $path, $how, 24) < 0)'"#;
 
 fn project() -> Project {
     let project =
@@ -16,8 +18,7 @@ fn project() -> Project {
 }
 
 fn both(project: &Project, paths: Value) -> [Sandbox; 2] {
-    let sandbox = project.sandbox(json!({"fs": paths}));
-    [sandbox.clone(), sandbox.without(Mechanism::Namespaces)]
+    with_and_without_namespaces(project.sandbox(json!({"fs": paths})))
 }
 
 #[test]
@@ -34,6 +35,7 @@ fn a_write_outside_the_grants_is_reported_with_the_grant_that_it_lacks() {
         ("chmod 600 src/main.rs", "src/main.rs"),
         ("echo > beside", "beside"),
         ("echo > secret", "secret"),
+        (OPENAT2, "src/main.rs"),
     ] {
         project().sandbox(json!({"fs": {"write": "./**"}})).sh(write).ok();
         let project = project();
@@ -50,12 +52,23 @@ fn a_write_outside_the_grants_is_reported_with_the_grant_that_it_lacks() {
 }
 
 #[test]
+fn a_write_is_reported_though_nothing_is_granted_read_only() {
+    let project = project();
+    project
+        .sandbox(json!({"fs": {"write": "./**"}}))
+        .keeps_read_only(&project.granting_all(), "touch ../beside");
+    let label = r#"python3 -Sc 'import os; os.setxattr("src/main.rs", "user.a", b"")'"#;
+    project.sandbox(json!({"fs": {"read": "./src"}})).keeps_read_only(&project.granting_all(), label);
+}
+
+#[test]
 fn a_write_is_reported_by_its_path_on_the_host() {
     let project = project();
     let sandbox = project.sandbox(json!({"fs": {"read": "./src"}})).show_at(".", "/workspace");
+    project.granting_all().show_at(".", "/workspace").sh("touch /workspace/src/new /workspace/new").ok();
     sandbox.sh("touch /workspace/src/new").refused("`./src/new`");
     sandbox.sh("touch /workspace/new").refused("`./new`");
-    sandbox.sh("touch /usr/new").refused("`/usr/new`");
+
     let protected = project.sandbox(json!({"fs": {"write": "./**"}})).protect("src");
     protected.sh("touch src/new").refused("names it exactly");
 }
@@ -98,6 +111,7 @@ fn a_look_for_a_hidden_file_is_reported_when_everything_is_watched() {
 fn with_nothing_watched_the_rules_still_hold() {
     let project = project();
     let sandbox = project.sandbox(json!({"fs": {"read": "./src"}})).watch(Watch::Nothing);
+    project.granting_all().sh("touch src/new").ok();
     assert_eq!(sandbox.sh("touch src/new").fails_with("Read-only file system").refusals, []);
 }
 
@@ -124,6 +138,10 @@ fn a_glob_leaves_writes_watched_and_is_named_when_it_keeps_a_folder() {
     let project = project().with("data/config/.env", "");
     let sandbox = project.sandbox(json!({"fs": {"read": "./src", "write": "./data", "deny": ".env"}}));
     if sandbox.has_views_or(GapKind::PathRules) {
+        project
+            .granting_all()
+            .sh("touch beside; rm -r data/config; mkdir data/config; touch data/config/.env")
+            .ok();
         sandbox.sh("touch beside").refused("`./beside`");
         sandbox.sh("rm -r data/config").refused("it matches `.env`");
     }
@@ -131,7 +149,9 @@ fn a_glob_leaves_writes_watched_and_is_named_when_it_keeps_a_folder() {
 
 #[test]
 fn a_refused_lookup_suggests_the_name_with_no_port() {
+    let project = project();
+    project.sandbox(json!({"network": {"allow": "no.test"}})).sh("getent ahostsv4 no.test").ok();
     let refusal =
-        project().sandbox(json!({})).sh("getent ahostsv4 no.test").refused("`no.test` in network.allow");
+        project.sandbox(json!({})).sh("getent ahostsv4 no.test").refused("`no.test` in network.allow");
     assert_eq!(refusal.ruling.suggestion.as_deref(), Some("no.test"));
 }

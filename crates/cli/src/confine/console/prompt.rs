@@ -3,10 +3,11 @@
 use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bailiwick_policy::{Answer, Approvals, Approver, Question};
+use parking_lot::Mutex;
 use rustix::termios::{self, QueueSelector};
 
 use super::terminal::{Terminal, is_readable};
@@ -36,7 +37,7 @@ impl Approver for Prompt {
     fn ask(&self, question: &Question) -> Result<Answer, Box<dyn Error + Send + Sync>> {
         // Just after the sandbox has given up, so that silence is reported as silence.
         let deadline = Instant::now() + PATIENCE + Duration::from_millis(100);
-        let mut screen = self.screen.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut screen = self.screen.lock();
         let mut converse = || converse(&mut screen, question, deadline);
         Ok(match &self.relay {
             Some(relay) => relay.interrupt(converse),

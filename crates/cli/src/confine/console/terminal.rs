@@ -3,11 +3,12 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use bailiwick_sandbox::{Command, Stdio};
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
@@ -30,7 +31,7 @@ impl Terminal {
         if !io::stdin().is_terminal() || !io::stdout().is_terminal() || is_background() {
             return Ok((None, command));
         }
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
         pty::grantpt(&master)?;
         pty::unlockpt(&master)?;
         let slave = rustix::fs::open(
@@ -57,23 +58,23 @@ impl Terminal {
     pub(super) fn relay(self: &Arc<Self>) -> io::Result<()> {
         let keyboard = self.clone();
         thread::Builder::new().spawn(move || keyboard.copy_keys())?;
-        self.set_raw(&mut self.take_turn(), true);
+        self.set_raw(&mut self.turn.lock(), true);
         let mut output = [0; 16 * 1024];
         while let Ok(length @ 1..) = (&self.master).read(&mut output) {
-            let _turn = self.take_turn();
+            let _turn = self.turn.lock();
             // The command must not block on a terminal that is gone.
             let _ = io::stdout()
                 .write_all(output.get(..length).unwrap_or_default())
                 .and_then(|()| io::stdout().flush());
         }
-        self.set_raw(&mut self.take_turn(), false);
+        self.set_raw(&mut self.turn.lock(), false);
         Ok(())
     }
 
     fn copy_keys(&self) -> io::Result<()> {
         let mut keys = [0; 4096];
         while is_readable(io::stdin(), None)? {
-            let turn = self.take_turn();
+            let turn = self.turn.lock();
             // A question may have taken what was there.
             if is_readable(io::stdin(), Some(Duration::ZERO))? {
                 let length @ 1.. = rustix::io::read(io::stdin(), &mut keys)? else { break };
@@ -86,16 +87,12 @@ impl Terminal {
 
     /// Stops the relay and restores the real terminal while `interruption` runs.
     pub(super) fn interrupt<T>(&self, interruption: impl FnOnce() -> T) -> T {
-        let mut is_raw = self.take_turn();
+        let mut is_raw = self.turn.lock();
         let was_raw = *is_raw;
         self.set_raw(&mut is_raw, false);
         let result = interruption();
         self.set_raw(&mut is_raw, was_raw);
         result
-    }
-
-    fn take_turn(&self) -> MutexGuard<'_, bool> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn set_raw(&self, is_raw: &mut bool, raw: bool) {

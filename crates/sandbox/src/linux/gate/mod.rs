@@ -5,10 +5,11 @@ mod mark;
 
 use std::iter::once_with;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread;
 
 use bailiwick_policy::{Access, Coverage, Decision, Refusal, Request, Verdict};
+use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use self::exec::{Exec, base_name, climbs};
@@ -81,7 +82,7 @@ impl Gate {
 
     /// The most recent refusal: why the command did not start, if it did not.
     pub(super) fn last_refusal(&self) -> Option<Refusal> {
-        lock(&self.last_refused).take().map(|refused| refused.refusal)
+        self.last_refused.lock().take().map(|refused| refused.refusal)
     }
 
     pub(super) fn serve(self: &Arc<Self>, notification: Notification) {
@@ -117,7 +118,7 @@ impl Gate {
         let pid = finder.notification.pid;
         let is_env =
             || finder.program_at(Path::new("/proc/self/exe")) == finder.program_at(Path::new("/usr/bin/env"));
-        let mut launch = lock(&self.launch);
+        let mut launch = self.launch.lock();
         *launch = match *launch {
             Launch::Ahead => Launch::Begun(pid),
             Launch::Begun(first) if first == pid && is_env() => Launch::Begun(pid),
@@ -220,11 +221,11 @@ impl Gate {
                     && last.exec.absolute.file_name() == exec.absolute.file_name()
                     && last.exec.arguments == exec.arguments
             };
-            if lock(&self.last_refused).as_ref().is_some_and(is_retry) {
+            if self.last_refused.lock().as_ref().is_some_and(is_retry) {
                 return Answer::Fail(Errno::ACCESS);
             }
             if let Err(refusal) = self.plan.sandbox.referee.settle(&Request::Argv(line), &verdict) {
-                *lock(&self.last_refused) = Some(Refused { pid: notification.pid, exec, refusal: *refusal });
+                *self.last_refused.lock() = Some(Refused { pid: notification.pid, exec, refusal: *refusal });
                 return Answer::Fail(Errno::ACCESS);
             }
             // Another thread has had all the time that the person took to change what was approved.
@@ -242,8 +243,4 @@ impl Judgement<'_> {
     fn decision(&self) -> Decision {
         self.objection.as_ref().map_or(Decision::Allow, |(_, verdict)| verdict.decision())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

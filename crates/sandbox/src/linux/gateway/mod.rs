@@ -48,7 +48,8 @@ pub(super) struct Gateway {
     resolver: UdpSocket,
     names: Names,
     listeners: VecDeque<Listener>,
-    /// The calls for which the init has been asked for a socket, in the order of asking.
+    /// The calls that need a listener. The init is asked for one socket at a time, or each side could fill the other's
+    /// queue and wait for ever.
     waiting: VecDeque<(Notification, SocketAddr)>,
     connections: Connections,
     loopback: Loopback,
@@ -121,17 +122,17 @@ impl Gateway {
         }
         if self.expect(address) {
             notification.answer(Answer::Proceed);
-        } else if remote.send([protocol::SOCKET, address.is_ipv6().into(), 0]) {
+        } else {
             self.waiting.push_back((notification, address));
+            if self.waiting.len() == 1 {
+                self.ask_for_socket(remote);
+            }
         }
     }
 
-    /// Takes the init's answer to the oldest request for a socket.
-    pub(super) fn take_socket(&mut self, socket: Option<OwnedFd>) {
+    /// Takes the init's answer to the request for a socket.
+    pub(super) fn take_socket(&mut self, socket: Option<OwnedFd>, remote: &Remote) {
         let Some((notification, address)) = self.waiting.pop_front() else { return };
-        if self.expect(address) {
-            return notification.answer(Answer::Proceed);
-        }
         notification.answer(
             match socket.ok_or(Errno::NETUNREACH).and_then(|socket| listen(socket, address)) {
                 Ok(socket) => {
@@ -144,6 +145,21 @@ impl Gateway {
                 Err(errno) => Answer::Fail(errno),
             },
         );
+        for (notification, address) in std::mem::take(&mut self.waiting) {
+            if self.expect(address) {
+                notification.answer(Answer::Proceed);
+            } else {
+                self.waiting.push_back((notification, address));
+            }
+        }
+        self.ask_for_socket(remote);
+    }
+
+    /// If the init is gone, so are the callers.
+    fn ask_for_socket(&self, remote: &Remote) {
+        if let Some((_, address)) = self.waiting.front() {
+            remote.send([protocol::SOCKET, address.is_ipv6().into(), 0]);
+        }
     }
 
     /// Tells the listener at `address`, if there is one, that another connection is on its way.

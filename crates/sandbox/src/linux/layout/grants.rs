@@ -92,6 +92,9 @@ impl Planner<'_> {
                 .0
                 .insert(region.path.into(), Grant { read: region.read.into(), write: region.write.into() });
         }
+        for folder in self.concealed_folders() {
+            regions.0.remove(folder);
+        }
         regions.divide_at(self.root);
         regions.divide_at(&self.sandbox.start);
         if let Some((folder, _)) = &self.sandbox.shown {
@@ -270,6 +273,24 @@ impl Planner<'_> {
         };
         self.view(folder, self.policy, regions.at(folder).write != Level::None);
         true
+    }
+
+    /// Those that a mount can cover. Any other is held as a deny rule is.
+    fn concealed_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.sandbox.concealed.iter().filter(|path| path.is_dir() && !self.root.starts_with(path))
+    }
+
+    /// Where a view shows the place, the policy's rule does the hiding.
+    pub(super) fn add_concealment(&mut self) {
+        for folder in self.concealed_folders().cloned().collect::<Vec<_>>() {
+            let Some((_, Content::Bind(bind))) = self.layout.cover(&folder) else { continue };
+            if bind.is_writable && !self.means.namespaces {
+                self.give_up(GapKind::PathRules, format!("{} would not be hidden", folder.display()));
+            } else {
+                self.pin_the_way_to(&folder);
+                self.put(folder, Content::Skeleton);
+            }
+        }
     }
 
     /// With the `path-rules` gap accepted, a denied folder that exists is still hidden, until the host replaces

@@ -19,7 +19,11 @@ impl Layout {
 
 impl Planner<'_> {
     pub(super) fn add_home(&mut self) {
-        self.layout.home_links = self.granted_in_home();
+        let is_replaced = self.sandbox.home.is_some() || self.layout.granted_home(self.policy).is_none();
+        if let Some(real) = self.policy.home().map(AsRef::as_ref).filter(|_| is_replaced) {
+            self.layout.home_links = self.granted_in(real);
+            self.layout.home_files = self.git_identity(real);
+        }
         match (&self.sandbox.home, self.means.namespaces) {
             (Some(kept), true) => {
                 let bind =
@@ -33,11 +37,7 @@ impl Planner<'_> {
     }
 
     /// The topmost granted paths in the real home, each by its name there and by where it is seen.
-    fn granted_in_home(&self) -> Vec<(PathBuf, PathBuf)> {
-        let Some(home) = self.policy.home().map(AsRef::<Path>::as_ref) else { return Vec::new() };
-        if self.sandbox.home.is_none() && self.layout.granted_home(self.policy).is_some() {
-            return Vec::new();
-        }
+    fn granted_in(&self, home: &Path) -> Vec<(PathBuf, PathBuf)> {
         let regions = self.policy.regions().into_iter().map(|region| PathBuf::from(region.path));
         let mut named: Vec<_> = regions.filter(|path| path.starts_with(home) && path != home).collect();
         if self.shows(home) {

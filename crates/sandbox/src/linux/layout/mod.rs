@@ -4,31 +4,27 @@
 //! folders. It is built at the host's own paths, in layers: the private places, the `grants`, the `system`,
 //! and what to `protect`. Last, a shown folder is moved to where it is seen.
 
+mod disk;
 mod graft;
 mod grants;
 mod home;
+mod identity;
 mod protect;
 mod system;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::Read;
 use std::ops::Bound;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use bailiwick_policy::Policy;
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
-use rustix::io::Errno;
 
+use self::disk::read_small;
+pub(super) use self::disk::{MOST_LINKS, Trail, children, read_start};
 pub(super) use self::home::PRIVATE_HOME;
 pub(super) use self::protect::Protected;
 use super::plan::{Means, Network};
 use crate::sandbox::rebase;
 use crate::{Error, Gap, GapKind, Mechanism, Sandbox};
-
-/// The kernel's limit on the links in one path.
-pub(super) const MOST_LINKS: usize = 40;
 
 /// The host's files, at native speed.
 #[derive(Clone, Debug)]
@@ -91,8 +87,8 @@ pub(super) struct Layout {
     pub(super) to_create: Vec<PathBuf>,
     /// Links to make in the home: the name within it, and the target.
     pub(super) home_links: Vec<(PathBuf, PathBuf)>,
-    /// Whether any of the policy's grants is for reading only.
-    pub(super) has_read_only_grant: bool,
+    /// Files to make in the home, unless it has them: the name within it, and the text.
+    pub(super) home_files: Vec<(PathBuf, String)>,
     shown: Option<(PathBuf, PathBuf)>,
 }
 
@@ -123,16 +119,10 @@ impl Layout {
         planner.add_grants();
         planner.add_grafts();
         planner.add_protection()?;
-        planner.layout.has_read_only_grant = planner.layout.entries.values().any(|entry| {
-            matches!(
-                entry,
-                Content::Bind(Bind { is_writable: false, .. })
-                    | Content::View(View { is_writable: false, .. })
-            )
-        });
         planner.add_system(network)?;
         planner.add_exposed();
         planner.move_grafts();
+        planner.add_concealment();
         planner.add_home();
         planner.add_skeletons();
         planner.move_shown_folder();
@@ -272,79 +262,4 @@ impl Planner<'_> {
             .retain(|path, _| !path.starts_with(inside) && (stays || !path.starts_with(folder)));
         self.layout.entries.extend(moved);
     }
-}
-
-/// Where a host path really leads.
-#[derive(Debug)]
-struct Trail {
-    /// Each link on the way, and its target as written.
-    links: Vec<(PathBuf, PathBuf)>,
-    /// The real path.
-    end: PathBuf,
-    /// Its kind; `None` if it does not exist.
-    kind: Option<fs::FileType>,
-}
-
-impl Trail {
-    fn follow(path: &Path) -> Self {
-        let mut trail = Self { links: Vec::new(), end: PathBuf::from("/"), kind: None };
-        trail.walk(path);
-        trail.kind = trail.kind.or_else(|| Some(fs::symlink_metadata(&trail.end).ok()?.file_type()));
-        trail
-    }
-
-    /// As [`follow`](Self::follow), but quicker for the many that have no link or do not exist.
-    fn of_existing(path: PathBuf) -> Option<Self> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        match rustix::fs::openat2(CWD, &path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-            Err(Errno::NOENT) => None,
-            Ok(file) if !path.components().any(|part| part == Component::ParentDir) => {
-                let kind = File::from(file).metadata().ok().map(|metadata| metadata.file_type());
-                Some(Self { links: Vec::new(), end: path.components().collect(), kind })
-            }
-            _ => Some(Self::follow(&path)),
-        }
-    }
-
-    fn is_plain_folder(&self) -> bool {
-        self.links.is_empty() && self.kind.is_some_and(|kind| kind.is_dir())
-    }
-
-    fn walk(&mut self, path: &Path) {
-        for component in path.components() {
-            self.kind = None;
-            if component == Component::ParentDir {
-                self.end.pop();
-                continue;
-            }
-            self.end.push(component);
-            if component == Component::RootDir {
-                continue;
-            }
-            self.kind = fs::symlink_metadata(&self.end).ok().map(|metadata| metadata.file_type());
-            if self.kind.is_some_and(|kind| kind.is_symlink())
-                && self.links.len() < MOST_LINKS
-                && let Ok(target) = fs::read_link(&self.end)
-            {
-                self.links.push((self.end.components().collect(), target.clone()));
-                self.end.pop();
-                self.walk(&target);
-            }
-        }
-        self.end = self.end.components().collect();
-    }
-}
-
-/// Reads from a file that a command may have made huge, or a pipe.
-pub(super) fn read_start(path: &Path, most: u64) -> Option<Vec<u8>> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-    let mut start = Vec::new();
-    file.metadata().ok().filter(fs::Metadata::is_file)?;
-    file.take(most).read_to_end(&mut start).ok()?;
-    Some(start)
-}
-
-/// The paths in a folder; none if it cannot be listed.
-pub(super) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

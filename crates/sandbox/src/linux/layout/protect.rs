@@ -10,7 +10,7 @@ pub(in crate::platform) use bailiwick_view::Protected;
 use bailiwick_view::TRUSTED_BY_GIT;
 
 use super::system::anchors;
-use super::{Bind, Content, Planner, Trail, children, read_start};
+use super::{Bind, Content, Planner, Trail, children, read_small};
 use crate::{Error, GapKind};
 
 /// How many names beneath a write grant are looked at, nearest first, to find repositories.
@@ -192,7 +192,7 @@ impl Planner<'_> {
 
     /// A mount goes along when a folder above it is renamed, which would free its name. A mount point cannot be
     /// renamed, so each writable folder on the way becomes one.
-    fn pin_the_way_to(&mut self, path: &Path) {
+    pub(super) fn pin_the_way_to(&mut self, path: &Path) {
         for folder in path.ancestors().skip(1) {
             if self.layout.is_writable(folder) && self.shows(folder) {
                 self.bind(folder, true);
@@ -255,8 +255,4 @@ fn settings(file: &Path, key: &str) -> Vec<String> {
         .filter(|(name, _)| name.trim() == key)
         .map(|(_, value)| value.trim().trim_matches('"').to_owned())
         .collect()
-}
-
-fn read_small(path: &Path) -> Option<String> {
-    String::from_utf8(read_start(path, 1 << 20)?).ok()
 }

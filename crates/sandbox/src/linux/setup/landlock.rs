@@ -102,6 +102,10 @@ impl Rules<'_> {
         if !self.layout.beneath(path).any(|(_, content)| matches!(content, Content::Skeleton)) {
             return self.allow_path(script, path, if path.is_dir() { READ } else { READ & OF_A_FILE });
         }
+        // What is granted can still be listed, and with it the names in the hidden folder.
+        if matches!(self.layout.at(path), Some(Content::Bind(Bind { is_optional: false, .. }))) {
+            self.allow_path(script, path, LIST);
+        }
         for child in children(path).filter(|child| self.layout.at(child).is_none()) {
             self.allow_reading(script, &child);
         }

@@ -68,7 +68,7 @@ pub(super) fn finish(
     leave_the_init(script, command);
     drop_privileges(script);
     landlock::write(script, plan, descriptors);
-    link_home(script, plan);
+    furnish_home(script, plan);
     script.doing(Section::Command, format!("start in {}", plan.start.display()));
     call!(script, SYS_chdir(plan.start));
     gate::clear_mark(script);
@@ -175,8 +175,8 @@ fn drop_privileges(script: &mut Script) {
 }
 
 /// A kept home is the command's to change, so this is done with no more rights than the command has.
-fn link_home(script: &mut Script, plan: &Plan) {
-    script.doing(Section::Command, "link the home");
+fn furnish_home(script: &mut Script, plan: &Plan) {
+    script.doing(Section::Command, "furnish the home");
     for (name, target) in &plan.layout.home_links {
         let mut path = plan.home.clone();
         for part in name.parent().into_iter().flatten() {
@@ -184,6 +184,11 @@ fn link_home(script: &mut Script, plan: &Plan) {
             call!(script, SYS_mkdirat(AT_FDCWD, path, 0o755)).may_fail();
         }
         call!(script, SYS_symlinkat(target, AT_FDCWD, plan.home.join(name))).may_fail();
+    }
+    for (name, text) in &plan.layout.home_files {
+        script.optional_if(true, |script| {
+            script.write_file(plan.home.join(name), libc::O_CREAT | libc::O_EXCL, text)
+        });
     }
 }
 

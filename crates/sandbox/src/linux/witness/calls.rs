@@ -65,6 +65,12 @@ pub(in crate::platform) const CHANGES: &[(i64, &[Name])] = &[
     (SYS_FCHMODAT2, &[Name(Some(0), 1, Change, By(3))]),
     (libc::SYS_fchownat, &[Name(Some(0), 1, Change, By(4))]),
     (libc::SYS_utimensat, &[Name(Some(0), 1, Change, By(3))]),
+    (libc::SYS_setxattr, &[Name(None, 0, Change, Followed)]),
+    (libc::SYS_lsetxattr, &[Name(None, 0, Change, Kept)]),
+    (libc::SYS_removexattr, &[Name(None, 0, Change, Followed)]),
+    (libc::SYS_lremovexattr, &[Name(None, 0, Change, Kept)]),
+    // Its flags are in memory, where the filter cannot see them.
+    (libc::SYS_openat2, &[]),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_creat, &[Name(None, 0, MakeOrChange, Followed)]),
     #[cfg(target_arch = "x86_64")]
@@ -106,8 +112,11 @@ pub(super) fn attempts(notification: &Notification) -> impl Iterator<Item = Atte
     let argument = |index: usize| notification.arguments.get(index).copied().unwrap_or(0);
     let listed = CHANGES.iter().chain(LOOKS).find(|(call, _)| *call == notification.call);
     let opened = OPENS.iter().find(|(call, _)| *call == notification.call);
-    let opened = opened.map(|&(_, flags)| opened_name(flags, argument(flags) as i32));
     let mut memory = notification.memory();
+    let opened = match notification.call {
+        libc::SYS_openat2 => memory.word(argument(2)).ok().map(|flags| opened_name(2, flags as i32)),
+        _ => opened.map(|&(_, flags)| opened_name(flags, argument(flags) as i32)),
+    };
     listed.into_iter().flat_map(|(_, names)| names.iter().copied()).chain(opened).filter_map(move |name| {
         let Name(folder, text, need, link) = name;
         let path = memory.path(argument(text)).ok().filter(|path| !path.as_os_str().is_empty())?;

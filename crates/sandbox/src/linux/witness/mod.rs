@@ -17,11 +17,12 @@ pub(super) use self::calls::{CHANGES, LOOKS, OPENS};
 use super::finder::Finder;
 use super::layout::{Bind, Content};
 use super::plan::Plan;
+use crate::Watch;
 
 /// Reports what the stopped call is about to be refused.
 pub(super) fn observe(plan: &Plan, finder: &Finder<'_>) {
     for Attempt { path, follows_link, need } in calls::attempts(finder.notification) {
-        if finder.is_plainly_open(&path) {
+        if (need == Need::Look && plan.watch < Watch::Everything) || finder.is_plainly_open(&path) {
             continue;
         }
         let inside = finder.resolve(&path, follows_link);

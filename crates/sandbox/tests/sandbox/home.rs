@@ -1,0 +1,111 @@
+//! The private home, what it has of the real one, and a home that is kept.
+
+use bailiwick_sandbox::{GapKind, Mechanism};
+use serde_json::json;
+
+use crate::project::{GIT_IDENTITY, MISSING, Project, Runs, after_the_start, with_and_without_namespaces};
+
+fn project() -> Project {
+    Project::new().with("../home/.token", "t")
+}
+
+#[test]
+fn tmp_and_home_are_private() {
+    let project = project();
+    let sandbox = project.sandbox(json!({}));
+    let work =
+        "echo a > /tmp/own; echo b > ~/own; echo c > /dev/shm/own; cat /tmp/own ~/own; mktemp >/dev/null";
+    assert_eq!(sandbox.sh(work).ok(), "a\nb\n");
+    assert_eq!(sandbox.sh("find /tmp ~ /dev/shm -type f").ok(), "");
+    let granted = project.sandbox(json!({"fs": {"read": "~/.token"}}));
+    sandbox.hides(&granted, "cat ~/.token");
+    sandbox.hides(&granted, "cat ../home/.token");
+}
+
+#[test]
+fn grants_in_the_home_are_found_from_home() {
+    let project = project().with("../home/.config/tool/rc", "rc").with("../home/.cache/x", "");
+    let granted = project.sandbox(json!({"fs": {"read": "~"}}));
+    let sandbox = project.sandbox(json!({"fs": {"read": "~/.config/tool", "write": "~/.cache/**"}}));
+    for sandbox in with_and_without_namespaces(sandbox) {
+        assert_eq!(
+            sandbox.sh("cat ~/.config/tool/rc; echo y > ~/.cache/x; touch ~/.config/other").ok(),
+            "rc"
+        );
+        assert_eq!(project.read("../home/.cache/x"), "y\n");
+        assert!(!project.has("../home/.config/other"));
+        sandbox.hides(&granted, "cat ~/.token");
+    }
+}
+
+#[test]
+fn a_kept_home_lasts() {
+    let project = project();
+    let sandbox = project.sandbox(json!({})).home(&project.outside);
+    sandbox.sh("echo kept > ~/note").ok();
+    assert_eq!(sandbox.clone().without(Mechanism::Namespaces).sh("cat ~/note").ok(), "kept\n");
+    for around_the_rules in [sandbox.clone().home(".."), sandbox.conceal("../outside/later", "keys").unwrap()]
+    {
+        let error = around_the_rules.gaps().unwrap_err();
+        assert!(error.to_string().starts_with("cannot keep the home in"), "{error}");
+    }
+}
+
+#[test]
+fn git_knows_who_the_user_is_and_what_they_ignore_and_nothing_else() {
+    let global = "\u{feff}[User]\r\n\tName = \"A B\" # own\r\n\temail = home@example.invalid\r\n\
+        [http] extraHeader = TOKEN\\\nname = TOKEN\n[alias]\nname = TOKEN\n[include]\npath = .git-local\n\
+        [includeIf \"gitdir:~/work/\"]\npath = ~/.git-work\n[includeIf \"gitdir:/elsewhere/\"] path = .git-other\n";
+    let project = project()
+        .with("../home/.gitconfig", global)
+        .with("../home/.git-local", "[core]\nexcludesFile = ~/.ignored\n[github]\ntoken = TOKEN\n")
+        .with("../home/.git-work", "[user]\nemail = work@example.invalid\n")
+        .with("../home/.git-other", "[user]\nemail = other@example.invalid\n")
+        .with("../home/work/notes", "")
+        .with("../home/.ignored", "*.swp\n");
+    let work = "git init -q app; cd app; touch file file.swp; git add -A; git commit -qm one
+        git log --format='%an %ae' --name-only; rm -rf ../app";
+    let work = format!("unset {}; {work}", GIT_IDENTITY.map(|(name, _)| name).join(" "));
+    for (folder, email) in [("../outside", "home"), ("../home/work", "work")] {
+        let work = format!("cd {folder}; {work}");
+
+        let expected = format!("A B {email}@example.invalid\n\nfile\n");
+        assert_eq!(project.host(&work), expected);
+        let rules = |deny| json!({"fs": {"write": [&project.outside, "~/work"], "deny": deny}});
+        for sandbox in with_and_without_namespaces(project.sandbox(rules(json!([])))) {
+            assert_eq!(sandbox.sh(&format!("{work}; ! grep -rs TOKEN ~")).ok(), expected);
+        }
+        let denied = project.sandbox(rules(json!("~/.gitconfig")));
+        assert_eq!(denied.sh("git config --default none user.name").ok(), "none\n");
+    }
+}
+
+#[test]
+fn settings_that_include_themselves_end() {
+    let project = project().with("../home/.gitconfig", "[user]\nname = A\n[include]\npath = ~/.gitconfig\n");
+    project.sandbox(json!({})).sh("grep -q 'name = A' ~/.gitconfig").ok();
+}
+
+#[test]
+fn a_concealed_folder_takes_no_view_and_hides_what_is_put_there_later() {
+    let project = project().with("../home/data/keys/old", "");
+    let create = || drop(project.host("printf key > ../home/data/keys/new"));
+    let read = "cat ../home/.token; ls ../home; cat ../home/data/keys/new";
+    let concealed = |access: &str| {
+        let open = project.sandbox(json!({"fs": {access: "~"}})).without(Mechanism::Fuse);
+        assert_eq!(after_the_start(&open, create, read).ok(), "tdata\nkey");
+        project.host("rm ../home/data/keys/new");
+        open.conceal(project.home.join("data/keys"), "keys").unwrap()
+    };
+    for (sandbox, message) in [
+        (concealed("read"), MISSING),
+        (concealed("write"), MISSING),
+        (concealed("read").without(Mechanism::Namespaces), "Permission denied"),
+    ] {
+        assert_eq!(after_the_start(&sandbox, create, read).fails_with(message).stdout, "tdata\n");
+    }
+    let writable = concealed("write");
+    writable.sh("touch ~/data/keys/new").refused("fs.deny of keys");
+    writable.sh("mv ~/data ~/aside").fails_with("busy");
+    assert_eq!(writable.without(Mechanism::Namespaces).stopping_gaps(), [GapKind::PathRules]);
+}
