@@ -85,7 +85,7 @@ fn run(script: &Script, section: Section) -> Option<[u32; 2]> {
     for step in 0..count {
         let at = first + step * STEP_WORDS;
         let after = script.word(at + 10) as Errno;
-        if after != 0 && result != Err(after) {
+        if after != 0 && result.err().unwrap_or(protocol::SUCCESS) != after {
             continue;
         }
         let (keep, may_fail, label) = (script.word(at + 7), script.word(at + 8), script.word(at + 9) as u32);

@@ -48,6 +48,9 @@ pub(crate) const HEADER_WORDS: usize = 2 + 2 * SECTIONS;
 /// failed for this one to run (0 for any outcome).
 pub(crate) const STEP_WORDS: usize = 11;
 
+/// In place of that error: the step before must have succeeded.
+pub(crate) const SUCCESS: u32 = u32::MAX;
+
 /// The label of a failure of the init's own.
 #[allow(dead_code, reason = "to the host it is any label that it does not know")]
 pub(crate) const NO_LABEL: u32 = u32::MAX;

@@ -88,8 +88,7 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    /// Closes all that was inherited but the socket on descriptor 0, and takes the first script from it. That
-    /// becomes descriptor 1, and those that come with it follow.
+    /// Closes all that was inherited but the socket on descriptor 0, and takes the first script from it.
     pub(crate) fn receive_first() -> Option<Self> {
         plain(CLOSE_RANGE, 1, u32::MAX as usize, 0).ok()?;
         let script = Self::receive(0);

@@ -6,6 +6,9 @@ use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
+use crate::HeadStart;
+use crate::environment::Variables;
+
 /// Where one of a command's standard streams leads.
 #[derive(Debug, Default)]
 pub enum Stdio {
@@ -27,12 +30,13 @@ pub enum Stdio {
 pub struct Command {
     pub(crate) program: OsString,
     pub(crate) arguments: Vec<OsString>,
-    pub(crate) variables: crate::environment::Variables,
+    pub(crate) variables: Variables,
     pub(crate) folder: Option<PathBuf>,
     pub(crate) descriptors: BTreeMap<u8, Stdio>,
     pub(crate) is_tool: bool,
     pub(crate) tool_folders: Vec<PathBuf>,
     pub(crate) owns_terminal: bool,
+    pub(crate) head_start: Option<HeadStart>,
 }
 
 impl Command {
@@ -44,12 +48,13 @@ impl Command {
         Self {
             program: program.into(),
             arguments: Vec::new(),
-            variables: Default::default(),
+            variables: Variables::default(),
             folder: None,
             descriptors: (0..3).map(|number| (number, Stdio::Inherit)).collect(),
             is_tool: false,
             tool_folders: Vec::new(),
             owns_terminal: false,
+            head_start: None,
         }
     }
 
@@ -113,6 +118,11 @@ impl Command {
     pub fn tool_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.tool_folders.push(folder.into());
         self
+    }
+
+    /// Starts in the namespaces that `head_start` has made.
+    pub fn head_start(self, head_start: HeadStart) -> Self {
+        Self { head_start: Some(head_start), ..self }
     }
 
     fn with(mut self, number: u8, stdio: Stdio) -> Self {

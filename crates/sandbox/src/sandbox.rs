@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use bailiwick_policy::{
-    Approvals, Document, FsBlock, Layer, LoadError, Policy, Refusal, Request, escape_path,
+    Access, Approvals, Coverage, Document, FsBlock, Layer, LoadError, Policy, Refusal, Request, escape_path,
 };
 
 use crate::environment::Variables;
@@ -147,15 +147,21 @@ impl Sandbox {
         self
     }
 
-    /// Denies a path whatever the policy grants, in a layer named `layer`. It may not be in a kept [home](Self::home).
+    /// Hides a folder and all that is ever put in it, whatever the policy grants. Where a grant reaches it, it is made if
+    /// it is missing, and denied by a layer named `layer`. It may not be in a kept [home](Self::home).
     ///
-    /// A folder that exists is covered by a mount, so unlike a deny rule it takes no view. The host must not replace it.
-    pub fn conceal(mut self, path: impl AsRef<Path>, layer: &str) -> Result<Self, LoadError> {
-        let path = self.absolute(path);
-        let path = path.canonicalize().unwrap_or(path);
+    /// A mount covers it, so unlike a deny rule it takes no view. The host must not replace it.
+    pub fn conceal(mut self, folder: impl AsRef<Path>, layer: &str) -> Result<Self, LoadError> {
+        let folder = self.absolute(folder);
+        let real = folder.ancestors().find_map(|above| rebase(&folder, above, &above.canonicalize().ok()?));
+        let folder = self.concealed.push_mut(real.unwrap_or(folder));
+        if self.policy.on_disk().policy().beneath(Access::Read, folder) == Coverage::Denied {
+            return Ok(self);
+        }
+        // If this fails, the rule is held as any other is.
+        let _ = std::fs::create_dir_all(&folder);
         let mut fs = FsBlock::default();
-        fs.deny.any.0.push(escape_path(&path.to_string_lossy()));
-        self.concealed.push(path);
+        fs.deny.any.0.push(escape_path(&folder.to_string_lossy()));
         self.narrow(Layer::new(layer, Document { fs: Some(fs), ..Document::default() }))
     }
 

@@ -27,6 +27,16 @@ impl Remote {
     }
 }
 
+/// There is nothing to make ahead.
+#[derive(Debug)]
+pub(crate) struct Preparation;
+
+impl Preparation {
+    pub(crate) fn begin() -> Self {
+        Self
+    }
+}
+
 pub(crate) fn probe() -> Support {
     Support { missing: Mechanism::ALL.iter().map(|&mechanism| (mechanism, NEEDS.to_owned())).collect() }
 }

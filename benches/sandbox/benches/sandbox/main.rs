@@ -1,6 +1,6 @@
 //! The cost of starting `true` confined, and of each exec under the gate.
 
-#![expect(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
+#![expect(clippy::unwrap_used, clippy::expect_used, reason = "a benchmark that cannot run should stop")]
 
 mod peers;
 
@@ -27,7 +27,8 @@ fn main() {
     whole_folders("start from a 2 GB heap", 2 << 30);
     globs("start, globs and a host, 100 files", 100);
     globs("start, globs and a host, 100,000 files", 100_000);
-    command_line("start by the command");
+    command_line("start by the command, whole folders", 100, folder_rules());
+    command_line("start by the command, globs and a host, 100,000 files", 100_000, glob_rules());
     gate("each exec");
     watched("create, write and remove a file", "python3", &["-Sc", CHURN], 2000);
     watched("rg on 20,000 files", "rg", &["--no-messages", "--count", "text", "src"], 1);
@@ -35,6 +36,10 @@ fn main() {
 
 fn folder_rules() -> Value {
     json!({"fs": {"read": "./src/**", "write": "./data/**"}, "proc": {"allow": ["cat *", "touch *"]}})
+}
+
+fn glob_rules() -> Value {
+    json!({"fs": {"write": "./**", "deny": "**/.env"}, "network": {"allow": "api.test"}, "proc": {"allow": "grep *"}})
 }
 
 fn whole_folders(title: &str, heap: usize) {
@@ -66,8 +71,7 @@ fn globs(title: &str, files: usize) {
     }
     let tree = tree(files);
     let root = tree.path();
-    let rules = json!({"fs": {"write": "./**", "deny": "**/.env"}, "network": {"allow": "api.test"}, "proc": {"allow": "grep *"}});
-    let (sandbox, codex, mut srt) = (sandbox(root, rules), Codex::new(), Srt::new(root));
+    let (sandbox, codex, mut srt) = (sandbox(root, glob_rules()), Codex::new(), Srt::new(root));
     for (file, is_allowed) in [("src/0/0.txt", true), ("src/0/.env", false)] {
         let words = ["grep", "-q", "text", file];
         assert_eq!(
@@ -85,21 +89,28 @@ fn globs(title: &str, files: usize) {
 }
 
 /// The whole `bailiwick exec` process, which also reads the policy.
-fn command_line(title: &str) {
+fn command_line(title: &str, files: usize, rules: Value) {
     if !wanted(title) {
         return;
     }
-    let (tree, program) = (tree(100), peers::target().join("release/bailiwick"));
-    assert!(program.exists(), "run `cargo build --release -p bailiwick` first");
-    fs::write(tree.path().join("policy.json"), folder_rules().to_string()).unwrap();
-    let mut exec = std::process::Command::new(program);
-    exec.args(["exec", "--policy", "policy.json", "--", "true"]).current_dir(&tree).env("PATH", PATH);
+    let (tree, installed) = (tree(files), tempfile::tempdir_in(peers::target()).unwrap());
+    // As `cargo install` leaves it. The linker's own output is cached in smaller pieces, which take longer to map.
+    let [program, policy] = ["bailiwick", "policy.json"].map(|name| installed.path().join(name));
+    let built = peers::target().join("release/bailiwick");
+    fs::copy(&built, &program).expect("run `cargo build --release -p bailiwick` first");
+    fs::write(&policy, rules.to_string()).unwrap();
+    let exec = |program: &Path| {
+        let mut exec = std::process::Command::new(program);
+        exec.args(["exec", "--policy"]).arg(&policy).args(["--", "true"]).current_dir(&tree);
+        peers::succeeds(exec.env("PATH", PATH))
+    };
     let system = system_mounts(&sandbox(tree.path(), folder_rules()));
     Race::new(title)
         .rounds(101)
-        .entry("bailiwick exec", || assert!(peers::succeeds(&mut exec)))
+        .entry("bailiwick exec", || assert!(exec(&program)))
         .entry("bubblewrap", || assert!(bubblewrap(tree.path(), &["true"])))
         .entry("bubblewrap, same mounts", || assert!(bubblewrap_with(&system, tree.path(), &["true"])))
+        .entry("bailiwick exec, as linked", || assert!(exec(&built)))
         .run();
 }
 

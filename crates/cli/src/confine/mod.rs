@@ -8,6 +8,8 @@ mod run;
 
 use std::ffi::OsString;
 
+use bailiwick_sandbox::HeadStart;
+
 pub(crate) use self::options::Options;
 use crate::context::{Context, GlobalOptions, Outcome};
 
@@ -33,10 +35,12 @@ pub(crate) struct Invocation {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     words: Vec<OsString>,
+    #[arg(skip)]
+    head_start: Option<HeadStart>,
 }
 
 /// A well-formed `exec`, parsed without building the grammar of every other command, which would take a tenth of
-/// its start.
+/// its start. Its namespaces are being made from the first word on.
 pub(crate) fn parse_exec(words: &[OsString]) -> Option<(Command, GlobalOptions)> {
     #[derive(clap::Parser)]
     struct Exec {
@@ -46,13 +50,15 @@ pub(crate) fn parse_exec(words: &[OsString]) -> Option<(Command, GlobalOptions)>
         options: GlobalOptions,
     }
     let words = words.get(1..).filter(|words| words.first().is_some_and(|word| word == "exec"))?;
+    let head_start = HeadStart::begin();
     let Exec { invocation, options } = clap::Parser::try_parse_from(words).ok()?;
-    Some((Command::Exec(invocation), options))
+
+    Some((Command::Exec(Invocation { head_start: Some(head_start), ..invocation }), options))
 }
 
 pub(crate) fn run(command: Command, context: &Context) -> Outcome {
     match command {
-        Command::Exec(invocation) => run::exec(&invocation, context),
+        Command::Exec(invocation) => run::exec(invocation, context),
         Command::Launch(invocation) => run::launch(&invocation, context),
         Command::Doctor => doctor::run(context),
     }

@@ -16,12 +16,11 @@ const CANNOT_CONFINE: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-pub(super) fn exec(invocation: &Invocation, context: &Context) -> Outcome {
-    let (program, arguments) =
-        invocation.words.split_first().ok_or_else(|| Failure::usage("give a command"))?;
-    let sandbox =
-        invocation.options.sandbox(context).map_err(|failure| failure.with_status(CANNOT_CONFINE))?;
-    run(sandbox, Command::new(program).args(arguments), context, false)
+pub(super) fn exec(Invocation { options, words, head_start }: Invocation, context: &Context) -> Outcome {
+    let (program, arguments) = words.split_first().ok_or_else(|| Failure::usage("give a command"))?;
+    let sandbox = options.sandbox(context).map_err(|failure| failure.with_status(CANNOT_CONFINE))?;
+    let command = head_start.into_iter().fold(Command::new(program).args(arguments), Command::head_start);
+    run(sandbox, command, context, false)
 }
 
 pub(super) fn launch(invocation: &Invocation, context: &Context) -> Outcome {

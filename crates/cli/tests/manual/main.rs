@@ -4,6 +4,8 @@
 mod axon;
 mod foldrun;
 mod images;
+mod sandbox;
+mod tools;
 mod tools;
 mod transcript;
 mod view;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use bailiwick_policy::{Decision, LoadError, Request};
+use bailiwick_policy::{Document, FsBlock, Layer, LoadError, escape_path};
 use bailiwick_sandbox::Sandbox;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use camino::{Utf8Path, Utf8PathBuf};
@@ -43,16 +43,13 @@ impl KeyFile {
     pub fn conceal(&self, sandbox: Sandbox) -> Result<Sandbox, LoadError> {
         const LAYER: &str = "the key to the secrets";
         let Some(file) = self.path() else { return Ok(sandbox) };
-        let own_folder = file.parent().filter(|folder| folder.ends_with(FOLDER) && !file.is_symlink());
-        let Some(folder) = own_folder else { return sandbox.conceal(file, LAYER) };
-        // Only a folder that exists can be hidden without a view.
-        let request = Request::Read(file.into());
-        let is_granted = sandbox.policy().on_disk().decide(&request).decision() != Decision::Deny;
-        if is_granted && std::fs::create_dir_all(folder).is_err() {
-            // Nor can this user make a key there.
-            return Ok(sandbox);
+        if let Some(folder) = file.parent().filter(|folder| folder.ends_with(FOLDER) && !file.is_symlink()) {
+            return sandbox.conceal(folder, LAYER);
         }
-        sandbox.conceal(folder, LAYER)
+        let mut fs = FsBlock::default();
+        fs.deny.any.0.push(escape_path(file.as_str()));
+        // Being protected, it also cannot come in with a folder that is given as the home.
+        sandbox.protect(file).narrow(Layer::new(LAYER, Document { fs: Some(fs), ..Document::default() }))
     }
 
     pub(super) fn read(&self) -> Result<Key, Error> {

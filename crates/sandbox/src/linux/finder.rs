@@ -10,10 +10,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use crate::platform::layout::{Content, MOST_LINKS};
+use crate::platform::layout::{Content, MOST_LINKS, locate};
 use crate::platform::notification::{Notification, errno_of};
 use crate::platform::plan::Plan;
 
@@ -109,20 +108,9 @@ impl Finder<'_> {
     /// Whether an absolute path lies in a writable bind or a view and has no link on it, which one call can tell.
     pub(super) fn is_plainly_open(&self, path: &Path) -> bool {
         let (Place::Host { source, is_open: true }, rest) = self.places.of(path) else { return false };
-        let open = |path| {
-            rustix::fs::openat2(
-                CWD,
-                path,
-                OFlags::PATH | OFlags::CLOEXEC,
-                Mode::empty(),
-                ResolveFlags::NO_SYMLINKS,
-            )
-        };
-        rest.as_os_str()
-            .as_bytes()
-            .split(|&byte| byte == b'/')
-            .all(|name| !matches!(name, b"" | b"." | b".."))
-            && open(source.join(rest)).err() != Some(Errno::LOOP)
+        let mut names = rest.as_os_str().as_bytes().split(|&byte| byte == b'/');
+        names.all(|name| !matches!(name, b"" | b"." | b".."))
+            && locate(&source.join(rest)).err() != Some(Errno::LOOP)
     }
 
     /// Whether there is anything at a resolved path.

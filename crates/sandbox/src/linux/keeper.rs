@@ -13,11 +13,8 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
 };
-use rustix::process::Pid;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use super::protocol::{self, MOST_DESCRIPTORS, Message, Section};
-use super::script::{Script, call};
+use super::protocol::{self, MOST_DESCRIPTORS, Message};
 
 const INIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/init"));
 
@@ -40,6 +37,7 @@ impl Remote {
         let _ = retry_on_intr(|| net::send(&self.0, bytes.as_flattened(), SendFlags::NOSIGNAL));
     }
 
+    /// In process 1, `descriptors` get the numbers from 1 up.
     pub(super) fn send_script(&self, script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
         let file = memory_file("bailiwick-script", script, MemfdFlags::NOEXEC_SEAL)?;
         let all: Vec<_> = [file.as_fd()].into_iter().chain(descriptors.iter().copied()).collect();
@@ -84,37 +82,20 @@ impl AsFd for Remote {
     }
 }
 
-/// Starts a keeper on `script`. In it, `descriptors` have the numbers from 2 up.
+/// Starts a keeper on `script`.
 ///
 /// The standard library starts it with `posix_spawn`, which copies none of the host's memory.
-pub(super) fn start(script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<(process::Child, Remote)> {
+pub(super) fn start(script: &[u8]) -> io::Result<(process::Child, Remote)> {
     let (ours, theirs) =
         net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
     let remote = Remote(ours);
-    remote.send_script(script, descriptors)?;
+    remote.send_script(script, &[])?;
 
     let program = memory_file("bailiwick-init", INIT, MemfdFlags::EXEC)?;
     // Clear of the standard streams, which a host may have closed and the new process replaces.
     let program = rustix::io::fcntl_dupfd_cloexec(program, 3)?;
     let mut keeper = process::Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
     Ok((keeper.arg0("sandbox-init").env_clear().stdin(theirs).spawn()?, remote))
-}
-
-/// Moves a keeper off this thread's processor, so that the two work side by side. A scheduler that packs its tasks
-/// would leave it waiting there. It is free to move again at once.
-pub(super) fn send_elsewhere(keeper: &process::Child, script: &mut Script) {
-    let (Ok(allowed), here @ ..CpuSet::MAX_CPU) = (sched_getaffinity(None), sched_getcpu()) else { return };
-    let (pid, mut others) = (Some(Pid::from_child(keeper)), allowed);
-    others.unset(here);
-    if sched_setaffinity(pid, &others).is_ok() {
-        let _ = sched_setaffinity(pid, &allowed);
-        // It may have made process 1 in between.
-        let byte =
-            |first: usize| (0..8).fold(0, |byte, bit| byte | u8::from(allowed.is_set(first + bit)) << bit);
-        let mask: Vec<u8> = (0..CpuSet::MAX_CPU).step_by(8).map(byte).collect();
-        script.doing(Section::Init, "use every processor");
-        call!(script, SYS_sched_setaffinity(0, mask.len(), mask.as_slice())).may_fail();
-    }
 }
 
 /// A sealed file in memory. Kernels before 6.3 know neither of the flags about execution.

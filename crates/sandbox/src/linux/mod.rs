@@ -2,7 +2,7 @@
 //!
 //! 1. `plan` works out what to enforce and with what: the `layout` of the files, the `limits`, and the gaps.
 //! 2. `setup` writes that as a `script` of system calls.
-//! 3. `keeper` starts the embedded init program, which runs the script. It is making the namespaces while the
+//! 3. `start` has a `keeper`, the embedded init program, run the script. It is making the namespaces while the
 //!    layout is still being worked out.
 //! 4. `supervisor`, a thread of the host, serves the views, the exec `gate`, the `gateway` and the `witness` until
 //!    the end.
@@ -16,11 +16,13 @@ mod limits;
 mod metadata;
 mod notification;
 mod plan;
+mod processors;
 mod program;
 #[path = "../../init/protocol.rs"]
 mod protocol;
 mod script;
 mod setup;
+mod start;
 mod supervisor;
 #[expect(unsafe_code, reason = "the one module that calls libc")]
 mod sys;
@@ -34,9 +36,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use self::keeper::Remote;
+use self::layout::Survey;
 use self::plan::{Ground, Means, Plan};
 use self::script::{Label, Script};
-use self::supervisor::Failure;
+pub(crate) use self::start::Preparation;
+use self::start::{Begun, Failure};
 use crate::child::Pipes;
 use crate::{Child, Command, Error, Gap, Mechanism, Sandbox, Stdio, Support};
 
@@ -48,8 +52,9 @@ pub(crate) fn spawn(sandbox: &Sandbox, mut command: Command) -> Result<Child, Er
     let mut means = Means::assumed(sandbox);
     loop {
         let ground = Ground::new(sandbox, means)?;
-        let begun = supervisor::begin(sandbox, &ground, &descriptors)?;
-        let plan = Plan::new(sandbox, &command, ground)?;
+        let prepared = command.head_start.take().and_then(|head_start| head_start.0.adopt(&ground));
+        let begun = prepared.map_or_else(|| Begun::new(&ground), Ok)?;
+        let plan = Plan::new(sandbox, &command, ground, &begun.survey)?;
         if let Err(gaps) = sandbox.require_accepted(&plan.gaps) {
             // The list must be whole, and would be longer without namespaces.
             if means.namespaces && try_namespaces().is_err() {
@@ -78,7 +83,7 @@ pub(crate) fn gaps(sandbox: &Sandbox) -> Result<Vec<Gap>, Error> {
     } else if means.fuse && try_view().is_err() {
         means.lose(Mechanism::Fuse);
     }
-    Ok(Plan::new(sandbox, &Command::new("true"), Ground::new(sandbox, means)?)?.gaps)
+    Ok(Plan::new(sandbox, &Command::new("true"), Ground::new(sandbox, means)?, &Survey::take())?.gaps)
 }
 
 pub(crate) fn has_namespaces(sandbox: &Sandbox) -> bool {
@@ -123,8 +128,7 @@ fn try_view() -> Result<(), Error> {
 
 fn run_trial(script: Script) -> Result<(), Error> {
     let (file, labels) = (script.file(), script.into_labels());
-    let (mut keeper, remote) =
-        keeper::start(&file, &[]).map_err(Error::during("start the sandbox's init"))?;
+    let (mut keeper, remote) = keeper::start(&file).map_err(Error::during("start the sandbox's init"))?;
     // If this fails, the init has ended, and says why.
     let _ = remote.send_script(&file, &[]);
     let failure = match remote.receive() {

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::layout::{Content, Layout, PRIVATE_HOME, Trail};
+use super::layout::{Content, Layout, PRIVATE_HOME, Survey, Trail};
 use super::limits::Limits;
 use super::setup::landlock;
 use super::sys;
@@ -102,7 +102,12 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(sandbox: &Sandbox, command: &Command, ground: Ground) -> Result<Self, Error> {
+    pub(super) fn new(
+        sandbox: &Sandbox,
+        command: &Command,
+        ground: Ground,
+        survey: &Survey,
+    ) -> Result<Self, Error> {
         let Ground { means, limits, network, scratch, mut gaps } = ground;
         let real = |what: &str, path: &Path| {
             path.canonicalize().map_err(Error::during(format!("use {} as {what}", path.display())))
@@ -122,7 +127,7 @@ impl Plan {
         sandbox.policy = sandbox.policy.on_disk().policy().clone();
         check_home(&sandbox)?;
 
-        let layout = Layout::new(&sandbox, means, network, scratch.as_deref(), &mut gaps)?;
+        let layout = Layout::new(&sandbox, means, network, scratch.as_deref(), survey, &mut gaps)?;
 
         let start = layout.inside(&sandbox.start);
         let home = match (&scratch, &sandbox.home, layout.granted_home(&sandbox.policy)) {

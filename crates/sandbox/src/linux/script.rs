@@ -145,7 +145,7 @@ pub(super) struct Step {
     keep: usize,
     may_fail: bool,
     label: usize,
-    after: i32,
+    after: u32,
 }
 
 impl Step {
@@ -157,8 +157,18 @@ impl Step {
 
     /// Passes over the step unless the one before it failed with this error.
     pub(super) fn only_after(&mut self, errno: i32) -> &mut Self {
-        self.after = errno;
+        self.after = errno.cast_unsigned();
         self
+    }
+
+    pub(super) fn only_after_success(&mut self) -> &mut Self {
+        self.after = protocol::SUCCESS;
+        self
+    }
+
+    /// Even among optional steps.
+    pub(super) fn must_succeed(&mut self) {
+        self.may_fail = false;
     }
 
     pub(super) fn may_fail(&mut self) {
@@ -263,7 +273,7 @@ impl Script {
         for section in 0..SECTIONS {
             let first = file.len() / 8;
             for (_, step) in self.steps.iter().filter(|(own, _)| *own as usize == section) {
-                let last = [step.keep as u64, step.may_fail.into(), step.label as u64, step.after as u64];
+                let last = [step.keep as u64, step.may_fail.into(), step.label as u64, step.after.into()];
                 let words = [step.number as u64].into_iter().chain(step.arguments).chain(last);
                 words.for_each(|word| file.extend_from_slice(&word.to_ne_bytes()));
             }

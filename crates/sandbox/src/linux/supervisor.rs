@@ -1,12 +1,11 @@
 //! The host's thread for one sandbox. It hears the init, and hands each event to the part that it is for.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{self, ExitStatus};
+use std::process::ExitStatus;
 use std::sync::{Arc, mpsc};
-use std::{fs, io, thread};
+use std::{io, thread};
 
 use bailiwick_view::View;
 use rustix::event::{PollFd, PollFlags};
@@ -16,98 +15,43 @@ use super::gate::Gate;
 use super::gateway::Gateway;
 use super::layout::Content;
 use super::notification::{Answer, Notification};
-use super::plan::{Ground, Plan};
-use super::script::{Handover, Label, Script};
+use super::plan::Plan;
+use super::script::{Handover, Label};
+use super::start::{Ending, Failure};
 use super::witness::limits::Overruns;
-use super::{keeper, metadata, os_error, program, protocol, setup, sys, witness};
+use super::{metadata, os_error, program, protocol, sys, witness};
 use crate::sandbox::rebase;
-use crate::{Command, Error, Exit, Handle, Mechanism, Sandbox};
+use crate::{Command, Error, Exit, Mechanism};
 
-/// Why the command did not start.
-#[derive(Debug)]
-pub(super) enum Failure {
-    /// The machine turned out to lack a mechanism. Another plan may do without.
-    Lacks(Mechanism, Error),
-    Fatal(Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Fatal(error)
-    }
-}
-
-/// A sandbox whose init is making its namespaces. Dropping it ends that, and leaves nothing.
-pub(super) struct Begun {
-    script: Script,
+/// Starts the thread, and returns once the command's program is running.
+pub(super) fn start(
+    plan: Plan,
+    command: &Command,
+    labels: Vec<Label>,
     ending: Ending,
-}
-
-pub(super) fn begin(
-    sandbox: &Sandbox,
-    ground: &Ground,
-    descriptors: &BTreeMap<u8, OwnedFd>,
-) -> Result<Begun, Error> {
-    let mut script = setup::begin(sandbox, ground, descriptors);
-    let passed: Vec<_> = descriptors.values().map(AsFd::as_fd).collect();
-    let (keeper, remote) =
-        keeper::start(&script.file(), &passed).map_err(Error::during("start the sandbox's init"))?;
-    keeper::send_elsewhere(&keeper, &mut script);
-    let ending = Ending {
-        handle: Handle::new(remote),
-        keeper,
-        exit: Exit::KILLED,
-        needs_cleanup: ground.needs_cleanup(),
+) -> Result<(), Failure> {
+    let (places, plan) = (Arc::new(Places::new(&plan)), Arc::new(plan));
+    let (gate, (report, outcome)) =
+        (Arc::new(Gate::new(plan.clone(), places.clone(), command)), mpsc::channel());
+    let supervisor = Supervisor {
+        gate: gate.clone(),
+        places,
+        overruns: Overruns::new(command),
+        ending,
+        plan,
+        labels,
+        program: command.program.clone(),
+        report: Some(report),
+        views: Vec::new(),
+        listener: None,
+        gateway: None,
     };
-    Ok(Begun { script, ending })
-}
-
-impl Begun {
-    /// Returns once the command's program is running.
-    pub(super) fn start(
-        self,
-        plan: Plan,
-        command: &Command,
-        descriptors: &BTreeMap<u8, OwnedFd>,
-    ) -> Result<Handle, Failure> {
-        let Self { mut script, ending } = self;
-        for folder in &plan.layout.to_create {
-            fs::create_dir_all(folder).map_err(Error::during(format!("create {}", folder.display())))?;
-        }
-        setup::finish(&mut script, &plan, command, descriptors);
-        let handle = ending.handle.clone();
-        handle
-            .remote()
-            .send_script(&script.file(), &[])
-            .map_err(Error::during("send the init its script"))?;
-
-        let (places, plan, (report, outcome)) =
-            (Arc::new(Places::new(&plan)), Arc::new(plan), mpsc::channel());
-        let supervisor = Supervisor {
-            gate: Arc::new(Gate::new(plan.clone(), places.clone(), command)),
-            places,
-            overruns: Overruns::new(command),
-            ending,
-            plan,
-            labels: script.into_labels(),
-            program: command.program.clone(),
-            report: Some(report),
-            views: Vec::new(),
-            listener: None,
-            gateway: None,
-        };
-        let thread = thread::Builder::new().name("sandbox".to_owned());
-        thread.spawn(move || supervisor.run()).map_err(Error::during("start a thread"))?;
-        let vanished =
-            |_| Err(Error::during("set the sandbox up")(io::Error::other("its init was killed")).into());
-        match outcome.recv().unwrap_or_else(vanished) {
-            Ok(()) => Ok(handle),
-            Err(failure) => {
-                handle.wait();
-                Err(failure)
-            }
-        }
-    }
+    let thread = thread::Builder::new().name("sandbox".to_owned());
+    thread.spawn(move || supervisor.run()).map_err(Error::during("start a thread"))?;
+    gate.warm_up();
+    let vanished =
+        |_| Err(Error::during("set the sandbox up")(io::Error::other("its init was killed")).into());
+    outcome.recv().unwrap_or_else(vanished)
 }
 
 struct Supervisor {
@@ -124,13 +68,6 @@ struct Supervisor {
     gateway: Option<Gateway>,
     /// Dropped last, so that a waiter wakes only once all the rest has been given up.
     ending: Ending,
-}
-
-struct Ending {
-    handle: Handle,
-    keeper: process::Child,
-    exit: Exit,
-    needs_cleanup: bool,
 }
 
 /// What is ready to be read.
@@ -317,18 +254,5 @@ impl Supervisor {
             (Some(code), _) => Exit::Code(code),
             (None, signal) => signal.map_or(Exit::KILLED, Exit::Signal),
         }
-    }
-}
-
-/// However the thread ends, a panic in the host's listener included, the sandbox ends and its waiters wake.
-impl Drop for Ending {
-    fn drop(&mut self) {
-        self.handle.remote().hang_up();
-        // Otherwise all inside is known to be dead, and only the kernel's dismantling of the namespaces is left.
-        if self.needs_cleanup || self.exit == Exit::KILLED {
-            let _ = self.keeper.wait();
-        }
-        self.handle.finish(self.exit);
-        let _ = self.keeper.wait();
     }
 }

@@ -80,6 +80,15 @@ impl Gate {
         }
     }
 
+    /// A process's first verdict on a command reads the policy's table of programs. This has that done while the init
+    /// is mounting, and not while the first exec waits.
+    pub(super) fn warm_up(&self) {
+        let policy = &self.plan.sandbox.policy;
+        if policy.restricts_commands() {
+            let _ = policy.start(&["true"]);
+        }
+    }
+
     /// The most recent refusal: why the command did not start, if it did not.
     pub(super) fn last_refusal(&self) -> Option<Refusal> {
         self.last_refused.lock().take().map(|refused| refused.refusal)

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -24,23 +25,26 @@ pub(in crate::platform) struct Trail {
 
 impl Trail {
     pub(in crate::platform) fn follow(path: &Path) -> Self {
-        let mut trail = Self { links: Vec::new(), end: PathBuf::from("/"), kind: None };
-        trail.walk(path);
-        trail.kind = trail.kind.or_else(|| Some(fs::symlink_metadata(&trail.end).ok()?.file_type()));
-        trail
+        Self::of_existing(path).unwrap_or_else(|| Self::name_by_name(path))
     }
 
-    /// As [`follow`](Self::follow), but quicker for the many that have no link or do not exist.
-    pub(super) fn of_existing(path: PathBuf) -> Option<Self> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        match rustix::fs::openat2(CWD, &path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+    /// `None` if a name is missing before any link is met. One call settles the many that have no link.
+    pub(super) fn of_existing(path: &Path) -> Option<Self> {
+        match locate(path) {
             Err(Errno::NOENT) => None,
             Ok(file) if !path.components().any(|part| part == Component::ParentDir) => {
                 let kind = File::from(file).metadata().ok().map(|metadata| metadata.file_type());
                 Some(Self { links: Vec::new(), end: path.components().collect(), kind })
             }
-            _ => Some(Self::follow(&path)),
+            _ => Some(Self::name_by_name(path)),
         }
+    }
+
+    fn name_by_name(path: &Path) -> Self {
+        let mut trail = Self { links: Vec::new(), end: PathBuf::from("/"), kind: None };
+        trail.walk(path);
+        trail.kind = trail.kind.or_else(|| Some(fs::symlink_metadata(&trail.end).ok()?.file_type()));
+        trail
     }
 
     pub(super) fn is_plain_folder(&self) -> bool {
@@ -70,6 +74,11 @@ impl Trail {
         }
         self.end = self.end.components().collect();
     }
+}
+
+/// Opens a path as a place only. Fails with `ELOOP` if it has a link on it.
+pub(in crate::platform) fn locate(path: &Path) -> Result<OwnedFd, Errno> {
+    rustix::fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
 /// Reads from a file that a command may have made huge, or a pipe.

@@ -280,11 +280,14 @@ impl Planner<'_> {
         self.sandbox.concealed.iter().filter(|path| path.is_dir() && !self.root.starts_with(path))
     }
 
-    /// Where a view shows the place, the policy's rule does the hiding.
     pub(super) fn add_concealment(&mut self) {
         for folder in self.concealed_folders().cloned().collect::<Vec<_>>() {
-            let Some((_, Content::Bind(bind))) = self.layout.cover(&folder) else { continue };
-            if bind.is_writable && !self.means.namespaces {
+            let is_writable = match self.layout.cover(&folder) {
+                Some((_, Content::Bind(bind))) => bind.is_writable,
+                Some((_, Content::View(view))) if view.policy.leads_to_grant(&folder) => false,
+                _ => continue,
+            };
+            if is_writable && !self.means.namespaces {
                 self.give_up(GapKind::PathRules, format!("{} would not be hidden", folder.display()));
             } else {
                 self.pin_the_way_to(&folder);

@@ -63,7 +63,7 @@ impl Copier<'_> {
     /// A file that a rule restricts stays out. So does one that a command could have made lead anywhere.
     fn read(&mut self, file: &Path) -> Option<String> {
         self.room = self.room.checked_sub(1)?;
-        let (policy, trail) = (self.planner.policy, Trail::of_existing(file.to_owned())?);
+        let (policy, trail) = (self.planner.policy, Trail::of_existing(file)?);
         let mut names = trail.links.iter().map(|(name, _)| name).chain([&trail.end]);
         let is_barred =
             |name| policy.restriction(Access::Read, name).is_some() || policy.write(name).is_allowed();

@@ -19,9 +19,10 @@ use std::path::{Path, PathBuf};
 use bailiwick_policy::Policy;
 
 use self::disk::read_small;
-pub(super) use self::disk::{MOST_LINKS, Trail, children, read_start};
+pub(super) use self::disk::{MOST_LINKS, Trail, children, locate, read_start};
 pub(super) use self::home::PRIVATE_HOME;
 pub(super) use self::protect::Protected;
+pub(super) use self::system::Survey;
 use super::plan::{Means, Network};
 use crate::sandbox::rebase;
 use crate::{Error, Gap, GapKind, Mechanism, Sandbox};
@@ -109,6 +110,7 @@ impl Layout {
         means: Means,
         network: Network,
         scratch: Option<&Path>,
+        survey: &Survey,
         gaps: &mut Vec<Gap>,
     ) -> Result<Self, Error> {
         let policy = &sandbox.policy;
@@ -119,7 +121,7 @@ impl Layout {
         planner.add_grants();
         planner.add_grafts();
         planner.add_protection()?;
-        planner.add_system(network)?;
+        planner.add_system(survey, network)?;
         planner.add_exposed();
         planner.move_grafts();
         planner.add_concealment();

@@ -201,7 +201,7 @@ impl Planner<'_> {
     }
 }
 
-/// `top` and the folders nearest beneath it. The search is bounded, so that a start costs the same in any tree.
+/// `top` and the folders nearest beneath it. The search is bounded, so that a grant costs the same in any tree.
 fn nearest_folders(top: &Path) -> Vec<PathBuf> {
     let (mut folders, mut listed, mut room) = (vec![top.to_owned()], 0, MOST_NAMES);
     while let Some(folder) = folders.get(listed).filter(|_| room > 0) {

@@ -71,6 +71,16 @@ const DEVICE_LINKS: &[(&str, &str)] = &[
     ("/dev/ptmx", "pts/ptmx"),
 ];
 
+/// Where this machine keeps the programs and settings that every sandbox has.
+#[derive(Debug)]
+pub(in crate::platform) struct Survey(Vec<Trail>);
+
+impl Survey {
+    pub(in crate::platform) fn take() -> Self {
+        Self(existing(PROGRAMS).chain(existing(TRUST)).chain(settings()).collect())
+    }
+}
+
 impl Planner<'_> {
     /// Without namespaces, `scratch` stands in for the private file systems.
     pub(super) fn add_private_places(&mut self, scratch: Option<&Path>) {
@@ -89,15 +99,14 @@ impl Planner<'_> {
         self.put("/tmp", Content::Scratch);
     }
 
-    pub(super) fn add_system(&mut self, network: Network) -> Result<(), Error> {
+    pub(super) fn add_system(&mut self, survey: &Survey, network: Network) -> Result<(), Error> {
         let restrictions = anchored_restrictions(self.policy)?;
-        let lookups = if network == Network::Open { LOOKUPS } else { &[] };
-        let fixed = PROGRAMS.iter().chain(TRUST).chain(lookups).map(PathBuf::from);
-        for trail in fixed.filter_map(Trail::of_existing).chain(settings()) {
-            self.add_system_path(&trail, restrictions.as_ref());
+        let lookups: Vec<_> = existing(if network == Network::Open { LOOKUPS } else { &[] }).collect();
+        for trail in survey.0.iter().chain(&lookups) {
+            self.add_system_path(trail, restrictions.as_ref());
         }
         let on_path = self.sandbox.host_variables.path().into_iter().flat_map(with_what_it_leads_to);
-        for trail in on_path.filter_map(Trail::of_existing) {
+        for trail in on_path.filter_map(|folder| Trail::of_existing(&folder)) {
             if self.is_program_folder(&trail) {
                 self.add_system_path(&trail, restrictions.as_ref());
             }
@@ -237,10 +246,20 @@ fn with_what_it_leads_to(folder: PathBuf) -> Vec<PathBuf> {
     beside.iter().map(|name| folder.with_file_name(name)).chain([folder.clone()]).collect()
 }
 
+fn existing(paths: &[&str]) -> impl Iterator<Item = Trail> {
+    paths.iter().map(Path::new).filter_map(Trail::of_existing)
+}
+
 fn settings() -> impl Iterator<Item = Trail> {
     let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
     let wanted = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_setting));
-    wanted.filter_map(|entry| Trail::of_existing(entry.path()))
+    let is_real = !Path::new("/etc").is_symlink();
+    wanted.map(move |entry| match entry.file_type() {
+        Ok(kind) if is_real && !kind.is_symlink() => {
+            Trail { links: Vec::new(), end: entry.path(), kind: Some(kind) }
+        }
+        _ => Trail::follow(&entry.path()),
+    })
 }
 
 fn is_setting(name: &str) -> bool {

@@ -20,27 +20,24 @@ use super::plan::{Ground, Plan};
 use super::program::{self, SHELL};
 use super::protocol::{CHILDREN, CONTROL, Section};
 use super::script::{Argument, Label, Script, Slot, call};
-use crate::{Command, Mechanism, Sandbox};
+use crate::{Command, Mechanism};
 
 const SIGNAL_SET_SIZE: usize = 8;
 
-/// Writes what the keeper does, and what process 1 can do before the layout is known.
-pub(super) fn begin(sandbox: &Sandbox, ground: &Ground, descriptors: &BTreeMap<u8, OwnedFd>) -> Script {
+/// Writes what the keeper does, and what process 1 can do before the layout is known. With no `ground`, there are
+/// namespaces and nothing outside them.
+pub(super) fn begin(ground: Option<&Ground>) -> Script {
     let mut begun = Script::new();
     let script = &mut begun;
-    script.wall = sandbox.policy.limits().wall;
-    detach_keeper(script, descriptors);
-    ground.limits.write(script);
-    if let Some(scratch) = &ground.scratch {
+    detach_keeper(script);
+    ground.inspect(|ground| ground.limits.write(script));
+    if let Some(scratch) = ground.and_then(|ground| ground.scratch.as_ref()) {
         make_scratch(script, scratch);
-    }
-
-    if ground.means.namespaces {
+        become_init(script);
+    } else {
         enter_namespaces(script);
-    }
-    become_init(script);
-    if ground.means.namespaces {
-        network::write(script, sandbox.policy.grants_network());
+        become_init(script);
+        network::begin(script);
         mounts::begin_root(script);
     }
     begun
@@ -53,7 +50,12 @@ pub(super) fn finish(
     command: &Command,
     descriptors: &BTreeMap<u8, OwnedFd>,
 ) {
+    script.wall = plan.sandbox.policy.limits().wall;
+    park(script, descriptors);
     if plan.means.namespaces {
+        if plan.sandbox.policy.grants_network() {
+            network::open_to_gateway(script);
+        }
         let terminal = descriptors.get(&0).filter(|_| command.owns_terminal);
         mounts::write(script, plan, terminal);
     }
@@ -94,16 +96,24 @@ pub(super) fn trial(with_view: bool) -> Script {
 
 /// In a session of its own, the keeper outlives a signal to the host's whole group, and nothing inside has the
 /// caller's terminal as its own.
-fn detach_keeper(script: &mut Script, descriptors: &BTreeMap<u8, OwnedFd>) {
+fn detach_keeper(script: &mut Script) {
     script.doing(Section::Keeper, "detach from the host");
     call!(script, SYS_prctl(libc::PR_SET_NAME, "sandbox-init"));
     call!(script, SYS_setsid(0));
-    for (received, &number) in (2_i32..).zip(descriptors.keys()) {
+    // What the host ignores would be ignored inside, and with SIGCHLD there would be nothing to wait for.
+    let default_action = [0_u64; 4].word(script);
+    for signal in (1..32).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP].contains(signal)) {
+        call!(script, SYS_rt_sigaction(signal, default_action, 0, SIGNAL_SET_SIZE));
+    }
+}
+
+/// Moves the descriptors that came with the script clear of the numbers that the command will know them by.
+fn park(script: &mut Script, descriptors: &BTreeMap<u8, OwnedFd>) {
+    script.doing(Section::Init, "take the descriptors");
+    for (received, &number) in (1_i32..).zip(descriptors.keys()) {
         call!(script, SYS_dup3(received, Slot::parked(number), O_CLOEXEC));
     }
     call!(script, SYS_close_range(0, CONTROL - 1, 0));
-    // A host that ignores SIGCHLD would leave nothing to wait for.
-    call!(script, SYS_rt_sigaction(libc::SIGCHLD, [0_u64; 4], 0, SIGNAL_SET_SIZE));
 }
 
 fn make_scratch(script: &mut Script, scratch: &Path) {
@@ -210,7 +220,9 @@ fn exec(script: &mut Script, plan: &Plan, command: &Command, descriptors: &BTree
     // So that even an empty `PATH` ends in "not found".
     call!(script, SYS_faccessat(AT_FDCWD, "", 0)).may_fail();
     for candidate in program::candidates(plan, &command.program) {
-        call!(script, SYS_execve(candidate, arguments, environment)).may_fail();
+        // An exec may be stopped for the gate, and most folders of `PATH` do not hold the program.
+        call!(script, SYS_faccessat(AT_FDCWD, candidate, 0)).may_fail();
+        call!(script, SYS_execve(candidate, arguments, environment)).only_after_success().may_fail();
         let for_shell = [&[SHELL.word(script), candidate.word(script)], &words[..]].concat();
         call!(script, SYS_execve(SHELL, for_shell.as_slice(), environment))
             .only_after(libc::ENOEXEC)

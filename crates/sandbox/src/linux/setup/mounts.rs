@@ -10,8 +10,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use libc::{
-    AT_EMPTY_PATH, AT_FDCWD, AT_RECURSIVE, MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY, MS_NODEV,
-    MS_NOEXEC, MS_NOSUID, MS_RDONLY,
+    AT_EMPTY_PATH, AT_FDCWD, AT_RECURSIVE, MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY, MS_BIND,
+    MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, MS_REC,
 };
 use rustix::process::{getegid, geteuid};
 
@@ -31,6 +31,8 @@ const MOVE_TO_DESCRIPTOR: i32 = 0x40;
 const DEVICE: u64 = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID;
 const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
+
+const ROOTS_OWN: [&str; 4] = ["/", "/dev", "/etc", "/etc/ssl"];
 
 pub(super) fn write(script: &mut Script, plan: &Plan, terminal: Option<&OwnedFd>) {
     let mut builder = Builder { plan, made: BTreeSet::new(), skeletons: vec![".".into()], views: 0 };
@@ -174,8 +176,19 @@ fn make_file(script: &mut Script, target: &Path) {
 
 /// A target `is_sheltered` if none of the host's folders, in which a link could appear, is on the way to it.
 fn bind(script: &mut Script, source: &Path, target: &Path, is_sheltered: bool, attributes: u64) {
-    let whole_tree = AT_EMPTY_PATH | AT_RECURSIVE;
     let attributes = [attributes, 0, 0, 0];
+    // Half the work, where only root could put a link in the way.
+    if is_sheltered && source.parent().is_some_and(|folder| ROOTS_OWN.iter().any(|own| folder == *own)) {
+        call!(script, SYS_mount(source, target, 0, MS_BIND | MS_REC, 0));
+        call!(
+            script,
+            SYS_mount_setattr(AT_FDCWD, target, AT_RECURSIVE, attributes, size_of_val(&attributes))
+        )
+        .only_after_success()
+        .must_succeed();
+        return;
+    }
+    let whole_tree = AT_EMPTY_PATH | AT_RECURSIVE;
     script.locate(source, Slot::FILE);
     call!(script, SYS_open_tree(Slot::FILE, "", OPEN_TREE_CLONE | whole_tree)).keep(Slot::TREE);
     call!(script, SYS_mount_setattr(Slot::TREE, "", whole_tree, attributes, size_of_val(&attributes)));

@@ -11,7 +11,7 @@ use crate::platform::script::{Handover, Script, Slot, call};
 /// The index of `lo` in a new network namespace.
 const LOOPBACK: u32 = 1;
 
-pub(super) fn write(script: &mut Script, grants_hosts: bool) {
+pub(super) fn begin(script: &mut Script) {
     script.doing(Section::Ground, "set up the network");
     call!(script, SYS_socket(AF_INET, SOCK_DGRAM | libc::SOCK_NONBLOCK, 0)).keep(Slot::FILE);
     // An `ifreq`: the name, then the flags.
@@ -30,9 +30,11 @@ pub(super) fn write(script: &mut Script, grants_hosts: bool) {
     call!(script, SYS_socket(AF_NETLINK, SOCK_RAW, libc::NETLINK_ROUTE)).keep(Slot::FILE);
     let address = add_address(OWN_ADDRESS);
     call!(script, SYS_write(Slot::FILE, address.as_slice(), address.len()));
-    if !grants_hosts {
-        return;
-    }
+}
+
+pub(super) fn open_to_gateway(script: &mut Script) {
+    script.doing(Section::Init, "route to the gateway");
+    call!(script, SYS_socket(AF_NETLINK, SOCK_RAW, libc::NETLINK_ROUTE)).keep(Slot::FILE);
     for route in [AF_INET, AF_INET6].map(make_everything_local) {
         call!(script, SYS_write(Slot::FILE, route.as_slice(), route.len()));
     }
