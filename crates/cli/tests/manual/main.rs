@@ -6,7 +6,6 @@ mod foldrun;
 mod images;
 mod sandbox;
 mod tools;
-mod tools;
 mod transcript;
 mod view;
 
