@@ -61,8 +61,7 @@ fn the_root_and_narrowings_apply() {
     place.sh(&format!("{EXEC} -- touch new")).ok();
     place
         .sh(&format!("{EXEC} --narrow ../narrow.yaml -- touch new"))
-        .ends(1, "fs.write of ")
-        .ends(1, "narrow.yaml");
+        .ends(1, "narrow.yaml does not grant it");
 }
 
 #[test]

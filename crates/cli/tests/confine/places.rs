@@ -48,7 +48,9 @@ fn a_supplied_policy_cannot_make_a_slot_writable() {
     place.sh("bailiwick exec --image ../image -- touch deliverables/a").ends(126, "give one with --policy");
     place.sh("bailiwick exec --image ../image --policy wide.yaml -- touch deliverables/a").ok();
     place.sh(&format!("{AS_A_FOLDER} -- touch inputs/a")).ok();
-    place.sh("bailiwick exec --image ../image --policy wide.yaml -- touch inputs/a").ends(1, "fs.write");
+    place
+        .sh("bailiwick exec --image ../image --policy wide.yaml -- touch inputs/a")
+        .ends(1, "`./inputs` in fs.deny.write");
 }
 
 #[test]

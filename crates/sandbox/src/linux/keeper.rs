@@ -72,7 +72,9 @@ impl Remote {
 
     /// Ends the sandbox if it still runs, and lets the keeper clean up.
     pub(super) fn hang_up(&self) {
-        let _ = net::shutdown(&self.0, net::Shutdown::Write);
+        let _ = net::shutdown(&self.0, net::Shutdown::Both);
+        // A view's device that is still on its way would keep the init waiting for that view.
+        while self.receive().is_some() {}
     }
 }
 

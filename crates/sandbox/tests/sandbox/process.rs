@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 use std::{env, process, thread};
 
-use bailiwick_sandbox::{Command, Error, Exit, GapKind, Sandbox, Stdio};
+use bailiwick_sandbox::{Command, Error, Exit, GapKind, HeadStart, Mechanism, Sandbox, Stdio};
 use serde_json::json;
 
 use crate::project::{Project, Runs, is_running, shell, with_and_without_namespaces};
@@ -181,6 +181,25 @@ fn is_signalled_and_killed_from_any_thread() {
 
         let dropped = sandbox.spawn(shell("sleep 60")).unwrap().handle();
         assert_eq!(dropped.wait(), Exit::Signal(9));
+    }
+}
+
+#[test]
+fn a_head_start_changes_nothing() {
+    let project = Project::new().with("secret", "");
+    let script =
+        "grep -E '^(Cpus_allowed|SigIgn|CapEff):' /proc/self/status; ls /proc/$$/fd; ulimit -d; ! cat secret";
+    for limits in [json!({}), json!({"memory": "1GiB"})] {
+        let sandbox = project.sandbox(json!({"limits": limits})).accept(GapKind::MemoryLimit);
+        for sandbox in [sandbox.clone().without(Mechanism::Cgroups)]
+            .into_iter()
+            .chain(with_and_without_namespaces(sandbox))
+        {
+            assert_eq!(
+                sandbox.command(shell(script).head_start(HeadStart::begin())).ok(),
+                sandbox.sh(script).ok()
+            );
+        }
     }
 }
 

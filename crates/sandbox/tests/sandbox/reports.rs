@@ -88,6 +88,16 @@ fn what_succeeds_or_would_fail_anywhere_is_not_reported() {
 }
 
 #[test]
+fn pythons_cache_among_the_systems_files_is_not_reported() {
+    let project = project().with("../outside/bin/module.py", "");
+    let path = format!("{}/bin:/usr/bin:/bin", project.outside.display());
+    let import = "cd ../outside/bin; python3 -Sc 'import module'";
+    let run = project.sandbox(json!({})).host_environment([("PATH", path)]).sh(import);
+    assert_eq!((run.refusals.len(), run.ok().as_str()), (0, ""));
+    project.granting_all().sh(&format!("{import}; test -d __pycache__")).ok();
+}
+
+#[test]
 fn a_look_for_a_hidden_file_is_reported_when_everything_is_watched() {
     let project = project();
     let granted =

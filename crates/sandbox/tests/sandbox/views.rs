@@ -80,3 +80,21 @@ fn a_lock_holds_against_the_host_and_another_sandbox() {
         guarded.command_with(holder.stdin(Stdio::Piped), meanwhile).ok();
     }
 }
+
+#[test]
+fn a_view_that_cannot_be_served_fails_the_start_or_is_left_empty() {
+    let project = Project::new().with("a/file", "").with("b/file", "");
+    let sandbox = project.sandbox(json!({"fs": {"read": ["./a", "./b"], "deny": ".env"}})).start_in("b");
+    if sandbox.has_views_or(GapKind::PathRules) {
+        sandbox.sh("cat ../a/file file").ok();
+        project.host("chmod 0 a");
+        // Root's plan sees more than its view, which has no capabilities.
+        if rustix::process::geteuid().is_root() {
+            let error = sandbox.spawn(shell("cat file")).unwrap_err().to_string();
+            assert!(error.starts_with("cannot start a view"), "{error}");
+        } else {
+            assert_eq!(sandbox.sh("cat file; ls ../a").ok(), "");
+        }
+        project.host("chmod 700 a");
+    }
+}

@@ -17,6 +17,8 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use bailiwick_policy::Policy;
+use rustix::fs::Access;
+use rustix::io::Errno;
 
 use self::disk::read_small;
 pub(super) use self::disk::{MOST_LINKS, Trail, children, locate, read_start};
@@ -211,6 +213,10 @@ impl Planner<'_> {
     }
 
     fn view(&mut self, path: &Path, policy: &Policy, is_writable: bool) {
+        // Such as `/root`, under a grant of everything. Nothing in it can be reached, or served.
+        if rustix::fs::access(path, Access::EXEC_OK) == Err(Errno::ACCESS) {
+            return self.put(path, Content::Skeleton);
+        }
         self.put(path, Content::View(View { source: path.to_owned(), policy: policy.clone(), is_writable }));
     }
 

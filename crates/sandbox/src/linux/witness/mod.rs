@@ -36,6 +36,12 @@ pub(super) fn observe(plan: &Plan, finder: &Finder<'_>) {
 fn refused(plan: &Plan, finder: &Finder<'_>, inside: &Path, need: Need) -> Option<PathBuf> {
     let layout = &plan.layout;
     let on_host = match layout.cover(inside) {
+        // Python tries this for each module that has no cache, and does without.
+        Some((_, Content::Bind(Bind { is_optional: true, .. })))
+            if inside.iter().any(|name| name == "__pycache__") =>
+        {
+            return None;
+        }
         Some((_, Content::Bind(Bind { is_writable: false, .. }))) if need != Need::Look => {
             layout.on_host(inside)?
         }
