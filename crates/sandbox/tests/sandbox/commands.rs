@@ -109,6 +109,17 @@ fn a_path_cannot_climb_out_of_a_granted_folder() {
 }
 
 #[test]
+fn a_relative_grant_does_not_follow_the_command_into_another_folder() {
+    let project = Project::new().with("build", "#!/bin/sh").with("out/build", "#!/bin/sh");
+    for sandbox in both(&project, json!({"allow": "./build"})) {
+        sandbox.sh("./build; cd out; ../build").ok();
+        sandbox.clone().start_in("out").sh("./build").ok();
+        project.granting_all().sh("cd out; ./build").ok();
+        sandbox.sh("cd out; ./build").refused("`./out/build` in proc.allow");
+    }
+}
+
+#[test]
 fn what_a_granted_program_starts_faces_only_the_restrictions() {
     let project = Project::new().with("build", "#!/bin/sh\n(setsid sh -c \"sleep 0.1; $1\" &) | cat");
     for sandbox in both(&project, json!({"allow": "./build *", "deny": "id -g"})) {

@@ -15,6 +15,8 @@ const MOST_ARGUMENT_BYTES: usize = 6 << 20;
 pub(super) struct Exec {
     /// The program's path as it was given.
     pub(super) written: PathBuf,
+    /// The descriptor that it starts at.
+    pub(super) folder: i32,
     /// That path from `/`.
     pub(super) absolute: PathBuf,
     /// That path with its links followed.
@@ -62,7 +64,7 @@ impl Exec {
         let real = finder.program_at(&absolute)?;
         // `scripts/../other` must not pass for something in `scripts`.
         let absolute = if climbs(&absolute) { real.clone() } else { absolute.components().collect() };
-        Ok(Self { own_name: base_name(&written), written, absolute, real, arguments: Vec::new() })
+        Ok(Self { own_name: base_name(&written), written, folder, absolute, real, arguments: Vec::new() })
     }
 
     /// The kernel cannot run a script with no `#!`, so shells and `execvp` then give it to `/bin/sh`. If this is

@@ -28,6 +28,8 @@ pub(super) struct Gate {
     path: Vec<PathBuf>,
     /// The policy's root, as seen inside.
     root: PathBuf,
+    /// The folders that a relative path in a grant may start from.
+    starts: Vec<PathBuf>,
     tool_folders: Vec<PathBuf>,
     launch: Mutex<Launch>,
     last_refused: Mutex<Option<Refused>>,
@@ -64,10 +66,13 @@ impl Gate {
         let is_fixed =
             |folder: &PathBuf| plan.sandbox.policy.beneath(Access::Write, folder) == Coverage::Denied;
         let real = |folder| plan.sandbox.absolute(folder).canonicalize().ok().filter(is_fixed);
+        let root = plan.layout.inside(plan.sandbox.policy.root().as_ref());
+        let usual_start = command.folder.is_none().then(|| plan.start.clone());
         Self {
             places,
             path: plan.variables.path(),
-            root: plan.layout.inside(plan.sandbox.policy.root().as_ref()),
+            starts: usual_start.into_iter().chain([root.clone()]).collect(),
+            root,
             tool_folders: command
                 .tool_folders
                 .iter()
@@ -202,9 +207,14 @@ impl Gate {
                 .filter(|rest| rest.components().count() > 1)
                 .map(Path::to_owned)
         };
+        // Elsewhere, `./build` could be a file that the command has written.
+        let is_at_start = || {
+            finder.notification.descriptor_path(exec.folder).is_ok_and(|folder| self.starts.contains(&folder))
+        };
         let as_written = || {
-            Some(exec.written.clone())
-                .filter(|path| path.is_relative() && path.components().count() > 1 && !climbs(path))
+            Some(exec.written.clone()).filter(|path| {
+                path.is_relative() && path.components().count() > 1 && !climbs(path) && is_at_start()
+            })
         };
         let paths = [exec.absolute.clone()]
             .into_iter()
