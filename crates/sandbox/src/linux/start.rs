@@ -114,7 +114,7 @@ fn start_keeper(ground: Option<&Ground>) -> Result<(Script, Ending), Error> {
 pub(super) struct Ending {
     pub(super) handle: Handle,
     pub(super) exit: Exit,
-    keeper: process::Child,
+    pub(super) keeper: process::Child,
     needs_cleanup: bool,
 }
 

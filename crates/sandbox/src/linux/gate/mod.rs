@@ -208,10 +208,10 @@ impl Gate {
                 .map(Path::to_owned)
         };
         // Elsewhere, `./build` could be a file that the command has written.
-        let is_at_start = || {
+        let is_at_start = move || {
             finder.notification.descriptor_path(exec.folder).is_ok_and(|folder| self.starts.contains(&folder))
         };
-        let as_written = || {
+        let as_written = move || {
             Some(exec.written.clone()).filter(|path| {
                 path.is_relative() && path.components().count() > 1 && !climbs(path) && is_at_start()
             })
