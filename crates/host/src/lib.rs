@@ -7,6 +7,7 @@
 //! | [`image`] | [`Workspace::plan`](workspace::Workspace::plan) | Building an agent's workspace image, and harvesting it |
 //! | [`confine`] | [`confine::in_place`] | Running a command under a policy |
 //! | `deploy` | `Deployer` | Publishing a workspace to an account |
+//! | `hook`, a feature | `Hook::new` | Answering Claude Code's PreToolUse hook |
 //! | `secrets`, a feature | `Workspace::secrets` | The values behind `${NAME}` |
 //! | `tools`, a feature | `Tools::open` | Listing, calling and serving tools |
 //!

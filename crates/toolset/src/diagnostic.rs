@@ -45,6 +45,11 @@ impl Diagnostic {
             message: message.into(),
         }
     }
+
+    /// A warning about a whole file.
+    pub fn warning(file: impl Into<Utf8PathBuf>, code: &'static str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(file, code, message) }
+    }
 }
 
 impl fmt::Display for Diagnostic {

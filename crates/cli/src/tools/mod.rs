@@ -13,7 +13,7 @@ use bailiwick_runtime::project::{self, Prepared};
 use serde_json::json;
 
 pub(crate) use self::options::Options;
-use crate::context::{Context, Failure, Outcome, note};
+use crate::context::{Context, Failure, Outcome, counted, note};
 
 const BUILT_IN: &str = "the built-in groups (read, write, code, web) come only with `run`";
 
@@ -72,7 +72,7 @@ fn prepare(tools: &Tools, context: &Context) -> Outcome {
     let cache = crate::image::cache_folder(context).ok();
     let Prepared { types, vue, .. } =
         project::prepare(tools, cache.as_deref(), &std::env::vars_os().collect())?;
-    let mut text = format!("declared {count} tool{} in {file}\n", if count == 1 { "" } else { "s" });
+    let mut text = format!("declared {} in {file}\n", counted(count, "tool"));
     text.extend(vue.iter().map(|vue| format!("prompts use the Vue in {vue}\n")));
     context.print(&json!({ "file": file, "tools": count, "types": types, "vue": vue }), text)?;
     Ok(report(tools))

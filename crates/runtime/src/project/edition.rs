@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use bailiwick_host::tools::{Capsule, Diagnostic, Holder, Severity, THREADS, Tools};
+use bailiwick_host::tools::{Capsule, Diagnostic, Holder, THREADS, Tools};
 use bailiwick_host::workspace::Workspace;
 use bailiwick_resolve::Tiers;
 use camino::Utf8PathBuf;
@@ -153,9 +153,7 @@ impl Edition {
     pub(super) fn diagnostics(&self) -> Vec<Diagnostic> {
         let unknown = self.tools.config().unknown.iter().map(|key| {
             let message = format!("`{key}` is not a key, and has no effect");
-            let mut fault = Diagnostic::error(self.source().join(CONFIG), "unknown-key", message);
-            fault.severity = Severity::Warning;
-            fault
+            Diagnostic::warning(self.source().join(CONFIG), "unknown-key", message)
         });
         unknown.chain(self.tools.diagnostics()).collect()
     }

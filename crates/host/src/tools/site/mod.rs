@@ -12,7 +12,7 @@ use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::config::{self, Escalation, ProjectConfig};
-use super::{Diagnostic, Equip, Error, Holder, Options, Severity};
+use super::{Diagnostic, Equip, Error, Holder, Options};
 use crate::confine;
 use crate::image::Image;
 use crate::secrets::{self, KeyFile, Secrets};
@@ -120,9 +120,7 @@ impl Site {
     pub(super) fn secret_faults(&self) -> impl Iterator<Item = Diagnostic> {
         let missing = self.secret_names.iter().filter_map(|name| self.secrets.require(name).err());
         let unredactable = self.secrets.verify().err().map(|error| {
-            let mut warning = self.warning("secret", error.to_string());
-            warning.file = self.workspace.home().join(secrets::FILE);
-            warning
+            Diagnostic::warning(self.workspace.home().join(secrets::FILE), "secret", error.to_string())
         });
         missing.map(|error| self.warning("secret", error.to_string())).chain(unredactable)
     }
@@ -153,9 +151,7 @@ impl Site {
     /// A warning about the holder's own file.
     fn warning(&self, code: &'static str, message: String) -> Diagnostic {
         let file = self.folder.join(if self.agent.is_some() { "agent.md" } else { config::FILE });
-        let mut warning = Diagnostic::error(file, code, message);
-        warning.severity = Severity::Warning;
-        warning
+        Diagnostic::warning(file, code, message)
     }
 
     /// Whether a tool file may use a secret. A module or `.agents/` gets only those that its holder names.
