@@ -26,10 +26,12 @@ mod wire;
 use std::collections::VecDeque;
 use std::io::{self, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, thread};
+
+use parking_lot::{Condvar, Mutex};
 
 use self::reply::Ending;
 pub use self::reply::Reply;
@@ -56,7 +58,7 @@ impl Server {
     /// Gives these replies in order, and then a 400.
     pub fn scripted(replies: impl IntoIterator<Item = Reply>) -> Self {
         let replies = Mutex::new(replies.into_iter().collect::<VecDeque<_>>());
-        Self::new(move |_| lock(&replies).pop_front().unwrap_or(Reply::error(400, "the script has ended")))
+        Self::new(move |_| replies.lock().pop_front().unwrap_or(Reply::error(400, "the script has ended")))
     }
 
     /// Answers each request with `respond`, on the connection's own thread, so it may block.
@@ -100,8 +102,9 @@ impl Server {
     pub fn wait_for(&self, count: usize) -> Vec<Request> {
         let Some(requests) = &self.shared.requests else { return Vec::new() };
         let minute = Duration::from_secs(60);
-        let waited = self.shared.arrived.wait_timeout_while(lock(requests), minute, |all| all.len() < count);
-        waited.unwrap_or_else(PoisonError::into_inner).0.clone()
+        let mut requests = requests.lock();
+        self.shared.arrived.wait_while_for(&mut requests, |all| all.len() < count, minute);
+        requests.clone()
     }
 }
 
@@ -111,7 +114,7 @@ impl Shared {
         let mut reader = BufReader::new(stream);
         while let Some(request) = Request::read(&mut reader)? {
             let fault = self.requests.as_ref().and_then(|requests| {
-                lock(requests).push(request.clone());
+                requests.lock().push(request.clone());
                 self.arrived.notify_all();
                 request.fault()
             });
@@ -139,8 +142,4 @@ impl fmt::Debug for Server {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Server").field(&self.address).finish()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

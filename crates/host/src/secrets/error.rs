@@ -15,13 +15,13 @@ pub enum Error {
     Missing(String),
     /// Only the host has a variable of this name, and does not allow it.
     #[error(
-        "the secret `{0}` is not set; store it with `bailiwick secret set {0}`, or allow the host's variable by \
-         naming it in BAILIWICK_ALLOW_ENV"
+        "the secret `{0}` is not stored, and the host's variable of that name is not allowed; store it with \
+         `bailiwick secret set {0}`, or allow the variable by naming it in BAILIWICK_ALLOW_ENV"
     )]
     NotAllowed(String),
     /// Only the host has a variable of this name, and the `env.allow` of a ceiling or a narrowing leaves it out.
     #[error(
-        "the secret `{0}` is not set, and the policy's `env.allow` keeps the host's variable out; store it with \
+        "the secret `{0}` is not stored, and the policy's `env.allow` keeps the host's variable out; store it with \
          `bailiwick secret set {0}`"
     )]
     Withheld(String),
