@@ -23,7 +23,7 @@ fn main() {
         return;
     }
     let races: [(&str, Contest); 6] = [
-        ("First apply from a folder", from_folder),
+        ("First apply from a folder, digests cached", from_folder),
         ("First apply from a folder, empty cache", from_folder),
         ("Re-apply, nothing changed", again),
         ("Re-apply, one file changed", again),
@@ -41,7 +41,7 @@ fn main() {
 fn from_folder(bench: &Bench, title: &str) {
     let cache = || if title.contains("empty cache") { bench.fresh_name() } else { "cache".to_owned() };
     Race::new(title)
-        .rounds(5)
+        .rounds(3)
         .self_timed("Bailiwick", || {
             bench.first(FOLDER_IN_IMAGE, |into| {
                 assert_eq!(bench.apply("folder", into, &cache()), Outcome::Applied)
@@ -98,7 +98,7 @@ fn from_git(bench: &Bench, title: &str) {
     };
     let is_clean = |clone: &str| bench.run(&["git", "-C", clone, "diff-index", "--quiet", "HEAD"]);
     Race::new(title)
-        .rounds(5)
+        .rounds(3)
         .self_timed("Bailiwick", || {
             advance();
             bench.first(CLONE_IN_IMAGE, |into| {

@@ -11,7 +11,7 @@ use crate::workspace::{Bench, SOURCE, apply};
 const CHILD: &str = "BENCH_APPLY_IN";
 
 pub(crate) fn run() {
-    for (files, megabytes) in [(20_000, 0), (200_000, 0), (1, 200), (1, 2_000)] {
+    for (files, megabytes) in [(20_000, 0), (200_000, 0), (1, 100), (1, 1_000)] {
         let title = match megabytes {
             0 => format!("Scale: {files} files of 1 KB"),
             _ => format!("Scale: one file of {megabytes} MB"),
@@ -28,16 +28,27 @@ pub(crate) fn run() {
             assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             String::from_utf8(output.stdout).unwrap()
         };
+        let peer = |command: &[&str]| {
+            bench.run(&["sync", "-f", "."]);
+            time(|| bench.run(command)).as_millis()
+        };
+        let copy = peer(&["cp", "-a", SOURCE, "copy"]);
+        bench.run(&["rm", "copy/large"]);
         let (first, again) = (measure(), measure());
         bench.edit();
-        let one = measure();
-        bench.run(&["sh", "-c", &format!("find {SOURCE} -name '*[1-9].txt' | xargs -r truncate -s +1")]);
-        let most = measure();
-        bench.run(&["sync", "-f", "."]);
-        let copy = time(|| bench.run(&["cp", "-a", SOURCE, "copy"])).as_millis();
-        println!(
-            "| {title} | first {first} | unchanged {again} | one file changed {one} | nine in ten {most} | cp -a {copy} ms |"
+        print!(
+            "| {title} | first {first} | cp -a {copy} ms | unchanged {again} | one file changed {} |",
+            measure()
         );
+        if files > 1 {
+            bench.run(&["sh", "-c", &format!("find {SOURCE} -name '*[1-9].txt' | xargs truncate -s +1")]);
+            print!(
+                " nine in ten {} | rsync -a {} ms |",
+                measure(),
+                peer(&["rsync", "-a", &format!("{SOURCE}/"), "copy"])
+            );
+        }
+        println!();
         bench.compare(SOURCE, &format!("image/{}", crate::FOLDER_IN_IMAGE));
     }
 }

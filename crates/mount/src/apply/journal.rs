@@ -76,7 +76,9 @@ impl Journal {
         let clear = || image.home.remove(STAGING);
         let pool =
             (self.displaced > MANY_TO_REMOVE).then(|| ThreadPoolBuilder::new().num_threads(REMOVERS).build());
-        pool.and_then(Result::ok).map_or_else(clear, |pool| pool.install(clear))
+        // That many can run out of descriptors, so a second pass follows.
+        let _ = pool.and_then(Result::ok).map(|pool| pool.install(clear));
+        clear()
     }
 }
 
