@@ -42,8 +42,8 @@ impl Mounter {
         }
     }
 
-    /// Decides on each repository that an input or a `.gitmodules` names. `permits` gets a URL without its credentials, or a real,
-    /// absolute path.
+    /// Decides on each repository that an input or a `.gitmodules` names. `permits` gets a URL without its
+    /// credentials, or a real, absolute path.
     #[must_use]
     pub fn permit_repositories(self, permits: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         Self { permits: Arc::new(permits), ..self }

@@ -136,7 +136,7 @@ impl Request {
         let bound = crate::workspace::bind(context, &self.reference, &self.inputs)?;
         // Whoever types the command is the operator, and may name any repository.
         let mut mounter = mounter.permit_repositories(|_| true).start_in(&context.directory);
-        if let Some(home) = home() {
+        if let Some(home) = &context.home {
             mounter = mounter.home(home);
         }
         let base = self.repo_base.clone().or_else(|| std::env::var("BAILIWICK_REPO_BASE").ok());
@@ -174,14 +174,14 @@ fn harvest(context: &Context, result: Result<bailiwick_mount::Harvest, Error>, o
     Ok(result.map_or_else(|error| Failure::new(error).report(false), |_| ExitCode::SUCCESS))
 }
 
-fn home() -> Option<Utf8PathBuf> {
-    Utf8PathBuf::try_from(std::env::home_dir()?).ok()
-}
-
 pub(crate) fn cache_folder(context: &Context) -> Result<Utf8PathBuf, Failure> {
     let chosen = std::env::var("BAILIWICK_CACHE").ok().filter(|folder| !folder.is_empty());
     let usual = || {
-        Some(folder_variable("XDG_CACHE_HOME").or_else(|| Some(home()?.join(".cache")))?.join("bailiwick"))
+        Some(
+            folder_variable("XDG_CACHE_HOME")
+                .or_else(|| Some(context.home.as_ref()?.join(".cache")))?
+                .join("bailiwick"),
+        )
     };
     (chosen.map(|folder| context.path(folder)).or_else(usual))
         .ok_or_else(|| Failure::new("there is no home folder for the cache; set BAILIWICK_CACHE"))

@@ -23,7 +23,7 @@ pub(crate) fn report(context: &Context, diagnostics: &[Diagnostic]) {
         for diagnostic in of_one_file {
             note(render(
                 &shorten(context, &diagnostic.file),
-                lines.get(diagnostic.line - 1).copied(),
+                diagnostic.line.checked_sub(1).and_then(|index| lines.get(index).copied()),
                 diagnostic,
             ));
         }
@@ -39,7 +39,9 @@ fn render(file: &str, source: Option<&str>, diagnostic: &Diagnostic) -> String {
     let Diagnostic { line, column, code, message, fix, .. } = diagnostic;
     let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
     let title = level.primary_title(message).id(*code);
-    let group = match source.and_then(|source| Some((source, source.char_indices().nth(column - 1)?.0))) {
+    let group = match source
+        .and_then(|source| Some((source, source.char_indices().nth(column.checked_sub(1)?)?.0)))
+    {
         Some((source, start)) => {
             let word = source
                 .get(start..)

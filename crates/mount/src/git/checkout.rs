@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::mirror::lock_file;
-use super::{Address, Mirror, Repository, index};
+use super::{AUTHOR, Address, Mirror, Repository, index};
 use crate::cache::{Cache, publish};
 use crate::error::{During, Result};
 use crate::tree::{Dir, Node};
@@ -151,12 +151,12 @@ pub(super) fn format_config(commit: &str) -> &'static str {
     }
 }
 
-/// It names an author because a confined agent has no git settings of its own, and cannot write these.
 fn config(repository: &Repository) -> String {
     let quoted =
         |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
+    let (name, email) = AUTHOR;
     let mut config = format!(
-        "{}[user]\n\tname = Agent\n\temail = agent@bailiwick.invalid\n[submodule]\n\tactive = .\n\
+        "{}[user]\n\tname = {name}\n\temail = {email}\n[submodule]\n\tactive = .\n\
          [remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n",
         format_config(&repository.commit),
         quoted(&repository.url),
@@ -164,6 +164,11 @@ fn config(repository: &Repository) -> String {
     if let Some(branch) = &repository.branch {
         let merge = quoted(&format!("refs/heads/{branch}"));
         let _ = write!(config, "[branch {}]\n\tremote = origin\n\tmerge = {merge}\n", quoted(branch));
+    }
+    // With these, `git submodule update --init` has nothing to write.
+    for (name, url) in &repository.submodules {
+        let _ =
+            write!(config, "[submodule {}]\n\turl = {}\n\tupdate = checkout\n", quoted(name), quoted(url));
     }
     config
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::mirror::is_full_id;
 use super::patch::{is_object, paths};
-use super::{Git, INDEX, Patcher};
+use super::{AUTHOR, Git, INDEX, Patcher};
 use crate::error::Result;
 use crate::tree::Node;
 
@@ -82,7 +82,7 @@ impl Patcher<'_> {
         if staged.is_disjoint(&paths(&differing(&tree).args(["--"]).env("GIT_INDEX_FILE", as_left).run()?)) {
             return Ok(None);
         }
-        let author = ["-c", "user.name=Agent", "-c", "user.email=agent@bailiwick.invalid"];
+        let author = ["-c", &format!("user.name={}", AUTHOR.0), "-c", &format!("user.email={}", AUTHOR.1)];
         self.history(author)
             .args(["commit-tree", "-p", "HEAD", "-m", "Staged changes", &tree])
             .text()

@@ -1,5 +1,6 @@
 //! The cache's bare copy of a repository, and the pinning of a branch or tag to a commit.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -69,7 +70,12 @@ impl<'a> Mirror<'a> {
 
     /// Pins a branch, tag or commit; by default the remote's own branch. A cached commit needs no network.
     pub(crate) fn pin(&self, reference: Option<&str>) -> Result<Repository> {
-        let pinned = |commit, branch| Repository { url: self.address.url.clone(), commit, branch };
+        let pinned = |commit, branch| Repository {
+            url: self.address.url.clone(),
+            commit,
+            branch,
+            submodules: BTreeMap::new(),
+        };
         let wanted = reference.unwrap_or("HEAD");
         if !is_reference(wanted) {
             return Err(self.address.fault(format_args!("{wanted:?} is not a branch, tag or commit")));

@@ -10,6 +10,7 @@ mod mirror;
 mod patch;
 mod submodule;
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -25,6 +26,9 @@ use crate::error::{Error, Result};
 /// A repository's index, which merely looking at a work tree may rewrite.
 pub(crate) const INDEX: &str = ".git/index";
 
+/// Who commits in a clone. A confined agent has no git settings of its own, and cannot write the clone's.
+const AUTHOR: (&str, &str) = ("Agent", "agent@bailiwick.invalid");
+
 /// A repository at one commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -35,6 +39,9 @@ pub struct Repository {
     pub commit: String,
     /// The branch that is checked out; none for a tag or a commit.
     pub branch: Option<String>,
+    /// The URLs of the submodules that are checked out in it, by their names in `.gitmodules`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub submodules: BTreeMap<String, String>,
 }
 
 /// Variables that point git at another repository. They are set when the host itself runs in a git hook.

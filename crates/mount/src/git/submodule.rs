@@ -11,6 +11,7 @@ use crate::error::Result;
 const GITLINK: &str = "160000 commit ";
 
 pub(crate) struct Submodule {
+    pub(crate) name: String,
     /// From the top of its parent.
     pub(crate) path: String,
     pub(crate) commit: String,
@@ -31,15 +32,17 @@ impl Mirror<'_> {
         let settings = self.git()?.args(list).text()?;
         let settings: HashMap<_, _> =
             settings.split('\0').filter_map(|entry| entry.split_once('\n')).collect();
-        let urls: HashMap<_, _> = (settings.iter())
+        let declared: HashMap<_, _> = (settings.iter())
             .filter_map(|(key, path)| {
                 let section = key.strip_suffix(".path")?;
                 let value = |key| settings.get(&*format!("{section}.{key}")).copied();
-                Some((*path, value("url").filter(|_| value("update") != Some("none"))?))
+                let url = value("url").filter(|_| value("update") != Some("none"))?;
+                Some((*path, (section.strip_prefix("submodule.")?, url)))
             })
             .collect();
         let submodule = |(commit, path): (&str, &str)| {
-            Some(Submodule { path: path.into(), commit: commit.into(), url: (*urls.get(path)?).into() })
+            let &(name, url) = declared.get(path)?;
+            Some(Submodule { name: name.into(), path: path.into(), commit: commit.into(), url: url.into() })
         };
         Ok(links.into_iter().filter_map(submodule).collect())
     }

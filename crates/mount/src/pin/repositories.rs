@@ -40,7 +40,7 @@ impl Pinned {
         let (mut pending, mut count) = (vec![(path, address, repo.reference.clone())], 0);
         while let Some((path, address, reference)) = pending.pop() {
             let mirror = Mirror::lock(cache, &address)?;
-            let repository = mirror.pin(reference.as_deref())?;
+            let mut repository = mirror.pin(reference.as_deref())?;
             let submodules =
                 if repo.submodules { mirror.submodules(&repository.commit)? } else { Vec::new() };
             count += submodules.len();
@@ -50,6 +50,7 @@ impl Pinned {
             for submodule in submodules {
                 let named = || submodule.address(&address).and_then(|it| permitted(it.clone(), &it.url));
                 let found = submodule.clone_in(&address).map_or_else(named, Ok)?;
+                repository.submodules.insert(submodule.name, found.url.clone());
                 pending.push((path.join(&submodule.path)?, found, Some(submodule.commit)));
             }
             add(&mut self.contents, path, Content::Repository(repository))?;

@@ -30,6 +30,9 @@ fn submodules_are_checked_out_only_when_asked_for() {
     world.apply();
     assert_eq!(world.sh("cd image/repos/app/vendor/lib; cat file core/file"), "lib\ncore");
     assert_eq!(world.sh(STATUS).split_whitespace().collect::<Vec<_>>(), ["vendor/lib", "vendor/lib/core"]);
+    // A confined agent cannot write a clone's settings, and neither can git while they are locked.
+    world.sh("cd image/repos/app; locks='.git/config.lock vendor/lib/.git/config.lock'
+        touch $locks; git submodule update --init --recursive; rm $locks");
     assert_eq!(world.apply().outcome, Outcome::Unchanged);
     assert_eq!(world.apply_for("next").unwrap().image.session(), Some("next"), "looking is not work");
 }

@@ -78,9 +78,7 @@ impl Place {
     }
 
     pub(crate) fn list(&self, path: &str) -> Result<Vec<Entry>, Error> {
-        let unreadable =
-            |error: io::Error| Error::Unreadable { path: self.describe(path), cause: error.to_string() };
-        self.source.list(&self.within(path)).map_err(unreadable)
+        self.source.list(&self.within(path)).map_err(|error| Error::unreadable(self.describe(path))(error))
     }
 
     pub(crate) fn read(&self, path: &str, limit: usize) -> io::Result<Vec<u8>> {
