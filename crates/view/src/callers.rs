@@ -5,7 +5,7 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use rustix::fs::{Mode, OFlags};
 use crate::disk;
 use crate::git::command::Intent;
 
-/// How long `/proc` is waited for. It answers at once unless the caller's arguments are mapped from this very view.
+/// How long `/proc` is waited for.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The most that is read of a command line.
 const MAX_TEXT: u64 = 64 << 10;
@@ -26,97 +26,87 @@ const ACCESS_CALLS: &[libc::c_long] = &[
     libc::SYS_access,
 ];
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(crate) enum Caller {
-    Git(Intent),
-    /// It is in `access(2)`.
-    AsksAccess,
-    Other,
-}
-
 pub(crate) struct Callers {
-    processes: Arc<Processes>,
+    init_parent: Option<u32>,
+    /// The `/proc` that numbers threads as the kernel's requests do.
+    processes: Option<Arc<OwnedFd>>,
     /// Git asks about many files in a row.
     recent_gits: HashMap<u32, Intent>,
+    /// The threads that `/proc` kept waiting.
+    pub(crate) stragglers: Vec<JoinHandle<()>>,
 }
 
 impl Callers {
     /// `init_parent` is the parent of process 1, if the mount is in a pid namespace of its own.
     pub(crate) fn new(init_parent: Option<u32>) -> Self {
-        let processes = Arc::new(Processes { init_parent, folder: OnceLock::new() });
-        Self { processes, recent_gits: HashMap::default() }
+        Self { init_parent, processes: None, recent_gits: HashMap::default(), stragglers: Vec::new() }
     }
 
-    /// Looks on another thread, which is left in `unfinished` if it takes too long.
-    pub(crate) fn identify(&mut self, thread: u32, unfinished: &mut Vec<JoinHandle<()>>) -> Caller {
+    /// What the thread is out to do, if it is git's.
+    pub(crate) fn git_intent(&mut self, thread: u32) -> Option<Intent> {
         if let Some(&intent) = self.recent_gits.get(&thread) {
-            return Caller::Git(intent);
+            return Some(intent);
         }
-        let (processes, (report, outcome)) = (Arc::clone(&self.processes), mpsc::channel());
-        let looker = thread::Builder::new().spawn(move || {
-            let _ = report.send(processes.identify(thread));
-        });
-        let Ok(caller) = outcome.recv_timeout(PATIENCE) else {
-            unfinished.extend(looker);
-            return Caller::Other;
-        };
-        if let Some(Caller::Git(intent)) = caller {
-            self.recent_gits.insert(thread, intent);
+        let processes = self.processes()?;
+        read(&processes, thread, "comm").filter(|name| name == "git\n")?;
+        let line = self.apart(move || read(&processes, thread, "cmdline"))?;
+        Some(*self.recent_gits.entry(thread).or_insert(Intent::of(line.split_terminator('\0').skip(1))))
+    }
+
+    /// Whether the thread is the first of its process.
+    pub(crate) fn is_main(&mut self, thread: u32) -> bool {
+        let status = self.processes().and_then(|processes| read(&processes, thread, "status"));
+        status.is_none_or(|status| status.contains(&format!("\nTgid:\t{thread}\n")))
+    }
+
+    /// Whether the thread is in `access(2)`.
+    pub(crate) fn asks_access(&mut self, thread: u32) -> bool {
+        let (Some(processes), start) = (self.processes(), Instant::now()) else { return false };
+        loop {
+            let call = read(&processes, thread, "syscall").unwrap_or_default();
+            // A thread's call is shown only once it has gone to sleep.
+            if call != "running\n" || start.elapsed() > PATIENCE {
+                let number = call.split(' ').next().and_then(|number| number.parse().ok());
+                return number.is_some_and(|number| ACCESS_CALLS.contains(&number));
+            }
+            thread::sleep(Duration::from_micros(20));
         }
-        caller.unwrap_or(Caller::Other)
     }
 
     /// To be called before a thread's number can have passed to another.
     pub(crate) fn forget(&mut self) {
         self.recent_gits.clear();
     }
+
+    fn processes(&mut self) -> Option<Arc<OwnedFd>> {
+        if self.processes.is_none() {
+            let init_parent = self.init_parent;
+            self.processes = self.apart(move || open_processes(init_parent)).map(Arc::new);
+        }
+        self.processes.clone()
+    }
+
+    /// Runs on another thread what could come to wait for this very view, as arguments that are mapped from it do.
+    fn apart<T: Send + 'static>(&mut self, work: impl FnOnce() -> Option<T> + Send + 'static) -> Option<T> {
+        let (report, outcome) = mpsc::channel();
+        let worker = thread::Builder::new().spawn(move || drop(report.send(work())));
+        outcome.recv_timeout(PATIENCE).inspect_err(|_| self.stragglers.extend(worker)).ok()?
+    }
 }
 
-struct Processes {
-    init_parent: Option<u32>,
-    /// The `/proc` that numbers threads as the kernel's requests do.
-    folder: OnceLock<OwnedFd>,
+fn read(processes: &OwnedFd, thread: u32, name: &str) -> Option<String> {
+    let (path, mut text) = (format!("{thread}/{name}"), Vec::new());
+    let file = disk::open_beneath(processes.as_fd(), path.as_bytes(), OFlags::RDONLY).ok()?;
+    File::from(file).take(MAX_TEXT).read_to_end(&mut text).ok()?;
+    Some(String::from_utf8_lossy(&text).into_owned())
 }
 
-impl Processes {
-    fn identify(&self, thread: u32) -> Option<Caller> {
-        if self.read(thread, "comm")? == "git\n" {
-            let line = self.read(thread, "cmdline")?;
-            return Some(Caller::Git(Intent::of(line.split_terminator('\0').skip(1))));
-        }
-        // A thread's call is shown only once it has gone to sleep.
-        let start = Instant::now();
-        let mut call = self.read(thread, "syscall")?;
-        while call == "running\n" && start.elapsed() < PATIENCE {
-            thread::sleep(Duration::from_micros(20));
-            call = self.read(thread, "syscall")?;
-        }
-        let number = call.split(' ').next()?.parse().ok()?;
-        ACCESS_CALLS.contains(&number).then_some(Caller::AsksAccess)
-    }
-
-    fn read(&self, thread: u32, name: &str) -> Option<String> {
-        let (path, mut text) = (format!("{thread}/{name}"), Vec::new());
-        let file = disk::open_beneath(self.folder()?.as_fd(), path.as_bytes(), OFlags::RDONLY).ok()?;
-        File::from(file).take(MAX_TEXT).read_to_end(&mut text).ok()?;
-        Some(String::from_utf8_lossy(&text).into_owned())
-    }
-
-    fn folder(&self) -> Option<&OwnedFd> {
-        if let Some(folder) = self.folder.get() {
-            return Some(folder);
-        }
-        let open = |path: &str| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
-        let folder = match self.init_parent {
-            None => open("/proc"),
-            // An init lets no one look into it, but its children have the same root.
-            Some(parent) => {
-                let mut processes = children(parent).into_iter().flat_map(children);
-                processes.find_map(|process| open(&format!("/proc/{process}/root/proc")))
-            }
-        }?;
-        Some(self.folder.get_or_init(|| folder))
-    }
+fn open_processes(init_parent: Option<u32>) -> Option<OwnedFd> {
+    let open = |path: &str| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
+    let Some(parent) = init_parent else { return open("/proc") };
+    // An init lets no one look into it, but its children have the same root.
+    let mut processes = children(parent).into_iter().flat_map(children);
+    processes.find_map(|process| open(&format!("/proc/{process}/root/proc")))
 }
 
 fn children(process: u32) -> Vec<u32> {

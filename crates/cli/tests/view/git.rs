@@ -138,6 +138,10 @@ fn a_linked_worktree_can_be_added_and_removed_inside() {
             cd trees/kept && echo new >new && git add -A && git commit -qm kept",
         );
         assert_eq!(project.host("git -C trees/kept log -1 --format=%s; ls .git/worktrees"), "kept\nkept");
+        project.inside(
+            GUARDED,
+            "git worktree add -q trees/empty $(git commit-tree -m empty $(git mktree </dev/null))",
+        );
         let kept = "cd trees/kept; git status --porcelain; git show HEAD:tracked/.env; find . -name .env; git fsck --no-dangling";
         assert_eq!(project.host(kept), "SECRET");
         assert_eq!(

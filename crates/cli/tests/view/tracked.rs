@@ -66,6 +66,20 @@ fn a_denied_folder_is_passed_over_too() {
 }
 
 #[test]
+fn a_diff_from_a_commit_has_its_committed_content() {
+    as_each_user(|project| {
+        repository(project);
+        project.host("echo OTHER >tracked/.env; git commit -qam other");
+        let patch = project.host("git diff HEAD~");
+        for change in [":", "echo UNCOMMITTED >tracked/.env"] {
+            project.host(change);
+            let diffs = "git diff HEAD; git diff HEAD~; git diff --cached HEAD~; GIT_TEST_PRELOAD_INDEX=1 git diff HEAD~";
+            assert_eq!(project.inside(GUARDED, diffs), [patch.as_str(); 3].join("\n"));
+        }
+    });
+}
+
+#[test]
 fn its_absence_is_not_committed() {
     as_each_user(|project| {
         repository(project);

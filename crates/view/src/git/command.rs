@@ -12,6 +12,12 @@ pub(crate) enum Intent {
     Switch,
     /// To bring changes in, on the same condition.
     Merge,
+    /// To compare the work tree with something.
+    Diff,
+    /// To compare the index with a commit.
+    DiffStaged,
+    /// To move to a commit and take no notice of changes.
+    Reset,
     /// To remove what is not tracked.
     Clean,
     /// Anything else, which may read or overwrite each file that has changed.
@@ -31,6 +37,11 @@ impl Intent {
         match command {
             Some("status") => Self::Report,
             Some("clean") => Self::Clean,
+            Some("reset") => Self::Reset,
+            Some("diff" | "diff-index") => {
+                let is_staged = arguments.any(|word| ["--cached", "--staged"].contains(&word));
+                if is_staged { Self::DiffStaged } else { Self::Diff }
+            }
             Some("switch" | "checkout") if !discards_changes(arguments.by_ref()) => Self::Switch,
             Some("merge" | "cherry-pick" | "revert") if !arguments.any(|word| word == "--autostash") => {
                 Self::Merge
@@ -74,6 +85,8 @@ mod tests {
             ("switch --discard-changes main", Intent::Other),
             ("merge FETCH_HEAD", Intent::Merge),
             ("merge --autostash main", Intent::Other),
+            ("diff --stat main", Intent::Diff),
+            ("diff -U0 --cached", Intent::DiffStaged),
             ("-C", Intent::Other),
         ] {
             assert_eq!(Intent::of(line.split(' ')), intent, "{line}");

@@ -7,31 +7,26 @@ use rustix::fs::{FileType, OFlags, Statx};
 use rustix::io::Errno;
 
 use super::Server;
-use crate::callers::Caller;
+
 use crate::disk::{self, Identity};
 use crate::gate::Visibility;
 use crate::git::command::Intent;
 use crate::wire::Call;
 
 impl Server {
-    fn caller(&mut self, call: &Call<'_>) -> Caller {
-        self.callers.identify(call.thread, &mut self.helpers)
-    }
-
     /// The status of the request's node, as its caller is to see it.
     pub(super) fn status_for(&mut self, call: &Call<'_>, mut status: Statx) -> Result<Statx, Errno> {
         let path = self.path(call.node)?;
         if !self.gate.is_unlisted(&path) {
             return Ok(status);
         }
-        match self.caller(call) {
-            Caller::Git(intent) => status = self.status_for_git(intent, &path, &status).unwrap_or(status),
-            // The kernel answers by the mode. Were others shown this one, it would refuse their opens unreported.
-            Caller::AsksAccess if Identity::of(&status).kind() == FileType::Directory => {
-                status.stx_mode &= !0o666
-            }
-            Caller::AsksAccess => status.stx_mode &= !0o777,
-            Caller::Other => {}
+        if let Some(intent) = self.callers.git_intent(call.thread) {
+            return Ok(self.status_for_git(call.thread, intent, &path, &status).unwrap_or(status));
+        }
+        // The kernel answers by the mode. Were others shown this one, it would refuse their opens unreported.
+        if self.callers.asks_access(call.thread) {
+            status.stx_mode &=
+                if Identity::of(&status).kind() == FileType::Directory { !0o666 } else { !0o777 };
         }
         Ok(status)
     }
@@ -41,7 +36,12 @@ impl Server {
     pub(super) fn miss_denied(&mut self, call: &Call<'_>, path: &Path) -> Errno {
         // It looks for `.gitattributes` in every folder, and for much in `.git`.
         let is_gits_own = path.iter().any(|name| name.as_encoded_bytes().starts_with(b".git"));
-        if is_gits_own || !matches!(self.caller(call), Caller::Git(intent) if intent != Intent::Report) {
+        if is_gits_own
+            || self
+                .callers
+                .git_intent(call.thread)
+                .is_none_or(|intent| matches!(intent, Intent::Report | Intent::Reset))
+        {
             return Errno::NOENT;
         }
         self.report(Access::Read, path);
@@ -53,7 +53,11 @@ impl Server {
     pub(super) fn keep_folder(&mut self, call: &Call<'_>, folder: &Path) -> Result<(), Errno> {
         let unlisted = self.unlisted_alone_in(folder).ok_or(Errno::NOTEMPTY)?;
         self.report(Access::Write, &unlisted);
-        if self.caller(call) == Caller::Git(Intent::Clean) { Ok(()) } else { Err(Errno::NOTEMPTY) }
+        if self.callers.git_intent(call.thread) == Some(Intent::Clean) {
+            Ok(())
+        } else {
+            Err(Errno::NOTEMPTY)
+        }
     }
 
     /// One of the unlisted entries beneath a folder in which no file is listed.

@@ -12,6 +12,7 @@ mod locking;
 mod names;
 mod questions;
 mod serving;
+mod spelling;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
@@ -30,11 +31,12 @@ use zerocopy::{Immutable, IntoBytes};
 pub(crate) use self::added::AddedLink;
 use self::caching::Caching;
 use self::files::Handle;
-use self::git::DeniedEntries;
 pub(crate) use self::git::WorkTree;
+use self::git::{DeniedEntries, Looks};
 use self::light::LightOpens;
 use self::questions::Questions;
 use self::serving::Crowd;
+use self::spelling::Spellings;
 use crate::callers::Callers;
 use crate::disk::{self, Disk, Identity};
 use crate::gate::Gate;
@@ -119,7 +121,8 @@ pub(crate) struct Server {
     /// The device of the source folder.
     home_device: u64,
     nodes: Nodes,
-    /// The folders in which names were looked up since the last tick.
+    spellings: Spellings,
+    /// The folders that are kept open until the next tick.
     entered: Vec<(NodeId, Arc<OwnedFd>)>,
     handles: HashMap<u64, Handle>,
     last_handle: u64,
@@ -129,6 +132,7 @@ pub(crate) struct Server {
     questions: Questions,
     callers: Callers,
     denied_entries: DeniedEntries,
+    looks: Looks,
     held: Vec<Held>,
     crowd: Crowd,
     /// Threads that see to one slow request each.
@@ -161,6 +165,7 @@ impl Server {
         Ok(Self {
             device: Arc::new(Device::new(device)?),
             nodes: Nodes::new(path, &status),
+            spellings: Spellings::default(),
             entered: Vec::new(),
             handles: HashMap::default(),
             last_handle: 0,
@@ -171,6 +176,7 @@ impl Server {
             questions: Questions::default(),
             callers: Callers::new(additions.init_parent),
             denied_entries: DeniedEntries::default(),
+            looks: Looks::default(),
             held: Vec::new(),
             helpers: Vec::new(),
             disk: Disk::new(root, path),

@@ -131,27 +131,6 @@ impl Server {
         Err(Errno::NOENT.into())
     }
 
-    /// Whether an entry that was found has this very name. Where case is ignored, `.ENV` finds `.env`, and no rule
-    /// would be consulted about the real name.
-    pub(super) fn is_spelled_exactly(&mut self, place: &Place<'_>) -> Result<bool, Errno> {
-        let (name, folder) = (place.name, self.nodes.folder_mut(place.parent)?);
-        let other =
-            [name.to_ascii_uppercase(), name.to_ascii_lowercase()].into_iter().find(|other| other != name);
-        if let (None, Some(other)) = (folder.heeds_case, &other) {
-            folder.heeds_case = Some(disk::status_in(place.folder, other).err() == Some(Errno::NOENT));
-        }
-        let has_no_case = other.is_none() && name.is_ascii();
-        if folder.heeds_case == Some(true) || has_no_case || folder.children.contains_key(name) {
-            return Ok(true);
-        }
-        let mut is_listed = false;
-        disk::each_entry(disk::open_beneath(place.folder, b".", OFlags::RDONLY)?, |entry, _| {
-            is_listed |= entry == name;
-            Ok(())
-        })?;
-        Ok(is_listed)
-    }
-
     /// Describes an entry to the kernel, which takes a reference to its node.
     pub(super) fn introduce(&mut self, place: &Place<'_>, mut status: Statx) -> Result<abi::EntryOut, Errno> {
         let identity = Identity::of(&status);

@@ -28,7 +28,7 @@ const TICK: Duration = Duration::from_millis(4);
 /// answers do.
 const LINGER: Duration = Duration::from_micros(50);
 /// How often in one tick the caller must change for a rush to begin, and for it to go on.
-const RUSH_BEGINS: u32 = 48;
+const RUSH_BEGINS: u32 = 32;
 const RUSH_GOES_ON: u32 = 8;
 /// How often a thread tries for its turn before it sleeps: for some tens of microseconds.
 const MAX_SPINS: u32 = 400;
@@ -86,6 +86,7 @@ impl Server {
     /// Fails every request until the other threads are done: the notifier may be waiting for one to finish.
     fn stop(mut self, buffer: &mut [u8]) {
         self.helpers.extend(self.caching.finish());
+        self.helpers.append(&mut self.callers.stragglers);
         for held in &self.held {
             self.device.reply(held.unique, Err(Errno::NOTCONN));
         }

@@ -90,6 +90,15 @@ isolated! {
         view.refused(fs::read(view.at(denied)), "*.key");
     }
 
+    fn a_name_that_has_no_case_is_found_for_as_long_as_it_is_there() {
+        let host = Host::with(&["一", "二"]);
+        let view = host.denying(&[]);
+        assert_eq!(view.read("一").unwrap(), "一");
+        host.write("三", "三");
+        fs::remove_file(host.at("二")).unwrap();
+        assert_eq!(["二", "三"].map(|name| errno(view.read(name))), [libc::ENOENT, 0]);
+    }
+
     fn a_tree_may_be_deeper_than_a_path_is_long() {
         let host = Host::with(&[]);
         let view = host.denying(&[".env"]);

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use bailiwick_policy::{Access, Decision, Policy};
 use rustix::fs::{Mode, OFlags};
 
-pub(super) use self::status::DeniedEntries;
+pub(super) use self::status::{DeniedEntries, Looks};
 use super::Server;
 use crate::disk;
 

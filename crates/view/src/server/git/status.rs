@@ -3,16 +3,23 @@
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use bailiwick_policy::{Access, Decision};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rustix::fs::Statx;
 
 use crate::disk::{self, Identity, Stamp};
 use crate::git::command::Intent;
 use crate::git::index::{self, Entry, Status};
 use crate::server::Server;
+
+/// For how long after its last look a diff is taken to be running.
+const LOOK_KEPT: Duration = Duration::from_secs(60);
+
+/// For each diff's thread, the denied files that it has looked at, and when last.
+pub(in crate::server) type Looks = HashMap<u32, (HashSet<PathBuf>, Instant)>;
 
 /// What the index that was last consulted says of the denied files.
 #[derive(Default)]
@@ -25,6 +32,7 @@ impl Server {
     /// The status that a git command is to see of a denied file, unless that is the real one.
     pub(in crate::server) fn status_for_git(
         &mut self,
+        thread: u32,
         intent: Intent,
         path: &Path,
         real: &Statx,
@@ -40,11 +48,24 @@ impl Server {
         changed.stx_size += 1;
         match intent {
             Intent::Report => noted.could_be_copied_to(real).then_some(unchanged),
-            Intent::Merge => Some(changed),
+            Intent::Diff if self.is_first_look(thread, path) => Some(unchanged),
+            Intent::Merge | Intent::Diff | Intent::DiffStaged => Some(changed),
             // Afterwards it lists the changes that it has carried over.
             Intent::Switch if disk::status_in(&git_folder, "index.lock".as_ref()).is_ok() => Some(changed),
-            Intent::Switch | Intent::Clean | Intent::Other => Some(unchanged),
+            Intent::Switch | Intent::Reset | Intent::Clean | Intent::Other => Some(unchanged),
         }
+    }
+
+    /// A diff looks at a file to see if it has changed. If it needs the indexed content, it looks again, and would
+    /// take that from an unchanged file, or nothing from one that it cannot open. Its other threads look in advance.
+    fn is_first_look(&mut self, thread: u32, path: &Path) -> bool {
+        self.looks.retain(|_, (_, last)| last.elapsed() < LOOK_KEPT);
+        if !self.callers.is_main(thread) {
+            return false;
+        }
+        let (paths, last) = self.looks.entry(thread).or_insert_with(|| (HashSet::default(), Instant::now()));
+        *last = Instant::now();
+        paths.insert(path.to_owned())
     }
 
     /// Has `denied_entries` hold those of a git folder's index, and returns its stamp.
