@@ -142,6 +142,9 @@ fn a_linked_worktree_can_be_added_and_removed_inside() {
             GUARDED,
             "git worktree add -q trees/empty $(git commit-tree -m empty $(git mktree </dev/null))",
         );
+        let late = "git worktree add -q --no-checkout trees/late; cd trees/late
+            git sparse-checkout set --no-cone /src; git checkout -q; git status --porcelain; ls";
+        assert_eq!(project.inside(CONFIG_NAMED, late), "src");
         let kept = "cd trees/kept; git status --porcelain; git show HEAD:tracked/.env; find . -name .env; git fsck --no-dangling";
         assert_eq!(project.host(kept), "SECRET");
         assert_eq!(

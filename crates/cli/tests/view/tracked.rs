@@ -125,8 +125,10 @@ fn a_folder_of_denied_files_survives_cleaning() {
         repository(project);
         let litter =
             "mkdir -p new/deep; echo SECRET >new/deep/.env; echo note >new/note; echo 101 >>src/numbers";
-        project.host(litter);
-        assert_eq!(project.inside(OPEN, "git clean -qfd; ls"), "ignored\nlink\nsrc\ntracked");
+        for removal in ["git clean -qfd; ls", "rm -r new; ls"] {
+            project.host(litter);
+            assert_eq!(project.inside(OPEN, removal), "ignored\nlink\nsrc\ntracked");
+        }
         project.host(litter);
         let work =
             format!("git stash -qu; {STATUS}; git stash pop -q; cat new/note; git clean -qfd; {STATUS}");

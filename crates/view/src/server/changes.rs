@@ -55,7 +55,7 @@ impl Server {
         }?;
         let (place, status) =
             (Place { parent: call.node, folder: folder.as_fd(), name, path: &path }, disk::status(&file)?);
-        self.prepare_worktree(&place, mode);
+
         let entry = self.introduce(&place, status)?;
         Ok([entry.as_bytes(), self.add_handle(entry.node, file, &status, asked, Vec::new())?.as_bytes()]
             .concat())

@@ -116,6 +116,9 @@ impl Server {
                 return reply(self.introduce(&place, status)?);
             }
             Ok(_) => self.report(Access::Read, &path),
+            Err(Errno::NOENT) if self.supply_index(call.thread, &place) => {
+                return reply(self.introduce(&place, disk::status_in(&folder, name)?)?);
+            }
             Err(Errno::NOENT) if let Some(added) = self.look_up_added(&path) => return added,
             Err(Errno::NOENT) if self.gate.is_unlisted(&path) => {
                 self.nodes.unname(parent, name);

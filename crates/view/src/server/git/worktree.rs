@@ -11,21 +11,21 @@ use bailiwick_policy::{Access, Decision};
 use rustix::fs::Mode;
 
 use crate::disk;
+use crate::git::command::Intent;
 use crate::git::index::{self, Entry};
 use crate::server::Server;
 use crate::server::names::Place;
 
 impl Server {
-    /// Sees to a new worktree's index, if the file just made is the last that git makes before the checkout. Should
-    /// that fail, so does git.
-    pub(in crate::server) fn prepare_worktree(&self, made: &Place<'_>, mode: Mode) {
-        if made.name == "commondir"
-            && let Some(records) = made.path.parent()
-            && self.gate.decision(Access::Write, &records.join("index")) == Decision::Allow
-            && let Some(content) = self.first_index(records)
-        {
-            let _ = disk::create_file(made.folder, "index", mode, &content);
-        }
+    /// Makes a missing entry, and says so, if it is a worktree's index and the checkout is looking for it. A worktree
+    /// that is added without a checkout must have none, or git would take all other files for deleted.
+    pub(in crate::server) fn supply_index(&mut self, thread: u32, missing: &Place<'_>) -> bool {
+        missing.name == "index"
+            && self.callers.git_intent(thread) == Some(Intent::Reset)
+            && self.gate.decision(Access::Write, missing.path) == Decision::Allow
+            && (missing.path.parent().and_then(|records| self.first_index(records))).is_some_and(|content| {
+                disk::create_file(missing.folder, "index", Mode::from_raw_mode(0o644), &content).is_ok()
+            })
     }
 
     fn first_index(&self, records: &Path) -> Option<Vec<u8>> {
