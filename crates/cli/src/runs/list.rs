@@ -66,11 +66,27 @@ pub(super) fn list(filter: &Filter, context: &Context) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Someone who means months by `6m` must not lose all but the last six minutes.
+pub(crate) fn age(text: &str) -> Result<Duration, &'static str> {
+    let is_unclear =
+        text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m"));
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|_| !is_unclear)
+        .ok_or("give a time such as 30d, 12h, 6months or 90min")
+}
+
 pub(super) fn prune(age: Duration, is_dry: bool, context: &Context) -> Outcome {
     let (workspaces, mut listed) = (workspaces(context)?, Vec::new());
     for workspace in &workspaces {
         let runs = Runs::of(workspace.root());
         let old = if is_dry { runs.prunable(age)? } else { runs.prune(age)? };
+        if let awaited @ 1.. = runs.count_awaited(age)? {
+            let awaited = text::counted(awaited as u64, "run");
+            note(format_args!(
+                "kept {awaited} with a notification to send or a follower to start, for two days"
+            ));
+        }
         listed.extend(old.into_iter().map(|run| Listed::new(workspace, run)));
     }
     let count = text::counted(listed.len() as u64, "run");

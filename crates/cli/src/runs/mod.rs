@@ -19,6 +19,7 @@ use bailiwick_runtime::trigger::Report;
 use camino::Utf8Path;
 
 use self::list::Filter;
+pub(crate) use self::list::age;
 use crate::confine::console::prompt::approvals;
 use crate::context::{Context, Failure, Outcome, note};
 use crate::runtime::{Host, INTERRUPTED, interruption};
@@ -76,7 +77,7 @@ pub(crate) enum Action {
     /// Delete the runs that ended long ago, with their outputs; what they spent still counts
     Prune {
         /// How long ago, such as 30d or 12h
-        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "AGE", value_parser = age)]
         older_than: Duration,
         /// List them, and delete nothing
         #[arg(long)]
@@ -197,6 +198,9 @@ fn print_rest(detail: &Detail, root: &Utf8Path, context: &Context) -> Result<(),
             "go on with `bailiwick runs resume {0}`, or end it with `bailiwick runs cancel {0}`",
             run.id
         ));
+    }
+    if !run.status.has_ended() && !context.tiers.is_empty() {
+        note("the command that goes on with it needs the same --tier options");
     }
     let reply = reply.iter().map(|reply| text::plain(reply.trim_end()) + "\n");
     context.print(detail, reply.collect::<String>() + text::gates(run, root).trim_start())

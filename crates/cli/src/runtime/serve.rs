@@ -29,7 +29,7 @@ pub(crate) struct Serve {
     #[arg(long)]
     no_schedules: bool,
     /// Delete each run this long after its end, such as 90d [default: never]
-    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "AGE", value_parser = runs::age)]
     prune_after: Option<std::time::Duration>,
     #[command(flatten)]
     host: Host,

@@ -51,6 +51,7 @@ fn the_status_says_how_a_run_ended_and_the_list_can_be_narrowed() {
     assert_eq!(home.json(DESK, &["runs", "--status", "awaiting-approval"]).as_array().unwrap().len(), 1);
     assert_eq!(status(&["runs", "cancel", &home.newest(DESK)]), 0);
     assert_eq!(home.runs(DESK), ["broken failed", "gated rejected", "gated cancelled"]);
+    assert_eq!(status(&["runs", "prune", "--older-than", "6m"]), 2);
     let count = |words: &[&str]| home.json(DESK, &[&["runs"], words].concat()).as_array().unwrap().len();
     assert_eq!(
         [count(&["--name", "gated"]), count(&["--status", "failed,cancelled"]), count(&["-n", "1"])],

@@ -45,6 +45,14 @@ pub enum Error {
     /// The answer is for a step that has no open gate, or for none where several have.
     #[error("say which gate this answers; the run waits at step {}", .0.join(" and at step "))]
     WhichGate(Vec<String>),
+    /// The run began under tiers that this process was not given. It is left as it was.
+    #[error("the run {id} began with {}, and goes on only with the same", tiers.join(" and "))]
+    MissingTiers {
+        /// The run.
+        id: String,
+        /// Each such tier, and what it was.
+        tiers: Vec<String>,
+    },
     /// The gate of this step no longer takes an answer.
     #[error("the gate of step {0} has expired")]
     Expired(String),

@@ -80,9 +80,6 @@ impl Job {
 
     /// The workspace with its tiers as they are when the run may begin or go on, unless it is stopped first.
     fn await_turn(&mut self, stop: &Cancel, listener: Listener<'_>) -> Result<Option<Workspace>, Error> {
-        if self.run().status == Status::Running {
-            self.claim.record("", Event::Resumed)?;
-        }
         let runner = self.runner.clone();
         let sources = &runner.workspace().surroundings().sources;
         while !self.claim.is_asked_to_cancel() {
@@ -90,6 +87,9 @@ impl Job {
             if let Some(workspace) = outage::settled(runner.workspace(), sources, listener, gives_up)? {
                 let _admission = runner.runs().admission()?;
                 if runner.ahead_of(self.run(), &workspace)?.is_none() {
+                    if self.run().status == Status::Running {
+                        self.claim.record("", Event::Resumed)?;
+                    }
                     (self.claim.run.has_begun, self.claim.run.wakes) = (true, None);
                     self.claim.set_status(Status::Running, None)?;
                     return Ok(Some(workspace));

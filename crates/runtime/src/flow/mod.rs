@@ -45,11 +45,13 @@ mod perform;
 mod plan;
 mod reply;
 mod runner;
+mod schema;
 mod sequel;
 mod session;
 mod spending;
 mod step;
 mod stop;
+mod tiers;
 mod trial;
 
 pub use bailiwick_manifest::Target;

@@ -49,13 +49,19 @@ impl Options {
         Ok(redactor)
     }
 
-    pub(super) fn terms(&self) -> Terms {
+    pub(super) fn terms(&self, workspace: &Workspace) -> Terms {
         let ImageOptions { folder: image, inputs, uploads, .. } = self.agent.image.clone();
-        Terms { narrowings: self.agent.tools.narrowings.clone(), inputs, uploads, image }
+        Terms {
+            narrowings: self.agent.tools.narrowings.clone(),
+            tiers: super::tiers::given(workspace),
+            inputs,
+            uploads,
+            image,
+        }
     }
 
     /// For a run that began on `terms`. This host's narrowings hold as well.
-    pub(super) fn under(&self, Terms { mut narrowings, inputs, uploads, image: folder }: Terms) -> Self {
+    pub(super) fn under(&self, Terms { mut narrowings, inputs, uploads, image: folder, .. }: Terms) -> Self {
         let mut options = self.clone();
         narrowings.retain(|file| !self.agent.tools.narrowings.contains(file));
         options.agent.tools.narrowings.extend(narrowings);

@@ -76,7 +76,8 @@ impl<'a> Seat<'a> {
         let mut note = vec![0; 4_096];
         let length = self.lock.file().read_at(&mut note, 0)?;
         let archive = String::from_utf8_lossy(note.get(..length).unwrap_or_default());
-        if !archive.is_empty() {
+        // The folder of a run that has been pruned since is not made again.
+        if archive.split_once('/').is_some_and(|(run, _)| self.runs.join(run).is_dir()) {
             self.move_to(&self.runs.join(&*archive))?;
         }
         self.lock.file().set_len(0)

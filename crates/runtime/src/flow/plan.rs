@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
-use bailiwick_manifest::{Assertion, DeliverableSpec, Faults, Flow, Pin, Reference, Step, Target};
+use bailiwick_host::workspace::Workspace;
+use bailiwick_manifest::{Assertion, Faults, Flow, Pin, Step, Target};
 use bailiwick_resolve::{Agent, Kind, Resource, Snapshot, refuse_unenforced};
-use camino::Utf8Path;
 use serde_json::{Value, json};
 
-use super::{Error, assertion, gate};
+use super::{Error, assertion, gate, schema};
 use crate::agent::Output;
 use crate::engine::Effort;
 
@@ -31,8 +31,8 @@ pub(super) struct Plan {
 impl Plan {
     /// `pinned` has the flows as the run first saw them.
     pub(super) fn new(
+        workspace: &Workspace,
         ladder: &Snapshot,
-        source: &Utf8Path,
         target: &Target,
         pinned: BTreeMap<String, String>,
     ) -> Result<Self, Error> {
@@ -45,7 +45,7 @@ impl Plan {
             schemas: BTreeMap::new(),
             main,
         };
-        plan.add(ladder, source, target, &mut Vec::new())?;
+        plan.add(workspace, ladder, target, &mut Vec::new())?;
         if let Target::Flow(name) = target {
             plan.main = plan.flow(name)?.clone();
         }
@@ -54,8 +54,8 @@ impl Plan {
 
     fn add(
         &mut self,
+        workspace: &Workspace,
         ladder: &Snapshot,
-        source: &Utf8Path,
         target: &Target,
         callers: &mut Vec<String>,
     ) -> Result<(), Error> {
@@ -77,10 +77,10 @@ impl Plan {
             let stand_in =
                 step.on_fail.iter().map(|agent| (Target::Agent(agent.value.clone()), &agent.origin));
             for (value, origin) in stand_in.chain([(step.target.value.clone(), &step.target.origin)]) {
-                self.add(ladder, source, &value, callers).map_err(|error| error.at(origin))?;
+                self.add(workspace, ladder, &value, callers).map_err(|error| error.at(origin))?;
             }
             let fault = |message| Error::Invalid(format!("{}: {message}", step.target.origin));
-            self.add_options(ladder, source, step).map_err(fault)?;
+            self.add_options(workspace, ladder, step).map_err(fault)?;
         }
         callers.pop();
         self.flows.insert(name.clone(), flow);
@@ -117,7 +117,7 @@ impl Plan {
         Ok(())
     }
 
-    fn add_options(&mut self, ladder: &Snapshot, source: &Utf8Path, step: &Step) -> Result<(), String> {
+    fn add_options(&mut self, workspace: &Workspace, ladder: &Snapshot, step: &Step) -> Result<(), String> {
         step.effort.as_deref().map(str::parse::<Effort>).transpose().map_err(|error| error.to_string())?;
         gate::previews(&step.preview).map_err(|error| format!("in `preview`, {error}"))?;
         for check in &step.verify {
@@ -126,7 +126,7 @@ impl Plan {
             }
         }
         if let Some(Value::String(name)) = &step.schema {
-            let schema = schema_named(ladder, source, name)
+            let schema = schema::named(workspace, ladder, name)
                 .map_err(|error| format!("cannot use the schema {name}: {error}"))?;
             self.schemas.insert(name.clone(), schema);
         }
@@ -174,38 +174,4 @@ pub(crate) fn keys_of(file: &Resource) -> Result<Arc<Flow>, bailiwick_resolve::E
         Flow::read("", &format!("{}\n---\n{ONE_STEP}", text.get(..end)?)).into_result().ok()
     };
     file.get().or_else(|error| without_steps().map(Arc::new).ok_or(error))
-}
-
-/// A JSON or YAML file of the workspace, or else the `contentSchema` of a deliverable spec.
-fn schema_named(
-    ladder: &Snapshot,
-    source: &Utf8Path,
-    name: &str,
-) -> Result<Value, Box<dyn std::error::Error>> {
-    let from_root =
-        ["workspace/", "../../"].iter().find_map(|start| name.strip_prefix(start)).unwrap_or(name);
-    let top = source.canonicalize_utf8()?;
-    let found = [top.join(from_root), top.join("flows").join(name)]
-        .into_iter()
-        .find_map(|path| path.canonicalize_utf8().ok().filter(|file| file.is_file()));
-    if let Some(file) = found {
-        // The schema is sent to the model, so a flow must not be able to name any file of the host.
-        let inner = file
-            .strip_prefix(&top)
-            .ok()
-            .filter(|inner| !inner.starts_with("runs") && *inner != "secrets.json");
-        inner.ok_or("it is not among the workspace's own files")?;
-        return Ok(
-            bailiwick_manifest::read_value(file.as_str(), &std::fs::read_to_string(&file)?).into_result()?
-        );
-    }
-    let Reference { name, pin } = name.parse().map_err(|_| "there is no such file")?;
-    let spec = ladder
-        .lookup_pinned(Kind::DeliverableSpec, &name, &pin)?
-        .ok_or("there is no such file or deliverable spec")?;
-    Ok(spec
-        .get::<DeliverableSpec>()?
-        .content_schema
-        .clone()
-        .ok_or("that deliverable spec has no `contentSchema`")?)
 }

@@ -59,8 +59,7 @@ impl Runner {
         if matches!(target, Target::Agent(_)) && task.trim().is_empty() {
             return Err(Error::Invalid("an agent needs a task".to_owned()));
         }
-        let plan =
-            Plan::new(&self.workspace().snapshot()?, &self.workspace().source(), &target, BTreeMap::new())?;
+        let plan = Plan::new(self.workspace(), &self.workspace().snapshot()?, &target, BTreeMap::new())?;
         let task = self.options().redactor(self.workspace(), &plan)?.text(task);
         self.add_anew(&target, &Cause::Manual, &task)
     }
@@ -93,7 +92,10 @@ impl Runner {
         if let Some(reason) = self.reason_to_skip(&run.target)? {
             (run.status, run.ended, run.error) = (Status::Skipped, Some(run.started), Some(reason));
         }
-        Ok(Some(Job::new(self, self.runs().create(run, task.to_owned(), self.options().terms())?)))
+        Ok(Some(Job::new(
+            self,
+            self.runs().create(run, task.to_owned(), self.options().terms(self.workspace()))?,
+        )))
     }
 
     /// Fails if this process has no model for an agent of the run, and so could not get far with it.
@@ -101,8 +103,7 @@ impl Runner {
         let (workspace, id) = (self.workspace(), self.runs().find(run)?);
         let (target, pinned) = (self.runs().stored(&id)?.target, self.runs().progress(&id)?.flows);
         // What else is amiss in the files as they now are may not be so at the run's revision.
-        let plan =
-            Plan::new(&workspace.snapshot()?, &workspace.source(), &target, pinned.unwrap_or_default()).ok();
+        let plan = Plan::new(workspace, &workspace.snapshot()?, &target, pinned.unwrap_or_default()).ok();
         let mut agents = plan.iter().flat_map(|plan| plan.agents.keys());
         let fault =
             agents.find_map(|agent| crate::workspace::engine(workspace, agent, &self.options().agent).err());
@@ -198,7 +199,8 @@ impl Runner {
 
     fn claim(&self, run: &str) -> Result<Job, Error> {
         let id = self.runs().find(run)?;
-        self.take(&id)?.ok_or(Error::Busy(id))
+        let job = self.take(&id)?.ok_or(Error::Busy(id))?;
+        job.check_tiers().map(|()| job)
     }
 
     /// The run as it is, unless another process has it.

@@ -74,8 +74,7 @@ impl<'a> Session<'a> {
     ) -> Result<Self, Error> {
         let options = runner.options();
         let (ladder, pinned) = (workspace.snapshot()?, claim.progress(|progress| progress.flows.clone()));
-        let plan =
-            Plan::new(&ladder, &workspace.source(), &claim.run.target, pinned.clone().unwrap_or_default())?;
+        let plan = Plan::new(workspace, &ladder, &claim.run.target, pinned.clone().unwrap_or_default())?;
         if pinned.is_none() {
             claim.record("", Event::Pinned { flows: plan.texts.clone() })?;
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use bailiwick_manifest::{Inputs, Target};
 use bailiwick_policy::Refusal;
+use bailiwick_resolve::Tier;
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
@@ -95,6 +96,8 @@ pub(crate) enum Event {
 #[serde(default)]
 pub(crate) struct Terms {
     pub(crate) narrowings: Vec<Utf8PathBuf>,
+    /// The tiers that the host gave rather than found, each with its name.
+    pub(crate) tiers: Vec<(Tier, String)>,
     /// These three are for an agent's image.
     pub(crate) inputs: Inputs,
     pub(crate) uploads: Vec<Utf8PathBuf>,

@@ -41,6 +41,12 @@ impl Runs {
         Ok(found)
     }
 
+    /// How many runs that ended at least `age` ago still have a notification to send or a follower to start.
+    pub fn count_awaited(&self, age: Duration) -> Result<usize, Error> {
+        let ends = self.open()?.into_iter().filter_map(|id| self.get(&id).ok()?.ended);
+        Ok(ends.filter(|end| (age..FOLLOWED_UP).contains(&Time::now().since(*end))).count())
+    }
+
     /// Deletes the runs that ended at least `age` ago, with their archived outputs and images, and gives them. What was
     /// spent stays in the ledger. A run that cannot be read, or that has a notification to send or a follower to start,
     /// is left.

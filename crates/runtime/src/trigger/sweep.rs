@@ -81,9 +81,12 @@ impl<'a> Crew<'a> {
 
     fn work(&self, runner: &Runner, id: &str) -> Result<(), Error> {
         let (Some(job), workspace) = (runner.take(id)?, runner.name()) else { return Ok(()) };
+        let is_cancelled = runner.runs().is_asked_to_cancel(id);
+        if !is_cancelled {
+            job.check_tiers()?;
+        }
         // Another process may have done it since the sweep looked.
-        if !job.run().status.has_ended() && job.waits_for()?.is_none() || runner.runs().is_asked_to_cancel(id)
-        {
+        if is_cancelled || (!job.run().status.has_ended() && job.waits_for()?.is_none()) {
             (self.log.report)(Report::Began { workspace, run: job.run() });
             let tell_of_outage = |update: Update<'_>| {
                 if let Update::Outage(cause) = update {

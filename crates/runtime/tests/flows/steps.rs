@@ -381,3 +381,18 @@ fn a_host_with_no_model_fails_even_a_step_that_may() {
     desk.options.agent.engine = Default::default();
     assert_failed(&desk.flow("1? [[a]] - say x"), "no model is configured");
 }
+
+#[test]
+fn a_schema_is_read_only_from_source_that_the_ceilings_leave_open() {
+    let desk =
+        Desk::echoing().with("keys.json", "{}").with("state/keys.json", "{}").with(".env", "KEY=hidden");
+    assert_completed(&desk.flow("1. [[a]] - say 1\n   schema: keys.json"));
+    desk.write("../../policy.yaml", "fs: {deny: ./keys.json}");
+    for (file, cause) in
+        [("keys.json", "a ceiling"), ("state/keys.json", "own files"), (".env", "does not hold")]
+    {
+        desk.write("flows/main.md", &format!("1. [[a]] - say 1\n   schema: {file}"));
+        let error = desk.runner().start(Target::Flow("main".into()), "").unwrap_err().to_string();
+        assert!(error.contains(cause) && !error.contains("hidden"), "{error}");
+    }
+}

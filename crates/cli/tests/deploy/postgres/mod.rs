@@ -161,6 +161,15 @@ fn a_worker_keeps_a_parked_runs_revision_and_what_was_learned() {
         .sh(&format!("mkdir worker; bailiwick deploy acme --to '{url}'; bailiwick deploy desk --to '{url}'"));
     let run = project.json(&format!("{worker} run weekly --json"));
     project.sh(&format!("for n in $(seq 11); do echo later-$n > desk/AGENTS.md; bailiwick deploy desk --to '{url}'; {worker} list; done"));
+    for (tiers, missing) in
+        [(String::new(), "--tier project ("), (format!("--tier 'project={url}#desk'"), "--tier org (")]
+    {
+        for action in ["approve", "runs resume"] {
+            let command = format!("bailiwick -C worker {tiers} {action} {}", run["id"]);
+            assert!(!project.fails(&command, 1, missing).contains(PASSWORD));
+        }
+    }
+    project.sh(&format!("! grep -r {PASSWORD} worker"));
     let reply = project.sh(&format!("{worker} approve {}", run["id"]));
     assert!(reply.starts_with("Told: one") && !reply.contains("later-"), "{reply}");
 
