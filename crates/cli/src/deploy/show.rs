@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use bailiwick_host::deploy::{ChangeKind, History, Outcome, Removal, Report};
 use indicatif::HumanBytes;
 
-use crate::runs::text::{counted, plain};
+use crate::context::counted;
+use crate::runs::text::plain;
 
 /// A deploy lists this many changes. A dry run lists them all.
 const MOST_LISTED: usize = 20;

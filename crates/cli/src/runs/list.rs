@@ -8,7 +8,7 @@ use bailiwick_runtime::runs::{Run, Runs, Status};
 use serde::Serialize;
 
 use super::{text, workspaces};
-use crate::context::{Context, Outcome, note};
+use crate::context::{Context, Outcome, counted, note};
 use crate::workspace::one_of;
 
 #[derive(Debug, clap::Args)]
@@ -82,14 +82,14 @@ pub(super) fn prune(age: Duration, is_dry: bool, context: &Context) -> Outcome {
         let runs = Runs::of(workspace.root());
         let old = if is_dry { runs.prunable(age)? } else { runs.prune(age)? };
         if let awaited @ 1.. = runs.count_awaited(age)? {
-            let awaited = text::counted(awaited as u64, "run");
+            let awaited = counted(awaited, "run");
             note(format_args!(
                 "kept {awaited} with a notification to send or a follower to start, for two days"
             ));
         }
         listed.extend(old.into_iter().map(|run| Listed::new(workspace, run)));
     }
-    let count = text::counted(listed.len() as u64, "run");
+    let count = counted(listed.len(), "run");
     let said = if is_dry {
         format!("{}would delete {count}\n", table(&listed, &workspaces))
     } else {

@@ -28,10 +28,6 @@ pub(crate) fn indented(text: &str) -> String {
     plain(text).lines().fold(String::new(), |all, line| all + format!("    {line}").trim_end() + "\n")
 }
 
-pub(crate) fn counted(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 pub(crate) fn dollars(cost: &Cost) -> String {
     match (cost.unpriced, cost.usd > 0.0) {
         (0, _) => format!("${:.4}", cost.usd),

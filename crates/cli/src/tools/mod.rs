@@ -149,7 +149,5 @@ pub(crate) fn show_notice(line: &str) {
 
 fn show(text: &str) {
     // A tool must not be able to redraw the terminal that a person is asked on.
-    let _ = io::stderr().write_all(
-        text.replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "").as_bytes(),
-    );
+    let _ = io::stderr().write_all(crate::runs::text::plain(text).as_bytes());
 }

@@ -91,10 +91,10 @@ impl Assertion {
     }
 }
 
-/// Whether a comment would be taken for part of the text, and so keep the assertion from ever failing.
-pub(super) fn swallows_comment(item: &str) -> bool {
-    let value = item.strip_prefix("not-contains:").unwrap_or_default().trim();
-    value.contains(" # ") && lines::unquoted(value.to_owned()) == value
+/// Whether a value looks like YAML that is more than one quoted text: a list, a stray quote or a comment.
+fn is_unclear(value: &str) -> bool {
+    let opens_quote = value.trim_start_matches(['[', ' ']).starts_with(['"', '\'', '“', '‘']);
+    (opens_quote || value.contains(" # ")) && lines::unquoted(value.to_owned()) == value
 }
 
 impl Eval {
@@ -165,10 +165,6 @@ fn case(reader: &mut Reader, heading: &Line<'_>, body: &[Line<'_>]) -> Option<Ca
                 if let Ok(Assertion::Matches(pattern)) = &assertion {
                     doubt_pattern(reader, line.at, pattern);
                 }
-                if swallows_comment(item) {
-                    let fix = "put the text in quotes, and any comment after them";
-                    reader.warning(line.at, Problem::new("syntax", "the comment is part of this value", fix));
-                }
                 expect.get_or_insert_default().extend(reader.accept(line.at, assertion));
             }
             (Place::Prose, _, Some(("task", value))) if task.is_none() => task = Some(continued(value)),
@@ -204,6 +200,11 @@ fn doubt_pattern(reader: &mut Reader, at: usize, pattern: &str) {
 fn assertion(sort: &str, value: String) -> Result<Assertion, Problem> {
     if value.is_empty() && TYPES.contains(&sort) {
         return Err(Problem::invalid(format!("`{sort}` has no value"), "write it after the colon"));
+    }
+    // Taken as typed, it would hardly ever be found, and so could not fail.
+    if sort == "not-contains" && is_unclear(&value) {
+        let fix = "give each text an item of its own, whole in quotes: \"sorry\", or '\"status\": \"ok\"'";
+        return Err(Problem::new("syntax", format!("it is not clear what text `{value}` means"), fix));
     }
     Assertion::new(sort, value).ok_or_else(|| {
         Problem::new("unknown-key", format!("`{sort}` is not a type of assertion"), suggest(sort, &TYPES))

@@ -350,14 +350,11 @@ impl Step {
 
 /// Options look like YAML, but a comment in one is part of its value.
 fn doubt_yaml(reader: &mut Reader, Written { line, key, value }: &Written<'_>) {
-    let message = match *key {
-        "verify" if super::eval::swallows_comment(value) => "the comment is part of this value",
-        "when" | "case" | "until" if value.contains(" # ") && lines::unquoted(value.clone()) == *value => {
-            "the comment is part of this marker"
-        }
-        _ => return,
-    };
-    reader.warning(line.at, Problem::new("syntax", message, "options are not YAML: write the value bare"));
+    let has_comment = value.contains(" # ") && lines::unquoted(value.clone()) == *value;
+    if has_comment && matches!(*key, "when" | "case" | "until") {
+        let fix = "put the marker in quotes, and any comment after them";
+        reader.warning(line.at, Problem::new("syntax", "the comment is part of this marker", fix));
+    }
 }
 
 /// `Note: be brief` is part of the instruction. `aprove: true` is a gate that would be lost.

@@ -127,9 +127,9 @@ fn quotes_around_a_whole_value_are_no_part_of_it() {
         (r#""say \"no\" # now""#, r#"say "no" # now"#),
         (r#"'"ok"'"#, r#""ok""#),
         (r#""\d\\d""#, r"\d\d"),
-        (r#""status": "ok""#, r#""status": "ok""#),
+        (r#"'"status": "ok"'"#, r#""status": "ok""#),
+        ("[TODO]", "[TODO]"),
         ("```", "```"),
-        (r#""""#, r#""""#),
     ] {
         let (item, meant) = (format!("not-contains: {written}"), [Assertion::NotContains(meant.into())]);
         assert!(crate::codes(&expect(&item)).is_empty(), "{item}");
@@ -139,7 +139,12 @@ fn quotes_around_a_whole_value_are_no_part_of_it() {
             meant
         );
     }
-    assert_eq!(crate::codes(&expect("not-contains: sorry # never")), ["syntax"]);
+    for unclear in
+        ["sorry # never", r#""sorry", "oops""#, r#"["sorry"]"#, r#""sorry"."#, r#""sorry"#, r#""""#]
+    {
+        let report = expect(&format!("not-contains: {unclear}"));
+        assert!(crate::codes(&report).contains(&"syntax") && report.value.is_none(), "{unclear}");
+    }
 }
 
 #[test]

@@ -116,8 +116,7 @@ impl<'a> Session<'a> {
             approve_within: flow.approve_within,
             is_optional: false,
         };
-        let (cancel, done) = (self.cancel.clone(), Cancel::new());
-        let _listening = stop.on_cancel(move || cancel.cancel());
+        let (done, _listening) = (Cancel::new(), stop.pass_on(&self.cancel));
         let watch = || {
             while !done.wait(PULSE) {
                 if self.claim.is_asked_to_cancel() {

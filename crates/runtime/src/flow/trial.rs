@@ -77,8 +77,7 @@ impl Session<'_> {
         so_far: &Detail,
         stop: &Cancel,
     ) -> Result<Vec<Finding>, Error> {
-        let (root, cancel) = (self.workspace.root(), self.cancel.clone());
-        let _listening = stop.on_cancel(move || cancel.cancel());
+        let (root, _listening) = (self.workspace.root(), stop.pass_on(&self.cancel));
         let (mut agent, mut key) = (self.plan.last_agent(trial.target), "");
         for step in so_far.steps.iter().filter(|step| step.status == Status::Completed) {
             let Some(runs::Try { by: Target::Agent(name), outputs, .. }) = step.tries.last() else {
