@@ -11,7 +11,7 @@ use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::Event;
 use bailiwick_mount::Mounter;
 use bailiwick_resolve::Tier;
-use bailiwick_runtime::flow::{Job, Options, Runner, Target};
+use bailiwick_runtime::flow::{self, Job, Options, Runner, Target};
 use bailiwick_runtime::notify::{Delivery, Mail};
 use bailiwick_runtime::project::Settings;
 use bailiwick_runtime::runs::{self, Answer, Detail, Run, Runs, Status};
@@ -115,7 +115,10 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
             let gates = runner.runs().show(&run)?.run.gates;
             if !reject && !detach && !gates.is_empty() {
                 let advice = "nothing is approved yet; to leave the work to `bailiwick serve`, add --detach";
-                runner.check_models(&run).map_err(|error| Failure::new(format!("{error}\n{advice}")))?;
+                runner.check_models(&run).map_err(|error| match error {
+                    flow::Error::Invalid(_) => Failure::new(format!("{error}\n{advice}")),
+                    other => other.into(),
+                })?;
             }
 
             for file in gates.iter().flat_map(|gate| gate.changed(runner.runs().workspace())) {

@@ -98,10 +98,13 @@ impl Runner {
         )))
     }
 
-    /// Fails if this process has no model for an agent of the run, and so could not get far with it.
+    /// Fails if this process lacks a tier of the run, or a model for one of its agents, and so could not get far with it.
     pub fn check_models(&self, run: &str) -> Result<(), Error> {
         let (workspace, id) = (self.workspace(), self.runs().find(run)?);
-        let (target, pinned) = (self.runs().stored(&id)?.target, self.runs().progress(&id)?.flows);
+        let (target, progress) = (self.runs().stored(&id)?.target, self.runs().progress(&id)?);
+        // A tier that is missing may be the one that names the model.
+        self.check_tiers(&id, progress.terms.tiers)?;
+        let pinned = progress.flows;
         // What else is amiss in the files as they now are may not be so at the run's revision.
         let plan = Plan::new(workspace, &workspace.snapshot()?, &target, pinned.unwrap_or_default()).ok();
         let mut agents = plan.iter().flat_map(|plan| plan.agents.keys());
