@@ -11,6 +11,7 @@ use std::process::ExitCode;
 
 use bailiwick_host::tools::Diagnostic;
 use bailiwick_host::workspace::Workspace;
+use bailiwick_resolve::deployed::AXON_CONFIG;
 use bailiwick_runtime::project::{self, Project, Settings};
 use serde_json::{Map, Value, json};
 
@@ -55,7 +56,7 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
 
 /// The errors in the code of an agent project, if the workspace is one.
 pub(crate) fn check(workspace: &Workspace, context: &Context) -> Result<Vec<Diagnostic>, Failure> {
-    if !workspace.source().join("axon.config.ts").exists() {
+    if !workspace.source().join(AXON_CONFIG).exists() {
         return Ok(Vec::new());
     }
     let mut settings = Settings::new(workspace.surroundings().clone());
@@ -70,15 +71,9 @@ pub(crate) fn check(workspace: &Workspace, context: &Context) -> Result<Vec<Diag
 
 /// A value is text unless it is JSON. So is a number that would not read back as it was typed, such as `1.10`.
 fn values(inputs: &[String]) -> Result<Map<String, Value>, Failure> {
-    let pair = |input: &String| {
-        let (name, text) = input
-            .split_once('=')
-            .ok_or_else(|| Failure::usage(format!("-i takes NAME=VALUE, not `{input}`")))?;
+    let value = |text: String| {
         let is_faithful = |value: &Value| value.as_number().is_none_or(|number| number.to_string() == text);
-        Ok((
-            name.to_owned(),
-            serde_json::from_str(text).ok().filter(is_faithful).unwrap_or_else(|| text.into()),
-        ))
+        serde_json::from_str(&text).ok().filter(is_faithful).unwrap_or_else(|| text.into())
     };
-    inputs.iter().map(pair).collect()
+    Ok(crate::workspace::pairs(inputs)?.into_iter().map(|(name, text)| (name, value(text))).collect())
 }

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use bailiwick_host::tools::{Severity, text_of};
 use bailiwick_resolve as ladder;
-use bailiwick_runtime::project::{self, Arguments, Error, Project, Request, Script, Sink};
+use bailiwick_resolve::deployed::AXON_CONFIG;
+use bailiwick_runtime::project::{Arguments, Error, Project, Request, Script, Sink};
 use bailiwick_runtime::{Cancel, Entry, flow};
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{Host, interruption, picker, values};
 use crate::context::{Context, Failure, Outcome, note};
@@ -70,7 +71,7 @@ impl Run {
         let mut targets = declared(&workspace.snapshot()?, self.name.is_none())?;
         // A workspace's flows and agents need no project, and its `scripts/` are mostly its tools' programs.
         let is_declared = targets.iter().any(|target| self.names(target));
-        let project = (!is_declared || workspace.source().join("axon.config.ts").exists())
+        let project = (!is_declared || workspace.source().join(AXON_CONFIG).exists())
             .then(|| self.host.open(context))
             .transpose()?;
         targets.extend(project.as_ref().map(scripts).transpose()?.into_iter().flatten());
@@ -104,7 +105,9 @@ impl Run {
     fn choose(&self, name: &str, mut targets: Vec<Target>) -> Result<Target, Failure> {
         let namesakes: Vec<_> = targets.extract_if(.., |target| self.names(target)).collect();
         let others = targets.iter().map(|target| target.name.as_str()).filter(|other| *other != name);
-        let hint = project::nearest(name, others).map(|nearest| format!("; did you mean `{nearest}`?"));
+        let stem = Utf8Path::new(name).file_stem().unwrap_or(name);
+        let hint =
+            bailiwick_manifest::nearest(stem, others).map(|nearest| format!("; did you mean `{nearest}`?"));
         match <[_; 1]>::try_from(namesakes) {
             Ok([only]) => Ok(only),
             // The project knows best why it has no such script.

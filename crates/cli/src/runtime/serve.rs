@@ -4,6 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use bailiwick_resolve::deployed::AXON_CONFIG;
 use bailiwick_runtime::project::Project;
 use bailiwick_runtime::serve::Server;
 use bailiwick_runtime::trigger::Triggers;
@@ -52,9 +53,9 @@ impl Serve {
         let triggers = Arc::new(if self.no_schedules { triggers.without_schedules() } else { triggers });
         let hooks = triggers.clone();
         server = server.mount_open(Triggers::HOOKS, move |request, _| hooks.webhook(request));
-        if ["axon.config.ts", "server"].iter().any(|name| workspace.source().join(name).exists()) {
+        if [AXON_CONFIG, "server"].iter().any(|name| workspace.source().join(name).exists()) {
             let project = Arc::new(Project::open(settings)?);
-            project.diagnostics().iter().for_each(note);
+            project.diagnostics().iter().filter(|fault| fault.code != "unannotated").for_each(note);
             routes = project.start(&stop)?;
             server = server.project(project);
         }

@@ -59,6 +59,14 @@ fn handlebars_has_blocks_partials_and_limits() {
         .sh(r#"bailiwick prompt count -i a=[1,2] -i 'b={"length": 9}'"#)
         .ends(0, "`{{c.d}}` has no value");
     assert_eq!(counted.stdout, "2 9 a.length {{a.length}} .\n");
+    project.write("src/prompts/data.md", "{{tags}} {{#if tags}}{{ log }}{{/if}}\n  {{> parts/data}}");
+    project.write("src/prompts/parts/data.md", "{{{tasks}}}");
+    assert_eq!(
+        project.sh(r#"bailiwick prompt data -i tags=[1,2] -i log=ok -i 'tasks=[{"id": 1}]'"#).ok(),
+        "[1, 2] ok\n  [\n    {\n      \"id\": 1\n    }\n  ]\n"
+    );
+    project.write("src/prompts/data.md", "{{shout name}}");
+    project.sh("bailiwick prompt data").ends(1, "there is no helper `shout`");
     project.sh("bailiwick prompt a").ends(1, "include each other");
     project.sh("bailiwick prompt deep").ends(1, "nests more than");
     project.sh("bailiwick prompt open").ends(1, "prompts/open.md");

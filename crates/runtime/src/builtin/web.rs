@@ -37,7 +37,7 @@ pub(super) fn fetch() -> Builtin {
 
 fn get(place: &Place<'_>, Input { url, offset }: Input) -> Result<String, BoxError> {
     let response = HttpClient::new(place.sandbox.clone(), PATIENCE).send(HttpRequest::get(url.trim()))?;
-    let text = text_of(&response)?;
+    let text = page(&response)?;
     if !(200..300).contains(&response.status) {
         return Err(format!("the server answered {}: {}", response.status, abridge(text, 2000)).into());
     }
@@ -49,12 +49,15 @@ fn get(place: &Place<'_>, Input { url, offset }: Input) -> Result<String, BoxErr
     Ok([source.as_deref(), text.get(start..end), more.as_deref()].into_iter().flatten().collect())
 }
 
-fn text_of(HttpResponse { media_type, body, .. }: &HttpResponse) -> Result<String, BoxError> {
-    let media_type = media_type.as_deref().unwrap_or("of no type").to_lowercase();
-    if body.contains(&0) || media_type == "application/pdf" {
-        return Err(format!("the answer is not text: it is {} bytes, {media_type}", body.len()).into());
+fn page(response: &HttpResponse) -> Result<String, BoxError> {
+    let media_type = response.media_type.as_deref().unwrap_or("of no type").to_lowercase();
+    // A stray byte must not cost the whole page.
+    let text = response.text().unwrap_or_else(|| String::from_utf8_lossy(&response.body));
+    if text.contains('\0') || media_type == "application/pdf" {
+        return Err(
+            format!("the answer is not text: it is {} bytes, {media_type}", response.body.len()).into()
+        );
     }
-    let text = String::from_utf8_lossy(body);
     if !media_type.contains("html") {
         return Ok(text.into_owned());
     }

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use bailiwick_host::tools::{Capsule, Diagnostic, Holder, THREADS, Tools};
 use bailiwick_host::workspace::Workspace;
 use bailiwick_resolve::Tiers;
+use bailiwick_resolve::deployed::AXON_CONFIG;
 use camino::Utf8PathBuf;
 
 use super::files::{Derived, Listing, Stamps, TICK, folders, module_holders, modules};
@@ -17,7 +18,6 @@ use super::{Error, Script, Settings};
 use crate::Threads;
 use crate::engine::Engine;
 
-const CONFIG: &str = "axon.config.ts";
 /// Tools may import from anywhere in `src/`, which may also be a whole application's.
 const MOST_HELPER_FOLDERS: usize = 256;
 
@@ -81,11 +81,11 @@ impl Edition {
             tools.config().modules.keys().find(|name| installed.iter().all(|(other, _)| other != *name))
         {
             let message = format!("modules: `{name}` is not installed; put it in modules/{name}/");
-            return Err(Error::in_file(&tools.workspace().source().join(CONFIG), message));
+            return Err(Error::in_file(&tools.workspace().source().join(AXON_CONFIG), message));
         }
 
         let layers = tools.capsule().policy().layers().map(|layer| Utf8PathBuf::from(&layer.name));
-        let names = ["AGENTS.md", "policy.yaml", "policy.yml", "policy.json", "secrets.json", CONFIG];
+        let names = ["AGENTS.md", "policy.yaml", "policy.yml", "policy.json", "secrets.json", AXON_CONFIG];
         let ladder = tools.ladder()?;
         let inherited = ladder.folders().flat_map(|(_, folder)| names.map(|name| folder.join(name)));
         let files =
@@ -153,13 +153,13 @@ impl Edition {
     pub(super) fn diagnostics(&self) -> Vec<Diagnostic> {
         let unknown = self.tools.config().unknown.iter().map(|key| {
             let message = format!("`{key}` is not a key, and has no effect");
-            Diagnostic::warning(self.source().join(CONFIG), "unknown-key", message)
+            Diagnostic::warning(self.source().join(AXON_CONFIG), "unknown-key", message)
         });
         unknown.chain(self.tools.diagnostics()).collect()
     }
 
     pub(super) fn config_error(&self, message: impl Display) -> Error {
-        Error::in_file(&self.source().join(CONFIG), message)
+        Error::in_file(&self.source().join(AXON_CONFIG), message)
     }
 
     /// Fails if a secret in `env.needs` has no value.

@@ -73,7 +73,9 @@ impl Error {
         known: impl Iterator<Item = &'a str>,
         tools: &tools::Tools,
     ) -> Self {
-        let hint = match nearest(name, known) {
+        // A name is often given as its file.
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+        let hint = match bailiwick_manifest::nearest(stem, known) {
             _ if name.contains(':') && tools.config().sources.is_empty() => {
                 "; there is no axon.config.ts in or above this folder, so give the project's with -C"
                     .to_owned()
@@ -86,18 +88,6 @@ impl Error {
         };
         Self::Missing { kind, name: name.to_owned(), hint }
     }
-}
-
-/// Which of the `known` names was probably meant by one that is misspelt, or is given as its file.
-pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let stem = Utf8Path::new(name).file_stem().unwrap_or(name);
-    let distance =
-        |other| strsim::damerau_levenshtein(name, other).min(strsim::damerau_levenshtein(stem, other));
-    known
-        .map(|other| (distance(other), other))
-        .min()
-        .filter(|(distance, _)| *distance <= 2)
-        .map(|(_, other)| other)
 }
 
 impl From<tools::Error> for Error {

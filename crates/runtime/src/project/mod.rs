@@ -53,7 +53,7 @@ use serde_json::{Map, Value};
 
 pub use self::arguments::Arguments;
 use self::edition::{Common, Edition};
-pub use self::error::{Error, nearest};
+pub use self::error::Error;
 pub use self::prepare::{Prepared, prepare};
 pub use self::request::Request;
 use self::scope::Scope;

@@ -1,15 +1,15 @@
 //! Markdown prompts, which are Handlebars templates.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use bailiwick_capsule::BoxError;
+use handlebars::template::{self, Parameter, Subexpression, TemplateElement};
 use handlebars::{
-    Context, Handlebars, Helper, HelperDef, RenderContext, RenderError, RenderErrorReason, ScopedJson,
-    handlebars_helper,
+    Context, Handlebars, Helper, HelperDef, Path, RenderContext, RenderError, ScopedJson, handlebars_helper,
 };
 use parking_lot::Mutex;
-use regex::{Captures, Regex};
+use regex::Regex;
 use serde_json::{Map, Value};
 
 /// Handlebars recurses for each block, subexpression and partial.
@@ -20,9 +20,8 @@ static TAG: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
     Regex::new(r#"\\\{\{|\{\{~?[ \t\n]*(#>|#\*|[#/>^])?[ \t\n]*["']?([^ \t\n"'~}]*)([^}]*)"#)
 });
 
-/// `list.length` in a tag, which JavaScript's Handlebars has and this one lacks.
-static LENGTH: LazyLock<Result<Regex, regex::Error>> =
-    LazyLock::new(|| Regex::new(r"(\{\{~?[ ]*)?([@\w./]+)\.length\b"));
+const SHOW: &str = "$show";
+const LENGTH: &str = "$length";
 
 handlebars_helper!(json: |value: Json| serde_json::to_string_pretty(value).unwrap_or_default());
 handlebars_helper!(length_of: |value: Json| match value {
@@ -46,7 +45,8 @@ impl Template {
         let mut registry = Handlebars::new();
         registry.register_escape_fn(handlebars::no_escape);
         registry.register_helper("json", Box::new(json));
-        registry.register_helper("$length", Box::new(length_of));
+        registry.register_helper(LENGTH, Box::new(length_of));
+        registry.register_helper("helperMissing", Box::new(no_such_helper));
         register(&mut registry, name, &mut Vec::new(), read)?;
         Ok(Self { name: name.to_owned(), registry })
     }
@@ -57,16 +57,16 @@ impl Template {
         props: &Map<String, Value>,
     ) -> Result<(String, BTreeSet<String>), BoxError> {
         let missing = Arc::new(Mutex::new(BTreeSet::new()));
-        self.registry.register_helper("helperMissing", Box::new(Missing(missing.clone())));
+        self.registry.register_helper(SHOW, Box::new(Show(missing.clone())));
         let text = self.registry.render(&self.name, props)?.trim_end().to_owned();
         Ok((text, std::mem::take(&mut *missing.lock())))
     }
 }
 
-/// Is called for a name that is neither a value nor a helper.
-struct Missing(Arc<Mutex<BTreeSet<String>>>);
+/// Writes a value, and notes the names that have none. Handlebars itself would write an object as `[object]`.
+struct Show(Arc<Mutex<BTreeSet<String>>>);
 
-impl HelperDef for Missing {
+impl HelperDef for Show {
     fn call_inner<'reg: 'rc, 'rc>(
         &self,
         tag: &Helper<'rc>,
@@ -74,31 +74,59 @@ impl HelperDef for Missing {
         _: &'rc Context,
         _: &mut RenderContext<'reg, 'rc>,
     ) -> Result<ScopedJson<'rc>, RenderError> {
-        if !tag.params().is_empty() || !tag.hash().is_empty() {
-            let fault = format!("there is no helper `{}`; write `\\{{{{` for literal braces", tag.name());
-            return Err(RenderErrorReason::Other(fault).into());
+        let Some(given) = tag.param(0) else { return Ok(ScopedJson::Missing) };
+        if given.is_value_missing() {
+            self.0.lock().extend(given.relative_path().cloned());
         }
-        self.0.lock().insert(tag.name().to_owned());
-        Ok(ScopedJson::Derived(Value::Null))
+        let is_structure = |value: &Value| value.is_object() || value.is_array();
+        Ok(ScopedJson::Derived(match given.value() {
+            Value::Array(items) if !items.iter().any(is_structure) => given.value().clone(),
+            value if is_structure(value) => format!("{value:#}").into(),
+            value => value.clone(),
+        }))
     }
 }
 
-fn with_lengths(text: &str) -> Result<String, BoxError> {
-    if !text.contains(".length") {
-        return Ok(text.to_owned());
-    }
-    let (tag, length) = (TAG.as_ref().map_err(Clone::clone)?, LENGTH.as_ref().map_err(Clone::clone)?);
-    let call = |found: &Captures<'_>| {
-        let list = found.get(2).map_or("", |list| list.as_str());
-        found
-            .get(1)
-            .map_or_else(|| format!("($length {list})"), |start| format!("{}$length {list}", start.as_str()))
+fn no_such_helper(
+    tag: &Helper<'_>,
+    _: &Handlebars<'_>,
+    _: &Context,
+    _: &mut RenderContext<'_, '_>,
+    _: &mut dyn handlebars::Output,
+) -> handlebars::HelperResult {
+    let fault = format!("there is no helper `{}`; write `\\{{{{` for literal braces", tag.name());
+    Err(handlebars::RenderErrorReason::Other(fault).into())
+}
+
+/// Has [`Show`] write each plain value, and adds `list.length`, which JavaScript's Handlebars has and this one lacks.
+fn adapt(element: &mut TemplateElement) {
+    let tag = match element {
+        TemplateElement::Expression(tag)
+        | TemplateElement::HtmlExpression(tag)
+        | TemplateElement::HelperBlock(tag) => tag,
+        _ => return,
     };
-    Ok(tag
-        .replace_all(text, |found: &Captures<'_>| {
-            length.replace_all(found.get_match().as_str(), call).into_owned()
-        })
-        .into_owned())
+    if !tag.block && tag.params.is_empty() && tag.hash.is_empty() && matches!(tag.name, Parameter::Path(_)) {
+        let path = std::mem::replace(&mut tag.name, Parameter::Name(SHOW.to_owned()));
+        tag.params.push(path);
+    }
+    for parameter in tag.params.iter_mut().chain(tag.hash.values_mut()) {
+        match parameter {
+            Parameter::Subexpression(inner) => adapt(&mut inner.element),
+            Parameter::Path(Path::Relative((_, written))) => {
+                if let Some(list) = written.strip_suffix(".length").and_then(|list| Path::parse(list).ok()) {
+                    let call = Subexpression::new(
+                        Parameter::Name(LENGTH.to_owned()),
+                        vec![Parameter::Path(list)],
+                        HashMap::new(),
+                    );
+                    *parameter = Parameter::Subexpression(call);
+                }
+            }
+            _ => {}
+        }
+    }
+    tag.template.iter_mut().chain(&mut tag.inverse).flat_map(|inner| &mut inner.elements).for_each(adapt);
 }
 
 fn register(
@@ -121,7 +149,10 @@ fn register(
         register(registry, partial, including, read)?;
     }
     including.pop();
-    Ok(registry.register_template_string(name, with_lengths(&text)?)?)
+    let mut compiled = template::Template::compile_with_name(&text, name.to_owned())?;
+    compiled.elements.iter_mut().for_each(adapt);
+    registry.register_template(name, compiled);
+    Ok(())
 }
 
 /// The names of the partials that a template includes. It fails for one that might overflow the stack.
