@@ -91,6 +91,23 @@ fn its_absence_is_not_committed() {
 }
 
 #[test]
+fn moving_its_folder_does_not_drop_it_from_the_repository() {
+    as_each_user(|project| {
+        repository(project);
+        project.host("git tag start");
+        for work in ["git add -A; git commit -qm moved", "git commit -qam moved"] {
+            project.host("mv tracked moved");
+            project.start_inside(GUARDED, work).finish().refused("would commit the removal of");
+            assert_eq!(project.host("git describe --tags; git ls-files '*.env'"), "start\ntracked/.env");
+            project.inside(OPEN, work);
+            project.host("git reset -q --hard start; rm -rf moved");
+        }
+        project.inside(GUARDED, "git mv tracked moved; git add -A; git commit -qam moved");
+        assert_eq!(project.host("git show HEAD:moved/.env"), "SECRET");
+    });
+}
+
+#[test]
 fn a_move_across_a_change_to_it_is_refused_whole() {
     as_each_user(|project| {
         repository(project);

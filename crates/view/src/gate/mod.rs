@@ -229,7 +229,7 @@ fn refusal(access: Access, path: &Path, ruling: Ruling) -> Box<Refusal> {
     Box::new(Refusal { request: request(access, path), ruling, cause: RefusalCause::Denied })
 }
 
-fn refusal_by_view(path: &Path, reason: String) -> Box<Refusal> {
+pub(crate) fn refusal_by_view(path: &Path, reason: String) -> Box<Refusal> {
     refusal(
         Access::Write,
         path,

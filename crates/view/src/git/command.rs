@@ -18,6 +18,8 @@ pub(crate) enum Intent {
     DiffStaged,
     /// To move to a commit and take no notice of changes.
     Reset,
+    /// To put changes in the index.
+    Stage,
     /// To remove what is not tracked.
     Clean,
     /// Anything else, which may read or overwrite each file that has changed.
@@ -36,6 +38,7 @@ impl Intent {
         };
         match command {
             Some("status") => Self::Report,
+            Some("add" | "stage" | "commit") => Self::Stage,
             Some("clean") => Self::Clean,
             Some("reset") => Self::Reset,
             Some("diff" | "diff-index") => {
@@ -75,7 +78,7 @@ mod tests {
     fn the_command_is_found_past_options_and_their_values() {
         for (line, intent) in [
             ("-C status -c a=b --no-pager status -s", Intent::Report),
-            ("commit -am status", Intent::Other),
+            ("commit -am status", Intent::Stage),
             ("--git-dir=.git clean -fd", Intent::Clean),
             ("checkout -qb topic origin/main", Intent::Switch),
             ("checkout -q 1a2b --", Intent::Switch),

@@ -83,6 +83,7 @@ impl Server {
         let abi::FlushIn { lock_owner, .. } = call.take()?;
         self.locks.release_owner(self.nodes.get(call.node)?.identity, lock_owner);
         self.retry(Wait::Lock);
+        self.check_staged(&call)?;
         Ok(Vec::new())
     }
 }

@@ -52,7 +52,7 @@ impl Server {
             Intent::Merge | Intent::Diff | Intent::DiffStaged => Some(changed),
             // Afterwards it lists the changes that it has carried over.
             Intent::Switch if disk::status_in(&git_folder, "index.lock".as_ref()).is_ok() => Some(changed),
-            Intent::Switch | Intent::Reset | Intent::Clean | Intent::Other => Some(unchanged),
+            Intent::Switch | Intent::Reset | Intent::Stage | Intent::Clean | Intent::Other => Some(unchanged),
         }
     }
 
