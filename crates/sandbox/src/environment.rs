@@ -9,8 +9,21 @@ use std::path::PathBuf;
 use crate::{Command, Sandbox};
 
 /// The host's variables that pass whatever the policy says.
-const FLOOR: &[&str] =
-    &["PATH", "LANG", "LANGUAGE", "TZ", "TERM", "COLORTERM", "NO_COLOR", "USER", "LOGNAME"];
+const FLOOR: &[&str] = &[
+    "PATH",
+    "LANG",
+    "LANGUAGE",
+    "TZ",
+    "TERM",
+    "COLORTERM",
+    "NO_COLOR",
+    "USER",
+    "LOGNAME",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+];
 
 /// The host's variables that never pass, since they name places that are different inside.
 const REPLACED: &[&str] = &["HOME", "TMPDIR", "PWD", "OLDPWD"];

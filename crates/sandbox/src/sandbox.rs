@@ -93,7 +93,7 @@ impl Sandbox {
     }
 
     /// Offers the host's variables, usually `std::env::vars_os()`. Only a small floor (`PATH`, language, time
-    /// zone, terminal, user name) and those in `env.allow` pass. The folders on this `PATH` become readable.
+    /// zone, terminal, user's name) and those in `env.allow` pass. The folders on this `PATH` become readable.
     pub fn host_environment(
         self,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,

@@ -52,6 +52,7 @@ fn a_broken_policy_runs_nothing() {
     let place = under("fs: {write: ./**, denny: .env}\nproc: {allow: true}");
     place.sh(&format!("{EXEC} -- touch ran")).ends(125, "policy.yaml:1:");
     assert!(!place.path("ran").exists());
+    under("{fs: {write: ./**}, proc: {allow: true}}").sh(&format!("{EXEC} -- touch ran")).ok();
 }
 
 #[test]

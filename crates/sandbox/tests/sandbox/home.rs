@@ -81,9 +81,26 @@ fn git_knows_who_the_user_is_and_what_they_ignore_and_nothing_else() {
 }
 
 #[test]
+fn a_kept_home_follows_the_users_name() {
+    let project = project();
+    let name_under = |paths| {
+        project
+            .sandbox(json!({"fs": paths}))
+            .home(&project.outside)
+            .sh("git config --default none user.name")
+            .ok()
+    };
+    for name in ["First", "Second"] {
+        project.host(&format!("git config --global user.name {name}"));
+        assert_eq!(name_under(json!({})).trim(), name);
+    }
+    assert_eq!(name_under(json!({"deny": "~/.gitconfig"})), "none\n");
+}
+
+#[test]
 fn settings_that_include_themselves_end() {
     let project = project().with("../home/.gitconfig", "[user]\nname = A\n[include]\npath = ~/.gitconfig\n");
-    project.sandbox(json!({})).sh("grep -q 'name = A' ~/.gitconfig").ok();
+    project.sandbox(json!({})).sh("grep -q 'name = A' ~/.gitconfig.*").ok();
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Runs a test program again as `nobody`. The command line's tests share this file.
 
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
@@ -26,7 +27,8 @@ pub(crate) enum Fuse {
 /// that then holds its path.
 pub(crate) fn run_the_tests_again(fuse: Fuse, selection: &[&str], companions: &[(&str, &Path)]) {
     if !rustix::process::geteuid().is_root() {
-        return eprintln!("this run is an ordinary user's; run the tests as root to cover both");
+        // Past the test harness, which shows what `eprintln!` writes only on a failure.
+        return writeln!(io::stderr(), "not run again as another user: that needs root").unwrap();
     }
     let copies = tempfile::tempdir().unwrap();
     fs::set_permissions(&copies, fs::Permissions::from_mode(0o755)).unwrap();

@@ -137,7 +137,8 @@ fn pruning_inside_spares_a_worktree_that_cannot_be_seen() {
     project.host("git worktree add -q ../outside");
     let sandbox = project.sandbox(json!({"fs": {"write": "./**"}})).accept(GapKind::ProtectedFiles);
     for sandbox in [sandbox.clone(), sandbox.without(Mechanism::Fuse)] {
-        assert!(sandbox.sh("git worktree prune").stderr.contains("failed to delete"));
+        let run = sandbox.sh("git worktree prune");
+        assert!(run.refusals.iter().any(|refusal| refusal.to_string().contains(PROTECTED)), "{run:#?}");
         project.host("git worktree prune; git -C ../outside diff --quiet HEAD");
         assert_eq!(project.host("git worktree list").lines().count(), 2);
     }

@@ -57,6 +57,9 @@ fn a_write_is_reported_though_nothing_is_granted_read_only() {
     project
         .sandbox(json!({"fs": {"write": "./**"}}))
         .keeps_read_only(&project.granting_all(), "touch ../beside");
+    project
+        .sandbox(json!({"fs": {"write": "./**"}}))
+        .keeps_read_only(&project.granting_all(), "mkdir -p ../outside/a/b");
     let label = r#"python3 -Sc 'import os; os.setxattr("src/main.rs", "user.a", b"")'"#;
     project.sandbox(json!({"fs": {"read": "./src"}})).keeps_read_only(&project.granting_all(), label);
 }

@@ -53,7 +53,9 @@ impl Planner<'_> {
         let settings = files.iter().filter_map(|file| copier.settings(file));
         let global: String = ignored.into_iter().chain(settings).collect();
         if !global.is_empty() {
-            copier.copies.push((GLOBAL.into(), global));
+            // The copies are made afresh at each start. In a kept home, this file is then the command's own.
+            let include = format!("[include]\npath = ~/{}\n", copy_name(0));
+            copier.copies.extend([(copy_name(0).into(), global), (GLOBAL.into(), include)]);
         }
         copier.copies
     }
@@ -72,7 +74,7 @@ impl Copier<'_> {
 
     /// Gives the path of the copy, as a setting names it.
     fn keep(&mut self, text: String) -> String {
-        let name = format!("{GLOBAL}-{}", self.copies.len() + 1);
+        let name = copy_name(self.copies.len() + 1);
         self.copies.push((name.as_str().into(), text));
         format!("~/{name}")
     }
@@ -109,13 +111,23 @@ impl Copier<'_> {
             key if CARRIED.contains(&key) => Some(format!("{setting}\n")),
             ("core", "excludesfile") => self.ignore_list(&named_file()),
             // A condition on a remote's address could hold a password.
-            (section, "path") if section == "include" || section.starts_with("includeif \"gitdir") => {
+            _ if section.contains("://") && section.contains('@') => None,
+            (section, "path") if section == "include" || section.starts_with("includeif ") => {
                 let included = self.settings(&named_file())?;
                 Some(format!("path = {}\n", self.keep(included)))
             }
             _ => None,
         }
     }
+}
+
+fn copy_name(number: usize) -> String {
+    format!("{GLOBAL}.host-{number}")
+}
+
+/// The copies that an earlier start may have left in a kept home.
+pub(in crate::platform) fn earlier_copies() -> impl Iterator<Item = String> {
+    (0..=MOST_FILES).map(copy_name)
 }
 
 /// The lines that are neither continued nor continuations.

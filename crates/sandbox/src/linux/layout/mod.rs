@@ -23,6 +23,7 @@ use rustix::io::Errno;
 use self::disk::read_small;
 pub(super) use self::disk::{MOST_LINKS, Trail, children, locate, read_start};
 pub(super) use self::home::PRIVATE_HOME;
+pub(super) use self::identity::earlier_copies;
 pub(super) use self::protect::Protected;
 pub(super) use self::system::Survey;
 use super::plan::{Means, Network};

@@ -16,6 +16,7 @@ use libc::{AT_FDCWD, O_CLOEXEC};
 use rustix::process::{getegid, geteuid};
 
 use super::gate;
+use super::layout::earlier_copies;
 use super::plan::{Ground, Plan};
 use super::program::{self, SHELL};
 use super::protocol::{CHILDREN, CONTROL, Section};
@@ -194,6 +195,11 @@ fn furnish_home(script: &mut Script, plan: &Plan) {
             call!(script, SYS_mkdirat(AT_FDCWD, path, 0o755)).may_fail();
         }
         call!(script, SYS_symlinkat(target, AT_FDCWD, plan.home.join(name))).may_fail();
+    }
+    if plan.sandbox.home.is_some() {
+        for name in earlier_copies() {
+            call!(script, SYS_unlinkat(AT_FDCWD, plan.home.join(name), 0)).may_fail();
+        }
     }
     for (name, text) in &plan.layout.home_files {
         script.optional_if(true, |script| {

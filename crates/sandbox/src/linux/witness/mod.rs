@@ -35,6 +35,9 @@ pub(super) fn observe(plan: &Plan, finder: &Finder<'_>) {
 /// The host's path that is meant by one inside, if the call would have worked there and will not here.
 fn refused(plan: &Plan, finder: &Finder<'_>, inside: &Path, need: Need) -> Option<PathBuf> {
     let layout = &plan.layout;
+    let is_shown = || {
+        layout.at(inside).is_some() || layout.beneath(inside).next().is_some() || inside.parent().is_none()
+    };
     let on_host = match layout.cover(inside) {
         // Python tries this for each module that has no cache, and does without.
         Some((_, Content::Bind(Bind { is_optional: true, .. })))
@@ -46,8 +49,7 @@ fn refused(plan: &Plan, finder: &Finder<'_>, inside: &Path, need: Need) -> Optio
             layout.on_host(inside)?
         }
         None | Some((_, Content::Skeleton | Content::Text(_))) => {
-            let is_shown = layout.at(inside).is_some() || layout.beneath(inside).next().is_some();
-            if need == Need::Look && (is_shown || inside.parent().is_none()) {
+            if need == Need::Look && is_shown() {
                 return None;
             }
             layout.outside(inside)
@@ -65,7 +67,14 @@ fn refused(plan: &Plan, finder: &Finder<'_>, inside: &Path, need: Need) -> Optio
     let could_be_made = || !exists && on_host.parent().is_some_and(Path::is_dir);
     let would_work = match need {
         Need::Look | Need::Change => exists,
-        Need::Make => could_be_made(),
+        // `mkdir -p` would pass over a folder that the host has, and here has to make it.
+        Need::Make => {
+            could_be_made()
+                || (on_host.is_dir()
+                    && plan.means.namespaces
+                    && !is_shown()
+                    && layout.on_host(inside).is_none())
+        }
         Need::MakeOrChange => exists || could_be_made(),
     };
     would_work.then_some(on_host)
