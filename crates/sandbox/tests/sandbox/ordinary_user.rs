@@ -28,7 +28,7 @@ pub(crate) enum Fuse {
 pub(crate) fn run_the_tests_again(fuse: Fuse, selection: &[&str], companions: &[(&str, &Path)]) {
     if !rustix::process::geteuid().is_root() {
         // Past the test harness, which shows what `eprintln!` writes only on a failure.
-        return writeln!(io::stderr(), "not run again as another user: that needs root").unwrap();
+        return io::stderr().write_all(b"not run again as another user: that needs root\n").unwrap();
     }
     let copies = tempfile::tempdir().unwrap();
     fs::set_permissions(&copies, fs::Permissions::from_mode(0o755)).unwrap();
