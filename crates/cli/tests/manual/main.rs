@@ -39,6 +39,18 @@ fn the_tutorial_goes_as_it_shows() {
 }
 
 #[test]
+fn the_readme_s_policy_holds_as_shown() {
+    let readme = page("README.md");
+    let policy = readme.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let before = "```console
+$ git init -q project && cd project && mkdir api && echo TOKEN=1 > api/.env
+$ echo \"$POLICY\" > agent-policy.yaml
+```";
+    let after = "```console\n$ git ls-files\nagent-policy.yaml\n```";
+    transcript::run(&[before, &readme, after].join("\n"), &[("POLICY", policy)]);
+}
+
+#[test]
 fn the_policy_commands_go_as_shown() {
     transcript::run(&page("docs/policy-engine.md"), &[]);
 }
