@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use clap_complete::Shell;
 
-use crate::context::Outcome;
+use crate::context::{Outcome, printed};
 
 pub(crate) fn run(shell: Shell, mut command: clap::Command) -> Outcome {
     // The generator panics if its writer fails, as a closed pipe does.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "bailiwick", &mut script);
-    io::stdout().write_all(&script)?;
+    printed(io::stdout().write_all(&script))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -56,12 +56,18 @@ impl Context {
 
     /// Prints a command's result: `value` under `--json`, else `text`.
     pub(crate) fn print(&self, value: &impl Serialize, text: impl Display) -> Result<(), Failure> {
-        if self.json {
-            writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?;
-        } else {
-            write!(anstream::stdout(), "{text}")?;
-        }
-        Ok(())
+        printed(match self.json {
+            true => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?),
+            false => write!(anstream::stdout(), "{text}"),
+        })
+    }
+}
+
+/// The outcome of writing to stdout. A reader that has had enough, such as `head`, is no failure.
+pub(crate) fn printed(written: io::Result<()>) -> Result<(), Failure> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
     }
 }
 

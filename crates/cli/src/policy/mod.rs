@@ -8,7 +8,7 @@ use bailiwick_policy::{Anchors, Policy};
 use camino::Utf8PathBuf;
 
 use crate::context::{Context, Failure, Outcome};
-use crate::workspace::load_policy;
+use crate::workspace::{self, load_policy};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -24,8 +24,11 @@ pub(crate) enum Command {
 #[derive(Debug, clap::Args)]
 pub(crate) struct Files {
     /// The policy, in YAML or JSON
-    #[arg(long, value_name = "FILE")]
-    policy: Utf8PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "agent")]
+    policy: Option<Utf8PathBuf>,
+    /// The policy of this agent of the workspace, with every ceiling; its root is the workspace
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["policy", "root"])]
+    agent: Option<String>,
     /// A further layer, which can only restrict; repeatable
     #[arg(long, value_name = "FILE")]
     narrow: Vec<Utf8PathBuf>,
@@ -36,9 +39,15 @@ pub(crate) struct Files {
 
 impl Files {
     fn load(&self, context: &Context) -> Result<Policy, Failure> {
-        let root = self.root.as_ref().map_or_else(|| context.directory.clone(), |root| context.path(root));
-        let anchors = context.home.iter().fold(Anchors::new(root), Anchors::with_home);
-        let base = Policy::new(load_policy(context, &self.policy)?, &anchors)?;
+        let base = match (&self.agent, &self.policy) {
+            (Some(name), _) => workspace::open(context)?.agent_view(name)?.policy,
+            (None, Some(file)) => {
+                let root = context.path(self.root.as_deref().unwrap_or(".".into()));
+                let anchors = context.home.iter().fold(Anchors::new(root), Anchors::with_home);
+                Policy::new(load_policy(context, file)?, &anchors)?
+            }
+            (None, None) => return Err(Failure::usage("give --policy or --agent")),
+        };
         self.narrow.iter().try_fold(base, |policy, file| Ok(policy.narrow(load_policy(context, file)?)?))
     }
 }

@@ -18,7 +18,7 @@ use serde_json::{Map, Value, json};
 pub(crate) use self::host::{Host, interruption};
 pub(crate) use self::run::INTERRUPTED;
 pub(crate) use self::words::separate_script_words;
-use crate::context::{Context, Failure, Outcome};
+use crate::context::{Context, Failure, Outcome, printed};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -45,7 +45,7 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
             let text = host.open(context)?.prompt(&name, &props, &cancel)?;
             match context.json {
                 true => context.print(&json!({ "name": name, "text": text }), "")?,
-                false => writeln!(io::stdout(), "{text}")?,
+                false => printed(writeln!(io::stdout(), "{text}"))?,
             }
             Ok(ExitCode::SUCCESS)
         }

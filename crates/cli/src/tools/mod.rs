@@ -13,7 +13,7 @@ use bailiwick_runtime::project::{self, Prepared};
 use serde_json::json;
 
 pub(crate) use self::options::Options;
-use crate::context::{Context, Failure, Outcome, counted, note};
+use crate::context::{Context, Failure, Outcome, counted, note, printed};
 
 const BUILT_IN: &str = "the built-in groups (read, write, code, web) come only with `run`";
 
@@ -81,7 +81,7 @@ fn prepare(tools: &Tools, context: &Context) -> Outcome {
 fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outcome {
     tools.diagnostics().iter().filter(|fault| fault.code == "secret").for_each(note);
     let error = match tools.capsule().call(name, &arguments::input(tools, name, words)?) {
-        Ok(result) => return Ok(writeln!(io::stdout(), "{result}").map(|()| ExitCode::SUCCESS)?),
+        Ok(result) => return printed(writeln!(io::stdout(), "{result}")).map(|()| ExitCode::SUCCESS),
         Err(error) => error,
     };
     if error.kind() == ErrorKind::UnknownTool {

@@ -94,6 +94,16 @@ fn anchor(heading: &str) -> String {
 }
 
 #[test]
+fn a_reader_that_stops_early_is_no_failure() {
+    for arguments in [["completions", "bash"], ["schema", "manifest"]] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let output =
+            Command::new(env!("CARGO_BIN_EXE_bailiwick")).args(arguments).stdout(closed).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
+}
+
+#[test]
 fn bash_completes_a_command_and_an_option() {
     let complete = |words: &str| {
         let script = format!(
