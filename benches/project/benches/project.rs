@@ -1,5 +1,5 @@
 //! Times `run`, `prompt` and a route through the release build of the command, on a small and a large project.
-//! The floor is the same work on the bare runtime, unconfined. See docs/performance/projects.md.
+//! The floor is the same work on the bare runtime, unconfined. See docs/performance.md.
 
 #![expect(clippy::unwrap_used, reason = "a benchmark stops at its first fault")]
 

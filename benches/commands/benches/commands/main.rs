@@ -1,4 +1,4 @@
-//! Times every command of the release build at three sizes of input. See docs/performance/commands.md.
+//! Times every command of the release build at three sizes of input. See docs/performance.md.
 
 #![expect(clippy::unwrap_used, reason = "a benchmark stops at its first fault")]
 #![expect(clippy::print_stdout, reason = "the table is the benchmark's result")]
