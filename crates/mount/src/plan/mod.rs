@@ -210,27 +210,36 @@ pub(crate) fn assemble<'a>(
     entries: impl IntoIterator<Item = &'a Entry>,
     mut tree_of: impl FnMut(&'a Entry) -> Result<Node>,
 ) -> Result<Node> {
-    let mut image = Node::empty_folder();
-    let mut clones = Vec::new();
-    for entry in entries {
-        clones.extend(matches!(entry.content, Content::Repository(_)).then_some(&entry.path));
-        let node = match &entry.content {
-            Content::Folder => Node::empty_folder(),
-            Content::Text { text, .. } => Node::file(text.as_str()),
-            Content::Files(_) | Content::Repository(_) => tree_of(entry)?,
-        };
-        let path = entry.path.as_path();
-        let is_blocked = path.ancestors().any(|above| image.get(above).is_some_and(|node| !node.is_folder()));
-        // A persistence path may name a file that a clone has.
-        if is_blocked && entry.content == Content::Folder && clones.iter().any(|clone| clone.covers(path)) {
-            continue;
+    let entries = Vec::from_iter(entries);
+    let is_text = |entry: &Entry| matches!(entry.content, Content::Text { .. });
+    let (mut image, mut clones) = (Node::empty_folder(), Vec::new());
+    // An edit copies the listing of each folder on its way, so a run of texts goes in as one.
+    for run in entries.chunk_by(|one, next| is_text(one) && is_text(next)) {
+        let mut added = BTreeMap::new();
+        for &entry in run {
+            clones.extend(matches!(entry.content, Content::Repository(_)).then_some(&entry.path));
+            let node = match &entry.content {
+                Content::Folder => Node::empty_folder(),
+                Content::Text { text, .. } => Node::file(text.as_str()),
+                Content::Files(_) | Content::Repository(_) => tree_of(entry)?,
+            };
+            let path = entry.path.as_path();
+            let is_blocked = path.ancestors().any(|above| {
+                added.contains_key(above) || image.get(above).is_some_and(|node| !node.is_folder())
+            });
+            // A persistence path may name a file that a clone has.
+            if is_blocked && entry.content == Content::Folder && clones.iter().any(|clone| clone.covers(path))
+            {
+                continue;
+            }
+            let node = match image.extract(path) {
+                None if !is_blocked => node,
+                Some(earlier) if !is_blocked && are_disjoint(&earlier, &node) => earlier.over(&node),
+                _ => return Err(Error::Collision { path: entry.path.to_string() }),
+            };
+            added.insert(path.to_owned(), Some(node));
         }
-        let node = match image.extract(path) {
-            None if !is_blocked => node,
-            Some(earlier) if !is_blocked && are_disjoint(&earlier, &node) => earlier.over(&node),
-            _ => return Err(Error::Collision { path: entry.path.to_string() }),
-        };
-        image = image.edited([(path.to_owned(), Some(node))]);
+        image = image.edited(added);
     }
     Ok(image)
 }

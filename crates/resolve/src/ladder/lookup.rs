@@ -1,6 +1,6 @@
 //! The one rule for every kind: the nearest tier with a matching version wins, then its newest match.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
@@ -38,12 +38,12 @@ impl Snapshot {
     /// If there are two of equal rank.
     #[inline]
     pub fn lookup(&self, kind: Kind, name: &str) -> Result<Option<&Arc<Resource>>, Error> {
-        self.search(kind, name, |_| true)
+        self.search(kind, name, &Pin::Any, |_| true)
     }
 
     /// As [`Snapshot::lookup`], among the versions that `pin` accepts.
     pub fn lookup_pinned(&self, kind: Kind, name: &str, pin: &Pin) -> Result<Option<&Arc<Resource>>, Error> {
-        self.search(kind, name, |resource| resource.satisfies(pin))
+        self.search(kind, name, pin, |_| true)
     }
 
     /// The error for a name that is not on the ladder, which suggests the nearest one that is.
@@ -59,9 +59,7 @@ impl Snapshot {
         pin: &Pin,
         is_eligible: impl Fn(&Resource) -> bool,
     ) -> Result<&Arc<Resource>, Error> {
-        let is_any = matches!(pin, Pin::Any);
-        let winner =
-            self.search(kind, name, |resource| is_eligible(resource) && (is_any || resource.satisfies(pin)))?;
+        let winner = self.search(kind, name, pin, &is_eligible)?;
         winner.ok_or_else(|| self.not_found(kind, name, pin, &is_eligible))
     }
 
@@ -70,13 +68,16 @@ impl Snapshot {
         &self,
         kind: Kind,
         name: &str,
-        will_do: impl Fn(&Resource) -> bool,
+        pin: &Pin,
+        is_eligible: impl Fn(&Resource) -> bool,
     ) -> Result<Option<&Arc<Resource>>, Error> {
+        let is_any = matches!(pin, Pin::Any);
+        let will_do = |resource: &Resource| is_eligible(resource) && (is_any || resource.satisfies(pin));
         for (position, shelf) in self.shelves.iter().enumerate() {
             let winner = match shelf.index(kind)?.get(name) {
                 [] => continue,
                 [only] => Some(only).filter(|only| will_do(only)),
-                several => newest(several.iter().filter(|resource| will_do(resource)))?,
+                several => newest(candidates(several, pin).filter(|resource| will_do(resource)))?,
             };
             if let Some(winner) = winner {
                 self.refuse_rivals(kind, name, position, shelf, winner)?;
@@ -213,6 +214,20 @@ impl Snapshot {
 /// Sorts the resource that would win first.
 fn precedence(resource: &Resource) -> impl Ord {
     (resource.place.rank(), resource.yields, Reverse((resource.hides_version(), resource.version())))
+}
+
+/// Those of one shelf's namesakes that may satisfy `pin`, found without a look at each of many versions.
+fn candidates<'a>(
+    sorted: &'a [Arc<Resource>],
+    pin: &Pin,
+) -> impl Iterator<Item = &'a Arc<Resource>> + Clone + use<'a> {
+    let (unversioned, mut versioned) = sorted.split_at(sorted.partition_point(|it| it.version().is_none()));
+    if let Pin::Exact(wanted) = pin {
+        let order = |resource: &Resource| resource.version().map(|version| version.cmp_precedence(wanted));
+        let end = |order_there| versioned.partition_point(|resource| order(resource) <= Some(order_there));
+        versioned = versioned.get(end(Ordering::Less)..end(Ordering::Equal)).unwrap_or_default();
+    }
+    unversioned.iter().chain(versioned)
 }
 
 fn newest<'a>(

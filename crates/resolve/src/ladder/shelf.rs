@@ -39,6 +39,7 @@ pub(crate) struct Index {
 #[derive(Debug)]
 enum Namesakes {
     One(Arc<Resource>),
+    /// By version, after those that have none.
     Many(Box<[Arc<Resource>]>),
 }
 
@@ -147,7 +148,7 @@ fn by_name(resources: Vec<Arc<Resource>>) -> HashMap<Box<str>, Namesakes> {
     }
     for (name, mut all) in repeated {
         all.extend(names.get(&name).into_iter().flat_map(Namesakes::as_slice).cloned());
-        all.sort_by(|one, other| one.path.cmp(&other.path));
+        all.sort_by(|one, other| (one.version(), &one.path).cmp(&(other.version(), &other.path)));
         names.insert(name, Namesakes::Many(all.into()));
     }
     names
