@@ -46,6 +46,12 @@ impl Anchors {
     pub fn with_home(self, home: impl AsRef<Utf8Path>) -> Self {
         Self { home: Some(crate::paths::tidy(home.as_ref())), ..self }
     }
+
+    /// As [`with_home`](Self::with_home), for a host that may have none.
+    #[must_use]
+    pub fn with_optional_home(self, home: Option<impl AsRef<Utf8Path>>) -> Self {
+        home.into_iter().fold(self, Self::with_home)
+    }
 }
 
 /// Whether a grant that a layer does not mention is nothing, or no opinion.

@@ -103,7 +103,7 @@ impl Options {
                 let real = root
                     .canonicalize_utf8()
                     .map_err(|error| Failure::new(format!("cannot use {root} as the root: {error}")))?;
-                let anchors = context.home.iter().fold(Anchors::new(real), Anchors::with_home);
+                let anchors = Anchors::new(real).with_optional_home(context.home.as_ref());
                 let sandbox = confine::in_place(&policy, &narrowings, &anchors)?;
                 for (file, finding) in sandbox.policy().on_disk().linked_grants() {
                     note(format_args!("warning: {file}: {finding}"));

@@ -43,7 +43,7 @@ impl Files {
             (Some(name), _) => workspace::open(context)?.agent_view(name)?.policy,
             (None, Some(file)) => {
                 let root = context.path(self.root.as_deref().unwrap_or(".".into()));
-                let anchors = context.home.iter().fold(Anchors::new(root), Anchors::with_home);
+                let anchors = Anchors::new(root).with_optional_home(context.home.as_ref());
                 Policy::new(load_policy(context, file)?, &anchors)?
             }
             (None, None) => return Err(Failure::usage("give --policy or --agent")),

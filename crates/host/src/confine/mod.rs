@@ -82,7 +82,7 @@ pub(crate) fn around_image(
     home: Option<&Utf8Path>,
 ) -> Result<Sandbox, Error> {
     let supplied = policy.map(absolute);
-    let anchors = home.into_iter().fold(Anchors::new(image.folder()), Anchors::with_home);
+    let anchors = Anchors::new(image.folder()).with_optional_home(home);
     let mut layers =
         image.layers(supplied.as_deref().map(read_policy).transpose()?).into_iter().map(from_image_root);
     let base = Policy::new(layers.next().unwrap_or_else(|| Layer::new("", Default::default())), &anchors)?;

@@ -21,7 +21,7 @@ impl Agent {
     /// If there is no workspace on disk, or a file asks for a restriction that is not enforced.
     pub fn policy(&self, home: Option<&Utf8Path>) -> Result<Policy, Error> {
         Gathered(self.unenforced()).or(())?;
-        let anchors = |root: &Utf8Path| home.into_iter().fold(Anchors::new(root), Anchors::with_home);
+        let anchors = |root: &Utf8Path| Anchors::new(root).with_optional_home(home);
         let tiers = self.ladder.tiers();
         let mut policy =
             Policy::new(tiers.following_data(self.grants()?, None, home), &anchors(&self.root()?))?;

@@ -24,7 +24,7 @@ impl Tiers {
         let (real, root) =
             (own.canonicalize_utf8().unwrap_or_else(|_| own.to_owned()), root.filter(|root| *root != copy));
         let mut moved = Move {
-            anchors: home.into_iter().fold(Anchors::new(root.unwrap_or(&real)), Anchors::with_home),
+            anchors: Anchors::new(root.unwrap_or(&real)).with_optional_home(home),
             is_rooted_in_copy: root.is_none(),
             spellings: [real, own.to_owned()],
             copy,

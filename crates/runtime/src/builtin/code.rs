@@ -80,7 +80,7 @@ fn without_ask(policy: &Policy) -> Option<Policy> {
                 .is_some_and(|block| block.escalate.0.iter().any(|rule| rule == "code.*"))
     };
     policy.layers().skip(1).find(|layer| is_ask(layer))?;
-    let anchors = policy.home().into_iter().fold(Anchors::new(policy.root()), Anchors::with_home);
+    let anchors = Anchors::new(policy.root()).with_optional_home(policy.home());
     let mut layers = policy.layers().cloned();
     let base = Policy::new(layers.next()?, &anchors).ok()?;
     layers.filter(|layer| !is_ask(layer)).try_fold(base, |policy, layer| policy.narrow(layer)).ok()

@@ -42,7 +42,7 @@ fn is_under_ceilings(workspace: &Workspace, ladder: &Snapshot, path: &Utf8Path) 
     let home = workspace.surroundings().home.as_deref();
     let anchors = |root: &Utf8Path| {
         let real = root.canonicalize_utf8().unwrap_or_else(|_| root.to_owned());
-        home.into_iter().fold(Anchors::new(real), Anchors::with_home)
+        Anchors::new(real).with_optional_home(home)
     };
     let fs = Some(FsBlock { read: Some(Grant::Everything), ..FsBlock::default() });
     let mut policy =

@@ -17,6 +17,7 @@ mod connection;
 mod door;
 mod http;
 mod message;
+mod token;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use std::{fmt, io, thread};
 use self::door::Door;
 use self::http::Service;
 pub use self::message::{Body, Request, Response};
+pub(crate) use self::token::Token;
 use crate::Cancel;
 use crate::project::Project;
 

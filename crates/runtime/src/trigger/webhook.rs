@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Triggers;
 use crate::flow::{Error, Runner, keys_of};
 use crate::runs::{Cause, Run};
-use crate::serve::{Request, Response};
+use crate::serve::{Request, Response, Token};
 
 const TOKEN: &str = "WEBHOOK_TOKEN";
 const MOST_BYTES: usize = 1 << 20;
@@ -103,14 +103,7 @@ fn check_token(request: &Request, secrets: &Secrets, flow: &str) -> Result<(), R
             format!("this webhook has no token; store one with `bailiwick secret set {own}`"),
         );
     };
-    let in_header = request.header("authorization").and_then(|value| value.split_once(' '));
-    let in_header =
-        in_header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.into());
-    let in_query = request.query.split('&').filter_map(|pair| pair.strip_prefix("access_token="));
-    let mut given = in_query.map(|token| percent_decode_str(token).decode_utf8_lossy()).chain(in_header);
-    // Hashes are compared in constant time, and hide the token's length too.
-    let hash = |token: &str| blake3::hash(token.trim().as_bytes());
-    if given.any(|token| hash(&token) == hash(&expected)) {
+    if Token::new(&expected).is_in(request) {
         Ok(())
     } else {
         refuse(401, "send the webhook's token, as `Authorization: Bearer TOKEN`")

@@ -84,7 +84,7 @@ fn layered(
     root: &Utf8Path,
     surroundings: &Surroundings,
 ) -> Result<Policy, Error> {
-    let anchors = |root: &Utf8Path| surroundings.home.iter().fold(Anchors::new(root), Anchors::with_home);
+    let anchors = |root: &Utf8Path| Anchors::new(root).with_optional_home(surroundings.home.as_ref());
     let mut policy =
         narrowings.try_fold(Policy::new(base, &anchors(root))?, |policy, layer| policy.narrow(layer))?;
     for Ceiling { layer, root: own, .. } in inheritance.ceilings(&[]) {

@@ -132,7 +132,7 @@ impl Checker<'_> {
     }
 
     fn linked_grants(&self, written: &WrittenPolicy) -> Vec<Diagnostic> {
-        let anchors = self.home.into_iter().fold(Anchors::new(self.root), Anchors::with_home);
+        let anchors = Anchors::new(self.root).with_optional_home(self.home);
         let Ok(policy) = Policy::new(Layer::new("", written.document.clone()), &anchors) else {
             return Vec::new();
         };

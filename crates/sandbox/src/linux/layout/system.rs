@@ -296,5 +296,5 @@ fn anchored_restrictions(policy: &Policy) -> Result<Option<Policy>, LoadError> {
 }
 
 pub(super) fn anchors(policy: &Policy) -> Anchors {
-    policy.home().into_iter().fold(Anchors::new(policy.root()), Anchors::with_home)
+    Anchors::new(policy.root()).with_optional_home(policy.home())
 }
