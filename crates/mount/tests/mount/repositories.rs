@@ -80,7 +80,7 @@ fn a_moved_branch_updates_a_clean_clone_and_stops_at_a_changed_one() {
     let untouched = world.stamps("image/repos/app/src");
     let commit = world.origin("echo newer > a.txt");
     world.apply();
-    let state = "cd image/repos/app; git diff-files --quiet; git status --porcelain; git rev-parse HEAD";
+    let state = "cd image/repos/app; git -c core.trustctime=false diff-files --quiet; git status --porcelain; git rev-parse HEAD";
     assert_eq!((world.sh(state), world.stamps("image/repos/app/src")), (commit, untouched));
 
     world.write("image/repos/app/src/b.txt", "mine");

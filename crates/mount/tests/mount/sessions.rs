@@ -139,7 +139,8 @@ fn times_do_not_reach_another_session() {
     assert!(world.sh(old).lines().count() >= 4);
     world.apply_for("second").unwrap();
     assert_eq!(world.sh(old), "");
-    world.sh("git -C image/repos/app diff-files --quiet");
+    // Moving a file into place gives it a change time that the index cannot know.
+    world.sh("git -C image/repos/app -c core.trustctime=false diff-files --quiet");
 }
 
 #[test]

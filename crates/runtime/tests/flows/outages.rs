@@ -112,14 +112,16 @@ fn a_schedule_that_comes_due_in_an_outage_fires_after_it() {
             Report::Rested { run, .. } => rested.send(run.clone()).unwrap(),
             _ => {}
         });
-    // Once an hour: in the present minute, which a server that starts looks back on, and the next in case that ends.
-    let minute: u8 = Time::now().to_string().split(':').nth(1).unwrap().parse().unwrap();
-    let schedule = format!("{minute},{} * * * *", (minute + 1) % 60);
+    // Once an hour, in the present minute, which a server that starts looks back on. It must not be about to end.
+    let clock = |field| Time::now().to_string().split([':', 'Z']).nth(field).unwrap().parse::<u8>().unwrap();
+    while clock(2) >= 45 {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    }
+    let schedule = format!("{} * * * *", clock(1));
     desk.write(
         "flows/main.md",
         &format!("---\ntrigger: schedule\nschedule: '{schedule}'\n---\n1. [[a]] - say due"),
     );
-    let began = Time::now().to_string().replace(['-', ':'], "").replace('T', "-");
     let run = std::thread::scope(|scope| {
         scope.spawn(|| triggers.run(&stop));
         let run = rests.recv_timeout(std::time::Duration::from_secs(120));
@@ -127,5 +129,4 @@ fn a_schedule_that_comes_due_in_an_outage_fires_after_it() {
         run.unwrap()
     });
     assert_eq!((&run.cause, run.status), (&Cause::Schedule, Status::Completed));
-    assert!(run.id <= began, "{} was not due by {began}", run.id);
 }
