@@ -122,6 +122,7 @@ fn a_schedule_that_comes_due_in_an_outage_fires_after_it() {
         "flows/main.md",
         &format!("---\ntrigger: schedule\nschedule: '{schedule}'\n---\n1. [[a]] - say due"),
     );
+    let began = Time::now().to_string().replace(['-', ':'], "").replace('T', "-");
     let run = std::thread::scope(|scope| {
         scope.spawn(|| triggers.run(&stop));
         let run = rests.recv_timeout(std::time::Duration::from_secs(120));
@@ -129,4 +130,5 @@ fn a_schedule_that_comes_due_in_an_outage_fires_after_it() {
         run.unwrap()
     });
     assert_eq!((&run.cause, run.status), (&Cause::Schedule, Status::Completed));
+    assert!(run.id <= began, "{} was not due by {began}", run.id);
 }
