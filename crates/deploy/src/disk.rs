@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::MetadataExt;
 
+use bailiwick_resolve::files::LockFile;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -117,15 +118,17 @@ pub(crate) fn names(folder: &Utf8Path) -> Result<Vec<String>> {
 
 /// An exclusive lock, which the kernel frees when its process ends.
 #[derive(Debug)]
-pub(crate) struct Lock(File);
+pub(crate) struct Lock {
+    _file: LockFile,
+}
 
 impl Lock {
     /// Waits for a folder's lock. None if the folder is gone, or went in the meantime.
     pub(crate) fn wait(folder: &Utf8Path) -> Result<Option<Self>> {
         let take = || {
-            let file = File::open(folder)?;
+            let file = LockFile(File::open(folder)?);
             file.lock()?;
-            Ok((file.metadata()?.ino() == folder.metadata()?.ino()).then(|| Self(file)))
+            Ok((file.metadata()?.ino() == folder.metadata()?.ino()).then_some(Self { _file: file }))
         };
         Ok(if_present(take()).during("lock", folder)?.flatten())
     }
@@ -135,14 +138,7 @@ impl Lock {
         let file = File::open(path).during("lock", path)?;
         match file.try_lock() {
             Err(fs::TryLockError::WouldBlock) => Ok(None),
-            result => result.map(|()| Some(Self(file))).during("lock", path),
+            result => result.map(|()| Some(Self { _file: LockFile(file) })).during("lock", path),
         }
-    }
-}
-
-impl Drop for Lock {
-    /// A child that another thread is just starting shares the descriptor, and closing would leave it the lock.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
     }
 }

@@ -16,6 +16,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use bailiwick_resolve::files::LockFile;
 use camino::{Utf8Path, Utf8PathBuf};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -47,7 +48,7 @@ pub struct Pruned {
 pub(crate) struct Cache<'a> {
     folder: &'a Utf8Path,
     pub(crate) progress: Reporter<'a>,
-    _lock: Option<Dir>,
+    _lock: Option<LockFile>,
 }
 
 impl<'a> Cache<'a> {
@@ -55,7 +56,7 @@ impl<'a> Cache<'a> {
     pub(crate) fn open(folder: &'a Utf8Path, progress: Reporter<'a>) -> Self {
         // It holds private repositories.
         let _ = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        let lock = Dir::open(folder).ok().filter(|dir| dir.handle().lock_shared().is_ok());
+        let lock = File::open(folder).ok().map(LockFile).filter(|folder| folder.lock_shared().is_ok());
         Self { folder, progress, _lock: lock }
     }
 
@@ -143,7 +144,8 @@ fn age(metadata: &fs::Metadata) -> Duration {
 pub(crate) fn prune(folder: &Utf8Path, unused_for: Duration) -> Result<Pruned> {
     let mut pruned = Pruned::default();
     let Some(cache) = if_found(Dir::open(folder))? else { return Ok(pruned) };
-    cache.handle().lock().during("lock", folder)?;
+    let lock = cache.lock_file()?;
+    lock.lock().during("lock", folder)?;
     for bucket in [DIGESTS, BLOBS, GIT] {
         let Some(bucket) = if_found(cache.child(bucket))? else { continue };
         for name in bucket.names()? {

@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::Path;
 
 use bailiwick_manifest::Slot;
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{During, Error, Result};
+use crate::error::{Error, Result};
 use crate::tree::MAX_DEPTH;
 
 /// The folder of an image that holds its record. The agent must neither see nor write it.
@@ -106,15 +106,4 @@ impl fmt::Display for ImagePath {
 /// A path for a report. Bytes that are not UTF-8 become U+FFFD.
 pub(crate) fn shown(path: &Path) -> String {
     path.to_string_lossy().into_owned()
-}
-
-/// The absolute path without links, though its last names need not exist yet.
-pub(crate) fn real_path(path: &Utf8Path) -> Result<Utf8PathBuf> {
-    let path = camino::absolute_utf8(path).during("find", path)?;
-    match (path.canonicalize_utf8(), path.parent(), path.file_name()) {
-        (Err(error), Some(parent), Some(name)) if error.kind() == std::io::ErrorKind::NotFound => {
-            Ok(real_path(parent)?.join(name))
-        }
-        (real, ..) => real.during("find", &path),
-    }
 }

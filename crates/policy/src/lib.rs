@@ -39,6 +39,8 @@ mod confinement;
 mod digest;
 mod disk;
 mod document;
+#[doc(hidden)]
+pub mod files;
 mod finding;
 mod hosts;
 mod layer;

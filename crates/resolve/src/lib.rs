@@ -39,6 +39,8 @@ mod bound;
 mod compose;
 pub mod deployed;
 mod error;
+#[doc(hidden)]
+pub mod files;
 mod inherit;
 mod kind;
 mod ladder;

@@ -6,10 +6,11 @@ use std::hash::BuildHasher;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Bound;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use crate::files::FileState;
 use crate::ladder::join;
 
 /// The files of one tier. Paths are relative and use `/`; the tier's top is the empty path.
@@ -78,7 +79,10 @@ pub enum Stamp {
 impl Stamp {
     /// The stamp of a file on disk. It is unknown for one that changed within the last tick of the clock.
     pub fn of(metadata: &Metadata) -> Self {
-        revision(metadata).map_or(Self::Unknown, Self::Revision)
+        let settled = FileState::of(metadata).filter(|state| state.is_settled_by(SystemTime::now()));
+        settled.map_or(Self::Unknown, |state| {
+            Self::Revision(foldhash::quality::FixedState::default().hash_one(state))
+        })
     }
 
     pub(crate) fn proves_unchanged(self, now: Self) -> bool {
@@ -160,22 +164,6 @@ pub(crate) fn stamp(path: &Utf8Path) -> Stamp {
         Err(error) if is_absent(&error) && !path.is_symlink() => Stamp::Absent,
         Err(_) => Stamp::Unknown,
     }
-}
-
-/// None for a file so new that a second change could fall in the same tick of the filesystem's clock.
-fn revision(metadata: &Metadata) -> Option<u64> {
-    #[cfg(unix)]
-    let (changed, identity) = {
-        use std::os::unix::fs::MetadataExt;
-        let changed =
-            Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
-        (changed, (metadata.dev(), metadata.ino()))
-    };
-    #[cfg(not(unix))]
-    let (changed, identity) = (metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?, ());
-    let tick = if changed.subsec_nanos() == 0 { Duration::from_secs(2) } else { Duration::from_millis(25) };
-    let is_settled = std::time::UNIX_EPOCH.elapsed().ok()?.abs_diff(changed) > tick;
-    is_settled.then(|| foldhash::quality::FixedState::default().hash_one((changed, identity, metadata.len())))
 }
 
 /// A tier that is held in memory, and never changes.

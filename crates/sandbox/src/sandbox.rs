@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
+use bailiwick_policy::files::real_path;
 use bailiwick_policy::{
     Access, Approvals, Coverage, Document, FsBlock, Layer, LoadError, Policy, Refusal, Request, escape_path,
 };
@@ -153,7 +154,7 @@ impl Sandbox {
     /// A mount covers it, so unlike a deny rule it takes no view. The host must not replace it.
     pub fn conceal(mut self, folder: impl AsRef<Path>, layer: &str) -> Result<Self, LoadError> {
         let folder = self.absolute(folder);
-        let real = folder.ancestors().find_map(|above| rebase(&folder, above, &above.canonicalize().ok()?));
+        let real = folder.to_str().map(|folder| real_path(folder.into()).into());
         let folder = self.concealed.push_mut(real.unwrap_or(folder));
         if self.policy.on_disk().policy().beneath(Access::Read, folder) == Coverage::Denied {
             return Ok(self);

@@ -9,12 +9,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use bailiwick_policy::files::settles;
 use rustix::buffer::spare_capacity;
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
 use rustix::io::Errno;
-
-/// The most by which a file system with fine times lags behind the clock.
-pub(crate) const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 /// Should a pipe or a terminal be in a file's place, an open with these flags neither waits nor adopts it.
 pub(crate) const WARY: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
@@ -56,9 +54,8 @@ impl Stamp {
     /// Whether the file system's clock has ticked since, so that a further change must give another stamp.
     pub(crate) fn is_settled(self) -> bool {
         let (seconds, nanoseconds) = self.changed;
-        let tick = if nanoseconds == 0 { Duration::from_secs(2) } else { CLOCK_TICK };
         let changed = Duration::new(seconds.try_into().unwrap_or(0), nanoseconds);
-        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.saturating_sub(changed) > tick)
+        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| settles(changed) < now)
     }
 }
 

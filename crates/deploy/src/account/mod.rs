@@ -17,7 +17,8 @@ mod publish;
 use std::fs;
 
 use bailiwick_resolve::deployed::Deployment;
-use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
+use bailiwick_resolve::files::real_path;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
 pub use self::lease::Lease;
@@ -54,7 +55,7 @@ impl Target {
     /// # Errors
     /// If `name` is not a plain name.
     pub fn workspace(account: &Utf8Path, name: &str) -> Result<Self> {
-        let account = real_path(account)?;
+        let account = real_path(account);
         Ok(Self { place: Deployment::new(account, validate(name)?), branch: None })
     }
 
@@ -160,20 +161,6 @@ impl Target {
     fn occupied(&self, reason: impl Into<String>) -> Error {
         Error::Occupied { path: self.folder(), reason: reason.into() }
     }
-}
-
-/// The real path of a folder that may not exist yet.
-fn real_path(path: &Utf8Path) -> Result<Utf8PathBuf> {
-    let mut real = Utf8PathBuf::new();
-    for part in camino::absolute_utf8(path).during("find", path)?.components() {
-        if part == Utf8Component::ParentDir {
-            real.pop();
-        } else {
-            real.push(part);
-            real = real.canonicalize_utf8().unwrap_or(real);
-        }
-    }
-    Ok(real)
 }
 
 fn deployment_of(folder: &Utf8Path) -> Result<Option<Deployment>> {

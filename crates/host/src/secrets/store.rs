@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 
+use bailiwick_resolve::files::LockFile;
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
@@ -126,7 +127,8 @@ impl Store {
         let file = self.file().canonicalize_utf8().unwrap_or_else(|_| self.file());
         let (folder, failed) = (file.parent().unwrap_or(&file), |error| Error::file("write", &file, error));
         // The file is replaced by each change, so the lock is on its folder.
-        let turn = File::open(folder).and_then(|turn| turn.lock().map(|()| turn)).map_err(failed)?;
+        let turn =
+            File::open(folder).and_then(|turn| turn.lock().map(|()| LockFile(turn))).map_err(failed)?;
         let before = self.read()?;
         let mut secrets = before.clone();
         let outcome = edit(&mut secrets)?;

@@ -1,13 +1,13 @@
 //! The tools as they were at one moment, and how to tell that they have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use bailiwick_capsule::javascript::{Entry, Setup};
 use bailiwick_capsule::{Kit, Tool};
 use bailiwick_policy::Decision;
+use bailiwick_resolve::files::{FileState, Stamps};
 use bailiwick_resolve::{Resource, Tier};
 use bailiwick_toolset::{Diagnostic, Globals, ToolFile, Toolset};
 use camino::{Utf8Path, Utf8PathBuf};
@@ -17,23 +17,16 @@ use super::declared::Declared;
 use super::javascript::JavaScript;
 use super::site::{Site, folders_of};
 
-/// File times are coarse: a file that is this young may change again and keep its time.
-const SETTLING: Duration = Duration::from_millis(20);
-
-/// A file's inode and when it last changed; `None` if it is not there.
-type Stamp = Option<(u64, SystemTime)>;
-
 pub(super) struct Catalogue {
     /// Every tool that the policy offers, declared ones included.
     pub(super) toolset: Toolset,
     javascript: Kit,
     /// Each Markdown file's stamp, and what it gave.
-    declared: BTreeMap<Utf8PathBuf, (Stamp, Declared)>,
+    declared: BTreeMap<Utf8PathBuf, (Option<FileState>, Declared)>,
     /// Those that are of no one file by itself.
     faults: Vec<Diagnostic>,
     files: Vec<Utf8PathBuf>,
-    /// `None` if something changed while it was being read.
-    stamps: Option<Vec<(Utf8PathBuf, Stamp)>>,
+    stamps: Stamps,
 }
 
 impl Catalogue {
@@ -43,7 +36,7 @@ impl Catalogue {
         resources: &[Arc<Resource>],
         earlier: Option<&Self>,
     ) -> Result<Self, Error> {
-        let begun = SystemTime::now() - SETTLING;
+        let begun = SystemTime::now();
         let on_disk = resources.iter().filter_map(|resource| Some((resource.path()?, resource)));
         let (markdown, code): (Vec<_>, Vec<_>) =
             on_disk.partition(|(path, _)| path.extension() == Some("md"));
@@ -74,24 +67,13 @@ impl Catalogue {
         // A folder's stamp tells when an import that was missing appears.
         let sources =
             toolset.sources().iter().flat_map(|file| file.ancestors().take(2)).map(Utf8Path::to_owned);
-        let watched: BTreeSet<_> =
-            sources.chain(declared.keys().cloned()).chain([site.folder.join("node_modules")]).collect();
-        let stamps: Vec<_> = watched.into_iter().map(|file| (file.clone(), stamp(&file))).collect();
-        let is_settled = stamps.iter().all(|(_, stamp)| stamp.is_none_or(|(_, changed)| changed < begun));
-        Ok(Self {
-            toolset,
-            javascript,
-            declared,
-            faults,
-            files: paths(resources),
-            stamps: is_settled.then_some(stamps),
-        })
+        let watched = sources.chain(declared.keys().cloned()).chain([site.folder.join("node_modules")]);
+        let stamps = Stamps::of(watched, begun);
+        Ok(Self { toolset, javascript, declared, faults, files: paths(resources), stamps })
     }
 
     pub(super) fn is_fresh(&self, resources: &[Arc<Resource>]) -> bool {
-        let is_untouched =
-            |stamps: &Vec<(Utf8PathBuf, Stamp)>| stamps.iter().all(|(file, then)| stamp(file) == *then);
-        self.files == paths(resources) && self.stamps.as_ref().is_some_and(is_untouched)
+        self.files == paths(resources) && self.stamps.hold()
     }
 
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
@@ -138,7 +120,7 @@ impl Catalogue {
     }
 }
 
-type DeclaredFiles = BTreeMap<Utf8PathBuf, (Stamp, Declared)>;
+type DeclaredFiles = BTreeMap<Utf8PathBuf, (Option<FileState>, Declared)>;
 
 /// Side by side, since an MCP server has to be started to be listed.
 fn read_declared(
@@ -148,7 +130,7 @@ fn read_declared(
 ) -> DeclaredFiles {
     use rayon::prelude::{IntoParallelIterator, ParallelIterator};
     let read = |(path, resource): (Utf8PathBuf, &Arc<Resource>)| {
-        let now = stamp(&path);
+        let now = FileState::at(&path);
         let kept = earlier.and_then(|earlier| earlier.declared.get(&path)).filter(|(then, _)| *then == now);
         let entry = kept.cloned().unwrap_or_else(|| (now, Declared::read(site, &path, resource)));
         (path, entry)
@@ -218,10 +200,4 @@ fn setup(toolset: &Toolset) -> Setup {
 
 fn paths(resources: &[Arc<Resource>]) -> Vec<Utf8PathBuf> {
     resources.iter().filter_map(|resource| resource.path()).collect()
-}
-
-fn stamp(file: &Utf8Path) -> Stamp {
-    let metadata = file.metadata().ok()?;
-    let changed = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
-    Some((metadata.ino(), SystemTime::UNIX_EPOCH.checked_add(changed)?))
 }

@@ -10,6 +10,7 @@ mod survey;
 
 use std::path::PathBuf;
 
+use bailiwick_resolve::files::LockFile;
 use camino::Utf8Path;
 use serde::Serialize;
 
@@ -163,8 +164,7 @@ fn ensure_unoccupied(site: &Site<'_>, evicts: bool) -> Result<()> {
         home.write(OCCUPIED, b"")?;
     } else if evicts {
         let (file, _) = home.open_file(OCCUPIED)?;
-        file.try_lock().map_err(|_| Error::Occupied { folder: site.folder.to_owned() })?;
-        let _ = file.unlock();
+        LockFile(file).try_lock().map_err(|_| Error::Occupied { folder: site.folder.to_owned() })?;
     }
     Ok(())
 }

@@ -75,7 +75,7 @@ impl<'a> Site<'a> {
 
     /// Takes back what a failed apply made, as far as it can. Once there is a journal, the way is forward.
     pub(super) fn abandon(&self) {
-        let Locked { root, home } = &self.image;
+        let Locked { root, home, .. } = &self.image;
         if self.is_draft {
             let others = root.names().unwrap_or_default().into_iter().filter(|name| name != RECORD_FOLDER);
             others.for_each(|name| drop(root.remove(name)));

@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
+use bailiwick_resolve::files::real_path;
 use camino::Utf8Path;
 
 use crate::error::{Error, Result};
 use crate::mounter::Mounter;
-use crate::path::real_path;
 
 /// Where a repository is. It has no `Debug`, as it may hold a password.
 #[derive(Clone)]
@@ -43,7 +43,7 @@ impl Address {
         if let Some(rest) = written.strip_prefix("~/") {
             let home = mounter.home.as_ref().filter(|home| home.is_absolute());
             let home = home.ok_or_else(|| address.fault("it starts with ~/, and no home folder is set"))?;
-            return Self::local(&home.join(rest.trim_start_matches('/')));
+            return Ok(Self::local(&home.join(rest.trim_start_matches('/'))));
         }
         let start = tier.or(mounter.start.as_deref());
         let path = start.map_or_else(|| written.into(), |start| start.join(written));
@@ -57,7 +57,7 @@ impl Address {
             None if is_short && !(path.is_absolute() && path.exists()) => Err(address.fault(format_args!(
                 "there is no folder {path}, and no base is set for owner/repo (--repo-base)"
             ))),
-            _ if path.is_absolute() => Self::local(&path),
+            _ if path.is_absolute() => Ok(Self::local(&path)),
             _ => Err(address.fault("it is a relative path, and the host gives no folder to start from")),
         }
     }
@@ -73,7 +73,7 @@ impl Address {
                 let credentials = if is_relative { self.credentials.clone() } else { address.credentials };
                 Ok(Self { url: address.url, credentials })
             }
-            Some(address) if address.url.starts_with('/') => Self::local(address.url.as_ref()),
+            Some(address) if address.url.starts_with('/') => Ok(Self::local(address.url.as_ref())),
             _ => Err(self.fault(format_args!("no submodule of it can be at {}", Self::new(written).url))),
         }
     }
@@ -111,8 +111,8 @@ impl Address {
         !is_url(&self.url) || self.url.to_ascii_lowercase().starts_with("file:")
     }
 
-    fn local(path: &Utf8Path) -> Result<Self> {
-        Ok(Self { url: real_path(path)?.into_string(), credentials: None })
+    fn local(path: &Utf8Path) -> Self {
+        Self { url: real_path(path).into_string(), credentials: None }
     }
 
     /// A git setting under which the shown URL reaches the written one, so that git stores only the former.

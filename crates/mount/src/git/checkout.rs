@@ -5,9 +5,10 @@
 //! rest of `.git` written here. Nothing else of the mirror, or of the user's git settings, can reach an image.
 
 use std::fmt::Write as _;
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
 
+use bailiwick_resolve::files::LockFile;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::mirror::lock_file;
@@ -22,7 +23,7 @@ pub(crate) struct Checkout {
     pub(crate) tree: Node,
     index: Utf8PathBuf,
     id_length: usize,
-    _locks: [File; 2],
+    _locks: [LockFile; 2],
 }
 
 impl Checkout {
@@ -55,7 +56,7 @@ impl Checkout {
 }
 
 /// Finds a work tree that is at the commit, or else moves one that nobody is copying from, or else adds one.
-fn work_tree(mirror: &Mirror<'_>, commit: &str) -> Result<(Utf8PathBuf, File, Node)> {
+fn work_tree(mirror: &Mirror<'_>, commit: &str) -> Result<(Utf8PathBuf, LockFile, Node)> {
     let numbered = |number: usize| mirror.folder.join(format!("checkout-{number}"));
     let state = |folder: &Utf8Path| fs::read_to_string(folder.join("state")).unwrap_or_default();
     let describe = |commit: &str, files: &Node| format!("{commit} {}", files.digest());
@@ -66,7 +67,7 @@ fn work_tree(mirror: &Mirror<'_>, commit: &str) -> Result<(Utf8PathBuf, File, No
         let (commit, _) = state.split_once(' ')?;
         (describe(commit, &files) == state).then(|| (commit.to_owned(), files))
     };
-    let hold = |folder: Utf8PathBuf, lock: File, files| {
+    let hold = |folder: Utf8PathBuf, lock: LockFile, files| {
         lock.lock_shared().during("lock", &folder)?;
         Ok((folder, lock, files))
     };

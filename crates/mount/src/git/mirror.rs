@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 
+use bailiwick_resolve::files::LockFile;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{Address, Git, Repository};
@@ -24,7 +25,7 @@ pub(crate) struct Mirror<'a> {
     pub(super) address: &'a Address,
     /// Holds `mirror.git`, the checkouts and the locks.
     pub(super) folder: Utf8PathBuf,
-    lock: File,
+    lock: LockFile,
 }
 
 pub(super) fn is_full_id(text: &str) -> bool {
@@ -40,8 +41,8 @@ pub(super) fn is_reference(text: &str) -> bool {
         && text.split('/').all(|name| !name.is_empty() && !name.starts_with('.'))
 }
 
-pub(super) fn lock_file(path: &Utf8Path) -> Result<File> {
-    File::options().read(true).append(true).create(true).open(path).during("open", path)
+pub(super) fn lock_file(path: &Utf8Path) -> Result<LockFile> {
+    File::options().read(true).append(true).create(true).open(path).map(LockFile).during("open", path)
 }
 
 impl<'a> Mirror<'a> {
@@ -172,7 +173,7 @@ impl<'a> Mirror<'a> {
     }
 
     /// Held, shared, by whoever reads the mirror's packs without its lock.
-    pub(super) fn readers(&self) -> Result<File> {
+    pub(super) fn readers(&self) -> Result<LockFile> {
         lock_file(&self.folder.join("readers.lock"))
     }
 

@@ -10,6 +10,8 @@ use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use bailiwick_resolve::files::LockFile;
+
 use super::checkout::format_config;
 use super::{Address, Git, INDEX, Mirror, Repository};
 use crate::cache::Cache;
@@ -23,7 +25,7 @@ pub(crate) struct Patcher<'a> {
     pub(super) clone: (Dir, &'a Node),
     pub(super) scratch: Dir,
     /// Keeps the mirror's packs in place, where the original commit is read from there.
-    pub(super) mirror: Option<File>,
+    pub(super) mirror: Option<LockFile>,
 }
 
 impl<'a> Patcher<'a> {

@@ -7,8 +7,8 @@ pub(crate) mod record;
 pub(crate) mod work;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 
+use bailiwick_resolve::files::LockFile;
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use self::environment::{Secrets, Variable};
@@ -29,7 +29,9 @@ pub struct Image {
 
 /// Marks an image as in use, until it is dropped.
 #[derive(Debug)]
-pub struct Occupancy(File);
+pub struct Occupancy {
+    _lock: LockFile,
+}
 
 impl Image {
     /// Opens an image, after waiting for any apply to it. It is refused if it is unfinished, if a crash has torn
@@ -107,19 +109,12 @@ impl Image {
         }
         let (file, _) = locked.home.open_file(OCCUPIED)?;
         file.lock_shared().during("lock", &self.folder)?;
-        Ok(Occupancy(file))
+        Ok(Occupancy { _lock: LockFile(file) })
     }
 }
 
 impl AsRef<Utf8Path> for Image {
     fn as_ref(&self) -> &Utf8Path {
         &self.folder
-    }
-}
-
-impl Drop for Occupancy {
-    /// Closing is not enough: a process that was started meanwhile may hold a copy of the descriptor.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
     }
 }

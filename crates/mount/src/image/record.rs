@@ -15,6 +15,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use bailiwick_resolve::files::LockFile;
 use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +77,7 @@ impl Record {
 pub(crate) struct Locked {
     pub(crate) root: Dir,
     pub(crate) home: Dir,
+    _lock: LockFile,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,12 +93,13 @@ impl Locked {
             return Ok(None);
         }
         let home = root.child(RECORD_FOLDER)?;
+        let file = home.lock_file()?;
         match lock {
-            Lock::Shared => home.handle().lock_shared(),
-            Lock::Exclusive => home.handle().lock(),
+            Lock::Shared => file.lock_shared(),
+            Lock::Exclusive => file.lock(),
         }
         .during("lock", home.path())?;
-        Ok(Some(Self { root, home }))
+        Ok(Some(Self { root, home, _lock: file }))
     }
 
     /// Opens an image that an apply has finished.
@@ -128,12 +131,5 @@ impl Locked {
             self.home.rename(&draft, &self.home, name)
         };
         publish().inspect_err(|_| drop(self.home.remove(&draft)))
-    }
-}
-
-impl Drop for Locked {
-    /// Closing is not enough: a process that another thread is starting may hold a copy of the descriptor.
-    fn drop(&mut self) {
-        let _ = self.home.handle().unlock();
     }
 }

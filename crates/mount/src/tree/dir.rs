@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use bailiwick_resolve::files::LockFile;
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 
@@ -50,9 +51,8 @@ impl Dir {
         &self.path
     }
 
-    /// For locking.
-    pub(crate) fn handle(&self) -> &File {
-        &self.handle
+    pub(crate) fn lock_file(&self) -> Result<LockFile> {
+        self.handle.try_clone().map(LockFile).during("lock", &self.path)
     }
 
     fn named<T>(

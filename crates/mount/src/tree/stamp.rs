@@ -1,10 +1,8 @@
 //! Telling that a file has not changed without reading it.
-//!
-//! File times come from a clock that ticks every few milliseconds, or seconds on old filesystems. A second edit
-//! within the tick of the first leaves them as they were, so a stamp is only trusted once its tick is over.
 
 use std::time::{Duration, SystemTime};
 
+use bailiwick_policy::files::settles;
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
@@ -48,8 +46,8 @@ impl Stamp {
 
     /// Whether any change after `time` is sure to alter this stamp.
     pub(crate) fn settled_by(self, time: i64) -> bool {
-        let longest_tick = if self.changed % SECOND == 0 { 2 * SECOND } else { SECOND / 40 };
-        self.changed.saturating_add(longest_tick) < time
+        let since_epoch = |time: i64| Duration::from_nanos(time.try_into().unwrap_or(0));
+        settles(since_epoch(self.changed)) < since_epoch(time)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The entry point that also looks at the disk: it follows links as the kernel would.
 
-mod route;
+pub(crate) mod route;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use camino::Utf8PathBuf;
 
-use self::route::{Route, real_beneath, real_or_same, resolve};
+use self::route::{Route, real_beneath, real_path, resolve};
 use crate::layer::Compiled;
 use crate::lists::{List, Mark, Outcome};
 use crate::paths::{self, LinkTargets, pattern};
@@ -42,8 +42,8 @@ impl Policy {
         };
         let real = self.map_layers(|_, layer| {
             let anchors = Anchors {
-                root: real_or_same(&layer.anchors.root).into(),
-                home: layer.anchors.home.as_deref().map(real_or_same),
+                root: real_path(&layer.anchors.root).into(),
+                home: layer.anchors.home.as_deref().map(real_path),
             };
             (anchors != layer.anchors).then(|| {
                 Compiled::leniently(layer.source.clone(), &anchors, layer.role, &LinkTargets::new()).0
@@ -70,7 +70,7 @@ impl OnDisk {
     pub fn refresh(&mut self) {
         self.real = self.real.map_layers(|at, layer| {
             let named = self.named.get(at).filter(|named| !named.is_empty())?;
-            let root = real_or_same(&layer.anchors.root);
+            let root = real_path(&layer.anchors.root);
             let link = |path: &Utf8PathBuf| {
                 let target = real_beneath(&root, path.strip_prefix(&*layer.anchors.root).unwrap_or(path))?;
                 (target != *path).then(|| (path.clone(), target))
@@ -110,7 +110,7 @@ impl OnDisk {
     /// Each grant that names a link, and so grants nothing at its target, with the name of its layer.
     pub fn linked_grants(&self) -> Vec<(String, Finding)> {
         let finding = |layer: &Compiled, rule: &Rule, path: Utf8PathBuf| {
-            let target = real_or_same(&path);
+            let target = real_path(&path);
             let access = if rule.parts().1.list == List::WriteGrant { Access::Write } else { Access::Read };
             let is_denied = |outcome: Outcome| outcome.decision == Decision::Deny;
             let is_lost =

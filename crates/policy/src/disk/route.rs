@@ -8,8 +8,10 @@ use camino::{Utf8Path, Utf8PathBuf};
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
-pub(super) fn real_or_same(path: &Utf8Path) -> Utf8PathBuf {
-    real_beneath("".into(), path).unwrap_or_else(|| path.to_owned())
+/// The absolute path without links, though its last names need not exist yet. One that leads nowhere stays as it is.
+pub fn real_path(path: &Utf8Path) -> Utf8PathBuf {
+    let path = camino::absolute_utf8(path).unwrap_or_else(|_| path.to_owned());
+    real_beneath("".into(), &path).unwrap_or(path)
 }
 
 /// Where `rest` leads from a real folder, which is not looked at again.

@@ -7,6 +7,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::Agent;
 use crate::deployed::{Apart, Deployment};
+use crate::files::real_path;
 use crate::ladder::{Place, Role};
 use crate::tiers::account_of;
 use crate::{Error, Kind, Tier};
@@ -197,12 +198,4 @@ fn source_of(place: &Place) -> Vec<Utf8PathBuf> {
     // A module is someone else's work, and a link in it must not open the rest of the machine.
     let is_followed = |path: &Utf8PathBuf| place.role == Role::Whole || !path.is_symlink();
     names.into_iter().filter_map(|name| place.on_disk(name)).filter(is_followed).collect()
-}
-
-/// The real path of something that may not exist yet.
-fn real_path(path: &Utf8Path) -> Utf8PathBuf {
-    path.canonicalize_utf8().unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
-        Some((parent, name)) => real_path(parent).join(name),
-        None => path.to_owned(),
-    })
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bailiwick_capsule::BoxError;
 use bailiwick_policy::Request;
+use bailiwick_resolve::files::LockFile;
 use camino::Utf8Path;
 use serde::Deserialize;
 use serde_json::json;
@@ -71,25 +72,21 @@ fn editor() -> Builtin {
     )
 }
 
-/// A lock on a file's folder. An edit reads and then writes, and must not lose what another agent, in any process,
+/// Locks a file's folder. An edit reads and then writes, and must not lose what another agent, in any process,
 /// wrote in between.
-struct Turn(Option<File>);
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that is being started still shares the descriptor.
-        let _ = self.0.as_ref().map(File::unlock);
-    }
-}
-
-fn take_turn(place: &Place<'_>, path: &str) -> Result<Turn, BoxError> {
+fn take_turn(place: &Place<'_>, path: &str) -> Result<Option<LockFile>, BoxError> {
     // The sandbox's own `/tmp` and home would take the file, and be gone with it a moment later.
     place.unless_denied(Request::Write, path)?;
-    let folder = place.sandbox.outside(path).parent().and_then(|folder| File::open(folder.join(".")).ok());
+    let folder = place
+        .sandbox
+        .outside(path)
+        .parent()
+        .and_then(|folder| File::open(folder.join(".")).ok())
+        .map(LockFile);
     while folder.as_ref().is_some_and(|folder| matches!(folder.try_lock(), Err(TryLockError::WouldBlock))) {
         place.call.sleep(Duration::from_millis(2))?;
     }
-    Ok(Turn(folder))
+    Ok(folder)
 }
 
 fn write(place: &Place<'_>, Write { path, content, append }: &Write) -> Result<String, BoxError> {

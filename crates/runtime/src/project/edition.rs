@@ -8,9 +8,10 @@ use bailiwick_host::tools::{Capsule, Diagnostic, Holder, THREADS, Tools};
 use bailiwick_host::workspace::Workspace;
 use bailiwick_resolve::Tiers;
 use bailiwick_resolve::deployed::AXON_CONFIG;
+use bailiwick_resolve::files::{CLOCK_TICK, Stamps};
 use camino::Utf8PathBuf;
 
-use super::files::{Derived, Listing, Stamps, TICK, folders, module_holders, modules};
+use super::files::{Derived, Listing, folders, module_holders, modules};
 use super::meter::Meters;
 use super::prompt::Prompts;
 use super::server::Slot;
@@ -59,7 +60,7 @@ impl Edition {
         if edition.stamps.hold() {
             return Ok(edition);
         }
-        std::thread::sleep(TICK);
+        std::thread::sleep(CLOCK_TICK);
         Self::read(common)
     }
 

@@ -3,17 +3,15 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use bailiwick_host::tools::Tools;
 use bailiwick_resolve::Kind;
+use bailiwick_resolve::files::Stamps;
 use camino::{Utf8Path, Utf8PathBuf};
 use parking_lot::Mutex;
 
 use super::Error;
-
-/// File times are coarse, so a file that changed this soon before it was read may change again unseen.
-pub(super) const TICK: Duration = Duration::from_millis(10);
 
 /// All that is beneath some folders, in order, without what is hidden or installed.
 #[derive(Default)]
@@ -87,44 +85,6 @@ pub(super) fn is_entry_point(file: &Utf8Path) -> bool {
     matches!(file.extension(), Some("ts" | "js" | "mts" | "mjs"))
         && !stem.starts_with('_')
         && ![".d", ".test", ".spec"].iter().any(|end| stem.ends_with(end))
-}
-
-/// The inode of each of some paths and when it last changed, or that it is not there.
-#[derive(Default)]
-pub(super) struct Stamps {
-    paths: Vec<(Utf8PathBuf, Option<(u64, Duration)>)>,
-    is_in_doubt: bool,
-}
-
-impl Stamps {
-    /// For paths that have been read since `begun`.
-    pub(super) fn of(paths: impl IntoIterator<Item = Utf8PathBuf>, begun: SystemTime) -> Self {
-        let paths: BTreeSet<_> = paths.into_iter().collect();
-        let paths: Vec<_> = paths.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
-        let since_epoch = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let doubtful = since_epoch(begun).saturating_sub(TICK)..=since_epoch(SystemTime::now());
-        let is_in_doubt =
-            paths.iter().filter_map(|(_, stamp)| *stamp).any(|(_, changed)| doubtful.contains(&changed));
-        Self { paths, is_in_doubt }
-    }
-
-    pub(super) fn paths(&self) -> impl Iterator<Item = &Utf8PathBuf> {
-        self.paths.iter().map(|(path, _)| path)
-    }
-
-    /// The same paths as they now are.
-    pub(super) fn renewed(&self) -> Self {
-        Self::of(self.paths().cloned(), SystemTime::now())
-    }
-
-    pub(super) fn hold(&self) -> bool {
-        !self.is_in_doubt && self.paths.iter().all(|(path, then)| stamp(path) == *then)
-    }
-}
-
-fn stamp(path: &Utf8Path) -> Option<(u64, Duration)> {
-    let found = path.metadata().ok()?;
-    Some((found.ino(), Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?)))
 }
 
 /// A value that is made again when the paths that it came from change.

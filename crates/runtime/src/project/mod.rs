@@ -46,6 +46,7 @@ use std::time::Duration;
 use bailiwick_capsule::BoxError;
 use bailiwick_host::tools::{self, Diagnostic, Tools};
 use bailiwick_host::workspace::Surroundings;
+use bailiwick_resolve::files::Stamps;
 use bailiwick_sandbox::Sandbox;
 use camino::Utf8PathBuf;
 use parking_lot::Mutex;
@@ -122,7 +123,7 @@ pub struct Project {
 struct State {
     edition: Arc<Edition>,
     /// Why the config could not be read again, and what it was then.
-    failure: Option<(Error, files::Stamps)>,
+    failure: Option<(Error, Stamps)>,
     watch: Watch,
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::time::Duration;
 
+use bailiwick_resolve::files::LockFile;
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -68,7 +69,7 @@ fn parse(line: &[u8], has_header: bool) -> serde_json::Result<Line> {
 #[derive(Debug)]
 pub(super) struct Log {
     path: Utf8PathBuf,
-    file: File,
+    file: LockFile,
     position: Position,
 }
 
@@ -76,7 +77,7 @@ impl Log {
     /// Opens or makes the file, and waits until no one else has it.
     pub(super) fn lock(path: Utf8PathBuf, cancel: &Cancel) -> Result<Self, Error> {
         let failed = |cause| Error::Io { file: path.clone(), cause };
-        let file = open(&path).map_err(failed)?;
+        let file = open(&path).map(LockFile).map_err(failed)?;
         // A blocking lock could not be cancelled.
         let mut nap = Duration::from_micros(200);
         loop {
@@ -112,7 +113,7 @@ impl Log {
     pub(super) fn read_on(&mut self, name: &str, messages: &mut Vec<Message>) -> Result<(), Error> {
         let Self { path, file, position } = self;
         let failed = |cause| Error::Io { file: path.clone(), cause };
-        let (mut file, mut has_header) = (&*file, position.bytes > 0);
+        let (mut file, mut has_header) = (&**file, position.bytes > 0);
         file.seek(SeekFrom::Start(position.bytes)).map_err(failed)?;
         let (mut reader, mut line) = (BufReader::new(file), Vec::new());
         while reader.read_until(b'\n', &mut line).map_err(failed)? > 0 {
@@ -147,19 +148,12 @@ impl Log {
             let mut line = serde_json::to_vec(&Stamped { record, at: Timestamp::now() })?;
             line.push(b'\n');
             // Half a line, as a full disk leaves it, must not have the next line joined to it.
-            (&self.file).write_all(&line).inspect_err(|_| drop(self.file.set_len(self.position.bytes)))?;
+            (&*self.file).write_all(&line).inspect_err(|_| drop(self.file.set_len(self.position.bytes)))?;
             Ok(line)
         };
         let line = write().map_err(|cause| Error::Io { file: self.path.clone(), cause })?;
         self.position.pass(line);
         Ok(())
-    }
-}
-
-impl Drop for Log {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that is being started still shares the descriptor.
-        let _ = self.file.unlock();
     }
 }
 

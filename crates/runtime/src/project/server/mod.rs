@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
+use bailiwick_resolve::files::Stamps;
 use camino::Utf8PathBuf;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -16,7 +17,6 @@ pub(super) use self::exchange::{FAILED, respond};
 use self::plan::Plan;
 use super::Error;
 use super::edition::Edition;
-use super::files::Stamps;
 use super::guest::{Guest, Role};
 use super::scope::Scope;
 use crate::Cancel;

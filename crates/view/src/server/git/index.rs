@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, SystemTime};
 
 use bailiwick_policy::Decision;
+use bailiwick_policy::files::CLOCK_TICK;
 use rustix::fs::{OFlags, Statx};
 
 use crate::disk::{self, Stamp};
@@ -72,11 +73,9 @@ impl Server {
 
 /// Holds the request until a second has begun on the file systems' clock too. A time further ahead is not waited for.
 fn wait_for(second: i64) -> Outcome<()> {
-    let begun = SystemTime::UNIX_EPOCH + Duration::from_secs(second.unsigned_abs()) + disk::CLOCK_TICK;
+    let begun = SystemTime::UNIX_EPOCH + Duration::from_secs(second.unsigned_abs()) + CLOCK_TICK;
     match begun.duration_since(SystemTime::now()) {
-        Ok(left) if left <= Duration::from_secs(1) + disk::CLOCK_TICK => {
-            Err(Unanswered::Waits(Wait::Until(begun)))
-        }
+        Ok(left) if left <= Duration::from_secs(1) + CLOCK_TICK => Err(Unanswered::Waits(Wait::Until(begun))),
         _ => Ok(()),
     }
 }
