@@ -15,7 +15,6 @@ pub(super) struct Program {
     pub(super) inherits: bool,
     pub(super) one_dash: bool,
     pub(super) toolchain: bool,
-    pub(super) any_order: bool,
     /// Words that may stand before a subcommand and change nothing.
     pub(super) fillers: Names,
     /// Plain words that mean the same.
@@ -36,6 +35,8 @@ pub(super) struct Scope {
     pub(super) effects: Vec<Effect>,
     /// Other ways to write an operand, with `%` for it.
     pub(super) operand_forms: Names,
+    /// How many operands lead, if the rest are a list in which each counts alike.
+    pub(super) list_after: Option<usize>,
 }
 
 /// An option, or an operand with a certain start, that does what other options do.
@@ -61,6 +62,8 @@ impl Scope {
     fn describe(&mut self, keyword: &str, mut words: impl Iterator<Item = &'static str>) {
         if keyword == "operand" {
             self.operand_forms.extend(words);
+        } else if keyword == "list" {
+            self.list_after = Some(words.count());
         } else if let "flag" | "value" | "text" = keyword {
             for spellings in words {
                 let keys: Names = spellings.split(',').map(key).collect();
@@ -104,17 +107,9 @@ fn read_table() -> Vec<Program> {
             ("program", _) => {
                 let names = names();
                 let has = |name| words.clone().any(|word| word == name);
-                let [abbreviates, inherits, one_dash, toolchain, any_order] =
-                    ["abbreviates", "inherits", "one-dash", "toolchain", "any-order"].map(has);
-                programs.push(Program {
-                    names,
-                    abbreviates,
-                    inherits,
-                    one_dash,
-                    toolchain,
-                    any_order,
-                    ..Program::default()
-                });
+                let [abbreviates, inherits, one_dash, toolchain] =
+                    ["abbreviates", "inherits", "one-dash", "toolchain"].map(has);
+                programs.push(Program { names, abbreviates, inherits, one_dash, toolchain, ..Program::default() });
             }
             ("command", Some(program)) => program.commands.push(Scope { names: names(), ..Scope::default() }),
             ("filler", Some(program)) => program.fillers = names(),
@@ -140,7 +135,7 @@ mod tests {
             let keyword = line.split_whitespace().next().unwrap();
             assert!(
                 [
-                    "program", "command", "filler", "same", "flag", "value", "text", "operand", "means",
+                    "program", "command", "filler", "same", "flag", "value", "text", "operand", "list", "means",
                     "implies"
                 ]
                 .contains(&keyword),

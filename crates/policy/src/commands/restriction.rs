@@ -13,6 +13,8 @@ use crate::wildcard::Wildcard;
 pub(super) struct Restriction {
     /// Each word's spellings.
     plain: Vec<Vec<Wildcard>>,
+    /// From this word on, other operands may come between: they are items of one list.
+    list_start: usize,
     options: Vec<Wanted>,
 }
 
@@ -49,6 +51,8 @@ impl Restriction {
         if let Some(spellings) = plain.first_mut() {
             spellings.extend(commands.iter().flat_map(|command| &command.names).map(|name| wildcard(name)));
         }
+        let lists = commands.iter().filter_map(|command| Some(command.list_after? + 1));
+        let list_start = lists.chain(program.own.list_after).min().unwrap_or(usize::MAX);
         let scopes = [commands, vec![&program.own]].concat();
         let forms = || scopes.iter().flat_map(|scope| &scope.operand_forms);
         for (word, spellings) in words.iter().zip(&mut plain).skip(usize::from(!program.commands.is_empty()))
@@ -65,7 +69,7 @@ impl Restriction {
             let value = switch.value.filter(|value| switch.value_is_certain || is_value(value));
             Wanted::read(switch.key, value.map(|value| wildcard(value.start)), &scopes)
         });
-        Self { options: options.collect(), plain }
+        Self { options: options.collect(), plain, list_start }
     }
 
     pub(super) fn has_plain_words(&self) -> bool {
@@ -86,12 +90,10 @@ impl Restriction {
         reached.resize(self.plain.len() + 1, Fit::No);
         for plain in &reading.plain {
             let (mut carried, mut spilled) = (Fit::No, Fit::No);
-            for (here, spellings) in reached.iter_mut().zip(self.plain.iter().map(Some).chain([None])) {
-                let stays = if spellings.is_some() && !reading.program.any_order {
-                    plain.skippable.min(*here)
-                } else {
-                    *here
-                };
+            let wanted = self.plain.iter().map(Some).chain([None]);
+            for (at, (here, spellings)) in reached.iter_mut().zip(wanted).enumerate() {
+                let must_be_next = spellings.is_some() && at < self.list_start;
+                let stays = if must_be_next { plain.skippable.min(*here) } else { *here };
                 let fit = || {
                     spellings
                         .into_iter()

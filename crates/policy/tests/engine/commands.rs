@@ -337,6 +337,42 @@ fn an_operand_is_known_in_its_other_forms() {
 }
 
 #[test]
+fn an_item_of_a_list_is_found_wherever_it_stands() {
+    with_deny(
+        &["git push * main", "git branch -D main", "npm install left-pad", "kubectl delete ns prod", "chmod 777"],
+        r#"deny git push origin fix main
+        deny git push origin fix HEAD:main
+        allow git push main fix
+        allow git push origin fix docs
+        escalate git push origin fix "$other"
+        deny git branch -D fix main
+        allow git branch fix main
+        deny npm i lodash left-pad
+        allow npm run install left-pad
+        deny kubectl delete ns test prod
+        allow kubectl delete pod ns prod
+        allow chmod 644 777"#,
+    );
+}
+
+#[test]
+fn a_command_is_found_behind_another_user_or_another_name() {
+    with_deny(
+        &["rm -rf *", "terraform destroy", "cargo publish"],
+        "deny su -c 'rm -rf a'
+        deny su - deploy --command='ls; rm -rf a'
+        deny runuser -u deploy -- rm -rf a
+        deny script -qc 'rm -rf a' /dev/null
+        deny chroot /srv rm -rf a
+        deny rustup run stable cargo publish
+        deny terraform -chdir=a apply -auto-approve -destroy
+        allow terraform plan -destroy
+        allow terraform apply -destroy=false
+        allow su -c 'ls -rf'",
+    );
+}
+
+#[test]
 fn a_relative_grant_does_not_reach_a_program_that_the_agent_can_write() {
     let granting =
         |write| policy(json!({"fs": {"read": ".", "write": write}, "proc": {"allow": "./test.sh *"}}));

@@ -7,7 +7,7 @@ use super::{Inner, is_shell};
 use crate::commands::{Argument, Command};
 
 /// A program, the words after which a command follows, and the words that this command is taken to start with.
-const RUNNERS: [(&str, &str, &str); 26] = [
+const RUNNERS: &[(&str, &str, &str)] = &[
     ("npm", "exec", ""),
     ("npm", "x", ""),
     ("pnpm", "exec", ""),
@@ -23,7 +23,15 @@ const RUNNERS: [(&str, &str, &str); 26] = [
     ("pipx", "run", ""),
     ("poetry", "run", ""),
     ("pipenv", "run", ""),
+    ("pdm", "run", ""),
+    ("conda", "run", ""),
     ("bundle", "exec", ""),
+    ("corepack", "", ""),
+    ("rustup", "run *", ""),
+    ("runuser", "", ""),
+    ("setpriv", "", ""),
+    ("unshare", "", ""),
+    ("chroot", "*", ""),
     ("git", "bisect run", ""),
     ("git", "submodule foreach", ""),
     ("source", "", ""),
@@ -56,7 +64,8 @@ pub(super) fn inner<'a>(command: &Command<'a>) -> Vec<Inner<'a>> {
             let own = words.iter().take_while(|word| is_option(word) || word.text == "exec").count();
             inner.extend(values(words.get(..=own).unwrap_or(words), 'c', "--call").map(script));
         }
-        "flock" => inner.extend(values(words, 'c', "--command").map(script)),
+        "flock" | "su" | "runuser" | "script" => inner.extend(values(words, 'c', "--command").map(script)),
+        "terraform" | "tofu" => inner.extend(terraform_destroy(name, words)),
         "watch" => inner.extend(operands(words).filter_map(lone_script)),
         "git" => inner.extend(git_scripts(words)),
         "python" | "python2" | "python3" => inner.extend(python_module(words)),
@@ -90,6 +99,13 @@ fn git_scripts<'a>(words: Words<'a>) -> impl Iterator<Item = Inner<'a>> {
         .chain(by_rebase)
         .map(script)
         .chain(for_each)
+}
+
+/// `destroy` is short for `apply -destroy`.
+fn terraform_destroy<'a>(name: &'a str, words: Words<'a>) -> Option<Inner<'a>> {
+    let destroys = |word: &Argument<'_>| matches!(word.text.trim_start_matches('-'), "destroy" | "destroy=true");
+    let rest = after(words, "apply").filter(|rest| rest.iter().any(destroys))?;
+    Some(trusted([name, "destroy"].map(Argument::literal).into_iter().chain(rest.iter().cloned()).collect()))
 }
 
 /// What follows `-m`, among Python's own options.
