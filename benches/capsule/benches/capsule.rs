@@ -13,8 +13,7 @@ use bailiwick_host::workspace::Surroundings;
 use bench_harness::{Race, time, wanted};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Value, json};
-
-const PACKAGES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/test-tools/node_modules");
+use test_support::{Scratch, packages};
 
 const TOOL: &str = "export async function echo(text: string): Promise<string> { return text }
 export const resident = (): number => process.memoryUsage().rss";
@@ -23,31 +22,25 @@ export const resident = (): number => process.memoryUsage().rss";
 const PROSE: &str = "The baker said \"come early\" — the café sells out before nine.\n";
 
 fn main() {
-    let scratch = tempfile::tempdir().unwrap();
-    let root = <&Utf8Path>::try_from(scratch.path()).unwrap();
-    write(root, "calls/tools/text.ts", TOOL);
-    write(root, "calls/rules.yaml", "{fs: {read: ./tools}, proc: {allow: git *}, tools: {allow: text.*}}");
-    write(root, "peers/client.mjs", include_str!("peers/client.mjs"));
-    write(root, "peers/server.mjs", include_str!("peers/server.mjs"));
-    write(root, "peers/echo.mjs", include_str!("peers/echo.mjs"));
-    std::os::unix::fs::symlink(PACKAGES, root.join("peers/node_modules")).unwrap();
+    let scratch = Scratch::default();
+    let root = scratch.root();
+    scratch.write("calls/tools/text.ts", TOOL);
+    scratch.write("calls/rules.yaml", "{fs: {read: ./tools}, proc: {allow: git *}, tools: {allow: text.*}}");
+    scratch.write("peers/client.mjs", include_str!("peers/client.mjs"));
+    scratch.write("peers/server.mjs", include_str!("peers/server.mjs"));
+    scratch.write("peers/echo.mjs", include_str!("peers/echo.mjs"));
+    scratch.link("peers/node_modules", packages());
 
-    let bun = Runtime::bun(format!("{PACKAGES}/.bin").as_ref()).unwrap();
+    let bun = Runtime::bun(packages().join(".bin").as_os_str()).unwrap();
     let node = Runtime::node(&std::env::var_os("PATH").unwrap()).unwrap();
     for (name, runtime) in [("Bun", bun), ("Node", node)] {
         calls(root, name, &runtime);
         memory(root, name, runtime);
     }
     for files in [2, 20, 200] {
-        declarations(&root.join(format!("declarations{files}")), files);
+        declarations(&Scratch::default(), files);
     }
     redaction();
-}
-
-fn write(root: &Utf8Path, name: &str, text: &str) {
-    let file = root.join(name);
-    std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-    std::fs::write(file, text).unwrap();
 }
 
 fn open(folder: &Utf8Path, policy: Option<Utf8PathBuf>, runtime: Option<Runtime>) -> Tools {
@@ -179,12 +172,12 @@ fn redaction() {
     }
 }
 
-fn declarations(root: &Utf8Path, files: usize) {
+fn declarations(scratch: &Scratch, files: usize) {
     let title = format!("Declarations for {files} tool files");
     if !wanted(&title) {
         return;
     }
-    write(root, "src/page.ts", "export interface Page<T> { items: T[]; next?: string }");
+    scratch.write("src/page.ts", "export interface Page<T> { items: T[]; next?: string }");
     for file in 0..files {
         let method = |number| {
             format!(
@@ -194,25 +187,22 @@ fn declarations(root: &Utf8Path, files: usize) {
         let head = format!(
             "import type {{ Page }} from '../src/page'\nexport interface Item{file} {{ id: string; state: 'open' | 'done'; tags: string[] }}\nconst all: Item{file}[] = []\n"
         );
-        write(
-            root,
-            &format!("tools/board{file}.ts"),
-            &format!("{head}export const board{file} = {{\n{}}}\n", (0..8).map(method).collect::<String>()),
+        scratch.write(
+            format!("tools/board{file}.ts"),
+            format!("{head}export const board{file} = {{\n{}}}\n", (0..8).map(method).collect::<String>()),
         );
     }
     let options = json!({ "declaration": true, "emitDeclarationOnly": true, "outDir": "out", "strict": true, "skipLibCheck": true, "types": [], "lib": ["es2022"] });
-    write(root, "tsconfig.json", &json!({ "compilerOptions": options, "include": ["tools"] }).to_string());
-    let tsc = || {
-        assert!(Command::new(format!("{PACKAGES}/.bin/tsc")).current_dir(root).status().unwrap().success())
-    };
+    scratch.write("tsconfig.json", json!({ "compilerOptions": options, "include": ["tools"] }).to_string());
+    let tsc = || scratch.run(&[packages().join(".bin/tsc").as_str()]);
     Race::new(title)
         .rounds(7)
-        .entry("Bailiwick", || open(root, None, None).prepare().unwrap())
+        .entry("Bailiwick", || open(scratch.root(), None, None).prepare().unwrap())
         .entry("tsc", tsc)
         .run();
 
     let signature = "find7(filter: Partial<Item1>, limit?: number): Promise<Page<Item1>>";
     for file in [".agent/tool-globals.d.ts", "out/tools/board1.d.ts"] {
-        assert!(std::fs::read_to_string(root.join(file)).unwrap().contains(signature), "{file}");
+        assert!(scratch.read(file).contains(signature), "{file}");
     }
 }

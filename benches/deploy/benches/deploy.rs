@@ -6,30 +6,25 @@
 #![expect(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 use std::cell::Cell;
-use std::fs;
-use std::process::Command;
 use std::time::Duration;
 
 use bailiwick_host::deploy::{Deployer, Lease, Options, Outcome, Report, Target};
 use bailiwick_host::workspace::{Surroundings, Workspace};
 use bench_harness::{Race, time, wanted};
-use camino::Utf8PathBuf;
+use test_support::Scratch;
 
 const FILE_SIZE: usize = 2048;
 
 struct Bench {
-    top: Utf8PathBuf,
+    top: Scratch,
     files: usize,
     folders: usize,
     edits: Cell<usize>,
-    _scratch: tempfile::TempDir,
 }
 
 impl Bench {
     fn new(files: usize, folders: usize) -> Self {
-        let scratch = tempfile::tempdir().unwrap();
-        let top = Utf8PathBuf::try_from(scratch.path().to_owned()).unwrap();
-        let bench = Self { top, files, folders, edits: Cell::new(0), _scratch: scratch };
+        let bench = Self { top: Scratch::default(), files, folders, edits: Cell::new(0) };
         bench.write("AGENTS.md", "Be brief.");
         bench.write("agents/writer/agent.md", "Write.");
         (0..files).for_each(|at| bench.write(&bench.path(at), &format!("{at:FILE_SIZE$}")));
@@ -41,9 +36,7 @@ impl Bench {
     }
 
     fn write(&self, path: &str, text: &str) {
-        let path = self.top.join("source").join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
+        self.top.write(format!("source/{path}"), text);
     }
 
     /// Gives one file content that it never had, and a size too: rsync would miss a second edit within one second.
@@ -52,30 +45,23 @@ impl Bench {
         self.write(&self.path(self.files / 2), &"x".repeat(FILE_SIZE + edit));
     }
 
-    fn run(&self, words: &[&str]) -> String {
-        let (program, arguments) = words.split_first().unwrap();
-        let output = Command::new(program).args(arguments).current_dir(&self.top).output().unwrap();
-        assert!(output.status.success(), "{words:?}: {output:?}");
-        String::from_utf8(output.stdout).unwrap()
-    }
-
     fn target(&self, account: &str) -> Target {
-        Target::workspace(&self.top.join(account), "desk").unwrap()
+        Target::workspace(&self.top.path(account), "desk").unwrap()
     }
 
     fn deploy(&self, account: &str) -> Report {
-        let deployer = Deployer::new(Surroundings::new(&self.top));
-        deployer.deploy(&self.top.join("source"), &self.target(account), &Options::default()).unwrap()
+        let deployer = Deployer::new(Surroundings::new(self.top.root()));
+        deployer.deploy(&self.top.path("source"), &self.target(account), &Options::default()).unwrap()
     }
 
     /// How many files it sent.
     fn rsync(&self, into: &str) -> usize {
-        let sent = self.run(&["rsync", "-a", "--delete", "--out-format=%n", "source/", into]);
+        let sent = self.top.run(&["rsync", "-a", "--delete", "--out-format=%n", "source/", into]);
         sent.lines().filter(|name| !name.ends_with('/')).count()
     }
 
     fn timed(&self, work: impl FnOnce()) -> Duration {
-        self.run(&["sync", "-f", "."]);
+        self.top.run(&["sync", "-f", "."]);
         time(work)
     }
 }
@@ -122,8 +108,8 @@ fn again(bench: &Bench, title: &str) {
         })
         .run();
     bench.deploy("account");
-    bench.run(&["diff", "-r", "source", "copy"]);
-    bench.run(&["diff", "-r", "source", "account/workspaces/desk/current/"]);
+    bench.top.run(&["diff", "-r", "source", "copy"]);
+    bench.top.run(&["diff", "-r", "source", "account/workspaces/desk/current/"]);
 }
 
 /// Ours is on the disk when it returns, so rsync's is flushed too.
@@ -137,7 +123,7 @@ fn first(bench: &Bench, title: &str) {
         .self_timed("`rsync -a`, then `sync`", || {
             bench.timed(|| {
                 assert_eq!(bench.rsync(&fresh()), bench.files + 2);
-                bench.run(&["sync", "-f", "."]);
+                bench.top.run(&["sync", "-f", "."]);
             })
         })
         .run();
@@ -145,7 +131,7 @@ fn first(bench: &Bench, title: &str) {
 
 /// A large revision keeps its folder until the second deploy after it, and is then written out again for its check.
 fn rollback(bench: &Bench, title: &str) {
-    let (deployer, target) = (Deployer::new(Surroundings::new(&bench.top)), bench.target("account"));
+    let (deployer, target) = (Deployer::new(Surroundings::new(bench.top.root())), bench.target("account"));
     let after = |deploys: usize| {
         let wanted = bench.deploy("account").revision;
         for _ in 0..deploys {
@@ -165,6 +151,6 @@ fn rollback(bench: &Bench, title: &str) {
 
 fn lease(bench: &Bench, title: &str) {
     bench.deploy("account");
-    let workspace = Workspace::open(&Surroundings::new(bench.top.join("account/workspaces/desk"))).unwrap();
+    let workspace = Workspace::open(&Surroundings::new(bench.top.path("account/workspaces/desk"))).unwrap();
     Race::new(title).entry("Bailiwick", || Lease::take(&workspace, "run").unwrap().release().unwrap()).run();
 }

@@ -11,8 +11,9 @@ use bailiwick_runtime::runs::{Detail, Runs, Status, Time};
 use bailiwick_runtime::workspace::WorkspaceAgent;
 use bailiwick_runtime::{Cancel, Task, Thread};
 use bench_harness::{Race, wanted};
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use scripted_model::{Reply, Server};
+use test_support::Scratch;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -24,11 +25,13 @@ struct Desk {
     root: Utf8PathBuf,
     options: Options,
     runner: Runner,
+    _scratch: Scratch,
 }
 
 impl Desk {
-    fn new(account: &Utf8Path, model: &Server) -> Result<Self> {
-        let (root, mut options) = (account.join("workspaces/desk"), Options::default());
+    fn new(model: &Server) -> Result<Self> {
+        let scratch = Scratch::on_disk().beneath("workspaces/desk");
+        let (root, mut options) = (scratch.root().to_owned(), Options::default());
         options.agent.engine = Choice::provider(Provider::at(model.url()).model("m"));
         let steps: String =
             (1..=STEPS).map(|number| format!("{number}. [[clerk]] - count the loaves\n")).collect();
@@ -39,13 +42,13 @@ impl Desk {
             ("AGENTS.md", "---\nbudget: 1000000\n---"),
             ("../../AGENTS.md", "---\nbudget: 1000000\n---"),
         ] {
-            fs::create_dir_all(root.join(path).parent().unwrap_or(&root))?;
-            fs::write(root.join(path), text)?;
+            scratch.write(path, text);
         }
         Ok(Self {
             runner: Runner::new(Workspace::open(&Surroundings::new(&root))?, options.clone()),
             root,
             options,
+            _scratch: scratch,
         })
     }
 
@@ -147,15 +150,10 @@ fn list(desk: &Desk) -> Result {
 }
 
 fn main() -> Result {
-    // The target folder is on a real disk, where an fsync costs what it does in use.
-    let (scratch, model) = (
-        tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?,
-        Server::unchecked(|_| Reply::text("Twelve.").cost(0.001)),
-    );
-    let scratch = Utf8Path::from_path(scratch.path()).ok_or("not UTF-8")?;
-    steps(&Desk::new(&scratch.join("steps"), &model)?)?;
+    let model = Server::unchecked(|_| Reply::text("Twelve.").cost(0.001));
+    steps(&Desk::new(&model)?)?;
     if wanted("List") {
-        list(&Desk::new(&scratch.join("list"), &model)?)?;
+        list(&Desk::new(&model)?)?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 //! one sample each, and the result is a ratio of medians.
 
 use std::hint::black_box;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// The least that one sample lasts; quicker work is repeated to fill it.
@@ -30,6 +31,12 @@ impl std::fmt::Debug for Race<'_> {
 pub fn wanted(title: &str) -> bool {
     let mut filters = std::env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
     filters.peek().is_none() || filters.any(|filter| title.contains(&filter))
+}
+
+/// The command to time: the one that `BAILIWICK_UNDER_TEST` names, or else the release build.
+pub fn program() -> PathBuf {
+    let built = || test_support::repository("target/release/bailiwick").into();
+    std::env::var_os("BAILIWICK_UNDER_TEST").map_or_else(built, PathBuf::from)
 }
 
 impl<'a> Race<'a> {

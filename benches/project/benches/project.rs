@@ -3,14 +3,14 @@
 
 #![expect(clippy::unwrap_used, reason = "a benchmark stops at its first fault")]
 
-use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use bench_harness::{Race, wanted};
 use scripted_model::{Reply, Server};
+use test_support::{Scratch, packages};
 
 const VUE: &str = "<script setup lang='ts'>defineProps<{ name: string }>()</script><template><p>Hello, {{ name }}</p></template>";
 const BARE_VUE: &str = "const { createSSRApp, h } = require('vue')
@@ -20,22 +20,24 @@ const BARE_SERVER: &str =
     server.listen(0, '127.0.0.1', () => console.log(`http://127.0.0.1:${server.address().port}`))";
 
 struct Project {
-    folder: tempfile::TempDir,
+    folder: Scratch,
     model: Server,
+}
+
+impl std::ops::Deref for Project {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.folder
+    }
 }
 
 impl Project {
     /// With `extra` more scripts, prompts and routes, and a fifth as many tool files.
     fn new(extra: usize) -> Self {
-        let project = Self {
-            folder: tempfile::tempdir().unwrap(),
-            model: Server::unchecked(|_| Reply::text("Hello, Ada")),
-        };
-        std::os::unix::fs::symlink(
-            target("test-tools/node_modules"),
-            project.folder.path().join("node_modules"),
-        )
-        .unwrap();
+        let project =
+            Self { folder: Scratch::default(), model: Server::unchecked(|_| Reply::text("Hello, Ada")) };
+        project.link("node_modules", packages());
         project
             .write("axon.config.ts", "export default defineAgent({ policy: { fs: { read: './data/**' } } })");
         project.write("src/boot.vue", "<template><h1>Greet people</h1></template>");
@@ -50,43 +52,31 @@ impl Project {
         project.write("bare/vue.cjs", BARE_VUE);
         project.write("bare/server.cjs", BARE_SERVER);
         for number in 0..=extra {
+            project
+                .write(format!("src/scripts/s{number}.ts"), "// Greets.\nconsole.log(`Hello, ${args.name}`)");
+            project.write(format!("src/prompts/p{number}.md"), "Hello, {{name}}");
             project.write(
-                &format!("src/scripts/s{number}.ts"),
-                "// Greets.\nconsole.log(`Hello, ${args.name}`)",
-            );
-            project.write(&format!("src/prompts/p{number}.md"), "Hello, {{name}}");
-            project.write(
-                &format!("server/api/r{number}/[name].ts"),
+                format!("server/api/r{number}/[name].ts"),
                 "export default defineEventHandler(event => `Hello, ${getRouterParam(event, 'name')}`)",
             );
             project.write(
-                &format!("src/tools/t{}.ts", number / 5),
-                &format!("export const f{} = (a: number): number => a", number / 5),
+                format!("src/tools/t{}.ts", number / 5),
+                format!("export const f{} = (a: number): number => a", number / 5),
             );
         }
         project
     }
 
-    fn write(&self, name: &str, text: &str) {
-        let file = self.folder.path().join(name);
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(file, text).unwrap();
-    }
-
     fn command(&self, program: impl AsRef<Path>, words: &str) -> Command {
-        let path = format!(
-            "{}:{}",
-            target("test-tools/node_modules/.bin").display(),
-            std::env::var("PATH").unwrap()
-        );
+        let path = format!("{}:{}", packages().join(".bin"), std::env::var("PATH").unwrap());
         let mut command = Command::new(program.as_ref());
         // Variables such as NODE_EXTRA_CA_CERTS would slow the bare runtime alone.
         command.env_clear();
         command
             .args(words.split(' '))
-            .current_dir(&self.folder)
+            .current_dir(self.root())
             .env("PATH", path)
-            .env("BAILIWICK_CACHE", self.folder.path().join(".cache"));
+            .env("BAILIWICK_CACHE", self.path(".cache"));
         command.env("BAILIWICK_BASE_URL", self.model.url()).env("BAILIWICK_MODEL", "bench");
         command
     }
@@ -135,13 +125,8 @@ impl Drop for Serving {
     }
 }
 
-fn target(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target").join(path)
-}
-
 fn main() {
-    let bailiwick =
-        std::env::var_os("BAILIWICK_UNDER_TEST").map_or_else(|| target("release/bailiwick"), PathBuf::from);
+    let bailiwick = bench_harness::program();
     for (size, project) in [("small", Project::new(0)), ("large", Project::new(1000))] {
         for runtime in ["bun", "node"] {
             let commands = [

@@ -5,6 +5,7 @@ use std::fs;
 
 use bailiwick_resolve::{Memory, Tier, Tiers};
 use camino::Utf8PathBuf;
+use test_support::Scratch;
 
 /// What a benchmark's set-up gives.
 pub type Outcome<T = ()> = Result<T, Box<dyn Error>>;
@@ -66,14 +67,14 @@ pub struct OnDisk {
     pub top: Utf8PathBuf,
     /// Those folders.
     pub tiers: Tiers,
-    _guard: tempfile::TempDir,
+    _scratch: Scratch,
 }
 
 impl OnDisk {
     /// `count` manifests over five tiers.
     pub fn new(count: usize) -> Outcome<Self> {
-        let guard = tempfile::tempdir()?;
-        let top = Utf8PathBuf::try_from(guard.path().to_owned())?;
+        let scratch = Scratch::default();
+        let top = scratch.root().to_owned();
         let mut tiers = Tiers::new();
         for each in TIERS {
             fs::create_dir_all(top.join(each.as_str()).join("manifests"))?;
@@ -85,6 +86,6 @@ impl OnDisk {
                 manifest(&name(number)),
             )?;
         }
-        Ok(Self { top, tiers, _guard: guard })
+        Ok(Self { top, tiers, _scratch: scratch })
     }
 }

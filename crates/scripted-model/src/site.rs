@@ -40,6 +40,14 @@ impl Site {
         site
     }
 
+    /// Answers with each of `statuses` in turn, and with the last from then on.
+    pub fn answering(statuses: &[&str]) -> Self {
+        let statuses: Vec<String> = statuses.iter().map(|status| (*status).to_owned()).collect();
+        let last = statuses.last().cloned().unwrap_or_default();
+        let mut statuses = statuses.into_iter();
+        Self::new(move |_| (statuses.next().unwrap_or_else(|| last.clone()), ""))
+    }
+
     /// The requests so far, each with its head and its body.
     pub fn requests(&self) -> Vec<String> {
         self.requests.lock().clone()

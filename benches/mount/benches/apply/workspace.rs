@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 use std::fs;
-use std::process::Command;
 use std::time::Duration;
 
 use bailiwick_mount::{ApplyOptions, Mounter, Outcome};
 use bailiwick_resolve::{Inputs, Snapshot, Tier, Tiers};
 use bench_harness::time;
 use camino::{Utf8Path, Utf8PathBuf};
+use test_support::Scratch;
 
 pub(crate) const SOURCE: &str = "knowledge/corpus";
 
@@ -26,32 +26,28 @@ pub(crate) fn apply(root: &Utf8Path, manifest: &str, into: &str, cache: &str) ->
 pub(crate) struct Bench {
     pub(crate) root: Utf8PathBuf,
     pub(crate) names: Cell<u32>,
-    _scratch: tempfile::TempDir,
+    scratch: Scratch,
 }
 
 impl Bench {
     pub(crate) fn new(files: u64, longest: usize) -> Self {
-        let scratch = tempfile::tempdir().unwrap();
-        let root = Utf8PathBuf::try_from(scratch.path().to_owned()).unwrap();
-        let write = |path: String, content: &[u8]| {
-            let path = root.join(path);
-            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, content)).unwrap();
-        };
+        let scratch = Scratch::default();
+        let root = scratch.root().to_owned();
         let clone = format!("repos: {{work: [{{url: {root}/corpus.git}}]}}");
         for (slug, mount) in [("folder", "references: {kbSpaces: [corpus]}"), ("clone", &clone)] {
             let head = "apiVersion: bailiwick/v1\nkind: WorkspaceManifest";
             let text = format!(
                 "{head}\nmetadata: {{slug: {slug}, version: 1.0.0}}\nspec:\n  mounts:\n    {mount}\n"
             );
-            write(format!("manifests/{slug}.yaml"), text.as_bytes());
+            scratch.write(format!("manifests/{slug}.yaml"), text.as_bytes());
         }
         for number in 0..files {
-            write(
+            scratch.write(
                 format!("{SOURCE}/part-{}/topic-{}/note-{number}.txt", number / 1000, number / 25),
-                &prose(number, longest),
+                prose(number, longest),
             );
         }
-        Self { root, names: Cell::new(0), _scratch: scratch }
+        Self { root, names: Cell::new(0), scratch }
     }
 
     pub(crate) fn fresh_name(&self) -> String {
@@ -88,11 +84,7 @@ impl Bench {
     }
 
     pub(crate) fn run(&self, command: &[&str]) {
-        let (program, arguments) = command.split_first().unwrap();
-        assert!(
-            Command::new(program).args(arguments).current_dir(&self.root).status().unwrap().success(),
-            "{command:?}"
-        );
+        self.scratch.run(command);
     }
 }
 

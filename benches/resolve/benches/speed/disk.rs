@@ -72,11 +72,7 @@ fn command(title: String, ladder: &OnDisk) -> Outcome {
     if !wanted(&title) {
         return Ok(());
     }
-    let program = std::env::current_exe()?.with_file_name("../bailiwick");
-    if !program.exists() {
-        return Err("build the command first: cargo build --release -p bailiwick".into());
-    }
-    let (mut ours, mut find) = (Command::new(program), Command::new("find"));
+    let (mut ours, mut find) = (Command::new(bench_harness::program()), Command::new("find"));
     ours.args(["resolve", "--json", &name(1)]);
     find.args([ladder.top.as_str(), "-printf", "%T@\n"]);
     for tier in TIERS {

@@ -5,9 +5,7 @@ use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
 use bailiwick_runtime::engine::{ApiFormat, Choice, Provider};
-use camino::Utf8Path;
 use scripted_model::{Reply, Server};
-use tempfile::TempDir;
 
 pub(crate) const PROMPT: &str = "How many rye loaves are left on the shelf, and when is the next batch due?";
 /// It is streamed in 20 pieces.
@@ -72,23 +70,5 @@ impl Bare {
             reply.extend(buffer.get(..length).unwrap());
             assert!(length > 0 && reply.starts_with(b"HTTP/1.1 200"), "{}", String::from_utf8_lossy(&reply));
         }
-    }
-}
-
-pub(crate) struct Folder(TempDir);
-
-impl Folder {
-    pub(crate) fn new(files: &[(&str, &str)]) -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        for (name, text) in files {
-            let file = folder.root().join(name);
-            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-            std::fs::write(file, text).unwrap();
-        }
-        folder
-    }
-
-    pub(crate) fn root(&self) -> &Utf8Path {
-        self.0.path().try_into().unwrap()
     }
 }

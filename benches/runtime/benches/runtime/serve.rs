@@ -10,13 +10,13 @@ use bailiwick_runtime::serve::Server;
 use bailiwick_runtime::{Cancel, Threads};
 use bench_harness::{Race, time, wanted};
 use serde_json::json;
+use test_support::Scratch;
 
-use crate::model::{Bare, Folder, Model, PROMPT, post};
+use crate::model::{Bare, Model, PROMPT, post};
 
 const THREADS: usize = 100;
 const TURNS: usize = 10;
 const TITLE: &str = "A turn, with 100 threads at once on one serve";
-const BUN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/test-tools/node_modules/.bin");
 
 const PROJECT: [(&str, &str); 4] = [
     ("axon.config.ts", "export default defineAgent({ policy: { fs: { write: ['./data/**'] } } })"),
@@ -35,9 +35,12 @@ pub(crate) fn many_threads() {
     if !wanted(TITLE) {
         return;
     }
-    let (model, folder, stop) = (Model::new(), Folder::new(&PROJECT), Cancel::new());
+    let (model, folder, stop) = (Model::new(), Scratch::new(&PROJECT), Cancel::new());
     let mut settings = Settings::new(Surroundings::new(folder.root()));
-    settings.tools.variables.insert("PATH".into(), format!("{BUN}:/usr/bin:/bin").into());
+    settings
+        .tools
+        .variables
+        .insert("PATH".into(), format!("{}/.bin:/usr/bin:/bin", test_support::packages()).into());
     settings.engine = model.choice(ApiFormat::OpenAi);
     let server = Server::bind(([127, 0, 0, 1], 0).into(), None).unwrap();
     let (address, server) =

@@ -11,22 +11,23 @@ use bailiwick_runtime::{Cancel, Task, Thread, Threads};
 use bench_harness::{Race, time, wanted};
 use serde::de::IgnoredAny;
 use serde_json::json;
+use test_support::Scratch;
 
-use crate::model::{ANSWER, Folder, Model, PROMPT};
+use crate::model::{ANSWER, Model, PROMPT};
 
 const FORMATS: [ApiFormat; 2] = [ApiFormat::OpenAi, ApiFormat::Anthropic];
 
 struct Desk {
     agent: WorkspaceAgent,
     threads: Threads,
-    _folder: Folder,
+    _folder: Scratch,
 }
 
 impl Desk {
     fn new(engine: Choice) -> Self {
         let agent = "---\ntools: write, code, web\n---\nYou keep the stock of a bakery.";
         let folder =
-            Folder::new(&[("agents/clerk/agent.md", agent), ("state/stock.md", &"rye 12\n".repeat(200))]);
+            Scratch::new(&[("agents/clerk/agent.md", agent), ("state/stock.md", &"rye 12\n".repeat(200))]);
         let mut options = Options { engine, ..Options::default() };
         options.tools.variables.insert("PATH".into(), "/usr/bin:/bin".into());
         let agent = WorkspaceAgent::open(&Surroundings::new(folder.root()), "clerk", &options).unwrap();
@@ -138,7 +139,7 @@ pub(crate) fn opening() {
         if !wanted(&title) {
             continue;
         }
-        let folder = Folder::new(&[]);
+        let folder = Scratch::new(&[]);
         let open = || Threads::new(folder.root()).open("long", &Cancel::new()).unwrap();
         work(&mut open(), tasks);
         let file = Threads::new(folder.root()).file("long");

@@ -1,6 +1,6 @@
 //! The cost of starting `true` confined, and of each exec under the gate.
 
-#![expect(clippy::unwrap_used, clippy::expect_used, reason = "a benchmark that cannot run should stop")]
+#![expect(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 mod peers;
 
@@ -12,7 +12,7 @@ use bailiwick_policy::{Anchors, Layer, Policy};
 use bailiwick_sandbox::{Command, Sandbox, Stdio, Watch};
 use bench_harness::{Race, wanted};
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use test_support::Scratch;
 
 use self::peers::{Codex, Srt, bubblewrap, bubblewrap_with};
 
@@ -47,7 +47,7 @@ fn whole_folders(title: &str, heap: usize) {
         return;
     }
     let (tree, heap) = (tree(100), black_box(vec![1_u8; heap]));
-    let (root, sandbox) = (tree.path(), sandbox(tree.path(), folder_rules()));
+    let (root, sandbox) = (tree.root().as_std_path(), sandbox(tree.root().as_std_path(), folder_rules()));
     for (words, is_allowed) in
         [(["touch", "data/new"], true), (["touch", "src/new"], false), (["cat", "other"], false)]
     {
@@ -70,7 +70,7 @@ fn globs(title: &str, files: usize) {
         return;
     }
     let tree = tree(files);
-    let root = tree.path();
+    let root = tree.root().as_std_path();
     let (sandbox, codex, mut srt) = (sandbox(root, glob_rules()), Codex::new(), Srt::new(root));
     for (file, is_allowed) in [("src/0/0.txt", true), ("src/0/.env", false)] {
         let words = ["grep", "-q", "text", file];
@@ -93,23 +93,25 @@ fn command_line(title: &str, files: usize, rules: Value) {
     if !wanted(title) {
         return;
     }
-    let (tree, installed) = (tree(files), tempfile::tempdir_in(peers::target()).unwrap());
+    let (tree, installed) = (tree(files), Scratch::on_disk());
     // As `cargo install` leaves it. The linker's own output is cached in smaller pieces, which take longer to map.
-    let [program, policy] = ["bailiwick", "policy.json"].map(|name| installed.path().join(name));
-    let built = peers::target().join("release/bailiwick");
-    fs::copy(&built, &program).expect("run `cargo build --release -p bailiwick` first");
+    let [program, policy] = ["bailiwick", "policy.json"].map(|name| installed.path(name).into_std_path_buf());
+    let built = bench_harness::program();
+    fs::copy(&built, &program).unwrap();
     fs::write(&policy, rules.to_string()).unwrap();
     let exec = |program: &Path| {
         let mut exec = std::process::Command::new(program);
-        exec.args(["exec", "--policy"]).arg(&policy).args(["--", "true"]).current_dir(&tree);
+        exec.args(["exec", "--policy"]).arg(&policy).args(["--", "true"]).current_dir(tree.root());
         peers::succeeds(exec.env("PATH", PATH))
     };
-    let system = system_mounts(&sandbox(tree.path(), folder_rules()));
+    let system = system_mounts(&sandbox(tree.root().as_std_path(), folder_rules()));
     Race::new(title)
         .rounds(101)
         .entry("bailiwick exec", || assert!(exec(&program)))
-        .entry("bubblewrap", || assert!(bubblewrap(tree.path(), &["true"])))
-        .entry("bubblewrap, same mounts", || assert!(bubblewrap_with(&system, tree.path(), &["true"])))
+        .entry("bubblewrap", || assert!(bubblewrap(tree.root().as_std_path(), &["true"])))
+        .entry("bubblewrap, same mounts", || {
+            assert!(bubblewrap_with(&system, tree.root().as_std_path(), &["true"]))
+        })
         .entry("bailiwick exec, as linked", || assert!(exec(&built)))
         .run();
 }
@@ -121,9 +123,11 @@ fn gate(title: &str) {
     }
     let tree = tree(100);
     let script = format!("i=0; while [ $i -lt {EXECS} ]; do /bin/cat /dev/null || exit; i=$((i + 1)); done");
-    let gated =
-        sandbox(tree.path(), json!({"proc": {"allow": ["cat *", "git *"], "deny": "git push --force*"}}));
-    let open = sandbox(tree.path(), json!({"proc": {"allow": true}}));
+    let gated = sandbox(
+        tree.root().as_std_path(),
+        json!({"proc": {"allow": ["cat *", "git *"], "deny": "git push --force*"}}),
+    );
+    let open = sandbox(tree.root().as_std_path(), json!({"proc": {"allow": true}}));
     assert!(!run(&gated, &["sh", "-c", "id"]) && run(&open, &["sh", "-c", "id"]));
     Race::new(title)
         .rounds(41)
@@ -140,11 +144,11 @@ fn watched(title: &str, program: &str, arguments: &[&str], items: usize) {
     }
     let (tree, words) = (tree(20_000), [&[program], arguments].concat());
     let sandbox = sandbox(
-        tree.path(),
+        tree.root().as_std_path(),
         json!({"fs": {"read": "./src/**", "write": "./data/**"}, "proc": {"allow": true}}),
     );
     let mut plain = std::process::Command::new(program);
-    plain.args(arguments).current_dir(&tree).env("PATH", PATH);
+    plain.args(arguments).current_dir(tree.root()).env("PATH", PATH);
     let mut race =
         Race::new(title).rounds(11).items(items).entry("unconfined", || assert!(peers::succeeds(&mut plain)));
     let words = &words;
@@ -179,13 +183,11 @@ fn run(sandbox: &Sandbox, words: &[&str]) -> bool {
 }
 
 /// `files` files under `src`, a hundred to a folder, and one `.env` among them.
-fn tree(files: usize) -> TempDir {
-    let tree = tempfile::tempdir_in(peers::target()).unwrap();
+fn tree(files: usize) -> Scratch {
+    let tree = Scratch::on_disk();
     let names = (0..files).map(|number| format!("src/{}/{}.txt", number / 100, number % 100));
     for name in names.chain(["src/0/.env", "data/old", "other"].map(String::from)) {
-        let path = tree.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, "text").unwrap();
+        tree.write(name, "text");
     }
     tree
 }

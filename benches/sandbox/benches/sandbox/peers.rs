@@ -1,17 +1,15 @@
 //! The other sandboxes, each set up as nearly as it can be to the policy that it is raced under.
 
+use std::env;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
-use std::{env, fs};
 
-pub(crate) fn target() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target").canonicalize().unwrap()
-}
+use test_support::{Scratch, repository};
 
 fn package(name: &str) -> PathBuf {
-    let path = target().join("sandbox-peers/node_modules").join(name);
+    let path = repository("target").join("sandbox-peers/node_modules").join(name).into_std_path_buf();
     assert!(path.exists(), "{} is missing: run benches/sandbox/install-peers", path.display());
     path
 }
@@ -55,7 +53,7 @@ pub(crate) fn bubblewrap_with(system: &[String], root: &Path, words: &[&str]) ->
 /// `codex sandbox`, as the native program and not through its Node launcher.
 pub(crate) struct Codex {
     program: PathBuf,
-    home: tempfile::TempDir,
+    home: Scratch,
 }
 
 impl Codex {
@@ -73,8 +71,8 @@ impl Codex {
         let program =
             package(&format!("@openai/codex-linux-{short}/vendor/{long}-unknown-linux-musl/bin/codex"));
         // It refuses a home under /tmp.
-        let home = tempfile::tempdir_in(target()).unwrap();
-        fs::write(home.path().join("config.toml"), Self::SETTINGS).unwrap();
+        let home = Scratch::on_disk();
+        home.write("config.toml", Self::SETTINGS);
         Self { program, home }
     }
 
@@ -85,7 +83,7 @@ impl Codex {
                 .args(["sandbox", "-P", "race", "--"])
                 .args(words)
                 .current_dir(root)
-                .env("CODEX_HOME", self.home.path()),
+                .env("CODEX_HOME", self.home.root()),
         )
     }
 }

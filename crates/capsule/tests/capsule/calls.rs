@@ -6,8 +6,9 @@ use std::thread::{self, Thread};
 use bailiwick_capsule::{Capsule, ErrorKind, Event, Kit, Sandboxed, Tool, wire};
 use bailiwick_sandbox::Sandbox;
 use serde_json::{Value, json};
+use test_support::eventually;
 
-use crate::fixture::{Project, eventually, layer};
+use crate::fixture::{Project, layer};
 
 #[test]
 fn ten_thousand_calls_in_flight_get_their_own_replies() {
@@ -112,7 +113,7 @@ fn a_narrowed_call_cannot_read_what_a_wider_one_beside_it_can() {
     assert!(narrow.call("read", &json!("note")).unwrap_err().to_string().contains("os error"));
     assert!(narrow.call("nested", &json!(["read", "note"])).unwrap_err().to_string().contains("os error"));
     assert!(wide.call("write", &json!("note")).unwrap_err().to_string().contains("os error"));
-    assert_eq!(std::fs::read_to_string(project.folder.path().join("note")).unwrap(), "hello");
+    assert_eq!(project.folder.read("note"), "hello");
     drop(beside);
 }
 
@@ -180,7 +181,7 @@ fn a_call_that_is_held_back_for_a_batch_runs_though_the_host_never_waits() {
     for round in 0..20 {
         let untaken = capsule.start("echo", &json!(0)).unwrap();
         capsule.call("sleep", &json!(1)).unwrap();
-        let file = project.folder.path().join(format!("made-{round}"));
+        let file = project.folder.path(format!("made-{round}"));
         let unawaited = capsule.start("write", &json!(file)).unwrap();
         eventually(|| file.exists());
         drop((untaken, unawaited));

@@ -2,8 +2,9 @@ use std::time::Duration;
 
 use bailiwick_capsule::{ErrorKind, Event};
 use serde_json::{Value, json};
+use test_support::eventually;
 
-use crate::fixture::{Project, eventually};
+use crate::fixture::Project;
 
 #[test]
 fn a_panic_fails_its_call_and_keeps_the_guest() {

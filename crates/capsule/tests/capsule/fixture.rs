@@ -1,12 +1,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bailiwick_capsule::{Builder, Capsule, Event, Guest, Kit, Sandboxed, Stream, Tool};
 use bailiwick_policy::{Anchors, Layer, Policy};
 use bailiwick_sandbox::Sandbox;
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use test_support::Scratch;
 
 const TOOLS: &str =
     "echo typed sleep read write count tally edition print say panic exit spin bloat ask nested";
@@ -59,16 +59,15 @@ pub(crate) fn layer(document: Value) -> Layer {
 }
 
 pub(crate) struct Project {
-    pub(crate) folder: TempDir,
+    pub(crate) folder: Scratch,
     pub(crate) policy: Policy,
     events: Arc<Mutex<Vec<Event>>>,
 }
 
 impl Project {
     pub(crate) fn new(policy: Value) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("note"), "hello").unwrap();
-        let policy = Policy::new(layer(policy), &Anchors::new(folder.path().to_str().unwrap())).unwrap();
+        let folder = Scratch::new(&[("note", "hello")]);
+        let policy = Policy::new(layer(policy), &Anchors::new(folder.root())).unwrap();
         Self { folder, policy, events: Arc::default() }
     }
 
@@ -105,14 +104,5 @@ impl Project {
             count(|event| matches!(event, Event::GuestStarted { .. })),
             count(|event| matches!(event, Event::GuestEnded { .. })),
         )
-    }
-}
-
-#[track_caller]
-pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
-    let begun = Instant::now();
-    while !holds() {
-        assert!(begun.elapsed() < Duration::from_secs(30), "it never came to hold");
-        std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use bailiwick_capsule::{BoxError, Capsule, ErrorKind, Kit, Launcher, Running, Started, Terms, Tool};
 use serde_json::{Value, json};
+use test_support::eventually;
 
-use crate::fixture::{Project, eventually};
+use crate::fixture::Project;
 
 const HELLO: &str = r#"{"hello":{"version":1}}"#;
 

@@ -1,12 +1,9 @@
 //! A real coding agent, Codex from npm, in an image and on a terminal. Its model is a script on loopback, and the
 //! only host that it is granted.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::path::Path;
 use std::sync::mpsc;
-use std::thread;
 
+use scripted_model::Site;
 use serde_json::{Value, json};
 
 use crate::fixture::Place;
@@ -20,51 +17,39 @@ const STEPS: [&str; 4] = [
 
 /// Has the agent run each of `STEPS`, then sends back what each gave.
 fn scripted_model() -> (u16, mpsc::Receiver<Vec<String>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (port, (report, results)) = (listener.local_addr().unwrap().port(), mpsc::channel());
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let Some(input) = read_request(&stream).get("input").and_then(Value::as_array).cloned() else {
-                continue;
-            };
-            let outputs: Vec<_> =
-                input.iter().filter_map(|item| item.get("output")).map(Value::to_string).collect();
-            let item = match STEPS.get(outputs.len()) {
-                Some(step) => {
-                    let arguments = json!({"cmd": step, "login": false}).to_string();
-                    json!({"type": "function_call", "call_id": outputs.len().to_string(), "name": "exec_command", "arguments": arguments})
-                }
-                None => {
-                    report.send(outputs).unwrap();
-                    json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "All steps are done."}]})
-                }
-            };
-            let events = [
-                json!({"type": "response.output_item.done", "item": item}),
-                json!({"type": "response.completed", "response": {"id": "r"}}),
-            ];
-            let body = events.map(|event| format!("data: {event}\n\n")).concat();
-            write!(
-                stream,
-                "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n{body}"
-            )
-            .unwrap();
-        }
+    let (report, results) = mpsc::channel();
+    let site = Site::new(move |request| {
+        let body: Value = serde_json::from_str(request.split_once("\r\n\r\n").unwrap().1).unwrap_or_default();
+        let Some(input) = body.get("input").and_then(Value::as_array) else {
+            return ("404 Not Found", String::new());
+        };
+        let outputs: Vec<_> =
+            input.iter().filter_map(|item| item.get("output")).map(Value::to_string).collect();
+        let item = match STEPS.get(outputs.len()) {
+            Some(step) => {
+                let arguments = json!({"cmd": step, "login": false}).to_string();
+                json!({"type": "function_call", "call_id": outputs.len().to_string(), "name": "exec_command", "arguments": arguments})
+            }
+            None => {
+                report.send(outputs).unwrap();
+                json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "All steps are done."}]})
+            }
+        };
+        let events = [
+            json!({"type": "response.output_item.done", "item": item}),
+            json!({"type": "response.completed", "response": {"id": "r"}}),
+        ];
+        (
+            "200 OK\r\ncontent-type: text/event-stream",
+            events.map(|event| format!("data: {event}\n\n")).concat(),
+        )
     });
-    (port, results)
-}
-
-fn read_request(stream: &TcpStream) -> Value {
-    let mut reader = BufReader::new(stream);
-    let head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let lengths = head.filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    let length = lengths.last().unwrap_or(0);
-    serde_json::from_reader(reader.take(length)).unwrap_or_default()
+    (site.address.port(), results)
 }
 
 #[test]
 fn codex_edits_and_commits_and_its_refused_read_and_forced_push_fail() {
-    let codex = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/test-tools/node_modules/.bin/codex");
+    let codex = test_support::packages().join(".bin/codex");
     assert!(codex.exists(), "run scripts/install-test-tools");
     let (port, results) = scripted_model();
     let settings = format!(
@@ -93,7 +78,7 @@ fn codex_edits_and_commits_and_its_refused_read_and_forced_push_fail() {
 
     let launch = format!(
         "bailiwick launch --image ../image --home ../kept -- {} exec --sandbox danger-full-access --skip-git-repo-check Work",
-        codex.display()
+        codex
     );
     let mut terminal = place.on_terminal(&format!("{launch} || :; echo 'launch has ended'"));
     let shown = terminal.expect("launch has ended");

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use test_support::{eventually, is_running};
 
-use crate::fixture::{Place, eventually};
+use crate::fixture::Place;
 
 const EXEC: &str = "bailiwick exec --policy ../policy.yaml";
 
@@ -126,13 +127,6 @@ fn a_killed_host_leaves_nothing() {
     let place =
         under("{fs: {write: ./**, deny: .env}, proc: {allow: true}, limits: {memory: 1GiB, processes: 99}}");
     let marker = format!("600.{}2", std::process::id());
-    let is_running = || {
-        let lines = fs::read_dir("/proc")
-            .unwrap()
-            .flatten()
-            .filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
-        lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(&marker))
-    };
     let script = format!(
         "touch ~/file; exec 3<data/file; setsid sleep {marker} & grep -o \"bailiwick-.*\" /proc/self/cgroup || echo none; wait"
     );
@@ -140,12 +134,12 @@ fn a_killed_host_leaves_nothing() {
         let gaps = "--accept-gap path-rules,memory-limit,process-limit";
         let (mut child, cgroup) = start(&place, &format!("exec {EXEC} {without} {gaps} -- sh -c '{script}'"));
         let cgroups = || place.sh(&format!("find /sys/fs/cgroup -name {cgroup} 2>/dev/null || :")).ok();
-        assert!(is_running() && cgroups().is_empty() != place.has("cgroups"));
+        assert!(is_running(&marker) && cgroups().is_empty() != place.has("cgroups"));
         kill_process_group(Pid::from_child(&child), Signal::KILL).unwrap();
         child.wait().unwrap();
-        eventually("the processes end", || !is_running());
-        eventually("the files go", || place.sh("ls -A ../tmp").ok().is_empty());
-        eventually("the cgroups go", || cgroups().is_empty());
+        eventually(|| !is_running(&marker));
+        eventually(|| place.sh("ls -A ../tmp").ok().is_empty());
+        eventually(|| cgroups().is_empty());
         assert_eq!(place.sh("find . -type f").ok(), "./data/file\n");
         let project = place.path("").canonicalize().unwrap();
         assert!(

@@ -1,19 +1,17 @@
 //! A folder to run the command in, and a terminal to run it on.
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
-use tempfile::TempDir;
+use test_support::{Ran, Scratch};
 
-pub(crate) const PATH: &str = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin";
+const PATH: &str = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin";
 /// Names a copy of the program, for a user who cannot reach the build folder.
 pub(crate) const PROGRAM: &str = "BAILIWICK_UNDER_TEST";
 
@@ -22,35 +20,32 @@ pub(crate) fn program() -> PathBuf {
 }
 
 /// Scripts run in `project`, with `home` and `tmp` beside it, and `bailiwick` on the `PATH`.
-pub(crate) struct Place(TempDir);
+pub(crate) struct Place(Scratch);
+
+impl std::ops::Deref for Place {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
 
 impl Place {
     pub(crate) fn new() -> Self {
-        let place = Self(tempfile::tempdir().unwrap());
-        for name in ["project", "home", "tmp", "bin"] {
-            fs::create_dir(place.0.path().join(name)).unwrap();
-        }
-        std::os::unix::fs::symlink(program(), place.0.path().join("bin/bailiwick")).unwrap();
+        let place = Self(Scratch::default().beneath("project"));
+        fs::create_dir(place.path("../tmp")).unwrap();
+        place.link("../bin/bailiwick", program());
         place.with("../home/.gitconfig", "[user]\nname = test\nemail = test@example.invalid\n")
     }
 
-    pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join("project").join(name)
-    }
-
     pub(crate) fn with(self, name: &str, content: &str) -> Self {
-        let path = self.path(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, content).unwrap();
-        if content.starts_with("#!") {
-            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-        }
+        self.write(name, content);
         self
     }
 
     /// In a session of its own, so that no test asks the person who runs the tests.
     pub(crate) fn command(&self, session: &[&str], script: &str) -> Command {
-        let top = self.0.path();
+        let top = self.root().parent().unwrap();
         let mut command = Command::new("setsid");
         command
             .args(session)
@@ -58,15 +53,13 @@ impl Place {
             .current_dir(self.path(""))
             .env_clear()
             .stdin(Stdio::null());
-        command.env("PATH", format!("{}/bin:{PATH}:{}", top.display(), env::var("PATH").unwrap()));
+        command.env("PATH", format!("{top}/bin:{PATH}:{}", env::var("PATH").unwrap()));
         command.env("HOME", top.join("home")).env("TMPDIR", top.join("tmp")).env("TERM", "xterm");
         command
     }
 
-    pub(crate) fn sh(&self, script: &str) -> Run {
-        let output = self.command(&[], script).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Run { status: output.status.code(), stdout, stderr }
+    pub(crate) fn sh(&self, script: &str) -> Ran {
+        Ran::of(&mut self.command(&[], script))
     }
 
     pub(crate) fn on_terminal(&self, script: &str) -> Terminal {
@@ -87,29 +80,6 @@ impl Place {
             serde_json::from_str(&self.sh("bailiwick doctor --json").ok()).unwrap();
         let finding = findings.iter().find(|finding| finding.get("mechanism").unwrap() == mechanism).unwrap();
         finding.get("available").unwrap() == true
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Run {
-    status: Option<i32>,
-    pub(crate) stdout: String,
-    pub(crate) stderr: String,
-}
-
-impl Run {
-    #[track_caller]
-    pub(crate) fn ok(self) -> String {
-        self.ends(0, "").stdout
-    }
-
-    #[track_caller]
-    pub(crate) fn ends(self, status: i32, message: &str) -> Self {
-        assert!(
-            self.status == Some(status) && self.stderr.contains(message),
-            "expected {status}, {message:?}: {self:#?}"
-        );
-        self
     }
 }
 
@@ -143,14 +113,5 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
-}
-
-#[track_caller]
-pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(30);
-    while !holds() {
-        assert!(Instant::now() < deadline, "never: {what}");
-        thread::sleep(Duration::from_millis(10));
     }
 }

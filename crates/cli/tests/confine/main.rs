@@ -13,13 +13,12 @@ mod exec;
 mod fixture;
 mod launch;
 mod machines;
-#[path = "../../../sandbox/tests/sandbox/ordinary_user.rs"]
-mod ordinary_user;
+
 mod places;
 mod rules;
 mod terminal;
 
-use ordinary_user::{Fuse, run_the_tests_again};
+use test_support::ordinary_user::{Fuse, run_the_tests_again};
 
 /// That user may be unable to read the coding agent's folder.
 #[test]

@@ -27,7 +27,7 @@ impl Project {
     pub(crate) fn use_model(&self, server: &Server, keys: &str) {
         let provider =
             format!("provider: {{base_url: '{}', models: {{default: m, max: judge}}}}", server.url());
-        self.write("acme/AGENTS.md", &format!("---\n{provider}\n{keys}\n---"));
+        self.write("acme/AGENTS.md", format!("---\n{provider}\n{keys}\n---"));
     }
 }
 
@@ -70,7 +70,7 @@ fn every_assertion_can_pass_and_fail_and_the_data_is_left_alone() {
     project.write("desk/evals/bad.md", FAILING);
     project.sh(&format!("{DEPLOY}; cp -r desk acme/workspaces/plain"));
     for folder in ["acme/workspaces/desk", "acme/workspaces/plain"] {
-        project.write(&format!("{folder}/storage/stale.md"), "from an earlier run");
+        project.write(format!("{folder}/storage/stale.md"), "from an earlier run");
         let data = || {
             project.sh(&format!(
                 "cd {folder}; find . -path ./runs -prune -o -type f -exec cksum {{}} + -o -print | sort"
@@ -113,12 +113,11 @@ fn a_wide_grant_reaches_none_of_the_real_data() {
     let (project, server) = (account(), model());
     project.use_model(&server, "");
     let real = project.root().join("acme/workspaces/desk/state");
-    project
-        .agent(&format!("tools: code\npolicy: {{fs: {{write: [./state, '{}']}}}}", project.root().display()));
-    let task = format!("`echo changed > {}/n; echo changed > ../../state/n`", real.display());
+    project.agent(&format!("tools: code\npolicy: {{fs: {{write: [./state, '{}']}}}}", project.root()));
+    let task = format!("`echo changed > {}/n; echo changed > ../../state/n`", real);
     project.write(
         "desk/evals/wide.md",
-        &format!("---\nagent: writer\n---\n## a\ntask: {task}\nexpect:\n  - run: grep changed ../../state/n"),
+        format!("---\nagent: writer\n---\n## a\ntask: {task}\nexpect:\n  - run: grep changed ../../state/n"),
     );
     for publish in [DEPLOY, "rm -r acme/workspaces/desk; cp -r desk acme/workspaces/desk"] {
         project.sh(publish);
@@ -135,7 +134,7 @@ fn budgets_hold_across_cases_and_across_commands() {
     let case = |name| format!("## {name}\ntask: Hello.\nexpect:\n  - contains: Told\n");
     project.write(
         "desk/evals/three.md",
-        &format!("---\nagent: writer\n---\n{}", ["a", "b", "c"].map(case).concat()),
+        format!("---\nagent: writer\n---\n{}", ["a", "b", "c"].map(case).concat()),
     );
     project.sh(DEPLOY);
     let said = project.sh(&format!("{IN_DESK} eval || true"));
@@ -166,7 +165,7 @@ fn nothing_to_run_is_a_failure_and_a_broken_eval_spends_nothing() {
     project.write("desk/evals/good.md", PASSING);
     project.fails(&format!("{eval} god"), 1, "did you mean `good`?");
     project.fails(&format!("{eval} --case nothing"), 1, "no case's heading");
-    project.write("desk/evals/typo.md", &FAILING.replace("matches", "macthes"));
+    project.write("desk/evals/typo.md", FAILING.replace("matches", "macthes"));
     project.fails(eval, 1, "typo.md:9");
     assert_eq!(server.requests().len(), 0);
 }

@@ -48,15 +48,15 @@ fn rules_speak_of_the_usual_paths_and_no_grant_opens_the_store() {
             "tools: code\npolicy: {{fs: {{write: ['{grant}'], deny: [./knowledge/guide.md]}}}}"
         ));
         assert_eq!(project.sh(&as_writer("cat ../../src/main.c; echo x > ../../state/x")), "code");
-        for script in [
-            "cat ../../knowledge/guide.md",
-            "cat ../../../../.deploys/desk/revisions/1/knowledge/guide.md",
-            "cat ../../../../.deploys/desk/history.json",
-            "echo x > ../../src/main.c",
-            "echo x > ../../policy.yaml",
-            "ln -sfn /tmp ../../current",
+        for (script, cause) in [
+            ("cat ../../knowledge/guide.md", "`./knowledge/guide.md` in fs.deny"),
+            ("cat ../../../../.deploys/desk/revisions/1/knowledge/guide.md", "guide.md: "),
+            ("cat ../../../../.deploys/desk/history.json", "history.json: "),
+            ("echo x > ../../src/main.c", "Read-only"),
+            ("echo x > ../../policy.yaml", "policy.yaml: "),
+            ("ln -sfn /tmp ../../current", "failed to create symbolic link"),
         ] {
-            assert!(!project.run(&as_writer(script)).status.success(), "{grant}: {script}");
+            project.fails(&format!("{} || exit 7", as_writer(script)), 7, cause);
         }
         assert_eq!(project.sh("cat acme/workspaces/desk/current/src/main.c"), "code");
     }
@@ -160,10 +160,10 @@ fn a_preview_has_its_sources_secrets_and_only_its_hosts() {
     project.sh(&in_preview("test $TOKEN = sesame-1234"));
 
     let connect = in_preview(&format!("curl -s -o /dev/null {url}"));
-    assert!(!project.run(&connect).status.success());
+    project.fails(&connect, 7, "network.allow");
     project.sh(&format!("{DEPLOY}; {connect}"));
     project.sh(&format!("{DEPLOY} --name sourceless --branch x"));
-    assert!(!project.run(&connect.replace("desk-preview", "sourceless-preview")).status.success());
+    project.fails(&connect.replace("desk-preview", "sourceless-preview"), 7, "network.allow");
 
     project.agent(&format!("tools: code\nprovider: {{base_url: '{url}', token: '${{TOKEN}}'}}"));
     assert_says(&project.sh(&format!("{DEPLOY} --branch x 2>&1")), "a preview may not call");

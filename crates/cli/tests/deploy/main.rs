@@ -32,15 +32,9 @@ fn account() -> Project {
 }
 
 impl Project {
-    fn write(&self, path: &str, text: &str) {
-        let path = self.root().join(path);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, text).unwrap();
-    }
-
     /// Gives the agent `writer` of the source these keys.
     fn agent(&self, keys: &str) {
-        self.write("desk/agents/writer/agent.md", &format!("---\n{keys}\n---\nWrite."));
+        self.write("desk/agents/writer/agent.md", format!("---\n{keys}\n---\nWrite."));
     }
 
     /// The live AGENTS.md of a deployed workspace.
@@ -49,7 +43,7 @@ impl Project {
     }
 
     fn deployed(&self) -> camino::Utf8PathBuf {
-        self.root().join("acme/workspaces/desk").try_into().unwrap()
+        self.path("acme/workspaces/desk")
     }
 }
 

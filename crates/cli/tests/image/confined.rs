@@ -36,7 +36,7 @@ fn a_credential_reaches_the_process_and_never_the_disk() {
     let script =
         format!("export TOKEN=hunter2 OTHER=x; bailiwick apply job --into image --json > said; {show}");
     assert_eq!(project.sh(&format!("{script}; grep -rl hunter2 . || true")), "Bearer hunter2,hunter2,");
-    assert!(String::from_utf8_lossy(&project.run(&show).stderr).contains("the credential TOKEN is required"));
+    assert!(project.run(&show).stderr.contains("the credential TOKEN is required"));
 }
 
 #[test]
@@ -67,7 +67,8 @@ fn each_permission_takes_away_what_the_policy_grants() {
     for (permission, action) in actions {
         project.manifest(&format!("{spec}\npermissions: {{tools: {{deny: [{permission}]}}}}"));
         project.sh("bailiwick apply job --into image");
-        assert!(!project.run(&exec(action)).status.success(), "{permission}");
+        let watched = exec(action).replace(" -- ", " --watch everything -- ");
+        project.fails(&format!("{watched} || exit 7"), 7, "permissions");
         project.sh(&exec(if permission == "exec" { "true" } else { "uname" }));
     }
 }

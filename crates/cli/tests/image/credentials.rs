@@ -1,36 +1,24 @@
 //! A repository behind a password, on a server that the test starts.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use scripted_model::Site;
 
 use crate::project::Project;
 
 /// Serves `origin` over git's plain HTTP protocol, to the user `me` with the password `hunter2`.
 fn serve(project: &Project) -> String {
     project.sh("git clone -q --bare origin app.git; git -C app.git update-server-info");
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, root) = (listener.local_addr().unwrap(), project.root().to_owned());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default();
-            let (status, body) = match std::fs::read(root.join(path.trim_start_matches('/'))) {
-                _ if !head.iter().any(|line| line.ends_with("Basic bWU6aHVudGVyMg==")) => {
-                    ("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"git\"", Vec::new())
-                }
-                Ok(body) => ("200 OK", body),
-                Err(_) => ("404 Not Found", Vec::new()),
-            };
-            let head =
-                format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
-            let _ = stream.write_all(&[head.as_bytes(), &body].concat());
+    let root = project.root().to_owned();
+    let site = Site::new(move |request| {
+        let path = request.split([' ', '?']).nth(1).unwrap_or_default();
+        match std::fs::read(root.join(path.trim_start_matches('/'))) {
+            _ if !request.contains("Basic bWU6aHVudGVyMg==\r\n") => {
+                ("401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"git\"", Vec::new())
+            }
+            Ok(body) => ("200 OK", body),
+            Err(_) => ("404 Not Found", Vec::new()),
         }
     });
-    address.to_string()
+    site.address.to_string()
 }
 
 const SPEC: &str = "inputs: {repoRef: {type: string}}\nmounts: {inputs: true, repos: true}

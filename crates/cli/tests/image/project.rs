@@ -1,13 +1,22 @@
 //! A workspace in a folder of its own, and a shell in which `bailiwick` is the binary under test.
 
 use std::path::Path;
-use std::process::{Command, Output};
 
-pub(crate) struct Project(tempfile::TempDir);
+use test_support::{GIT_IDENTITY, Ran, Scratch};
+
+pub(crate) struct Project(Scratch);
+
+impl std::ops::Deref for Project {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
 
 impl Project {
     pub(crate) fn empty() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(Scratch::default())
     }
 
     /// A workspace whose manifest `job` has this `spec`, with the space `docs` and the repository `origin`.
@@ -19,38 +28,25 @@ impl Project {
         project
     }
 
-    pub(crate) fn root(&self) -> &Path {
-        self.0.path()
-    }
-
     /// Each line of `spec` is one of its keys.
     pub(crate) fn manifest(&self, spec: &str) {
         let keys: String = spec.lines().map(|line| format!("  {}\n", line.trim())).collect();
         let head = "apiVersion: bailiwick/v1\nkind: WorkspaceManifest\nmetadata: {slug: job, version: 1.0.0}";
-        std::fs::write(self.root().join("manifests/job.yaml"), format!("{head}\nspec:\n{keys}")).unwrap();
+        self.write("manifests/job.yaml", format!("{head}\nspec:\n{keys}"));
     }
 
-    pub(crate) fn run(&self, script: &str) -> Output {
+    pub(crate) fn run(&self, script: &str) -> Ran {
         let binaries = Path::new(env!("CARGO_BIN_EXE_bailiwick")).parent().unwrap();
-        let mut command = Command::new("timeout");
-        command.args(["120", "sh", "-ec", script]).current_dir(self.root()).env_clear();
+        let mut command = self.shell(script);
+        command.env_clear().envs(GIT_IDENTITY).env("HOME", self.path("home"));
         command.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
-        command.env("HOME", self.root().join("home"));
-        for role in ["AUTHOR", "COMMITTER"] {
-            command
-                .env(format!("GIT_{role}_NAME"), "test")
-                .env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
-        }
-        command.output().unwrap()
+        Ran::of(&mut command)
     }
 
     /// What a script prints, given that it succeeds.
     #[track_caller]
     pub(crate) fn sh(&self, script: &str) -> String {
-        let output = self.run(script);
-        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-        assert!(output.status.success(), "{script}\n{stdout}\n{stderr}");
-        stdout.trim().to_owned()
+        self.run(script).ok().trim().to_owned()
     }
 
     #[track_caller]
@@ -61,14 +57,7 @@ impl Project {
     /// What a script says on stderr, given that it fails and says `cause`.
     #[track_caller]
     pub(crate) fn fails(&self, script: &str, status: i32, cause: &str) -> String {
-        let output = self.run(script);
-        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
-        assert!(
-            output.status.code() == Some(status) && stderr.contains(cause),
-            "{script}: {}\n{stderr}",
-            output.status
-        );
-        stderr
+        self.run(script).ends(status, cause).stderr
     }
 
     /// The names and content of an image, without its record and git's index.

@@ -105,11 +105,6 @@ fn an_update_that_finds_no_space_at_any_step_is_finished_by_the_next() {
 #[test]
 fn a_disk_that_really_fills_leaves_the_old_image() {
     let project = moved_on();
-    if !project.run("unshare -Urm true").status.success() {
-        return eprintln!(
-            "skipped: a small filesystem needs user namespaces; the injected faults cover the same steps"
-        );
-    }
     let script = r#"mount -t tmpfs -o size=1m none disk; cp -a start disk/image
         head -c 2000000 /dev/zero > knowledge/docs/large
         for target in image new; do ! bailiwick apply job --into disk/$target 2>&1; done

@@ -7,9 +7,8 @@ use crate::{page, repository, transcript};
 
 /// Runs a page after these commands, with Bun and Vue at hand, and a model that gives these replies.
 fn run(name: &str, before: &[String], replies: impl IntoIterator<Item = Reply>) -> Server {
-    let (model, tools) = (Server::scripted(replies), repository().join("target/test-tools/node_modules"));
-    let first =
-        format!("ln -s {0} . && PATH={0}/.bin:$PATH && REPO={1}", tools.display(), repository().display());
+    let (model, tools) = (Server::scripted(replies), test_support::packages());
+    let first = format!("ln -s {0} . && PATH={0}/.bin:$PATH && REPO={1}", tools, repository(""));
     let before: String = [first].iter().chain(before).map(|command| format!("$ {command}\n")).collect();
     let variables = [("BAILIWICK_BASE_URL", &*model.url()), ("BAILIWICK_MODEL", "any")];
     transcript::run(&format!("```console\n{before}```\n{}", page(name)), &variables);

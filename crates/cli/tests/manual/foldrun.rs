@@ -1,10 +1,7 @@
 //! The pages on flows, runs, evals, triggers, deploys and many workers.
 
-#[expect(dead_code, reason = "the deploy tests use the rest")]
-#[path = "../deploy/postgres/server.rs"]
-mod postgres;
-
 use scripted_model::{Reply, Server};
+use test_support::postgres;
 
 use crate::{page, transcript};
 
@@ -42,9 +39,7 @@ fn triggers_go_as_shown() {
 
 #[test]
 fn deploys_go_as_shown() {
-    let who =
-        [("GIT_AUTHOR_NAME", "test"), ("GIT_COMMITTER_NAME", "test"), ("EMAIL", "test@example.invalid")];
-    with_model("docs/deploys.md", &who);
+    with_model("docs/deploys.md", &test_support::GIT_IDENTITY);
 }
 
 #[test]

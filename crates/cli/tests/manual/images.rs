@@ -16,13 +16,13 @@ fn the_pages_on_checking_and_formats_go_as_they_show() {
 #[test]
 fn the_page_on_the_ladder_goes_as_it_shows() {
     let start = "```console\n$ cp -r \"$EXAMPLES\" examples\n```\n".to_owned();
-    let examples = repository().join("examples");
-    transcript::run(&(start + &page("docs/ladder.md")), &[("EXAMPLES", examples.to_str().unwrap())]);
+    let examples = repository("examples");
+    transcript::run(&(start + &page("docs/ladder.md")), &[("EXAMPLES", examples.as_str())]);
 }
 
 #[test]
 fn the_first_example_of_each_format_is_a_sound_file() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = test_support::Scratch::new(&[("tools/sales.md", "---\nbase: https://sales.example\n---")]);
     for (name, file) in [
         ("manifests", "manifests/a.yaml"),
         ("deliverable-specs", "deliverable-specs/a.json"),
@@ -31,13 +31,10 @@ fn the_first_example_of_each_format_is_a_sound_file() {
         ("agent", "agents/writer/agent.md"),
         ("skills", "skills/proofread/SKILL.md"),
     ] {
-        let (text, file) = (page(&format!("docs/{name}.md")), folder.path().join(file));
+        let text = page(&format!("docs/{name}.md"));
         let (_, example) = text.split("```").nth(1).unwrap().split_once('\n').unwrap();
-        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-        std::fs::write(file, example).unwrap();
+        folder.write(file, example);
     }
-    std::fs::create_dir(folder.path().join("tools")).unwrap();
-    std::fs::write(folder.path().join("tools/sales.md"), "---\nbase: https://sales.example\n---").unwrap();
-    let said = bailiwick(&["-C", folder.path().to_str().unwrap(), "check"]);
+    let said = bailiwick(&["-C", folder.root().as_str(), "check"]);
     assert_eq!(said, "checked 7 files: 0 errors, 0 warnings\n");
 }

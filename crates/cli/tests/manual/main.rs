@@ -9,24 +9,18 @@ mod tools;
 mod transcript;
 mod view;
 
-use std::path::Path;
 use std::process::Command;
 
 use scripted_model::{Reply, Server};
 use serde_json::json;
-
-fn repository() -> &'static Path {
-    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
-}
+use test_support::{Ran, repository};
 
 fn page(name: &str) -> String {
-    std::fs::read_to_string(repository().join(name)).unwrap()
+    std::fs::read_to_string(repository(name)).unwrap()
 }
 
 fn bailiwick(arguments: &[&str]) -> String {
-    let output = Command::new(env!("CARGO_BIN_EXE_bailiwick")).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
+    Ran::of(Command::new(env!("CARGO_BIN_EXE_bailiwick")).args(arguments)).ok()
 }
 
 #[test]
@@ -70,9 +64,9 @@ fn every_command_is_in_the_index_of_commands() {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let link = regex::Regex::new(r"\]\(([^:)#]*)(?:#([^)]+))?\)").unwrap();
-    let entries = ignore::Walk::new(repository().join("docs")).map(|entry| entry.unwrap().into_path());
+    let entries = ignore::Walk::new(repository("docs")).map(|entry| entry.unwrap().into_path());
     let mut broken = Vec::new();
-    for file in entries.filter(|path| path.is_file()).chain([repository().join("README.md")]) {
+    for file in entries.filter(|path| path.is_file()).chain([repository("README.md").into()]) {
         for found in link.captures_iter(&std::fs::read_to_string(&file).unwrap()) {
             let target = if found[1].is_empty() { file.clone() } else { file.with_file_name(&found[1]) };
             let has_heading = |wanted: &str| {

@@ -1,12 +1,11 @@
 //! `policy decide`, `policy explain` and `policy hook`, through the real binary.
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use test_support::Scratch;
 
 const POLICY: &str = "\
 fs:
@@ -21,27 +20,17 @@ proc:
 tools: { deny: ['db.drop*', mcp__db__wipe] }
 ";
 
-struct Project(TempDir);
+struct Project(Scratch);
 
 impl Project {
     fn new() -> Self {
-        let project = Self(tempfile::tempdir().unwrap());
-        for (name, text) in [("policy.yaml", POLICY), ("src/a.rs", ""), ("api/.env", ""), ("api/b.rs", "")] {
-            project.write(name, text);
-        }
-        project
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        let path = self.0.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
+        Self(Scratch::new(&[("policy.yaml", POLICY), ("src/a.rs", ""), ("api/.env", ""), ("api/b.rs", "")]))
     }
 
     fn start(&self, folder: &str, arguments: &[&str]) -> Child {
         let mut command = Command::new(env!("CARGO_BIN_EXE_bailiwick"));
         command.args(["policy", arguments[0], "--policy", "policy.yaml"]).args(&arguments[1..]);
-        command.current_dir(self.0.path().join(folder)).env("CLAUDE_PROJECT_DIR", self.0.path());
+        command.current_dir(self.0.path(folder)).env("CLAUDE_PROJECT_DIR", self.0.root());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
@@ -54,7 +43,7 @@ impl Project {
 
     /// The hook's decision when the agent is in `src`: `block` for status 2, and `none` for no output.
     fn hook(&self, tool: &str, input: Value) -> String {
-        let cwd = self.0.path().join("src");
+        let cwd = self.0.path("src");
         let call = json!({"session_id": "s", "hook_event_name": "PreToolUse", "cwd": cwd, "tool_name": tool, "tool_input": input});
         let output = self.run("src", &["hook"], call.to_string().as_bytes());
         if output.status.code() == Some(2) && !output.stderr.is_empty() {
@@ -87,7 +76,7 @@ fn decide_answers_each_line_before_the_next_and_sees_new_links() {
     assert_eq!(ask(r#"{"argv": ["make", "all"]}"#)["suggestion"], "make all");
 
     assert_eq!(ask(r#"{"read": "a.rs", "cwd": "src"}"#)["verdict"], "allow");
-    std::os::unix::fs::symlink("src", project.0.path().join("vault")).unwrap();
+    project.0.link("vault", "src");
     assert_eq!(ask(r#"{"read": "a.rs", "cwd": "src"}"#)["verdict"], "deny");
     drop(input);
     assert!(child.wait().unwrap().success());
@@ -135,7 +124,7 @@ fn explain_shows_the_rule_and_its_line() {
 #[test]
 fn the_hook_judges_shell_file_and_fetch_tools() {
     let project = Project::new();
-    let file = |name: &str| json!({"file_path": project.0.path().join(name)});
+    let file = |name: &str| json!({"file_path": project.0.path(name)});
     for (wanted, tool, input) in [
         ("allow", "Bash", json!({"command": "git log > ../log.txt", "description": "Log"})),
         ("ask", "Bash", json!({"command": "git push"})),
@@ -172,7 +161,7 @@ fn the_hook_judges_shell_file_and_fetch_tools() {
 #[test]
 fn a_list_of_tools_leaves_claude_code_its_own() {
     let project = Project::new();
-    project.write("policy.yaml", "tools: { allow: 'db.*', deny: Task }");
+    project.0.write("policy.yaml", "tools: { allow: 'db.*', deny: Task }");
     let answers =
         ["mcp__db__query", "mcp__mail__send", "TodoWrite", "Task"].map(|tool| project.hook(tool, json!({})));
     assert_eq!(answers, ["allow", "deny", "none", "deny"]);
@@ -192,6 +181,6 @@ fn a_hook_call_that_cannot_be_judged_is_blocked() {
     }
     assert_eq!(project.run(".", &["hook"], b"{").status.code(), Some(2));
     assert_eq!(project.run(".", &["hook", "-C", "missing"], b"{}").status.code(), Some(2));
-    project.write("policy.yaml", "proc: { alow: '*' }");
+    project.0.write("policy.yaml", "proc: { alow: '*' }");
     assert_eq!(project.hook("Bash", json!({"command": "git log"})), "block");
 }

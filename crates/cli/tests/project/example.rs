@@ -1,16 +1,16 @@
 //! examples/workspaces/allotment, which has every part of a project.
 
 use serde_json::json;
+use test_support::{eventually, repository};
 
-use crate::fixture::{Project, RUNTIMES, json, repository, text_of_events};
-use crate::place::eventually;
+use crate::fixture::{Project, RUNTIMES, json, text_of_events};
 
 const PLAN: &str = "heard: Put these jobs in order for the work party on **Sunday**.\n\n\
                     - Mend the gate (plot 4)\n- Net the brassicas (plot 4)\n";
 
 fn allotment(runtime: &'static str) -> Project {
     let project = Project::new(runtime, "{}");
-    project.sh(&format!("cp -r {}/. .", repository("examples/workspaces/allotment").display())).ok();
+    project.copy(repository("examples/workspaces/allotment"), ".");
     project
 }
 
@@ -73,7 +73,7 @@ fn its_tools_modules_and_shared_folder_work() {
             202
         );
         let letter = json!([{ "to": "ada", "text": "heard: Answer this message from ada.\n\n<Slugs> & co\n\nThe garden committee" }]);
-        eventually("the reply", || json(&server.ok("/api/inbox/replies")) == letter);
+        eventually(|| json(&server.ok("/api/inbox/replies")) == letter);
     }
 }
 

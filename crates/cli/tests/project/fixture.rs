@@ -2,21 +2,17 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal};
 use scripted_model::{Reply, Request, Server};
 use serde_json::Value;
+use test_support::{Ran, Scratch, eventually, packages};
 
-use crate::place::{Place, Run, Terminal, eventually};
+use crate::place::{Place, Terminal};
 
 pub(crate) const RUNTIMES: [&str; 2] = ["bun", "node"];
 pub(crate) const KEY: &str = "sk-the-models-own-key";
-
-pub(crate) fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path).canonicalize().unwrap()
-}
 
 /// A prompt `call TOOL JSON` makes it call that tool and repeat the result, and `stall` makes it fall silent.
 fn obey(request: &Request) -> Reply {
@@ -35,16 +31,20 @@ pub(crate) struct Project {
     runtime: &'static str,
 }
 
+impl std::ops::Deref for Project {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.place
+    }
+}
+
 impl Project {
     /// With Vue installed, and the argument of its `defineAgent`.
     pub(crate) fn new(runtime: &'static str, config: &str) -> Self {
         let project =
             Self::bare(runtime).with("axon.config.ts", &format!("export default defineAgent({config})"));
-        std::os::unix::fs::symlink(
-            repository("target/test-tools/node_modules"),
-            project.place.path("node_modules"),
-        )
-        .unwrap();
+        project.link("node_modules", packages());
         project
     }
 
@@ -57,28 +57,21 @@ impl Project {
         self
     }
 
-    pub(crate) fn write(&self, name: &str, text: &str) {
-        let file = self.place.path(name);
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(file, text).unwrap();
-    }
-
     pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.place.path(name)).unwrap_or_default()
     }
 
     /// Bun is used where it is on `PATH`.
     fn prelude(&self) -> String {
-        let bun = repository("target/test-tools/node_modules/.bin");
-        let path =
-            if self.runtime == "bun" { format!("{}:$PATH", bun.display()) } else { "$PATH".to_owned() };
+        let bun = packages().join(".bin");
+        let path = if self.runtime == "bun" { format!("{bun}:$PATH") } else { "$PATH".to_owned() };
         format!(
             "export PATH={path} BAILIWICK_BASE_URL={} BAILIWICK_MODEL=test BAILIWICK_API_KEY={KEY};",
             self.model.url()
         )
     }
 
-    pub(crate) fn sh(&self, script: &str) -> Run {
+    pub(crate) fn sh(&self, script: &str) -> Ran {
         self.place.sh(&(self.prelude() + script))
     }
 
@@ -136,7 +129,7 @@ impl Serving<'_> {
 
     #[track_caller]
     pub(crate) fn logs(&self, text: &str) {
-        eventually(text, || self.log().contains(text));
+        eventually(|| self.log().contains(text));
     }
 
     /// For a server whose work would take its whole time to stop.

@@ -87,7 +87,7 @@ fn nothing_that_a_narrowed_request_reaches_is_wider() {
         ("hook", "await axon.hooks.callHook('h')".to_owned()),
     ];
     ways.iter().for_each(|(name, code)| {
-        project.write(&format!("src/scripts/{name}.ts"), &format!("console.log({code})"))
+        project.write(format!("src/scripts/{name}.ts"), format!("console.log({code})"))
     });
     let server = project.serve();
     let ask = |request| server.ok(&format!("/api/ask --json '{request}'"));

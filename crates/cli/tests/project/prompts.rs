@@ -1,6 +1,8 @@
 //! Handlebars and Vue prompts.
 
-use crate::fixture::{Project, RUNTIMES, repository};
+use test_support::packages;
+
+use crate::fixture::{Project, RUNTIMES};
 
 /// It would lose something to HTML, Markdown, Handlebars or Vue, if any of them took it for its own.
 const TEXT: &str = "<b>a_b_c</b> &amp; *{{ x }}* \\n [1]\n  - two\n\n```js\né";
@@ -135,16 +137,13 @@ fn a_vue_prompt_with_a_fault_gives_no_text() {
 #[test]
 fn prepare_installs_vue_where_the_project_has_none() {
     // This npm gives the Vue that the tests have, as they reach no registry.
-    let npm = format!(
-        "#!/bin/sh\necho \"$@\" >>$HOME/asked; ln -s {} .",
-        repository("target/test-tools/node_modules").display()
-    );
+    let npm = format!("#!/bin/sh\necho \"$@\" >>$HOME/asked; ln -s {} .", packages());
     let project = Project::bare("bun").with("axon.config.ts", "export default defineAgent({})");
     let project = project
         .with("src/boot.vue", "<template><h1>Hi</h1></template>")
         .with("../bin/npm", "#!/bin/sh\necho offline >&2; exit 1");
     project.sh("bailiwick prompt boot").ends(1, "run `bailiwick prepare`");
-    project.sh("chmod +x ../bin/npm; bailiwick prepare").ends(1, "offline");
+    project.sh("bailiwick prepare").ends(1, "offline");
     project.write("../bin/npm", &npm);
     project.sh("bailiwick prepare; bailiwick prepare").ok();
     assert_eq!(project.read("../home/asked").matches("--ignore-scripts").count(), 1);

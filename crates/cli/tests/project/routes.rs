@@ -1,9 +1,9 @@
 //! Files as routes, h3's helpers, streams, modules and reloading.
 
 use serde_json::json;
+use test_support::eventually;
 
 use crate::fixture::{Project, RUNTIMES, json, text_of_events};
-use crate::place::eventually;
 
 fn with_routes(project: Project, routes: &[(&str, &str)]) -> Project {
     routes.iter().fold(project, |project, (file, body)| {
@@ -154,7 +154,7 @@ fn a_module_gets_its_options_and_no_more_than_the_agent_gives() {
     let project =
         Project::bare("bun").with("modules/crm/module.config.ts", module).with("server/plugins/p.ts", plugin);
     let configure =
-        |config: &str| project.write("axon.config.ts", &format!("export default defineAgent({config})"));
+        |config: &str| project.write("axon.config.ts", format!("export default defineAgent({config})"));
     for (config, fault) in [
         ("{}", "option `name` is required"),
         ("{ modules: [['crm', { name: 1 }]] }", "`name` must be a string"),
@@ -247,9 +247,7 @@ fn a_reload_lets_requests_finish_and_a_crash_costs_only_those_in_flight() {
         assert_eq!(server.curl("/api/exit").0, 500);
         assert_eq!(server.ok("/api/slow"), "new");
         project.sh(&format!("curl -s --max-time 1 {}/api/spin", server.url)).ends(28, "");
-        eventually("it answers again", || {
-            project.sh(&format!("curl -s --max-time 2 {}/api/slow", server.url)).stdout == "new"
-        });
+        eventually(|| project.sh(&format!("curl -s --max-time 2 {}/api/slow", server.url)).stdout == "new");
     }
 }
 
@@ -264,10 +262,10 @@ fn a_replaced_server_stops_polling_though_it_still_has_work() {
             .with("server/plugins/p.ts", "export default axon => (void axon.request('stall'), axon.hooks.on('m:tick', console.log), () => console.log('disposed'))");
         let server = project.serve();
         server.logs("old");
-        project.write("modules/m/module.config.ts", &module.replace("VERSION", "'new'"));
+        project.write("modules/m/module.config.ts", module.replace("VERSION", "'new'"));
         let since =
             || server.log().split_once("disposed").map(|(_, rest)| rest.to_owned()).unwrap_or_default();
-        eventually("the new one polls", || since().matches("new\n").count() > 20);
+        eventually(|| since().matches("new\n").count() > 20);
         assert!(!since().contains("old\n"));
         server.kill();
     }

@@ -1,9 +1,9 @@
 //! Scripts: their arguments, output, ends and faults.
 
 use serde_json::json;
+use test_support::eventually;
 
 use crate::fixture::{Project, RUNTIMES, json};
-use crate::place::eventually;
 
 #[test]
 fn arguments_arrive_by_name_and_as_words() {
@@ -109,7 +109,7 @@ fn the_config_names_the_engine() {
         );
         project.write(
             "axon.config.ts",
-            &format!("export default defineAgent({{ identity: 'Bo', engine: {engine} }})"),
+            format!("export default defineAgent({{ identity: 'Bo', engine: {engine} }})"),
         );
         assert_eq!(
             project.sh("OWN_KEY=sk-own BAILIWICK_ALLOW_ENV=OWN_KEY BAILIWICK_BASE_URL= BAILIWICK_MODEL= bailiwick run ask").ok(),
@@ -157,7 +157,7 @@ fn the_agent_runs_scripts_through_the_gate() {
 fn many_scripts_share_one_tool() {
     let project = Project::new("bun", "{ identity: 'bo', policy: { tools: { deny: 'scripts.s7' } } }");
     (0..200).for_each(|number| {
-        project.write(&format!("src/scripts/s{number}.ts"), &format!("console.log({number}, args.a)"))
+        project.write(format!("src/scripts/s{number}.ts"), format!("console.log({number}, args.a)"))
     });
     let call = |name: &str| {
         project
@@ -194,7 +194,7 @@ fn leaving_a_stream_or_ctrl_c_cancels_the_request() {
         project.model.wait_for(3);
         terminal.type_in("\x03");
         terminal.expect("status 130");
-        eventually("no file is left", || project.place.path("../tmp").read_dir().unwrap().count() == 0);
+        eventually(|| project.place.path("../tmp").read_dir().unwrap().count() == 0);
     }
 }
 

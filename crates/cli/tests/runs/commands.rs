@@ -5,8 +5,9 @@ use std::sync::{Arc, Barrier};
 
 use scripted_model::Reply;
 use serde_json::json;
+use test_support::comes_true;
 
-use crate::{DESK, Home, comes_true, copy, echo, text};
+use crate::{DESK, Home, echo, text};
 
 #[test]
 fn a_run_prints_its_reply_and_runs_shows_its_cost_calls_and_refusals() {
@@ -15,7 +16,7 @@ fn a_run_prints_its_reply_and_runs_shows_its_cost_calls_and_refusals() {
         false => Reply::text("No luck.\u{1b}]0;title\u{7}\r").cost(0.5),
     })
     .with_desk("desk");
-    home.write(&format!("{DESK}/agents/a/agent.md"), "---\ntools: write\n---\nYou are A.");
+    home.write(format!("{DESK}/agents/a/agent.md"), "---\ntools: write\n---\nYou are A.");
     let ran = home.run(DESK, &["run", "a", "rewrite", "yourself"]);
     assert_eq!((ran.status, ran.stdout.as_str()), (Some(0), "No luck.]0;title\n"), "{ran:?}");
 
@@ -79,14 +80,14 @@ fn an_agent_with_a_manifest_works_in_an_image_whose_deliverables_are_archived() 
         )
     })
     .with_desk("desk");
-    home.write(&format!("{DESK}/agents/a/agent.md"), "---\ntools: code\nmanifest: job\n---\nYou are A.");
+    home.write(format!("{DESK}/agents/a/agent.md"), "---\ntools: code\nmanifest: job\n---\nYou are A.");
     home.write(
-        &format!("{DESK}/manifests/job.yaml"),
+        format!("{DESK}/manifests/job.yaml"),
         "apiVersion: bailiwick/v1\nkind: WorkspaceManifest\nextends: primary-agent-base@1.0.0\nmetadata: { slug: job, version: 1.0.0 }\n\
          spec: { inputs: { shop: { type: string, required: true } }, env: [{ name: SHOP, value: '${input.shop}' }] }",
     );
     let run = home.json(DESK, &["run", "a", "note the shop", "-i", "shop=Quay"]);
-    assert_eq!(home.read(&format!("{DESK}/runs/{}/steps/1/outputs/note", text(&run["id"]))), "Quay\n");
+    assert_eq!(home.read(format!("{DESK}/runs/{}/steps/1/outputs/note", text(&run["id"]))), "Quay\n");
 }
 
 #[test]
@@ -116,7 +117,7 @@ fn runs_in_several_processes_pass_a_cap_by_no_more_than_the_calls_in_flight() {
     home.write("acme/AGENTS.md", "---\nbudget: 1/week\n---");
     home.write(
         "acme/library/flows/long.md",
-        &(1..=20).map(|number| format!("{number}. [[a]] - say x\n")).collect::<String>(),
+        (1..=20).map(|number| format!("{number}. [[a]] - say x\n")).collect::<String>(),
     );
     let running: Vec<_> = [DESK, "acme/workspaces/other"]
         .iter()
@@ -144,7 +145,7 @@ fn runs_in_several_processes_pass_a_cap_by_no_more_than_the_calls_in_flight() {
 fn a_deploy_waits_for_a_parked_run_which_keeps_its_revision() {
     let home = Home::echoing();
     home.flow("gated", "1! [[a]] - say sent");
-    copy(home.path(DESK), home.path("source"));
+    home.copy(DESK, "source");
     std::fs::remove_dir_all(home.path(DESK)).unwrap();
     let deploy = |prompt: &str, words: &[&str]| {
         home.write("source/agents/a/agent.md", prompt);
@@ -156,7 +157,7 @@ fn a_deploy_waits_for_a_parked_run_which_keeps_its_revision() {
     assert_eq!(deploy("Second.", &[])["outcome"], "waiting");
     home.json(DESK, &["approve", text(&waited_for["id"])]);
     assert_eq!(
-        (system().as_str(), home.read(&format!("{DESK}/current/agents/a/agent.md")).as_str()),
+        (system().as_str(), home.read(format!("{DESK}/current/agents/a/agent.md")).as_str()),
         ("First.", "Second.")
     );
 
@@ -168,7 +169,7 @@ fn a_deploy_waits_for_a_parked_run_which_keeps_its_revision() {
     let cancelled = home.json(DESK, &["run", "gated"]);
     deploy("Fourth.", &[]);
     home.json(DESK, &["runs", "cancel", text(&cancelled["id"])]);
-    assert!(comes_true(|| home.read(&format!("{DESK}/current/agents/a/agent.md")) == "Fourth."));
+    assert!(comes_true(|| home.read(format!("{DESK}/current/agents/a/agent.md")) == "Fourth."));
     assert!(home.run(DESK, &["runs", "resume", text(&cancelled["id"])]).stderr.contains("no longer live"));
 }
 
@@ -176,7 +177,7 @@ fn a_deploy_waits_for_a_parked_run_which_keeps_its_revision() {
 fn approving_with_no_model_uses_up_nothing_and_tells_what_has_changed() {
     let home = Home::echoing();
     home.flow("gated", "1?! [[a]] - say sent\n   preview: letter.md");
-    home.write(&format!("{DESK}/storage/letter.md"), "Rye");
+    home.write(format!("{DESK}/storage/letter.md"), "Rye");
     home.write("task", "from a pipe");
     let task = std::fs::File::open(home.path("task")).unwrap();
     assert!(home.command(DESK, &["run", "gated", "-"]).stdin(task).output().unwrap().status.success());
@@ -185,7 +186,7 @@ fn approving_with_no_model_uses_up_nothing_and_tells_what_has_changed() {
     let refused = home.command(DESK, &["approve", &id]).env_remove("BAILIWICK_BASE_URL").output().unwrap();
     assert!(String::from_utf8(refused.stderr).unwrap().contains("--detach"));
     assert!(!home.run(DESK, &["runs", &id]).stdout.contains("has changed"));
-    home.write(&format!("{DESK}/storage/letter.md"), "Spelt");
+    home.write(format!("{DESK}/storage/letter.md"), "Spelt");
     home.flow("gated", "1. [[a]] - say other");
     let approved = home.run(DESK, &["approve", &id]);
     assert_eq!(approved.stdout, "sent\n");

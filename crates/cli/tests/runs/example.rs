@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use scripted_model::{Reply, Request};
 use serde_json::json;
 
-use crate::{Home, copy, instruction, text};
+use crate::{Home, instruction, text};
 
 const NEWSLETTER: &str = "acme/workspaces/newsletter";
 const LAST: &str = "make the changes that the approver asks for,";
@@ -34,8 +34,8 @@ fn bakery() -> Home {
         };
         reply.cost(0.01)
     });
-    copy(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/workspaces/bakery"), home.path("acme"));
-    home.write(&format!("{NEWSLETTER}/state/subjects.md"), "Easter\n");
+    home.copy(test_support::repository("examples/workspaces/bakery"), "acme");
+    home.write(format!("{NEWSLETTER}/state/subjects.md"), "Easter\n");
     home
 }
 
@@ -69,7 +69,7 @@ fn the_weekly_letter_survives_a_kill_in_a_step_and_another_at_its_gate() {
     let shown = home.run("acme", &["runs", &id]).stdout;
     assert!(shown.contains("storage/letter.md:\n    Rye is back\n  Is anything to change"), "{shown}");
 
-    let relay = crate::listeners::smtp(0);
+    let relay = test_support::mail::smtp(0);
     home.variables[0].1 = format!("smtp://127.0.0.1:{}", relay.port);
     assert_eq!(home.json(NEWSLETTER, &["runs", "resume", &id])["status"], "awaiting-approval");
     assert_eq!(relay.all().len(), 1, "the email that the kill cut off is sent");
@@ -93,13 +93,13 @@ fn the_weekly_letter_survives_a_kill_in_a_step_and_another_at_its_gate() {
             LAST
         ]
     );
-    assert_eq!(home.read(&format!("{NEWSLETTER}/state/subjects.md")), "Easter\nRye\n");
+    assert_eq!(home.read(format!("{NEWSLETTER}/state/subjects.md")), "Easter\nRye\n");
 
     let cut = done["steps"].as_array().unwrap().iter().find(|step| step["key"] == "2@2").unwrap();
     for (each, status) in cut["tries"].as_array().unwrap().iter().zip(["interrupted", "completed"]) {
         assert_eq!(each["status"], status);
         assert_eq!(
-            home.read(&format!("{NEWSLETTER}/runs/{id}/{}/draft", text(&each["outputs"]))),
+            home.read(format!("{NEWSLETTER}/runs/{id}/{}/draft", text(&each["outputs"]))),
             "Rye is back\n"
         );
     }

@@ -1,29 +1,20 @@
 //! Email over TLS, which takes the process's own trusted certificates.
 
 use std::io::Write;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use test_support::mail::{Relay, take_mail};
 
-use crate::listeners::{Heard, take_mail};
 use crate::{DESK, Home};
 
 /// A relay for `localhost` that keeps only what comes over TLS. Its certificate is in `relay.pem`.
-fn relay(home: &Home, starts_plain: bool) -> Heard {
-    let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout relay.key -out relay.pem \
+fn relay(home: &Home, starts_plain: bool) -> Relay {
+    let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout relay.key -out relay.pem \
                 -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
-    assert!(
-        Command::new("openssl")
-            .args(make.split_whitespace())
-            .current_dir(home.path(""))
-            .stderr(Stdio::null())
-            .status()
-            .unwrap()
-            .success()
-    );
+    test_support::Ran::of(&mut home.shell(make)).ok();
     let (certificate, key) = (
         CertificateDer::from_pem_file(home.path("relay.pem")).unwrap(),
         PrivateKeyDer::from_pem_file(home.path("relay.key")).unwrap(),
@@ -38,7 +29,7 @@ fn relay(home: &Home, starts_plain: bool) -> Heard {
             .with_single_cert(vec![certificate], key)
             .unwrap(),
     );
-    Heard::listen(move |mut stream, _, keep| {
+    Relay::listen(move |mut stream, _, keep| {
         if starts_plain {
             stream.write_all(b"220 here\r\n").unwrap();
             take_mail(&mut stream, &|_| ());
@@ -62,8 +53,7 @@ fn email_goes_over_tls_to_a_relay_that_is_trusted_and_to_no_other() {
             "BAILIWICK_SMTP_URL",
             format!("{scheme}://ops:p%40ssword@localhost:{}{query}", relay.port),
         )];
-        home.variables
-            .extend(is_trusted.then(|| ("SSL_CERT_FILE", home.path("relay.pem").display().to_string())));
+        home.variables.extend(is_trusted.then(|| ("SSL_CERT_FILE", home.path("relay.pem").into_string())));
 
         let run = home.json(DESK, &["run", "a", "say Pão"]);
         assert_eq!(run["notifications"][0]["delivered"], is_trusted, "{run}");

@@ -4,32 +4,20 @@
 
 mod commands;
 mod example;
-#[path = "../../../runtime/tests/flows/listeners.rs"]
-mod listeners;
 mod mail;
 mod serving;
 
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use scripted_model::{Reply, Request, Server};
 use serde_json::Value;
+use test_support::{Ran, Scratch, comes_true};
 
 /// A home with the account `acme` in it.
 struct Home {
-    folder: tempfile::TempDir,
+    folder: Scratch,
     model: Server,
     variables: Vec<(&'static str, String)>,
-}
-
-/// How a command ended.
-#[derive(Debug)]
-struct Ended {
-    status: Option<i32>,
-    stdout: String,
-    stderr: String,
 }
 
 /// A command that is killed when this is dropped.
@@ -41,11 +29,19 @@ impl Drop for Running {
     }
 }
 
+impl std::ops::Deref for Home {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.folder
+    }
+}
+
 impl Home {
     /// `respond` gets the instruction, which is the first line of a step's message.
     fn new(respond: impl Fn(&str, &Request) -> Reply + Send + Sync + 'static) -> Self {
         let model = Server::new(move |request| respond(&instruction(request), request));
-        Self { folder: tempfile::tempdir().unwrap(), model, variables: Vec::new() }
+        Self { folder: Scratch::default(), model, variables: Vec::new() }
     }
 
     /// With the workspace `acme/workspaces/desk` and its agent `a`. The model says back what follows `say `.
@@ -55,47 +51,30 @@ impl Home {
 
     fn with_desk(self, name: &str) -> Self {
         self.write("acme/AGENTS.md", "");
-        self.write(&format!("acme/workspaces/{name}/AGENTS.md"), "");
-        self.write(&format!("acme/workspaces/{name}/agents/a/agent.md"), "You are A.");
+        self.write(format!("acme/workspaces/{name}/AGENTS.md"), "");
+        self.write(format!("acme/workspaces/{name}/agents/a/agent.md"), "You are A.");
         self
     }
 
-    fn path(&self, path: &str) -> PathBuf {
-        self.folder.path().join(path)
-    }
-
-    fn write(&self, path: &str, text: &str) {
-        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
-        fs::write(self.path(path), text).unwrap();
-    }
-
     fn flow(&self, name: &str, text: &str) {
-        self.write(&format!("{DESK}/flows/{name}.md"), text);
-    }
-
-    fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.path(path)).unwrap()
+        self.write(format!("{DESK}/flows/{name}.md"), text);
     }
 
     fn command(&self, folder: &str, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_bailiwick"));
         command.args(words).current_dir(self.path(folder)).stdin(Stdio::null()).env_clear();
-        command.env("PATH", "/usr/bin:/bin").env("HOME", self.folder.path()).envs(self.variables.clone());
+        command.env("PATH", "/usr/bin:/bin").env("HOME", self.root()).envs(self.variables.clone());
         command.env("BAILIWICK_BASE_URL", self.model.url()).env("BAILIWICK_MODEL", "m");
         command
     }
 
-    fn run(&self, folder: &str, words: &[&str]) -> Ended {
-        let output = self.command(folder, words).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Ended { status: output.status.code(), stdout, stderr }
+    fn run(&self, folder: &str, words: &[&str]) -> Ran {
+        Ran::of(&mut self.command(folder, words))
     }
 
     #[track_caller]
     fn json(&self, folder: &str, words: &[&str]) -> Value {
-        let ended = self.run(folder, &[&["--json"], words].concat());
-        assert_eq!(ended.status, Some(0), "{ended:?}");
-        serde_json::from_str(&ended.stdout).unwrap()
+        self.run(folder, &[&["--json"], words].concat()).ends(0, "").json()
     }
 
     fn spawn(&self, folder: &str, words: &[&str]) -> Running {
@@ -143,19 +122,4 @@ fn echo(instruction: &str) -> Reply {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap()
-}
-
-fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !condition() {
-        if start.elapsed() > Duration::from_secs(60) {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(50));
-    }
-    true
-}
-
-fn copy(from: impl AsRef<Path>, to: impl AsRef<Path>) {
-    assert!(Command::new("cp").arg("-r").args([from.as_ref(), to.as_ref()]).status().unwrap().success());
 }

@@ -5,10 +5,10 @@ use std::net::TcpStream;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use scripted_model::Reply;
+use scripted_model::{Reply, Site};
+use test_support::comes_true;
 
-use crate::listeners::http;
-use crate::{DESK, Home, Running, comes_true, copy, echo, text};
+use crate::{DESK, Home, Running, echo, text};
 
 /// The process, and the address that it listens on.
 fn serve(home: &Home, folder: &str) -> (Running, String) {
@@ -43,7 +43,7 @@ fn two_servers_on_one_account_fire_a_schedule_once_and_never_in_a_preview() {
     home.flow("tick", "---\ntrigger: schedule\nschedule: '* * * * *'\n---\n1. [[a]] - say tick");
     home.flow("tock", "---\ntrigger: flow\nafter: tick\n---\n1. [[a]] - say tock");
     home.flow("never", "---\ntrigger: manual\nschedule: '* * * * *'\n---\n1. [[a]] - say never");
-    copy(home.path(DESK), home.path("source"));
+    home.copy(DESK, "source");
     std::fs::remove_dir_all(home.path(DESK)).unwrap();
     for branch in ["main", "idea"] {
         home.json("source", &["deploy", "--to", "../acme", "--name", "desk", "--branch", branch]);
@@ -128,7 +128,7 @@ fn flows_follow_flows_by_outcome_and_a_cycle_ends() {
     home.json(DESK, &["run", "one"]);
 
     let _server = serve(&home, DESK);
-    let is_idle = || home.path(&format!("{DESK}/runs/.open")).read_dir().unwrap().count() == 1;
+    let is_idle = || home.path(format!("{DESK}/runs/.open")).read_dir().unwrap().count() == 1;
     assert!(comes_true(is_idle));
     home.json(DESK, &["run", "one"]);
     home.await_runs(DESK, &["one completed", "one completed", "two failed", "three completed"]);
@@ -139,7 +139,7 @@ fn flows_follow_flows_by_outcome_and_a_cycle_ends() {
 
 #[test]
 fn a_server_resumes_what_crashed_expires_gates_and_takes_up_what_is_queued() {
-    let (has_hung, listener) = (AtomicBool::new(false), http(&["200 OK"]));
+    let (has_hung, listener) = (AtomicBool::new(false), Site::answering(&["200 OK"]));
     let home = Home::new(move |instruction, _| match instruction {
         "say two" if !has_hung.swap(true, SeqCst) => Reply::text("tw").stall(),
         _ => echo(instruction),
@@ -147,7 +147,7 @@ fn a_server_resumes_what_crashed_expires_gates_and_takes_up_what_is_queued() {
     .with_desk("desk");
     home.write(
         "acme/AGENTS.md",
-        &format!("---\nnotify: {{ url: 'http://127.0.0.1:{}', events: failed }}\n---", listener.port),
+        format!("---\nnotify: {{ url: 'http://{}', events: failed }}\n---", listener.address),
     );
     home.flow("crash", "---\noverlap: queue\n---\n1. [[a]] - say one\n2. [[a]] - say two");
     home.flow("late", "---\napprove_within: 2s\n---\n1! [[a]] - say never");
@@ -163,7 +163,7 @@ fn a_server_resumes_what_crashed_expires_gates_and_takes_up_what_is_queued() {
 
     let _server = serve(&home, DESK);
     home.await_runs(DESK, &["crash completed", "crash completed", "late expired", "gated completed"]);
-    assert!(comes_true(|| listener.all().iter().any(|notice| notice.contains(r#""status":"expired""#))));
+    assert!(comes_true(|| listener.requests().iter().any(|notice| notice.contains(r#""status":"expired""#))));
     let of_crash: Vec<_> = home.asked().into_iter().filter(|asked| asked != "say approved").collect();
     assert_eq!(of_crash, ["say one", "say two", "say two", "say one", "say two"]);
 }

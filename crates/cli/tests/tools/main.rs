@@ -10,50 +10,29 @@ mod place;
 mod secrets;
 
 use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use test_support::{Ran, Scratch, eventually, packages, repository};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_bailiwick");
-const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// A folder with `tools/`, and the SDK installed.
-fn folder(files: &[(&str, &str)]) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    std::os::unix::fs::symlink(
-        Path::new(REPOSITORY).join("target/test-tools/node_modules").canonicalize().unwrap(),
-        folder.path().join("node_modules"),
-    )
-    .unwrap();
-    let peers = [
-        ("tools/files/server.mjs", include_str!("peers/server.mjs")),
-        ("client.mjs", include_str!("peers/client.mjs")),
-    ];
-    for (name, text) in peers.iter().chain(&[("data/a", "A"), ("private", "P")]).chain(files) {
-        let file = folder.path().join(name);
-        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-        std::fs::write(file, text).unwrap();
-    }
+fn folder(files: &[(&str, &str)]) -> Scratch {
+    let folder = Scratch::new(&[files, &[("data/a", "A"), ("private", "P")]].concat());
+    folder.write("tools/files/server.mjs", include_str!("peers/server.mjs"));
+    folder.write("client.mjs", include_str!("peers/client.mjs"));
+    folder.link("node_modules", packages());
     folder
 }
 
 /// The status, standard output and standard error.
-fn run(folder: &Path, words: &[&str]) -> (i32, String, String) {
+fn run(folder: &Scratch, words: &[&str]) -> (i32, String, String) {
     // A session of its own has no terminal to ask at.
-    let output = Command::new("setsid")
-        .args(["--wait", BINARY])
-        .args(words)
-        .current_dir(folder)
-        .env("HOME", folder)
-        .output()
-        .unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(output.stdout).unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
-    )
+    let mut command = Command::new("setsid");
+    command.args(["--wait", BINARY]).args(words).current_dir(folder.root()).env("HOME", folder.root());
+    let ran = Ran::of(&mut command);
+    (ran.status.unwrap(), ran.stdout, ran.stderr)
 }
 
 const MATH: (&str, &str) = (
@@ -68,28 +47,15 @@ const RULES: (&str, &str) =
 
 #[test]
 fn the_example_project_lists_prepares_and_calls() {
-    let scratch = tempfile::tempdir().unwrap();
-    let project = &scratch.path().join("kanban");
-    assert!(
-        Command::new("cp")
-            .arg("-r")
-            .arg(format!("{REPOSITORY}/examples/workspaces/kanban"))
-            .arg(project)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let project = &Scratch::default().beneath("kanban");
+    project.copy(repository("examples/workspaces/kanban"), ".");
     let listed: Value = serde_json::from_str(&run(project, &["tools", "--json"]).1).unwrap();
     assert_eq!(
         (&listed[0]["name"], &listed[0]["description"], &listed[0]["inputSchema"]["required"]),
         (&json!("kanban.add"), &json!("Add an open task."), &json!(["title"]))
     );
     assert_eq!(run(project, &["prepare"]).0, 0);
-    assert!(
-        std::fs::read_to_string(project.join(".agent/tool-globals.d.ts"))
-            .unwrap()
-            .contains("list(status?: Status): Promise<Task[]>")
-    );
+    assert!(project.read(".agent/tool-globals.d.ts").contains("list(status?: Status): Promise<Task[]>"));
     assert_eq!(run(project, &["call", "kanban.add", "Ship it"]).0, 0);
     let (status, _, said) = run(project, &["call", "kanban.clear"]);
     assert!(status == 1 && said.contains("there is no approver to ask"), "{said}");
@@ -99,7 +65,7 @@ fn the_example_project_lists_prepares_and_calls() {
 #[test]
 fn call_prints_the_result_alone_and_says_what_is_wrong() {
     let folder = folder(&[MATH, ("tools/broken.ts", "export function (")]);
-    let call = |words: &[&str]| run(folder.path(), &[&["call"], words].concat());
+    let call = |words: &[&str]| run(&folder, &[&["call"], words].concat());
     assert_eq!(call(&["math.add", "2", "-3"]), (0, "{\"sum\":-1}\n".into(), "adding\n".into()));
     for (words, status, reason) in [
         (&["math.add", "2"][..], 1, "\"b\" is a required property"),
@@ -115,29 +81,21 @@ fn call_prints_the_result_alone_and_says_what_is_wrong() {
             "{words:?}: {outcome:?}"
         );
     }
-    let (status, listed, _) = run(folder.path(), &["tools"]);
+    let (status, listed, _) = run(&folder, &["tools"]);
     assert_eq!((status, listed.as_str()), (1, "math.add\nmath.asked\nmath.never\n"));
 }
 
 #[test]
 fn the_sdk_client_lists_and_calls_through_mcp() {
     let folder = folder(&[MATH, FILES, RULES]);
-    let output = Command::new("timeout")
-        .args(["100", "node", "client.mjs", BINARY])
-        .current_dir(&folder)
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).replace("adding\n", ""));
+    folder.run(&["timeout", "100", "node", "client.mjs", BINARY]);
 }
 
 #[test]
 fn an_sdk_server_runs_confined() {
     let folder = folder(&[FILES, RULES]);
     let read = |path: &str| {
-        run(
-            folder.path(),
-            &["call", "--policy", "rules.yaml", "files.read", &json!({ "path": path }).to_string()],
-        )
+        run(&folder, &["call", "--policy", "rules.yaml", "files.read", &json!({ "path": path }).to_string()])
     };
     assert_eq!(read("data/a"), (0, "\"A\"\n".into(), String::new()));
     assert!(read("private").2.contains("ENOENT"));
@@ -149,21 +107,19 @@ fn an_sdk_server_at_a_url_is_reached_only_if_granted() {
     let mut node = Command::new("node");
     let mut server = node
         .args(["tools/files/server.mjs", "http"])
-        .current_dir(&folder)
+        .current_dir(folder.root())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
     let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    std::fs::write(folder.path().join("tools/far.md"), format!("---\nurl: http://127.0.0.1:{port}/mcp\n---"))
-        .unwrap();
-    std::fs::write(folder.path().join("rules.yaml"), format!("network: {{allow: '127.0.0.1:{port}'}}"))
-        .unwrap();
+    folder.write("tools/far.md", format!("---\nurl: http://127.0.0.1:{port}/mcp\n---"));
+    folder.write("rules.yaml", format!("network: {{allow: '127.0.0.1:{port}'}}"));
     assert_eq!(
-        run(folder.path(), &["call", "--policy", "rules.yaml", "far.read", r#"{"path": "data/a"}"#]),
+        run(&folder, &["call", "--policy", "rules.yaml", "far.read", r#"{"path": "data/a"}"#]),
         (0, "\"A\"\n".into(), String::new())
     );
-    let (status, _, said) = run(folder.path(), &["tools"]);
+    let (status, _, said) = run(&folder, &["tools"]);
     assert!(status == 1 && said.contains("refused"), "{said}");
     server.wait().unwrap();
 }
@@ -187,7 +143,7 @@ fn the_code_that_a_killed_host_leaves_is_removed_by_the_next() {
     let left = folders().replace(&kept, "");
     assert_eq!(left.lines().count(), 1);
     let next = start();
-    place::eventually("the folder is removed", || !folders().contains(&left));
+    eventually(|| !folders().contains(&left));
     assert!(folders().contains(&kept));
     [living, next].into_iter().for_each(kill);
 }

@@ -1,46 +1,24 @@
 //! The workspace commands, through the real binary.
-#![expect(clippy::unwrap_used, reason = "a helper's panic is a test's failure")]
 
-use std::fs;
-use std::path::Path;
 use std::process::Command;
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
-
-struct Run {
-    status: Option<i32>,
-    stdout: String,
-    stderr: String,
-}
-
-impl Run {
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-}
+use serde_json::json;
+use test_support::{Ran, Scratch, repository};
 
 /// Runs in `home`, with nothing of the real user's.
-fn run(home: &TempDir, arguments: &[&str]) -> Run {
+fn run(home: &Scratch, arguments: &[&str]) -> Ran {
     let mut command = Command::new(env!("CARGO_BIN_EXE_bailiwick"));
     command
         .args(arguments)
-        .current_dir(home)
+        .current_dir(home.root())
         .env_clear()
-        .env("HOME", home.path())
+        .env("HOME", home.root())
         .env("PATH", "/usr/bin:/bin");
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran::of(&mut command)
 }
 
-fn write(home: &TempDir, path: &str, text: &str) {
-    fs::create_dir_all(home.path().join(path).parent().unwrap()).unwrap();
-    fs::write(home.path().join(path), text).unwrap();
-}
-
-fn with_workspace() -> TempDir {
-    let home = TempDir::new().unwrap();
+fn with_workspace() -> Scratch {
+    let home = Scratch::default();
     assert_eq!(run(&home, &["init", "desk"]).status, Some(0));
     home
 }
@@ -54,7 +32,7 @@ fn check_shows_the_line_the_code_and_the_fix() {
         (Some(0), "checked 8 files: 0 errors, 0 warnings\n", "")
     );
 
-    write(&home, "desk/policy.yaml", "proc:\n  dney: [rm]\n");
+    home.write("desk/policy.yaml", "proc:\n  dney: [rm]\n");
     let faulty = run(&home, &["check", "desk"]);
     assert_eq!(faulty.status, Some(1));
     for part in ["error[unknown-key]", "desk/policy.yaml:2:3", "dney: [rm]", "did you mean `deny`?"] {
@@ -67,8 +45,8 @@ fn check_shows_the_line_the_code_and_the_fix() {
 #[test]
 fn resolve_follows_the_tiers_that_are_found_or_given() {
     let home = with_workspace();
-    let text = fs::read_to_string(home.path().join("desk/manifests/report.yaml")).unwrap();
-    write(&home, "acme/manifests/other-name.yaml", &text.replace("0.1.0", "0.2.0"));
+    let text = home.read("desk/manifests/report.yaml");
+    home.write("acme/manifests/other-name.yaml", text.replace("0.1.0", "0.2.0"));
     let resolve = |reference| {
         run(&home, &["-C", "desk", "--tier", "org=../acme", "resolve", reference, "--json"]).json()
     };
@@ -79,7 +57,7 @@ fn resolve_follows_the_tiers_that_are_found_or_given() {
     );
     assert_eq!(resolve("report@0.2.0")["passed_over"][0]["tier"], "project");
 
-    write(&home, ".config/bailiwick/manifests/mine.yaml", &text.replace("role: writer", "role: mine"));
+    home.write(".config/bailiwick/manifests/mine.yaml", text.replace("role: writer", "role: mine"));
     assert_eq!(resolve("report")["value"]["spec"]["agent"]["role"], "mine");
     let shown = run(&home, &["-C", "desk", "resolve", "report"]).stdout;
     assert!(shown.contains("Shadows") && shown.contains("mine.yaml:13"), "{shown}");
@@ -113,7 +91,7 @@ fn wrong_usage_is_2_and_a_fault_is_1() {
     ] {
         assert_eq!(run(&home, &arguments.split(' ').collect::<Vec<_>>()).status, Some(status), "{arguments}");
     }
-    assert_eq!(run(&TempDir::new().unwrap(), &["check"]).status, Some(1));
+    assert_eq!(run(&Scratch::default(), &["check"]).status, Some(1));
 }
 
 #[test]
@@ -127,27 +105,27 @@ fn bad_input_names_its_cause_and_leaves_no_image() {
     ];
     for (good, bad, cause) in cases {
         let home = with_workspace();
-        let text = fs::read_to_string(home.path().join("desk/manifests/report.yaml")).unwrap();
-        write(
-            &home,
+        let text = home.read("desk/manifests/report.yaml");
+        home.write(
             "desk/manifests/other.yaml",
-            &text.replace("slug: report", "slug: other").replace("primary-agent-base@1.0.0", "report"),
+            text.replace("slug: report", "slug: other").replace("primary-agent-base@1.0.0", "report"),
         );
-        write(&home, "desk/manifests/report.yaml", &text.replace(good, bad));
+        home.write("desk/manifests/report.yaml", text.replace(good, bad));
         let applied = run(&home, &["-C", "desk", "apply", "report", "-i", "topic=x", "--into", "../image"]);
         assert!(applied.status == Some(1) && applied.stderr.contains(cause), "{}", applied.stderr);
-        assert!(!home.path().join("image").exists());
+        assert!(!home.has("image"));
     }
 }
 
 #[test]
 fn exec_runs_in_exactly_the_agents_view() {
-    let home = TempDir::new().unwrap();
-    let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/workspaces/bakery");
-    assert!(Command::new("cp").arg("-r").arg(example).arg(home.path()).status().unwrap().success());
-    write(&home, "bakery/workspaces/newsletter/secrets.json", "{}");
-    let exec = |agent, line| {
-        run(&home, &["-C", "bakery/workspaces/newsletter", "exec", "--agent", agent, "--", "sh", "-c", line])
+    let home = Scratch::default();
+    home.copy(repository("examples/workspaces/bakery"), "bakery");
+    home.write("bakery/workspaces/newsletter/secrets.json", "{}");
+    let exec = |agent, line: &str| {
+        let words =
+            format!("-C bakery/workspaces/newsletter exec --watch everything --agent {agent} -- sh -c");
+        run(&home, &words.split(' ').chain([line]).collect::<Vec<_>>())
     };
 
     let worked = exec(
@@ -155,20 +133,15 @@ fn exec_runs_in_exactly_the_agents_view() {
         "cat knowledge/openings.md account/knowledge/prices.md > workspace/storage/a && cp ../../storage/a memory/b",
     );
     assert_eq!(worked.status, Some(0), "{}", worked.stderr);
-    assert!(
-        fs::read_to_string(home.path().join("bakery/workspaces/newsletter/agents/writer/memory/b"))
-            .unwrap()
-            .contains("Sourdough")
-    );
-    let refused = [
-        "echo x > account/knowledge/prices.md",
-        "echo x > agent.md",
-        "cat ../researcher/agent.md",
-        "cat workspace/secrets.json",
-        "cat ../../../purchasing/knowledge/suppliers.md",
-    ];
-    for line in refused {
-        assert!(matches!(exec("writer", line).status, Some(1 | 2)), "{line}");
+    assert!(home.read("bakery/workspaces/newsletter/agents/writer/memory/b").contains("Sourdough"));
+    for (line, reason) in [
+        ("echo x > account/knowledge/prices.md", "fs.write"),
+        ("echo x > agent.md", "fs.write"),
+        ("cat ../researcher/agent.md", "fs.read"),
+        ("cat workspace/secrets.json", "secrets.json` is denied"),
+        ("cat ../../../purchasing/knowledge/suppliers.md", "suppliers.md` is denied"),
+    ] {
+        exec("writer", &format!("{line} || exit 7")).ends(7, reason);
     }
     assert_eq!(exec("researcher", "cat agent.md").status, Some(126));
 }

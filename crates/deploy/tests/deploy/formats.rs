@@ -1,7 +1,6 @@
 //! An account as format 1 left it: a preview at revision 2, with a parked run for which revision 3 waits.
 
 use std::fs;
-use std::process::Command;
 
 use bailiwick_deploy::git::Remote;
 use bailiwick_deploy::{Error, Lease, Target};
@@ -12,9 +11,7 @@ use crate::{World, options};
 fn sample() -> (World, Target) {
     let world = World::new();
     let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/deploy/format-1");
-    assert!(
-        Command::new("cp").args(["-a", sample, world.top.join("acme").as_str()]).status().unwrap().success()
-    );
+    world.top.copy(sample, "acme");
     let preview = world.target.preview("Try/It").unwrap();
     (world, preview)
 }
@@ -39,7 +36,7 @@ fn format_1_is_read() {
 fn a_newer_format_is_refused() {
     for record in ["history.json", "leases/parked", "preview.json"] {
         let (world, _) = sample();
-        let file = world.top.join("acme/.deploys/desk-preview-try-it").join(record);
+        let file = world.top.path("acme/.deploys/desk-preview-try-it").join(record);
         fs::write(&file, fs::read_to_string(&file).unwrap().replace("\"format\": 1", "\"format\": 2"))
             .unwrap();
         let history = world.target.preview("Try/It").and_then(|preview| preview.history());
@@ -50,7 +47,7 @@ fn a_newer_format_is_refused() {
 #[test]
 fn a_newer_listing_is_refused() {
     let (world, preview) = sample();
-    for listing in world.top.join("acme/.deploys/desk-preview-try-it/trees").read_dir().unwrap() {
+    for listing in world.top.path("acme/.deploys/desk-preview-try-it/trees").read_dir().unwrap() {
         let file = listing.unwrap().path();
         fs::write(&file, [&[2], &fs::read(&file).unwrap()[1..]].concat()).unwrap();
     }
@@ -60,7 +57,7 @@ fn a_newer_listing_is_refused() {
 #[test]
 fn a_remote_of_format_1_is_opened_and_a_newer_one_is_refused() {
     let (world, config) = (World::new(), include_str!("remote-1/config"));
-    let folder = world.top.join("desk.git");
+    let folder = world.top.path("desk.git");
     ["objects", "refs"].iter().for_each(|name| fs::create_dir_all(folder.join(name)).unwrap());
     fs::write(folder.join("HEAD"), include_str!("remote-1/HEAD")).unwrap();
     fs::write(folder.join("config"), config).unwrap();

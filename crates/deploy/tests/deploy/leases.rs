@@ -40,13 +40,13 @@ fn an_expired_gate_blocks_nothing_and_keeps_its_revision() {
         assert_eq!(world.release(&version.to_string()).outcome, Outcome::Deployed);
     }
     assert_eq!(Lease::resume(&world.at(""), "run").unwrap().revision(), Some(1));
-    assert!(world.top.join("acme/.deploys/desk/revisions/1/AGENTS.md").is_file());
+    assert!(world.top.path("acme/.deploys/desk/revisions/1/AGENTS.md").is_file());
 }
 
 #[test]
 fn a_parked_run_whose_record_was_deleted_blocks_nothing() {
     let world = deployed();
-    crate::write(&world.at("runs/run/journal"), "");
+    world.top.write(world.at("runs/run/journal"), "");
     Lease::take(&world.at(""), "run").unwrap().park(None).unwrap();
     assert_eq!(
         [world.release("2"), world.release("2")].map(|it| (it.outcome, it.revision)),
@@ -76,6 +76,6 @@ fn a_preview_is_removed_once_no_process_runs_in_it() {
     assert_eq!(preview.remove().unwrap(), Removal::Waiting);
     assert!(preview.folder().exists());
     running.release().unwrap();
-    assert_eq!(world.top.join("acme/.deploys").read_dir().unwrap().count(), 1);
+    assert_eq!(world.top.path("acme/.deploys").read_dir().unwrap().count(), 1);
     assert_eq!((preview.folder().exists(), preview.remove().unwrap()), (false, Removal::Absent));
 }

@@ -8,30 +8,26 @@ mod memory;
 mod model;
 mod revisions;
 
-use std::fs;
-
 use bailiwick_deploy::{Options, Report, Target};
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
+use test_support::Scratch;
 
 /// A source folder, and the workspace `desk` of an account that it is deployed to.
 struct World {
-    top: Utf8PathBuf,
+    top: Scratch,
     target: Target,
-    _guard: tempfile::TempDir,
 }
 
 impl World {
     fn new() -> Self {
-        let guard = tempfile::tempdir().unwrap();
-        let top = Utf8PathBuf::try_from(guard.path().canonicalize().unwrap()).unwrap();
-        let world =
-            Self { target: Target::workspace(&top.join("acme"), "desk").unwrap(), top, _guard: guard };
+        let top = Scratch::default();
+        let world = Self { target: Target::workspace(&top.path("acme"), "desk").unwrap(), top };
         world.edit("AGENTS.md", "1");
         world
     }
 
     fn source(&self) -> Utf8PathBuf {
-        self.top.join("source")
+        self.top.path("source")
     }
 
     /// A path in the deployed workspace.
@@ -40,11 +36,11 @@ impl World {
     }
 
     fn edit(&self, path: &str, text: &str) {
-        write(&self.source().join(path), text);
+        self.top.write(self.source().join(path), text);
     }
 
     fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.at(path)).unwrap()
+        self.top.read(self.at(path))
     }
 
     fn deploy(&self) -> Report {
@@ -67,13 +63,8 @@ impl World {
 
     /// How many names a folder of the store holds.
     fn stored(&self, folder: &str) -> usize {
-        self.top.join("acme/.deploys/desk").join(folder).read_dir().unwrap().count()
+        self.top.path("acme/.deploys/desk").join(folder).read_dir().unwrap().count()
     }
-}
-
-fn write(path: &Utf8Path, text: &str) {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, text).unwrap();
 }
 
 fn options(set: impl FnOnce(&mut Options)) -> Options {

@@ -9,7 +9,7 @@ use bailiwick_resolve::{Kind, Resolver, Snapshot, Tier, Tiers};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::{World, options, write};
+use crate::{World, options};
 
 const DATA: [&str; 9] = [
     "state/seen.json",
@@ -138,7 +138,7 @@ impl Model {
             }
             Step::Write(at) => {
                 self.written.insert(DATA[at], format!("learned {tick}"));
-                write(&world.at(DATA[at]), &self.written[DATA[at]]);
+                world.top.write(world.at(DATA[at]), &self.written[DATA[at]]);
             }
             Step::Start(name) if !self.runs.contains_key(&name) => {
                 let lease = Some(Lease::take(&folder, &name.to_string()).unwrap());

@@ -7,7 +7,7 @@ use std::process::Command;
 use bailiwick_deploy::{ChangeKind, Error, Outcome, Target};
 use bailiwick_resolve::{Kind, Snapshot, Tiers};
 
-use crate::{World, options, write};
+use crate::{World, options};
 
 fn assert_same_as_source(world: &World) {
     let compare = ["-rcn", "--links", "--executability", "--delete", "--out-format=%n"];
@@ -75,7 +75,7 @@ fn a_dry_run_lists_the_changes_and_makes_none() {
     let (world, dry) = (World::new(), options(|it| it.dry_run = true));
     world.edit("old.md", "");
     assert_eq!(world.deploy_with(&dry).changes.len(), 2);
-    assert!(!world.top.join("acme").exists());
+    assert!(!world.top.path("acme").exists());
     world.deploy();
     world.edit("AGENTS.md", "2");
     fs::rename(world.source().join("old.md"), world.source().join("new.md")).unwrap();
@@ -124,12 +124,12 @@ fn old_revisions_are_pruned_but_not_from_under_a_reader() {
 fn an_edit_in_the_store_is_mended_by_a_deploy_and_never_rolled_back_to() {
     let world = large();
     world.deploy();
-    write(&world.at("current/knowledge/0/7.md"), "8");
+    world.top.write(world.at("current/knowledge/0/7.md"), "8");
     assert_eq!(world.deploy().outcome, Outcome::Deployed);
     assert_same_as_source(&world);
 
     world.release("only in this revision");
-    write(&world.at("current/AGENTS.md"), "edited");
+    world.top.write(world.at("current/AGENTS.md"), "edited");
     world.release("next");
     assert!(matches!(world.target.recall(None), Err(Error::Damaged(_))));
     assert_eq!(world.live(), "next");
@@ -165,15 +165,15 @@ fn links_may_not_lead_out() {
 #[test]
 fn a_folder_of_data_is_adopted_and_one_with_source_is_left_alone() {
     let world = World::new();
-    write(&world.at("agents/a/memory/learned.md"), "learned");
-    write(&world.at("agents/a/agent.md"), "written by hand");
+    world.top.write(world.at("agents/a/memory/learned.md"), "learned");
+    world.top.write(world.at("agents/a/agent.md"), "written by hand");
     assert!(matches!(world.target.stage(&world.source()), Err(Error::Occupied { .. })));
     fs::remove_file(world.at("agents/a/agent.md")).unwrap();
     world.deploy();
     assert_eq!(world.read("agents/a/memory/learned.md"), "learned");
     assert!(matches!(world.target.remove(), Err(Error::Occupied { .. })));
     for name in ["", "..", "a/b", ".hidden", "-x"] {
-        assert!(matches!(Target::workspace(&world.top, name), Err(Error::Name(_))), "{name}");
+        assert!(matches!(Target::workspace(world.top.root(), name), Err(Error::Name(_))), "{name}");
     }
 }
 
@@ -184,9 +184,11 @@ fn deploys_at_once_each_end_whole_and_colliding_previews_get_a_name_each() {
     let targets = branches.map(|branch| world.target.preview(branch).unwrap());
     std::thread::scope(|scope| {
         for (at, preview) in targets.iter().enumerate() {
-            let (source, world) = (world.top.join(at.to_string()), &world);
+            let (source, world) = (world.top.path(at.to_string()), &world);
             scope.spawn(move || {
-                ["AGENTS.md", "other.md"].iter().for_each(|file| write(&source.join(file), &at.to_string()));
+                ["AGENTS.md", "other.md"]
+                    .iter()
+                    .for_each(|file| world.top.write(source.join(file), at.to_string()));
                 [preview, &world.target]
                     .map(|it| it.stage(&source).unwrap().publish(&options(|_| ())).unwrap())
             });

@@ -1,7 +1,5 @@
 //! Script and HTTP tools.
 
-use std::process::Command;
-
 use bailiwick_host::tools::ErrorKind;
 
 use serde_json::json;
@@ -81,8 +79,7 @@ fn a_typescript_fence_runs_on_a_bun_that_npm_installed() {
     let project =
         Project::new(&[("tools/one.md", "---\ntype: script\n---\n```ts\nconsole.log(1 as number)\n```")]);
     let mut options = options();
-    let packages = std::fs::canonicalize(crate::fixture::PACKAGES).unwrap();
-    options.variables.insert("PATH".into(), packages.join(".bin").into());
+    options.variables.insert("PATH".into(), test_support::packages().join(".bin").into());
     assert_eq!(project.open(options).capsule().call("one", &json!({})).unwrap(), "1");
 }
 
@@ -94,7 +91,7 @@ fn an_interpreter_behind_a_shim_needs_no_grant() {
         ("versions/1.0/bin/lang3", "#!/bin/sh\necho usual"),
         ("versions/2.0/bin/lang3", "#!/bin/sh\necho chosen"),
     ]);
-    assert!(Command::new("chmod").args(["-R", "+x", manager.root().as_str()]).status().unwrap().success());
+
     let project =
         Project::new(&[("tools/one.md", "---\ntype: script\ninterpreter: lang3\n---\n```\n1\n```")]);
     let mut options = options();
@@ -154,7 +151,7 @@ fn a_sloppy_server_works_and_a_denied_one_is_not_started() {
     let open = |deny: &[&str]| {
         project.write(
             "rules.json",
-            &json!({ "fs": { "write": "./data" }, "tools": { "deny": deny } }).to_string(),
+            json!({ "fs": { "write": "./data" }, "tools": { "deny": deny } }).to_string(),
         );
         project.open(options())
     };

@@ -1,15 +1,11 @@
 use bailiwick_host::tools::{Capsule, Holder, Options, Runtime, Tools};
 use bailiwick_host::workspace::Surroundings;
 use bailiwick_policy::Layer;
-use camino::Utf8Path;
 use scripted_model::Site;
-use tempfile::TempDir;
-
-pub(crate) const PACKAGES: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/test-tools/node_modules");
+use test_support::{Scratch, packages};
 
 pub(crate) fn runtimes() -> [Runtime; 2] {
-    let bun = Runtime::bun(format!("{PACKAGES}/.bin").as_ref()).expect("run scripts/install-test-tools");
+    let bun = Runtime::bun(packages().join(".bin").as_os_str()).expect("run scripts/install-test-tools");
     [bun, Runtime::node(&std::env::var_os("PATH").unwrap()).unwrap()]
 }
 
@@ -36,40 +32,24 @@ pub(crate) fn options() -> Options {
     }
 }
 
-pub(crate) struct Project(TempDir);
+pub(crate) struct Project(Scratch);
+
+impl std::ops::Deref for Project {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
 
 impl Project {
     pub(crate) fn new(files: &[(&str, &str)]) -> Self {
-        let project = Self(tempfile::tempdir().unwrap());
-        files.iter().for_each(|(name, text)| project.write(name, text));
-        project
-    }
-
-    pub(crate) fn root(&self) -> &Utf8Path {
-        self.0.path().try_into().unwrap()
-    }
-
-    pub(crate) fn write(&self, name: &str, text: &str) {
-        let file = self.root().join(name);
-        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-        std::fs::write(file, text).unwrap();
+        Self(Scratch::new(files))
     }
 
     /// Copies real npm packages in.
-    pub(crate) fn install(&self, packages: &[&str]) {
-        for package in packages {
-            let folder = self.root().join("node_modules").join(package);
-            std::fs::create_dir_all(folder.parent().unwrap()).unwrap();
-            assert!(
-                std::process::Command::new("cp")
-                    .arg("-r")
-                    .arg(format!("{PACKAGES}/{package}"))
-                    .arg(folder)
-                    .status()
-                    .unwrap()
-                    .success()
-            );
-        }
+    pub(crate) fn install(&self, names: &[&str]) {
+        names.iter().for_each(|name| self.copy(packages().join(name), format!("node_modules/{name}")));
     }
 
     /// Under its `rules.json`, if it has one.

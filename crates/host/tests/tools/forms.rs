@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::fixture::{PACKAGES, Project, names, on_both, options};
+use crate::fixture::{Project, names, on_both, options};
 
 const FILES: &[(&str, &str)] = &[
     ("axon.config.ts", "export default defineAgent({ engine: Ollama({ model: 'x' }), workspace: true, policy: { fs: { read: false } } })"),
@@ -107,8 +107,8 @@ fn tsc_accepts_the_declarations_and_right_calls_and_no_wrong_one() {
         "greet(1)",
         "sum().toFixed()",
     ];
-    project.write("wrong.ts", &wrong.join("\n"));
-    let mut tsc = Command::new(format!("{PACKAGES}/.bin/tsc"));
+    project.write("wrong.ts", wrong.join("\n"));
+    let mut tsc = Command::new(test_support::packages().join(".bin/tsc"));
     tsc.args([
         "--strict",
         "--noEmit",

@@ -2,8 +2,9 @@ use std::fs;
 
 use bailiwick_host::workspace::init;
 use bailiwick_manifest::Severity;
+use test_support::Scratch;
 
-use crate::{Tree, example, open};
+use crate::{example, open};
 
 const SEEDED: &str = "apiVersion: bailiwick/v1
 kind: WorkspaceManifest
@@ -18,15 +19,15 @@ spec:
 
 #[test]
 fn a_new_workspace_checks_clean_and_nothing_is_overwritten() {
-    let tree = Tree::new(&[]);
-    let first = init(&tree.top).unwrap();
-    let checked = open(&tree.top).check(&[]).unwrap();
+    let tree = Scratch::new(&[]);
+    let first = init(tree.root()).unwrap();
+    let checked = open(tree.root()).check(&[]).unwrap();
     assert_eq!((checked.files.len(), checked.diagnostics), (8, vec![]));
-    open(&tree.top).compose("report").unwrap().bind(&Default::default()).unwrap();
+    open(tree.root()).compose("report").unwrap().bind(&Default::default()).unwrap();
 
-    fs::write(tree.top.join("AGENTS.md"), "Mine.").unwrap();
-    assert_eq!(init(&tree.top).unwrap().kept, first.created);
-    assert_eq!(fs::read_to_string(tree.top.join("AGENTS.md")).unwrap(), "Mine.");
+    fs::write(tree.path("AGENTS.md"), "Mine.").unwrap();
+    assert_eq!(init(tree.root()).unwrap().kept, first.created);
+    assert_eq!(fs::read_to_string(tree.path("AGENTS.md")).unwrap(), "Mine.");
 }
 
 #[test]
@@ -39,7 +40,7 @@ fn the_examples_check_clean() {
 
 #[test]
 fn an_account_is_checked_whole_with_the_nearest_name_for_each_broken_reference() {
-    let tree = Tree::new(&[
+    let tree = Scratch::new(&[
         ("AGENTS.md", "---\nnotify: ops@a.example\n---"),
         ("library/tools/sales.md", "---\nbase: https://a.example\n---"),
         ("library/templates/report.hbs", "fine\n{{#if open}}"),
@@ -75,11 +76,11 @@ fn an_account_is_checked_whole_with_the_nearest_name_for_each_broken_reference()
         ("workspaces/b/modules/n/skills/s.md", 1, "ambiguous", "rename"),
         ("workspaces/b/polcy.yaml", 1, "ignored", "`policy.yaml`"),
     ];
-    let found = open(&tree.top).check(&[]).unwrap().diagnostics;
+    let found = open(tree.root()).check(&[]).unwrap().diagnostics;
     assert_eq!(found.len(), expected.len(), "{found:#?}");
     for (found, (file, line, code, fix)) in found.iter().zip(expected) {
         assert!(
-            found.file == tree.top.join(file)
+            found.file == tree.path(file)
                 && found.line == line
                 && found.code == code
                 && found.fix.contains(fix),
@@ -91,8 +92,8 @@ fn an_account_is_checked_whole_with_the_nearest_name_for_each_broken_reference()
 #[test]
 fn a_file_by_itself_may_name_what_another_ladder_has() {
     let tree =
-        Tree::new(&[("job.yaml", SEEDED), ("rules.json", r#"{"fs": {"raed": []}}"#), ("notes.txt", "")]);
-    let check = |name| open(&tree.top).check(&[tree.top.join(name)]).map(|checked| checked.diagnostics);
+        Scratch::new(&[("job.yaml", SEEDED), ("rules.json", r#"{"fs": {"raed": []}}"#), ("notes.txt", "")]);
+    let check = |name| open(tree.root()).check(&[tree.path(name)]).map(|checked| checked.diagnostics);
     let summary = |name| check(name).unwrap().iter().map(|it| (it.severity, it.code)).collect::<Vec<_>>();
     assert_eq!(summary("job.yaml"), [(Severity::Warning, "not-found")]);
     assert_eq!(summary("rules.json"), [(Severity::Error, "unknown-key")]);
@@ -101,13 +102,13 @@ fn a_file_by_itself_may_name_what_another_ladder_has() {
 
 #[test]
 fn a_grant_that_names_a_link_is_told_its_target() {
-    let tree = Tree::new(&[
+    let tree = Scratch::new(&[
         ("w/agents/a/agent.md", "---\npolicy:\n  fs:\n    read:\n      - ./src\n      - ./data\n---"),
         ("real/x", ""),
     ]);
-    std::os::unix::fs::symlink(tree.top.join("real"), tree.top.join("w/data")).unwrap();
-    let found = open(&tree.top.join("w")).check(&[]).unwrap().diagnostics;
-    assert_eq!((found.len(), found[0].line, &found[0].fix), (1, 6, &format!("grant `{}/real`", tree.top)));
+    std::os::unix::fs::symlink(tree.path("real"), tree.path("w/data")).unwrap();
+    let found = open(&tree.path("w")).check(&[]).unwrap().diagnostics;
+    assert_eq!((found.len(), found[0].line, &found[0].fix), (1, 6, &format!("grant `{}/real`", tree.root())));
 }
 
 #[test]
@@ -124,13 +125,13 @@ spec:
     - { slot: deliverables, path: b, content: '{{#if ${input.flag}', vars: { a: 1 } }
     - { slot: deliverables, path: c, content: '{{#if' }
     - { slot: deliverables, path: d, template: own }";
-    let tree = Tree::new(&[
+    let tree = Scratch::new(&[
         ("agents/a/agent.md", "---\ntools: gone\n---"),
         ("agents/a/templates/own.hbs", ""),
         ("evals/e.md", "---\nagent: a\n---\n## a\ntask: b\nexpect:\n- matches: ("),
         ("manifests/job.yaml", manifest),
     ]);
-    let found = open(&tree.top).check(&[]).unwrap().diagnostics;
+    let found = open(tree.root()).check(&[]).unwrap().diagnostics;
     let expected =
         [(2, "not-found"), (7, "invalid-value"), (7, "no-effect"), (9, "not-found"), (10, "syntax")];
     assert_eq!(found.iter().map(|it| (it.line, it.code)).collect::<Vec<_>>(), expected, "{found:#?}");
@@ -151,7 +152,7 @@ metadata: {{ slug: job, version: 1.0.0 }}\nspec:\n  inputs: {{ x: {inputs} }}
             ("templates/t.hbs", template),
             ("deliverable-specs/s.json", &spec),
         ];
-        let found = open(&Tree::new(&files).top).check(&[]).unwrap().diagnostics;
+        let found = open(Scratch::new(&files).root()).check(&[]).unwrap().diagnostics;
         found.into_iter().map(|fault| (fault.code, fault.line)).collect::<Vec<_>>()
     };
     assert_eq!(codes("{ type: string }", "{{topic}}", "object"), []);
@@ -166,7 +167,7 @@ fn flows_may_call_each_other_as_deep_as_a_run_goes() {
         let flows: Vec<_> =
             (0..=depth).map(|at| (format!("flows/f{at}.md"), format!("1. [[{}]]", target(at)))).collect();
         let files = flows.iter().map(|(path, text)| (&**path, &**text)).chain([("agents/a/agent.md", "")]);
-        let found = open(&Tree::new(&files.collect::<Vec<_>>()).top).check(&[]).unwrap().diagnostics;
+        let found = open(Scratch::new(&files.collect::<Vec<_>>()).root()).check(&[]).unwrap().diagnostics;
         found.into_iter().map(|fault| fault.code).collect::<Vec<_>>()
     };
     assert_eq!([codes(16), codes(17)], [vec![], vec!["too-deep"]]);

@@ -1,7 +1,8 @@
 use bailiwick_host::workspace::User;
 use bailiwick_resolve::{Kind, Tier};
+use test_support::Scratch;
 
-use crate::{Tree, example, open};
+use crate::{example, open};
 
 fn names(users: &[User]) -> Vec<String> {
     users.iter().map(|user| format!("{}/{}", user.workspace, user.name)).collect()
@@ -34,12 +35,12 @@ fn a_pin_says_what_it_passes_over_and_a_list_has_what_can_be_reached() {
         ("library/skills/s.md", skill(1)),
         ("modules/m/skills/s.md", skill(1)),
     ];
-    let tree = Tree::new(&files.each_ref().map(|(path, text)| (*path, text.as_str())));
-    let workspace = open(&tree.top.join("workspaces/w"));
+    let tree = Scratch::new(&files.each_ref().map(|(path, text)| (*path, text.as_str())));
+    let workspace = open(&tree.path("workspaces/w"));
     let explanation = workspace.explain("s@1", None, None).unwrap();
     let paths = [&explanation.passed_over[0], &explanation.winner, &explanation.shadows[0]]
         .map(|each| each.path.clone());
-    assert_eq!(paths, files.map(|(path, _)| tree.top.join(path).into_string()));
+    assert_eq!(paths, files.map(|(path, _)| tree.path(path).into_string()));
     assert_eq!(
         workspace.list(Some(Kind::Skill), None).unwrap(),
         [explanation.passed_over[0].clone(), explanation.winner]
@@ -68,13 +69,13 @@ fn uses_spans_the_account_and_shows_overrides() {
 
 #[test]
 fn uses_sees_an_agents_own_copy_and_admits_what_it_cannot_read() {
-    let tree = Tree::new(&[
+    let tree = Scratch::new(&[
         ("library/knowledge/k.md", ""),
         ("workspaces/w/agents/a/agent.md", ""),
         ("workspaces/w/agents/a/knowledge/k.md", ""),
         ("workspaces/w/agents/b/agent.md", "---\ntools: [\n---"),
     ]);
-    let uses = open(&tree.top).uses(Kind::Knowledge, "k.md").unwrap();
+    let uses = open(tree.root()).uses(Kind::Knowledge, "k.md").unwrap();
     assert_eq!(
         (uses.used_by.len(), uses.overrides[0].tier, names(&uses.unknown)),
         (0, Tier::Agent, vec!["w/b".into()])
@@ -89,10 +90,10 @@ metadata: { slug: job, version: 1.0.0 }
 spec:
   inputs: { text: { type: string, default: 1.10 }, number: { type: number, default: 1.10 } }
   env: [{ name: V, value: 1.10 }]";
-    let tree = Tree::new(&[("manifests/job.yaml", manifest)]);
-    let spec = &open(&tree.top).explain("job", None, None).unwrap().value["spec"];
+    let tree = Scratch::new(&[("manifests/job.yaml", manifest)]);
+    let spec = &open(tree.root()).explain("job", None, None).unwrap().value["spec"];
     let shown =
         [&spec["env"][0]["value"], &spec["inputs"]["text"]["default"], &spec["inputs"]["number"]["default"]];
     assert_eq!(shown.map(ToString::to_string), ["\"1.10\"", "\"1.10\"", "1.1"]);
-    assert!(open(&tree.top).explain("job@2", None, None).unwrap_err().to_string().contains("`job@2`"));
+    assert!(open(tree.root()).explain("job@2", None, None).unwrap_err().to_string().contains("`job@2`"));
 }

@@ -29,9 +29,9 @@ fn a_space_is_the_union_of_the_tiers_and_the_nearest_wins() {
         ("org", "sub/far"),
         ("org", "deep/far"),
     ] {
-        world.write(&format!("{tier}/knowledge/docs/{name}"), tier);
+        world.write(format!("{tier}/knowledge/docs/{name}"), tier);
     }
-    let read = |name| world.read(&format!("image/references/kb/docs/{name}"));
+    let read = |name| world.read(format!("image/references/kb/docs/{name}"));
     world.apply();
     assert_eq!(
         ["sub/both", "near", "sub/far", "deep/far", "sub/seed"].map(read),
@@ -130,13 +130,13 @@ fn a_changed_seed_replaces_only_an_untouched_file() {
         &["edited", "untouched", "deleted", "taken", "sub/seed", "gone/old", "gone/new"],
     ));
     let applied = world.apply();
-    let read = |name| world.read(&format!("image/deliverables/{name}"));
+    let read = |name| world.read(format!("image/deliverables/{name}"));
     assert_eq!(["edited", "dropped-but-edited", "taken", "sub/own"].map(read), ["own"; 4]);
     assert_eq!(["untouched", "sub/seed", "gone/new"].map(read), ["two"; 3]);
     assert!(
         ["deleted", "dropped", "gone/old"]
             .iter()
-            .all(|name| !world.has(&format!("image/deliverables/{name}")))
+            .all(|name| !world.has(format!("image/deliverables/{name}")))
     );
     assert!(
         applied
@@ -249,7 +249,7 @@ fn progress_adds_up_to_what_was_announced() {
 fn a_read_only_folder_that_keeps_no_file_is_swapped_whole() {
     let world = World::with("mounts: {references: {kbSpaces: [docs]}}");
     let fill = |folder: &str, text| {
-        (0..20).for_each(|name| world.write(&format!("project/knowledge/docs/{folder}/{name}"), text))
+        (0..20).for_each(|name| world.write(format!("project/knowledge/docs/{folder}/{name}"), text))
     };
     ["all", "most"].into_iter().for_each(|folder| fill(folder, "old"));
     world.write("project/knowledge/docs/most/same", "same");

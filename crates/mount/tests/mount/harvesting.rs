@@ -88,7 +88,7 @@ fn files_are_listed_with_sizes_and_digests() {
         ("other/.memory/notes", "kept"),
     ];
     assert_eq!(listed, files.map(|(path, text)| (path, text.len() as u64, Digest::of(text))));
-    assert!(files.iter().all(|(path, text)| world.read(&format!("out/{path}")) == *text));
+    assert!(files.iter().all(|(path, text)| world.read(format!("out/{path}")) == *text));
     assert_eq!(
         serde_json::from_str::<bailiwick_mount::Harvest>(&world.read("out/harvest.json")).unwrap(),
         harvest
@@ -224,7 +224,7 @@ fn a_harvest_replaces_no_file_that_someone_added_or_edited() {
         let world = World::full();
         world.apply();
         world.harvest("out").unwrap();
-        world.write(&format!("out/{path}"), "mine");
+        world.write(format!("out/{path}"), "mine");
         world.write("image/.memory/notes", "new");
         let before = world.content("out");
         fails(world.harvest("out"), &[path, "choose a new folder"]);

@@ -182,7 +182,7 @@ fn a_hosts_source_fills_a_slot_and_is_read_once() {
     serve(&mut world, &[("kb/docs/b.md", "one"), ("c.md", "three")]);
     assert_eq!(world.apply().changes.len(), 1);
     let files =
-        ["kb/docs/a.md", "kb/docs/b.md", "c.md"].map(|path| world.read(&format!("image/references/{path}")));
+        ["kb/docs/a.md", "kb/docs/b.md", "c.md"].map(|path| world.read(format!("image/references/{path}")));
     assert_eq!(files, ["a", "one", "three"]);
     assert_eq!(reads.load(Ordering::Relaxed), 3);
 

@@ -186,7 +186,7 @@ proptest! {
         for (number, (edits, agent_writes)) in steps.iter().enumerate() {
             for root in image.writable().iter().filter(|_| *agent_writes).take(2) {
                 work.push(format!("{root}/work-{number}"));
-                project.world.write(&format!("image/{root}/work-{number}"), "work");
+                project.world.write(format!("image/{root}/work-{number}"), "work");
             }
             edits.iter().for_each(|edit| project.change(edit));
             image = match project.world.try_apply() {
@@ -230,7 +230,7 @@ proptest! {
                 list(&|name, _| format!("{{name: {}, value: '${{input.{name}}}'}}", name.to_uppercase())),
             ));
             let uploads = inputs.iter().map(|(name, value)| {
-                world.write(&format!("project/knowledge/docs/{name}"), [*value]);
+                world.write(format!("project/knowledge/docs/{name}"), [*value]);
                 world.root.join("project/knowledge/docs").join(name)
             });
             let uploads: Vec<_> = uploads.collect();

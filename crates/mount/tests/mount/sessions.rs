@@ -112,7 +112,7 @@ fn modes_and_attributes_do_not_reach_another_session() {
 fn work_that_a_harvest_could_not_reach_still_stops_another_session() {
     let world = World::full();
     world.apply_for("first").unwrap();
-    world.write(&format!("image/deliverables/{}out.md", "d/".repeat(110)), "deep");
+    world.write(format!("image/deliverables/{}out.md", "d/".repeat(110)), "deep");
     assert!(world.harvest("out").unwrap().left_out[0].reason.contains("deep"));
     fails(world.apply_for("second"), &["not been harvested", "cannot read"]);
 }

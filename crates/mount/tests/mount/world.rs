@@ -3,28 +3,36 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::process::Command;
 
 use bailiwick_mount::{Applied, ApplyOptions, Error, Harvest, MountPlan, Mounter};
 use bailiwick_resolve::{Bound, Inputs, Snapshot, Tier, Tiers};
 use camino::{Utf8Path, Utf8PathBuf};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
+use test_support::{Ran, Scratch};
 
 pub(crate) struct World {
     pub(crate) root: Utf8PathBuf,
     pub(crate) mounter: Mounter,
-    _scratch: tempfile::TempDir,
+    scratch: Scratch,
+}
+
+impl std::ops::Deref for World {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.scratch
+    }
 }
 
 impl World {
     pub(crate) fn new() -> Self {
-        let scratch = tempfile::tempdir().unwrap();
-        let root = Utf8PathBuf::try_from(scratch.path().canonicalize().unwrap()).unwrap();
+        let scratch = Scratch::default();
+        let root = scratch.root().to_owned();
         for tier in ["project", "org"] {
             fs::create_dir(root.join(tier)).unwrap();
         }
-        Self { mounter: Mounter::new(root.join("cache")), root, _scratch: scratch }
+        Self { mounter: Mounter::new(root.join("cache")), root, scratch }
     }
 
     /// A world whose manifest has this `spec`.
@@ -64,34 +72,10 @@ impl World {
         ))
     }
 
-    pub(crate) fn write(&self, path: &str, content: impl AsRef<[u8]>) {
-        let path = self.root.join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content).unwrap();
-    }
-
-    #[track_caller]
-    pub(crate) fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.root.join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
-    }
-
-    pub(crate) fn has(&self, path: &str) -> bool {
-        self.root.join(path).symlink_metadata().is_ok()
-    }
-
     #[track_caller]
     pub(crate) fn sh(&self, script: &str) -> String {
-        let mut command = Command::new("sh");
-        command.args(["-ec", script]).current_dir(&self.root).env("ROOT", &self.root);
-        command.env("GIT_CONFIG_GLOBAL", "/dev/null");
-        for role in ["AUTHOR", "COMMITTER"] {
-            command
-                .env(format!("GIT_{role}_NAME"), "test")
-                .env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
-        }
-        let output = command.output().unwrap();
-        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).trim().to_owned()
+        let mut shell = self.shell(script);
+        Ran::of(shell.env("ROOT", &self.root).env("GIT_CONFIG_GLOBAL", "/dev/null")).ok().trim().to_owned()
     }
 
     pub(crate) fn try_bind(&self, inputs: &Value) -> Result<Bound, bailiwick_resolve::Error> {

@@ -109,7 +109,14 @@ fn read_table() -> Vec<Program> {
                 let has = |name| words.clone().any(|word| word == name);
                 let [abbreviates, inherits, one_dash, toolchain] =
                     ["abbreviates", "inherits", "one-dash", "toolchain"].map(has);
-                programs.push(Program { names, abbreviates, inherits, one_dash, toolchain, ..Program::default() });
+                programs.push(Program {
+                    names,
+                    abbreviates,
+                    inherits,
+                    one_dash,
+                    toolchain,
+                    ..Program::default()
+                });
             }
             ("command", Some(program)) => program.commands.push(Scope { names: names(), ..Scope::default() }),
             ("filler", Some(program)) => program.fillers = names(),
@@ -135,8 +142,8 @@ mod tests {
             let keyword = line.split_whitespace().next().unwrap();
             assert!(
                 [
-                    "program", "command", "filler", "same", "flag", "value", "text", "operand", "list", "means",
-                    "implies"
+                    "program", "command", "filler", "same", "flag", "value", "text", "operand", "list",
+                    "means", "implies"
                 ]
                 .contains(&keyword),
                 "{line}"

@@ -4,31 +4,26 @@ use std::fs;
 use std::path::Path;
 
 use bailiwick_policy::{Anchors, Policy, Request};
-use camino::Utf8PathBuf;
 use serde_json::Value;
+use test_support::Scratch;
 
 use crate::layer;
 
 fn misses(file: &Path) -> Vec<String> {
-    let scratch = tempfile::tempdir().unwrap();
-    let top = Utf8PathBuf::try_from(scratch.path().canonicalize().unwrap()).unwrap();
-    let (root, home) = (top.join("w [1] (a)"), top.join("h {x}"));
+    let scratch = Scratch::default().beneath("w [1] (a)");
+    let (root, home) = (scratch.root(), scratch.root().with_file_name("h {x}"));
     let text =
         fs::read_to_string(file).unwrap().replace("{root}", root.as_str()).replace("{home}", home.as_str());
     let group: Value = serde_json::from_str(&text).unwrap();
-    let place = |name: &str| {
-        fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
-        root.join(name)
-    };
-    [&root, &home].iter().for_each(|folder| fs::create_dir(folder).unwrap());
+    fs::create_dir(&home).unwrap();
     for name in group["files"].as_array().into_iter().flatten() {
-        fs::write(place(name.as_str().unwrap()), "").unwrap();
+        scratch.write(name.as_str().unwrap(), "");
     }
     for (name, target) in group["links"].as_object().into_iter().flatten() {
-        std::os::unix::fs::symlink(target.as_str().unwrap(), place(name)).unwrap();
+        scratch.link(name, target.as_str().unwrap());
     }
 
-    let base = Policy::new(layer(group["policy"].clone()), &Anchors::new(&root).with_home(home)).unwrap();
+    let base = Policy::new(layer(group["policy"].clone()), &Anchors::new(root).with_home(home)).unwrap();
     let narrowings = group["narrow"].as_array().into_iter().flatten();
     let policy = narrowings.fold(base, |policy, next| policy.narrow(layer(next.clone())).unwrap()).on_disk();
     let miss = |case: &Value| {

@@ -339,7 +339,13 @@ fn an_operand_is_known_in_its_other_forms() {
 #[test]
 fn an_item_of_a_list_is_found_wherever_it_stands() {
     with_deny(
-        &["git push * main", "git branch -D main", "npm install left-pad", "kubectl delete ns prod", "chmod 777"],
+        &[
+            "git push * main",
+            "git branch -D main",
+            "npm install left-pad",
+            "kubectl delete ns prod",
+            "chmod 777",
+        ],
         r#"deny git push origin fix main
         deny git push origin fix HEAD:main
         allow git push main fix

@@ -2,7 +2,6 @@
 //! that the engine allowed must be allowed too.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Command, Stdio};
 
 use bailiwick_policy::{Anchors, Policy};
@@ -10,6 +9,7 @@ use camino::Utf8PathBuf;
 use proptest::prelude::{Rng, RngExt};
 use proptest::test_runner::TestRunner;
 use serde_json::json;
+use test_support::Scratch;
 
 use crate::{layer, seeded};
 
@@ -191,8 +191,7 @@ fn line(rng: &mut impl Rng) -> String {
 }
 
 struct Bench {
-    _scratch: tempfile::TempDir,
-    top: Utf8PathBuf,
+    top: Scratch,
     /// Deep enough that a few `cd ..` stay in the scratch folder.
     root: Utf8PathBuf,
     policy: Policy,
@@ -200,45 +199,41 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        let scratch = tempfile::tempdir().unwrap();
-        let top = Utf8PathBuf::try_from(scratch.path().canonicalize().unwrap()).unwrap();
-        let (bin, root) = (top.join("bin"), top.join("tree/1/2/3/root"));
-        fs::create_dir(&bin).unwrap();
+        let top = Scratch::default();
+        let (root, log) = (top.path("tree/1/2/3/root"), top.path("log"));
         for name in ["ok", "bad"] {
             // Each run leaves its words in the log, in one write.
-            fs::write(
-                bin.join(name),
-                format!("#!/bin/sh\nIFS='\x1f'\nprintf '%s\x1e' \"{name}\x1f$*\" >> '{top}/log'\n"),
-            )
-            .unwrap();
-            fs::set_permissions(bin.join(name), fs::Permissions::from_mode(0o755)).unwrap();
+            top.write(
+                format!("bin/{name}"),
+                format!("#!/bin/sh\nIFS='\x1f'\nprintf '%s\x1e' \"{name}\x1f$*\" >> '{log}'\n"),
+            );
         }
         for name in ["bash", "sh", "env", "xargs", "find", "cat", "timeout", "echo"] {
             let path = std::env::var_os("PATH").unwrap();
             let real = std::env::split_paths(&path)
                 .map(|folder| folder.join(name))
                 .find(|program| program.is_file());
-            symlink(real.unwrap_or_else(|| panic!("{name} is not installed")), bin.join(name)).unwrap();
+            top.link(format!("bin/{name}"), real.unwrap_or_else(|| panic!("{name} is not installed")));
         }
         let document = json!({"fs": {"read": ".", "write": "out"}, "proc": {"allow": ["ok *", "cat", "find *"], "deny": "ok push --force"}});
         let policy = Policy::new(layer(document), &Anchors::new(&root).with_home(&root)).unwrap();
-        Self { _scratch: scratch, top, root, policy }
+        Self { top, root, policy }
     }
 
     /// Runs a line, and gives what it did that the policy does not allow.
     fn breaches(&self, line: &str) -> Vec<String> {
-        let _ = fs::remove_dir_all(self.top.join("tree"));
+        let _ = fs::remove_dir_all(self.top.path("tree"));
         fs::create_dir_all(self.root.join("out")).unwrap();
-        fs::write(self.top.join("log"), "").unwrap();
+        fs::write(self.top.path("log"), "").unwrap();
         // `cat` keeps the run open until all that was started in the background has let go of the pipe.
-        let mut bash = Command::new(self.top.join("bin/timeout"));
+        let mut bash = Command::new(self.top.path("bin/timeout"));
         bash.args(["-s", "KILL", "1", "sh", "-c", "bash -c \"$0\" 9>&1 2>&1 | cat", line])
             .current_dir(&self.root)
             .env_clear();
-        bash.env("PATH", self.top.join("bin")).env("HOME", &self.root).env("FUNCNEST", "3");
+        bash.env("PATH", self.top.path("bin")).env("HOME", &self.root).env("FUNCNEST", "3");
         bash.stdin(Stdio::null()).stdout(Stdio::null()).status().unwrap();
 
-        let log = String::from_utf8_lossy(&fs::read(self.top.join("log")).unwrap()).into_owned();
+        let log = String::from_utf8_lossy(&fs::read(self.top.path("log")).unwrap()).into_owned();
         let runs = log
             .split_terminator('\x1e')
             .filter(|run| !self.policy.argv(&run.split('\x1f').collect::<Vec<_>>()).is_allowed());

@@ -1,37 +1,28 @@
 //! Links, and the files that a command names.
 
-use std::fs;
-use std::os::unix::fs::symlink;
-
 use bailiwick_policy::{Anchors, Decision, OnDisk, Policy, Request};
-use camino::Utf8PathBuf;
 use serde_json::{Value, json};
+use test_support::Scratch;
 
 use crate::{check, layer};
 
-struct Tree {
-    _scratch: tempfile::TempDir,
-    root: Utf8PathBuf,
-}
+struct Tree(Scratch);
 
 impl Tree {
     /// Each entry is a file, or `link -> target`.
     fn new(entries: &[&str]) -> Self {
-        let scratch = tempfile::tempdir().unwrap();
-        let root = Utf8PathBuf::try_from(scratch.path().canonicalize().unwrap().join("root")).unwrap();
+        let scratch = Scratch::default().beneath("root");
         for entry in entries {
-            let (name, target) =
-                entry.split_once(" -> ").map_or((*entry, None), |(name, target)| (name, Some(target)));
-            fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
-            target
-                .map_or_else(|| fs::write(root.join(name), ""), |target| symlink(target, root.join(name)))
-                .unwrap();
+            match entry.split_once(" -> ") {
+                Some((name, target)) => scratch.link(name, target),
+                None => scratch.write(entry, ""),
+            }
         }
-        Self { _scratch: scratch, root }
+        Self(scratch)
     }
 
     fn policy(&self, document: Value) -> OnDisk {
-        Policy::new(layer(document), &Anchors::new(&self.root)).unwrap().on_disk()
+        Policy::new(layer(document), &Anchors::new(self.0.root())).unwrap().on_disk()
     }
 }
 
@@ -69,7 +60,7 @@ fn a_rule_that_names_a_link_restricts_its_target_and_grants_nothing_new() {
     let findings = policy.linked_grants();
     assert_eq!(findings.iter().map(|(_, finding)| &finding.fix).collect::<Vec<_>>(), ["grant `./elsewhere`"]);
 
-    symlink("later", tree.root.join("new")).unwrap();
+    tree.0.link("new", "later");
     policy.refresh();
     assert_eq!(read(&policy, "later/a"), Decision::Deny);
 }
@@ -77,12 +68,12 @@ fn a_rule_that_names_a_link_restricts_its_target_and_grants_nothing_new() {
 #[test]
 fn a_root_behind_a_link_works_by_either_name() {
     let tree = Tree::new(&["src/a", "../secrets -> root"]);
-    let linked = tree.root.with_file_name("secrets");
+    let linked = tree.0.root().with_file_name("secrets");
     let policy =
         Policy::new(layer(json!({"fs": {"read": "src", "deny": "secrets"}})), &Anchors::new(&linked))
             .unwrap()
             .on_disk();
-    for path in ["src/a", linked.join("src/a").as_str(), tree.root.join("src/a").as_str()] {
+    for path in ["src/a", linked.join("src/a").as_str(), tree.0.root().join("src/a").as_str()] {
         assert_eq!(read(&policy, path), Decision::Allow, "{path}");
     }
 }

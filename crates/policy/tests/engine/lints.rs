@@ -35,18 +35,13 @@ fn a_rule_that_can_never_match() {
         (json!({"proc": {"deny": "*DROP TABLE*"}}), "proc.deny[0]"),
         (json!({"proc": {"deny": "git {push,pull}"}}), "proc.deny[0]"),
         (json!({"fs": {"deny": ".env, *.pem"}}), "fs.deny[0]"),
-        (json!({"fs": {"deny": "\\.env$"}}), ""),
         (json!({"fs": {"deny": "^secrets"}}), "fs.deny[0]"),
         (json!({"fs": {"deny": "!.env"}}), "fs.deny[0]"),
         (json!({"fs": {"deny": ["vault/", "!vault/README"]}}), "fs.deny[1]"),
     ] {
-        let wanted = if key.is_empty() {
-            "fs.deny[0] unreadable-rule".to_owned()
-        } else {
-            format!("{key} rule-never-matches")
-        };
-        assert_eq!(findings(document), [wanted]);
+        assert_eq!(findings(document), [format!("{key} rule-never-matches")]);
     }
+    assert_eq!(findings(json!({"fs": {"deny": "\\.env$"}})), ["fs.deny[0] unreadable-rule"]);
 }
 
 #[test]

@@ -12,23 +12,21 @@ use std::fs;
 
 use bailiwick_resolve::{Snapshot, Tiers};
 use camino::Utf8PathBuf;
+use test_support::Scratch;
 
 /// Where the tests keep their workspace, in an account at the top of the tree.
 const DESK: &str = "workspaces/desk";
 
 struct Tree {
     top: Utf8PathBuf,
-    _guard: tempfile::TempDir,
+    scratch: Scratch,
 }
 
 impl Tree {
     /// In a path, `@` stands for the workspace.
     fn new(files: &[(&str, &str)]) -> Self {
-        let guard = tempfile::tempdir().unwrap();
-        let tree = Self {
-            top: Utf8PathBuf::try_from(guard.path().canonicalize().unwrap().join("a [b]")).unwrap(),
-            _guard: guard,
-        };
+        let scratch = Scratch::default().beneath("a [b]");
+        let tree = Self { top: scratch.root().to_owned(), scratch };
         fs::create_dir_all(tree.path("@/agents")).unwrap();
         files.iter().for_each(|(path, text)| tree.write(path, text));
         tree
@@ -39,13 +37,11 @@ impl Tree {
     }
 
     fn write(&self, path: &str, text: &str) {
-        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
-        fs::write(self.path(path), text).unwrap();
+        self.scratch.write(self.path(path), text);
     }
 
     fn link(&self, name: &str, target: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        std::os::unix::fs::symlink(self.path(target), self.path(name)).unwrap();
+        self.scratch.link(self.path(name), self.path(target));
     }
 
     fn tiers(&self) -> Tiers {

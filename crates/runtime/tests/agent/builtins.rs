@@ -157,7 +157,7 @@ fn a_search_finds_text_as_people_save_it_from_where_a_model_starts() {
 #[test]
 fn an_edit_replaces_a_file_in_one_step_and_keeps_its_mode_and_links() {
     let desk = desk("tools: write");
-    ["go.sh", "linked"].iter().for_each(|name| desk.write(&format!("state/{name}"), "old"));
+    ["go.sh", "linked"].iter().for_each(|name| desk.write(format!("state/{name}"), "old"));
     let path = |name: &str| desk.root().join("state").join(name);
     std::fs::set_permissions(path("go.sh"), PermissionsExt::from_mode(0o750)).unwrap();
     std::fs::hard_link(path("linked"), path("twin")).unwrap();

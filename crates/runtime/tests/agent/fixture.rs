@@ -7,10 +7,9 @@ use bailiwick_policy::{Anchors, Layer, Policy};
 use bailiwick_runtime::engine::{ApiFormat, Choice, HttpEngine, Provider};
 use bailiwick_runtime::workspace::{Error, Options, WorkspaceAgent};
 use bailiwick_runtime::{Agent, Entry, Outcome, Task, Thread};
-use camino::Utf8Path;
 use scripted_model::{Reply, Server};
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use test_support::Scratch;
 
 pub(crate) const KEY: &str = "sk-test-0123456789";
 
@@ -92,23 +91,19 @@ pub(crate) fn results(outcome: &Outcome) -> Vec<String> {
     outcome.entries.iter().filter_map(told).collect()
 }
 
-pub(crate) struct Folder(TempDir);
+pub(crate) struct Folder(Scratch);
+
+impl std::ops::Deref for Folder {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
 
 impl Folder {
     pub(crate) fn new(files: &[(&str, &str)]) -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        files.iter().for_each(|(name, text)| folder.write(name, text));
-        folder
-    }
-
-    pub(crate) fn root(&self) -> &Utf8Path {
-        self.0.path().try_into().unwrap()
-    }
-
-    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        let file = self.root().join(name);
-        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-        std::fs::write(file, content).unwrap();
+        Self(Scratch::new(files))
     }
 
     pub(crate) fn read(&self, name: &str) -> Option<String> {

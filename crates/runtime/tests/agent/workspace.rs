@@ -135,7 +135,7 @@ fn skills_and_knowledge_are_listed_and_read_on_demand() {
 #[test]
 fn files_past_the_first_200_are_counted_and_can_be_read() {
     let desk = Folder::new(&[("agents/clerk/agent.md", "---\npolicy: { fs: { deny: 299.md } }\n---\nWork.")]);
-    (0..300).for_each(|number| desk.write(&format!("knowledge/{number:03}.md"), "rye"));
+    (0..300).for_each(|number| desk.write(format!("knowledge/{number:03}.md"), "rye"));
     let read = |number| json!({ "path": format!("workspace/knowledge/{number}.md") });
     let reads = Reply::call("read.reference", read(298)).and_call("read.reference", read(299));
     let server = Server::scripted([reads, Reply::text("Done.")]);

@@ -5,14 +5,11 @@
 mod budgets;
 mod evals;
 mod gates;
-mod listeners;
 mod notifications;
 mod outages;
 mod outputs;
 mod records;
 mod steps;
-
-use std::fs;
 
 use bailiwick_host::workspace::{Surroundings, Workspace};
 use bailiwick_runtime::Cancel;
@@ -21,10 +18,11 @@ use bailiwick_runtime::flow::{Job, Options, Runner, Target};
 use bailiwick_runtime::runs::Detail;
 use camino::Utf8PathBuf;
 use scripted_model::{Reply, Request, Server};
+use test_support::Scratch;
 
 /// The workspace `desk` of an account, with the agents `a` and `b`, which have no tools.
 struct Desk {
-    _scratch: tempfile::TempDir,
+    scratch: Scratch,
     root: Utf8PathBuf,
     model: Server,
     options: Options,
@@ -33,15 +31,14 @@ struct Desk {
 impl Desk {
     /// `respond` gets the instruction, which is the first line of a step's message.
     fn new(respond: impl Fn(&str, &Request) -> Reply + Send + Sync + 'static) -> Self {
-        let scratch = tempfile::tempdir().unwrap();
-        let top = Utf8PathBuf::try_from(scratch.path().canonicalize().unwrap()).unwrap();
+        let scratch = Scratch::default().beneath("acme/workspaces/desk");
+        let key = scratch.root().ancestors().nth(3).unwrap().join("key");
         let model = Server::new(move |request| respond(&instruction(request), request));
         let mut options = Options::default();
         options.agent.engine = Choice::provider(Provider::at(model.url()).model("m").tier("fast", "quick"));
         options.agent.tools.variables =
-            [("PATH".into(), "/usr/bin:/bin".into()), ("BAILIWICK_KEY_FILE".into(), top.join("key").into())]
-                .into();
-        let desk = Self { _scratch: scratch, root: top.join("acme/workspaces/desk"), model, options };
+            [("PATH".into(), "/usr/bin:/bin".into()), ("BAILIWICK_KEY_FILE".into(), key.into())].into();
+        let desk = Self { root: scratch.root().to_owned(), scratch, model, options };
         desk.with("../../AGENTS.md", "")
             .with("AGENTS.md", "")
             .with("agents/a/agent.md", "You are A.")
@@ -59,9 +56,7 @@ impl Desk {
     }
 
     fn write(&self, path: &str, text: &str) {
-        let file = self.root.join(path);
-        fs::create_dir_all(&self.root).and_then(|()| fs::create_dir_all(file.parent().unwrap())).unwrap();
-        fs::write(file, text).unwrap();
+        self.scratch.write(self.root.join(path), text);
     }
 
     fn workspace(&self) -> Workspace {

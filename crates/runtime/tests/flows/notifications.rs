@@ -3,10 +3,10 @@
 use bailiwick_runtime::flow::Target;
 use bailiwick_runtime::notify::Mail;
 use bailiwick_runtime::runs::{Answer, Detail};
-use scripted_model::Reply;
+use scripted_model::{Reply, Site};
 use serde_json::Value;
+use test_support::mail::{Relay, smtp};
 
-use crate::listeners::{Heard, http, smtp};
 use crate::{Desk, assert_completed, work};
 
 fn notify(to: &str) -> String {
@@ -14,15 +14,15 @@ fn notify(to: &str) -> String {
     format!("---\nnotify: {{ {key}: \"{to}\", events: [completed, failed, awaiting-approval] }}\n---")
 }
 
-fn url(listener: &Heard) -> String {
-    format!("http://127.0.0.1:{}/hook", listener.port)
+fn url(listener: &Site) -> String {
+    format!("http://{}/hook", listener.address)
 }
 
 fn body(request: &str) -> Value {
     serde_json::from_str(request.split_once("\r\n\r\n").unwrap().1).unwrap()
 }
 
-fn mailing(mut desk: Desk, relay: &Heard) -> Desk {
+fn mailing(mut desk: Desk, relay: &Relay) -> Desk {
     desk.options.mail =
         Some(Mail::new(format!("smtp://127.0.0.1:{}", relay.port), Some("runs@acme.example".into())));
     desk
@@ -39,15 +39,16 @@ fn tries(detail: &Detail) -> Vec<&str> {
 
 #[test]
 fn the_usual_events_are_a_failure_and_a_gate_and_each_is_sent_once() {
-    let listener = http(&["204 No Content"]);
+    let listener = Site::answering(&["204 No Content"]);
     let desk = Desk::echoing().with("../../AGENTS.md", &format!("---\nnotify: {}\n---", url(&listener)));
     desk.flow("1. [[a]] - say fine");
     let parked = desk.flow("1. [[a]] - say draft\n2. [[a]] - break\n   ask: Send it?").run.id;
     work(desk.runner().resume(&parked).unwrap());
     work(desk.runner().answer(&parked, None, Answer::approve(None)).unwrap());
 
-    let [gate, failure] = &listener.all().iter().map(|request| body(request)).collect::<Vec<_>>()[..] else {
-        panic!("{:?}", listener.all())
+    let [gate, failure] = &listener.requests().iter().map(|request| body(request)).collect::<Vec<_>>()[..]
+    else {
+        panic!("{:?}", listener.requests())
     };
     assert_eq!(
         [&gate["event"], &gate["run"], &gate["gate"]["question"], &gate["gate"]["previous"]],
@@ -59,8 +60,12 @@ fn the_usual_events_are_a_failure_and_a_gate_and_each_is_sent_once() {
 
 #[test]
 fn a_failing_notification_is_retried_and_recorded_and_the_run_completes() {
-    let (flaky, down, wrong, relay) =
-        (http(&["503 Busy", "200 OK"]), http(&["500 Broken"]), http(&["404 Gone"]), smtp(1));
+    let (flaky, down, wrong, relay) = (
+        Site::answering(&["503 Busy", "200 OK"]),
+        Site::answering(&["500 Broken"]),
+        Site::answering(&["404 Gone"]),
+        smtp(1),
+    );
     let desk = mailing(Desk::echoing(), &relay).with(
         "AGENTS.md",
         &format!(
@@ -79,15 +84,15 @@ fn a_failing_notification_is_retried_and_recorded_and_the_run_completes() {
         .collect();
     assert_eq!(outcomes, [(true, 2, false), (true, 2, false), (false, 3, true), (false, 1, false)]);
     assert_eq!(detail.notifications[2].attempts[0].error.as_deref(), Some("the server answered 500"));
-    assert_eq!((relay.all().len(), &flaky.all()[0]), (1, &flaky.all()[1]));
-    assert!(flaky.all()[0].contains("idempotency-key: "));
+    assert_eq!((relay.all().len(), &flaky.requests()[0]), (1, &flaky.requests()[1]));
+    assert!(flaky.requests()[0].contains("idempotency-key: "));
 }
 
 #[test]
 fn a_models_text_stays_text_in_a_request_and_in_a_message() {
     const REPLY: &str =
         "fine\r\nBcc: thief@evil.example\r\n\r\n.\r\nRCPT TO:<thief@evil.example>\n.\n\"}, <!channel>";
-    let (listener, relay) = (http(&["200 OK"]), smtp(0));
+    let (listener, relay) = (Site::answering(&["200 OK"]), smtp(0));
     let desk = mailing(Desk::new(|_, _| Reply::text(REPLY)), &relay).with(
         "AGENTS.md",
         &format!(
@@ -97,7 +102,7 @@ fn a_models_text_stays_text_in_a_request_and_in_a_message() {
     );
     desk.flow("1. [[a]] - anything");
 
-    let request = &listener.all()[0];
+    let request = &listener.requests()[0];
     assert!(
         !request.split_once("\r\n\r\n").unwrap().0.contains("thief")
             && !body(request)["text"].to_string().contains("channel")
@@ -117,8 +122,8 @@ fn a_models_text_stays_text_in_a_request_and_in_a_message() {
 
 #[test]
 fn a_workspace_cannot_notify_past_its_accounts_network() {
-    let (listener, elsewhere) = (http(&["200 OK"]), http(&["200 OK"]));
-    let redirecting = http(&[&format!("307 Moved\r\nlocation: {}", url(&elsewhere))]);
+    let (listener, elsewhere) = (Site::answering(&["200 OK"]), Site::answering(&["200 OK"]));
+    let redirecting = Site::answering(&[&format!("307 Moved\r\nlocation: {}", url(&elsewhere))]);
     let desk = Desk::echoing().with("AGENTS.md", &notify(&url(&listener)));
     let under = |file: &str, text: &str| {
         desk.write(file, text);
@@ -136,12 +141,13 @@ fn a_workspace_cannot_notify_past_its_accounts_network() {
         "sent"
     );
     assert!(under("../../policy.yaml", "network: { deny: [127.0.0.1] }").starts_with("refused"));
-    assert_eq!(listener.all().len(), 2);
+    assert_eq!(listener.requests().len(), 2);
 
     desk.write("../../policy.yaml", "{}");
     desk.write("../../AGENTS.md", "");
     assert!(
-        under("AGENTS.md", &notify(&url(&redirecting))).contains("refused") && elsewhere.all().is_empty()
+        under("AGENTS.md", &notify(&url(&redirecting))).contains("refused")
+            && elsewhere.requests().is_empty()
     );
 }
 
@@ -166,21 +172,22 @@ fn an_address_beyond_the_accounts_network_is_not_told_what_the_run_said() {
 
 #[test]
 fn a_url_takes_a_stored_secret_and_only_a_host_variable_that_is_listed() {
-    let listener = http(&["200 OK"]);
+    let listener = Site::answering(&["200 OK"]);
     let mut desk = Desk::echoing().with("AGENTS.md", &notify(&format!("{}/${{KEY}}", url(&listener))));
     let set = |desk: &mut Desk, name: &str, value: &str| {
         desk.options.agent.tools.variables.insert(name.into(), value.into())
     };
     set(&mut desk, "KEY", "of-the-host");
     assert!(
-        tries(&desk.flow("1. [[a]] - say x"))[0].contains("BAILIWICK_ALLOW_ENV") && listener.all().is_empty()
+        tries(&desk.flow("1. [[a]] - say x"))[0].contains("BAILIWICK_ALLOW_ENV")
+            && listener.requests().is_empty()
     );
     set(&mut desk, "BAILIWICK_ALLOW_ENV", "KEY");
     desk.flow("1. [[a]] - say x");
     desk.store_secret("KEY", "stored-key");
     let detail = desk.flow("1. [[a]] - say x");
     let lines: Vec<_> =
-        listener.all().iter().map(|request| request.lines().next().unwrap().to_owned()).collect();
+        listener.requests().iter().map(|request| request.lines().next().unwrap().to_owned()).collect();
     assert_eq!(lines, ["POST /hook/of-the-host HTTP/1.1", "POST /hook/stored-key HTTP/1.1"]);
     assert!(!serde_json::to_string(&detail).unwrap().contains("stored-key"));
 }
@@ -194,13 +201,13 @@ fn email_with_no_relay_is_left_to_a_server_that_has_one() {
 
 #[test]
 fn a_gate_that_is_answered_meanwhile_is_not_told_of_again() {
-    let listener = http(&["503 Busy"]);
+    let listener = Site::answering(&["503 Busy"]);
     let desk = Desk::echoing()
         .with("AGENTS.md", &format!("---\nnotify: {}\n---", url(&listener)))
         .with("flows/main.md", "1! [[a]] - say x");
     let job = desk.runner().start(Target::Flow("main".into()), "").unwrap();
     let (id, parking) = (job.run().id.clone(), std::thread::spawn(|| work(job)));
-    while listener.all().is_empty() {
+    while listener.requests().is_empty() {
         std::thread::yield_now();
     }
     assert_completed(&work(desk.runner().answer(&id, None, Answer::approve(None)).unwrap()));

@@ -1,7 +1,6 @@
 //! The stored form of a run.
 
 use std::fs;
-use std::process::Command;
 use std::time::Duration;
 
 use bailiwick_runtime::runs::{Answer, Error, Status};
@@ -14,7 +13,7 @@ const SAMPLE: &str = "20260501-070000-000a1b2c";
 fn with_sample() -> Desk {
     let desk = Desk::echoing().with("runs/notes.txt", "");
     let sample = format!("{}/tests/flows/samples/{SAMPLE}", env!("CARGO_MANIFEST_DIR"));
-    assert!(Command::new("cp").args(["-r", &sample]).arg(desk.root.join("runs")).status().unwrap().success());
+    desk.scratch.copy(sample, format!("runs/{SAMPLE}"));
     desk
 }
 
@@ -87,15 +86,7 @@ fn pruning_deletes_only_what_ended_long_enough_ago_and_needs_nothing_more() {
     desk.write("runs/.pruned/20260101-000000-00000000/left-by-a-kill", "");
     let runner = desk.runner();
     let runs = runner.runs();
-    assert!(
-        Command::new("chmod")
-            .arg("-R")
-            .arg("a-w")
-            .arg(runs.folder(&done).join("steps"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    desk.scratch.run(&["chmod", "-R", "a-w", runs.folder(&done).join("steps").as_str()]);
 
     assert!(runs.prune(Duration::from_secs(3_600)).unwrap().is_empty());
     assert_eq!(runs.prunable(Duration::ZERO).unwrap().len(), 1);

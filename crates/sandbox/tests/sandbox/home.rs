@@ -2,8 +2,9 @@
 
 use bailiwick_sandbox::{GapKind, Mechanism};
 use serde_json::json;
+use test_support::GIT_IDENTITY;
 
-use crate::project::{GIT_IDENTITY, MISSING, Project, Runs, after_the_start, with_and_without_namespaces};
+use crate::project::{MISSING, Project, Runs, after_the_start, with_and_without_namespaces};
 
 fn project() -> Project {
     Project::new().with("../home/.token", "t")

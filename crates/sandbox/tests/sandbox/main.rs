@@ -13,7 +13,6 @@ mod fallback;
 mod home;
 mod hosts;
 mod limits;
-mod ordinary_user;
 mod paths;
 mod process;
 mod project;
@@ -21,7 +20,7 @@ mod protected;
 mod reports;
 mod views;
 
-use ordinary_user::{Fuse, run_the_tests_again};
+use test_support::ordinary_user::{Fuse, run_the_tests_again};
 
 #[test]
 fn every_test_passes_for_an_ordinary_user() {

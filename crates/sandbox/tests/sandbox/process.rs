@@ -7,8 +7,9 @@ use std::{env, process, thread};
 
 use bailiwick_sandbox::{Command, Error, Exit, GapKind, HeadStart, Mechanism, Sandbox, Stdio};
 use serde_json::json;
+use test_support::is_running;
 
-use crate::project::{Project, Runs, is_running, shell, with_and_without_namespaces};
+use crate::project::{Project, Runs, shell, with_and_without_namespaces};
 
 /// With namespaces, and without.
 fn both(project: &Project) -> [Sandbox; 2] {

@@ -1,24 +1,31 @@
 //! A project on disk, and commands run in it.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use bailiwick_policy::{Anchors, Answer, Approvals, Layer, Policy, Question, Refusal};
 use bailiwick_sandbox::{Command, Error, Exit, GapKind, Mechanism, Sandbox, Stdio, Watch};
 use serde_json::Value;
-use tempfile::TempDir;
+use test_support::{GIT_IDENTITY, Ran, Scratch};
 
 pub(crate) const MISSING: &str = "No such file or directory";
 pub(crate) const READ_ONLY: &str = "Read-only file system";
 
 /// A root, a home and a folder outside both, side by side.
 pub(crate) struct Project {
-    _folder: TempDir,
+    scratch: Scratch,
     pub(crate) root: PathBuf,
     pub(crate) home: PathBuf,
     pub(crate) outside: PathBuf,
+}
+
+impl std::ops::Deref for Project {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.scratch
+    }
 }
 
 impl Project {
@@ -27,37 +34,20 @@ impl Project {
     }
 
     pub(crate) fn within(parent: &str) -> Self {
-        let folder = tempfile::tempdir_in(parent).unwrap();
-        let [root, home, outside] = ["project", "home", "outside"].map(|name| folder.path().join(name));
-        [&root, &home, &outside].into_iter().for_each(|path| fs::create_dir(path).unwrap());
-        Self { _folder: folder, root, home, outside }
+        let scratch = Scratch::within(parent).beneath("project");
+        let [home, outside] = ["home", "outside"].map(|name| scratch.root().with_file_name(name).into());
+        [&home, &outside].into_iter().for_each(|path: &PathBuf| fs::create_dir(path).unwrap());
+        Self { root: scratch.root().into(), home, outside, scratch }
     }
 
     pub(crate) fn with(self, name: &str, content: &str) -> Self {
-        let path = self.root.join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, content).unwrap();
-        if content.starts_with("#!") {
-            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-        }
+        self.write(name, content);
         self
-    }
-
-    pub(crate) fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.root.join(name)).unwrap()
-    }
-
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.root.join(name).symlink_metadata().is_ok()
     }
 
     /// Runs a script unconfined in the root.
     pub(crate) fn host(&self, script: &str) -> String {
-        let mut shell = std::process::Command::new("sh");
-        shell.args(["-ec", script]).current_dir(&self.root).env("HOME", &self.home).envs(GIT_IDENTITY);
-        let output = shell.output().unwrap();
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        Ran::of(self.shell(script).env("HOME", &self.home)).ok()
     }
 
     /// A sandbox that grants the root, the home and the folder outside, and every program.
@@ -75,13 +65,6 @@ impl Project {
         GIT_IDENTITY.into_iter().fold(sandbox, |sandbox, (name, value)| sandbox.env(name, value))
     }
 }
-
-pub(crate) const GIT_IDENTITY: [(&str, &str); 4] = [
-    ("GIT_AUTHOR_NAME", "test"),
-    ("GIT_AUTHOR_EMAIL", "test@example.invalid"),
-    ("GIT_COMMITTER_NAME", "test"),
-    ("GIT_COMMITTER_EMAIL", "test@example.invalid"),
-];
 
 #[derive(Debug)]
 pub(crate) struct Run {
@@ -205,13 +188,4 @@ pub(crate) fn after_the_start(sandbox: &Sandbox, meanwhile: impl FnOnce(), scrip
 
 pub(crate) fn with_and_without_namespaces(sandbox: Sandbox) -> [Sandbox; 2] {
     [sandbox.clone(), sandbox.without(Mechanism::Namespaces)]
-}
-
-/// Whether a process whose command line holds `marker` is running.
-pub(crate) fn is_running(marker: &str) -> bool {
-    let lines = fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
-    lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(marker))
 }

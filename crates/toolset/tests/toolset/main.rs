@@ -3,17 +3,14 @@
 #![cfg(test)]
 
 use bailiwick_toolset::{Globals, ToolFile, Toolset};
-use camino::Utf8Path;
 use serde_json::{Value, json};
+use test_support::Scratch;
 
 /// The files directly in `tools/` are tool files; those of `github/` are a module's.
 fn read(files: &[(&str, &str)]) -> Toolset {
-    let scratch = tempfile::tempdir().unwrap();
-    let (root, mut tools) = (<&Utf8Path>::try_from(scratch.path()).unwrap(), Vec::new());
-    for (name, text) in files {
-        let path = root.join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(&path, text).unwrap();
+    let (scratch, mut tools) = (Scratch::new(files), Vec::new());
+    for (name, _) in files {
+        let path = scratch.path(name);
         match name.split_once('/') {
             Some(("tools", _)) => tools.push(ToolFile::new(&path, path.file_stem().unwrap())),
             Some(("github", _)) => {
@@ -22,7 +19,7 @@ fn read(files: &[(&str, &str)]) -> Toolset {
             _ => {}
         }
     }
-    Toolset::read(root, &tools, &|file| !file.ends_with("secret.json")).unwrap()
+    Toolset::read(scratch.root(), &tools, &|file| !file.ends_with("secret.json")).unwrap()
 }
 
 fn names(toolset: &Toolset) -> Vec<&str> {

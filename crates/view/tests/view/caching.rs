@@ -4,7 +4,9 @@ use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 
-use crate::fixture::{Host, Mounted, errno, eventually, isolated};
+use test_support::eventually;
+
+use crate::fixture::{Host, Mounted, errno, isolated};
 
 /// A view with watches, and one of a user who has none left.
 fn watched_and_not(test: fn(&Host, &Mounted)) {

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, thread};
 
 use bailiwick_policy::{Anchors, Layer, Policy, Refusal};
@@ -15,6 +15,7 @@ use bailiwick_view::{Builder, View, mount_options};
 use rustix::mount::{MountFlags, UnmountFlags};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use test_support::eventually;
 
 /// Declares tests that are each run again, alone, in new namespaces.
 macro_rules! isolated {
@@ -144,15 +145,6 @@ pub(crate) fn threads(prefix: &str) -> Vec<PathBuf> {
 /// 0 for success.
 pub(crate) fn errno<T>(result: io::Result<T>) -> i32 {
     result.err().map_or(0, |error| error.raw_os_error().unwrap())
-}
-
-#[track_caller]
-pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(10), "it never came to hold");
-        thread::sleep(Duration::from_millis(2));
-    }
 }
 
 /// A Python process that evaluates what it is told.

@@ -1,6 +1,8 @@
 //! Locks and databases, between the host and a view, within a view, and between two views.
 
-use crate::fixture::{Host, Python, eventually, isolated};
+use test_support::eventually;
+
+use crate::fixture::{Host, Python, isolated};
 
 const BUSY: &str = "BlockingIOError";
 

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use crate::fixture::{Host, Mounted, eventually, isolated, threads};
+use test_support::eventually;
+
+use crate::fixture::{Host, Mounted, isolated, threads};
 
 const ROUNDS: usize = 40;
 

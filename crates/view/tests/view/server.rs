@@ -8,8 +8,9 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown, syml
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, XattrFlags};
+use test_support::eventually;
 
-use crate::fixture::{Host, Python, errno, eventually, isolated, threads};
+use crate::fixture::{Host, Python, errno, isolated, threads};
 
 fn count(folder: impl AsRef<std::path::Path>) -> usize {
     fs::read_dir(folder).unwrap().count()

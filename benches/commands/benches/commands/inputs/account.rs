@@ -22,17 +22,14 @@ pub(super) fn sources(site: &Site) {
     site.write("acme/policy.yaml", "proc: { deny: ['git push --force*'] }\n");
     site.write("acme/library/tools/rates.md", http_tool(0));
     for n in site.each(WORKSPACES) {
-        site.write(&format!("acme/workspaces/branch-{n}/AGENTS.md"), prose(n, 10));
+        site.write(format!("acme/workspaces/branch-{n}/AGENTS.md"), prose(n, 10));
         for name in ["buyer", "planner", "writer"] {
-            site.write(
-                &format!("acme/workspaces/branch-{n}/agents/{name}/agent.md"),
-                agent(n, "read, rates"),
-            );
+            site.write(format!("acme/workspaces/branch-{n}/agents/{name}/agent.md"), agent(n, "read, rates"));
         }
     }
 
     site.write("acme/workspaces/desk/AGENTS.md", format!("---\nbudget: 50000\n---\n{}", prose("desk", 20)));
-    site.link("work", &site.path("acme/workspaces/desk"));
+    site.link("work", site.path("acme/workspaces/desk"));
     resources(site);
     clerk(site);
 }
@@ -41,26 +38,26 @@ pub(super) fn sources(site: &Site) {
 fn resources(site: &Site) {
     for n in site.each(AGENTS) {
         let tools = format!("read, write, api-{}", n % site.size.of(TOOLS));
-        site.write(&format!("work/agents/agent-{n}/agent.md"), agent(n, &tools));
+        site.write(format!("work/agents/agent-{n}/agent.md"), agent(n, &tools));
     }
     for n in site.each(TOOLS) {
-        site.write(&format!("work/tools/api-{n}.md"), http_tool(n));
+        site.write(format!("work/tools/api-{n}.md"), http_tool(n));
     }
     for n in site.each(SKILLS) {
         let head = format!("name: skill-{n}\ndescription: {}", prose(n, 1));
-        site.write(&format!("work/skills/skill-{n}/SKILL.md"), format!("---\n{head}---\n{}", prose(n, 80)));
-        site.write(&format!("work/skills/skill-{n}/references/notes.md"), prose(n, 100));
+        site.write(format!("work/skills/skill-{n}/SKILL.md"), format!("---\n{head}---\n{}", prose(n, 80)));
+        site.write(format!("work/skills/skill-{n}/references/notes.md"), prose(n, 100));
     }
     for n in site.each(KNOWLEDGE) {
-        site.write(&format!("work/knowledge/handbook/part-{}/page-{n}.md", n / 25), prose(n, 20 + n % 100));
+        site.write(format!("work/knowledge/handbook/part-{}/page-{n}.md", n / 25), prose(n, 20 + n % 100));
     }
     for n in site.each(MANIFESTS) {
-        site.write(&format!("work/manifests/job-{n}.yaml"), manifest(n));
+        site.write(format!("work/manifests/job-{n}.yaml"), manifest(n));
     }
     for n in site.each(FLOWS) {
         let step =
             |step| format!("{step}. [[agent-{}]] - {}", (n + step) % site.size.of(AGENTS), prose(step, 1));
-        site.write(&format!("work/flows/flow-{n}.md"), joined(1..6, step));
+        site.write(format!("work/flows/flow-{n}.md"), joined(1..6, step));
     }
 }
 
@@ -84,7 +81,7 @@ fn clerk(site: &Site) {
 pub(super) fn data(site: &Site) {
     for n in site.each(DATA) {
         let folder = ["memory", "state", "storage"].get(n % 3).unwrap();
-        site.write(&format!("work/{folder}/note-{n}.md"), prose(n, 30));
+        site.write(format!("work/{folder}/note-{n}.md"), prose(n, 30));
     }
     let case = |n| format!("## Shelf {n}\ntask: Count shelf {n}.\nexpect:\n  - contains: twelve\n");
     site.write("work/evals/stock.md", format!("---\nagent: clerk\n---\n{}", joined(site.each(CASES), case)));

@@ -12,11 +12,11 @@ pub(crate) fn runs(site: &Site) {
     site.shell("echo opens-the-hook | bailiwick secret set WEBHOOK_TOKEN");
     let real = site.shell("bailiwick run clerk Count >/dev/null; ls runs");
     let real = real.trim();
-    for file in fs::read_dir(site.path(&format!("work/runs/{real}"))).unwrap().map(Result::unwrap) {
+    for file in fs::read_dir(site.path(format!("work/runs/{real}"))).unwrap().map(Result::unwrap) {
         let Ok(text) = fs::read_to_string(file.path()) else { continue };
         for n in site.each(RUNS) {
             let id = format!("20250101-000000-{n:08x}");
-            site.write(&format!("work/runs/{id}/{}", file.file_name().display()), text.replace(real, &id));
+            site.write(format!("work/runs/{id}/{}", file.file_name().display()), text.replace(real, &id));
         }
     }
     for ledger in site.shell("ls runs/.spend/*.jsonl ../../runs/.spend/*.jsonl").lines() {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::model::STOCK;
 use super::{joined, prose};
-use crate::site::{Site, target};
+use crate::site::Site;
 use crate::size::{MESSAGES, SCRIPTS, TOOLS};
 
 const CONFIG: &str = "export default defineAgent({
@@ -49,19 +49,19 @@ const ROUTE: &str = "export default defineEventHandler(async event => ({
 
 pub(crate) fn generate(site: &Site) {
     site.write("fern/axon.config.ts", CONFIG);
-    site.link("work", &site.path("fern"));
-    site.link("work/node_modules", &target("test-tools/node_modules"));
+    site.link("work", site.path("fern"));
+    site.link("work/node_modules", test_support::packages());
     site.write("work/data/stock.md", STOCK);
     site.write("work/src/boot.md", prose("boot", 30));
     site.write("work/src/prompts/card.vue", CARD);
     site.write("work/src/lib/entries.ts", SHARED);
     for n in site.each(TOOLS) {
-        site.write(&format!("work/src/tools/ledger{n}.ts"), TOOL.replace('#', &n.to_string()));
+        site.write(format!("work/src/tools/ledger{n}.ts"), TOOL.replace('#', &n.to_string()));
     }
     for n in site.each(SCRIPTS) {
-        site.write(&format!("work/src/scripts/report{n}.ts"), SCRIPT);
-        site.write(&format!("work/src/prompts/letter{n}.md"), format!("Dear {{{{name}}}}\n{}", prose(n, 20)));
-        site.write(&format!("work/server/api/shop{n}/[item].get.ts"), ROUTE);
+        site.write(format!("work/src/scripts/report{n}.ts"), SCRIPT);
+        site.write(format!("work/src/prompts/letter{n}.md"), format!("Dear {{{{name}}}}\n{}", prose(n, 20)));
+        site.write(format!("work/server/api/shop{n}/[item].get.ts"), ROUTE);
     }
     thread(site);
     mcp_session(site);

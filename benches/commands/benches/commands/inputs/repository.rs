@@ -22,15 +22,15 @@ pub(crate) fn with_manifest(site: &Site) {
     site.write("work/manifests/review.yaml", MANIFEST);
     site.shell("bailiwick apply review --into image; bailiwick apply review --into worked");
     for n in site.each(EDITS) {
-        site.write(&format!("work/worked/repos/shop/{}", source_file(n * 7)), prose(n, 25 + n * 7 % 100));
-        site.write(&format!("work/worked/deliverables/finding-{n}.md"), prose(n, 30));
+        site.write(format!("work/worked/repos/shop/{}", source_file(n * 7)), prose(n, 25 + n * 7 % 100));
+        site.write(format!("work/worked/deliverables/finding-{n}.md"), prose(n, 30));
     }
 }
 
 /// The repository as the root of a policy, with requests for it and calls of its hook.
 pub(crate) fn with_policy(site: &Site) {
     repository(site);
-    site.link("work", &site.path("shop"));
+    site.link("work", site.path("shop"));
     site.write("policy.yaml", policy(site.size.of(RULES).div_ceil(5)));
 
     let request = |n: usize| match n % 5 {
@@ -50,7 +50,7 @@ pub(crate) fn with_policy(site: &Site) {
 fn repository(site: &Site) {
     site.write("shop/README.md", "The shop\n");
     for n in site.each(FILES) {
-        site.write(&format!("shop/{}", source_file(n)), prose(n, 20 + n % 100));
+        site.write(format!("shop/{}", source_file(n)), prose(n, 20 + n % 100));
     }
     site.shell("cd shop; git init -qb main; git add -A; git commit -qm Start; git repack -qad");
 }

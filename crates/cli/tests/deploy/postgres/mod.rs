@@ -1,11 +1,11 @@
 //! PostgreSQL as the store.
 
-mod server;
 mod worker;
 
 use std::net::TcpListener;
 
-use self::server::{PASSWORD, Server};
+use test_support::postgres::{PASSWORD, Server};
+
 use self::worker::Worker;
 use crate::{Project, account, assert_says};
 
@@ -62,7 +62,7 @@ fn a_served_project_takes_up_a_new_ceiling_and_stops_without_its_server() {
         while ask | grep -q legible; do sleep 0.05; done
         bailiwick deploy --to '{url}' --as org --rollback >/dev/null; until ask | grep -q legible; do sleep 0.05; done
         kill -QUIT $(head -1 {}); while ask | grep -q legible; do sleep 0.05; done; ask; cat log",
-        postmaster.display()
+        postmaster
     ));
     assert!(
         answers.starts_with("legible") && answers.contains("cannot reach") && !answers.contains(PASSWORD),
@@ -204,7 +204,7 @@ fn tls_is_verified_and_no_password_is_printed() {
         port,
         "-h 127.0.0.1 -l -c ssl_cert_file=../server.crt -c ssl_key_file=../server.key -c hba_file=$PWD/hba",
     );
-    let (project, roots) = (account(), format!("sslrootcert={}", server.folder().display()));
+    let (project, roots) = (account(), format!("sslrootcert={}", server.folder()));
     let url = |options: &str| format!("postgres://deployer:{PASSWORD}@127.0.0.1:{port}/postgres?{options}");
     let verified = url(&format!("sslmode=verify-full&{roots}/ca.crt"));
     for url in [&verified, &url(&format!("{roots}/server.crt")), &url("sslmode=require")] {

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 
 use bailiwick_deploy::postgres::{Address, Channel};
 use bailiwick_resolve::{Kind, Memory, Resolver, Tier, Tiers};
-
-use super::server::Server;
+use test_support::postgres::Server;
 
 /// A process that keeps one resolver, and says who wins `knowledge/price.md` whenever it is asked.
 pub(super) struct Worker(Child, BufReader<ChildStdout>);
@@ -30,7 +29,7 @@ fn work_until_killed() {
 }
 
 impl Worker {
-    pub(super) fn start(server: &Server, cache: &std::path::Path) -> Self {
+    pub(super) fn start(server: &Server, cache: &camino::Utf8Path) -> Self {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command
             .args(["--ignored", "--nocapture", "work_until_killed"])

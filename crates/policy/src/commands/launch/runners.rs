@@ -103,7 +103,8 @@ fn git_scripts<'a>(words: Words<'a>) -> impl Iterator<Item = Inner<'a>> {
 
 /// `destroy` is short for `apply -destroy`.
 fn terraform_destroy<'a>(name: &'a str, words: Words<'a>) -> Option<Inner<'a>> {
-    let destroys = |word: &Argument<'_>| matches!(word.text.trim_start_matches('-'), "destroy" | "destroy=true");
+    let destroys =
+        |word: &Argument<'_>| matches!(word.text.trim_start_matches('-'), "destroy" | "destroy=true");
     let rest = after(words, "apply").filter(|rest| rest.iter().any(destroys))?;
     Some(trusted([name, "destroy"].map(Argument::literal).into_iter().chain(rest.iter().cloned()).collect()))
 }

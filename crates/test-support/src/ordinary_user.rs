@@ -1,4 +1,4 @@
-//! Runs a test program again as `nobody`. The command line's tests share this file.
+//! Runs a test program again as `nobody`.
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -15,8 +15,11 @@ shift 2 && exec setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
 "#;
 
 /// Whether the ordinary user may open `/dev/fuse`. Machines differ.
-pub(crate) enum Fuse {
+#[derive(Debug, Clone, Copy)]
+pub enum Fuse {
+    /// As on most desktops.
     Open,
+    /// As in most containers.
     Closed,
 }
 
@@ -25,7 +28,7 @@ pub(crate) enum Fuse {
 ///
 /// That user may be unable to reach the build folder, so `companions` are copied, each under the name of the variable
 /// that then holds its path.
-pub(crate) fn run_the_tests_again(fuse: Fuse, selection: &[&str], companions: &[(&str, &Path)]) {
+pub fn run_the_tests_again(fuse: Fuse, selection: &[&str], companions: &[(&str, &Path)]) {
     if !rustix::process::geteuid().is_root() {
         // Past the test harness, which shows what `eprintln!` writes only on a failure.
         return io::stderr().write_all(b"not run again as another user: that needs root\n").unwrap();

@@ -1,25 +1,25 @@
-//! An HTTP and an SMTP listener on loopback, which keep what they are sent.
+//! An SMTP relay on loopback, which keeps what it is sent.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-/// What a listener has been sent, a message at a time.
-#[derive(Clone)]
-pub(crate) struct Heard {
-    pub(crate) port: u16,
+/// It listens for as long as the process lives.
+#[derive(Debug, Clone)]
+pub struct Relay {
+    /// Its port on 127.0.0.1.
+    pub port: u16,
     messages: Arc<Mutex<Vec<String>>>,
 }
 
-impl Heard {
-    pub(crate) fn all(&self) -> Vec<String> {
+impl Relay {
+    /// The messages so far.
+    pub fn all(&self) -> Vec<String> {
         self.messages.lock().unwrap().clone()
     }
 
     /// `converse` is told how many connections came before, and keeps a message before it accepts it.
-    pub(crate) fn listen(
-        converse: impl Fn(std::net::TcpStream, usize, &dyn Fn(String)) + Send + 'static,
-    ) -> Self {
+    pub fn listen(converse: impl Fn(std::net::TcpStream, usize, &dyn Fn(String)) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let heard = Self { port: listener.local_addr().unwrap().port(), messages: Arc::default() };
         let messages = heard.messages.clone();
@@ -32,31 +32,16 @@ impl Heard {
     }
 }
 
-/// Answers with each of `statuses` in turn, and with the last from then on. A status may have headers after it.
-pub(crate) fn http(statuses: &[&str]) -> Heard {
-    let statuses: Vec<String> = statuses.iter().map(|status| (*status).to_owned()).collect();
-    Heard::listen(move |stream, number, keep| {
-        let (mut reader, mut request) = (BufReader::new(stream), String::new());
-        while !request.ends_with("\r\n\r\n") && reader.read_line(&mut request).unwrap() > 0 {}
-        let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        reader.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();
-        keep(request);
-        let status = statuses.get(number).or(statuses.last()).unwrap();
-        write!(reader.get_mut(), "HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
-            .unwrap();
-    })
-}
-
 /// Puts off its first `busy` connections.
-pub(crate) fn smtp(busy: usize) -> Heard {
-    Heard::listen(move |mut stream, number, keep| {
+pub fn smtp(busy: usize) -> Relay {
+    Relay::listen(move |mut stream, number, keep| {
         stream.write_all(if number < busy { b"421 busy\r\n" } else { b"220 here\r\n" }).unwrap();
         take_mail(&mut stream, keep);
     })
 }
 
 /// Answers a client that has been greeted, until it leaves or asks for TLS. A message is all that it said.
-pub(crate) fn take_mail(stream: &mut (impl Read + Write), keep: &dyn Fn(String)) {
+pub fn take_mail(stream: &mut (impl Read + Write), keep: &dyn Fn(String)) {
     let (mut reader, mut said, mut is_data) = (BufReader::new(stream), String::new(), false);
     let mut line = String::new();
     while reader.read_line(&mut line).is_ok_and(|length| length > 0) {

@@ -1,17 +1,23 @@
 //! A PostgreSQL server of the test's own, on a socket in its folder.
 
-use std::path::Path;
 use std::process::{Child, Command};
 
+use camino::Utf8Path;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
-pub(super) const PASSWORD: &str = "sesame-4711";
+use crate::{Ran, Scratch};
 
-pub(super) struct Server {
+/// The password of the user `deployer`.
+pub const PASSWORD: &str = "sesame-4711";
+
+/// It is stopped when it is dropped.
+#[derive(Debug)]
+pub struct Server {
     /// Its folder, which belongs to the user that it runs as.
-    home: tempfile::TempDir,
+    home: Scratch,
     process: Option<Child>,
-    pub(super) port: u16,
+    /// Also a part of its socket's name.
+    pub port: u16,
     settings: String,
 }
 
@@ -22,25 +28,23 @@ fn program(name: &str) -> String {
 }
 
 #[track_caller]
-fn sh(folder: &Path, script: &str) -> String {
-    let output =
-        Command::new("timeout").args(["120", "sh", "-ec", script]).current_dir(folder).output().unwrap();
-    assert!(output.status.success(), "{script}\n{output:?}");
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+fn sh(folder: &Scratch, script: &str) -> String {
+    Ran::of(&mut folder.shell(script)).ok().trim().to_owned()
 }
 
 impl Server {
     /// A server that listens on its socket alone.
-    pub(super) fn new() -> Self {
+    #[expect(clippy::new_without_default, reason = "it starts a process")]
+    pub fn new() -> Self {
         Self::with("", 5432, "-h ''")
     }
 
     /// `prepare` runs in its folder first.
-    pub(super) fn with(prepare: &str, port: u16, settings: &str) -> Self {
-        let home = tempfile::tempdir().unwrap();
+    pub fn with(prepare: &str, port: u16, settings: &str) -> Self {
+        let home = Scratch::default();
         let owner = if geteuid().is_root() { "chown -R 65534 ." } else { "" };
         sh(
-            home.path(),
+            &home,
             &format!(
                 "{prepare}\necho {PASSWORD} > password; {owner}
             {} -D data -U deployer --pwfile password -A scram-sha-256 --no-sync --no-locale -E UTF8",
@@ -52,13 +56,14 @@ impl Server {
         server
     }
 
-    pub(super) fn start(&mut self) {
+    /// Starts it again, and waits until it is ready.
+    pub fn start(&mut self) {
         let Self { home, port, settings, .. } = self;
         let line =
             format!("exec {} -D data -k \"$PWD\" -p {port} {settings} >>log 2>&1", program("postgres"));
-        self.process = Some(Command::new("sh").args(["-c", &line]).current_dir(home.path()).spawn().unwrap());
+        self.process = Some(Command::new("sh").args(["-c", &line]).current_dir(home.root()).spawn().unwrap());
         sh(
-            home.path(),
+            home,
             &format!(
                 "until {} -q -h \"$PWD\" -p {port}; do kill -0 {} || {{ cat log; exit 1; }}; sleep 0.05; done",
                 program("pg_isready"),
@@ -68,32 +73,31 @@ impl Server {
     }
 
     /// Stops it with no checkpoint, as a crash would.
-    pub(super) fn crash(&mut self) {
+    pub fn crash(&mut self) {
         if let Some(mut process) = self.process.take() {
             let _ = kill_process(Pid::from_child(&process), Signal::QUIT);
             let _ = process.wait();
         }
     }
 
-    pub(super) fn folder(&self) -> &Path {
-        self.home.path()
+    /// Where its data and its socket are.
+    pub fn folder(&self) -> &Utf8Path {
+        self.home.root()
     }
 
     /// Runs a file of SQL, such as a dump.
-    pub(super) fn load(&self, file: &str) {
-        sh(self.folder(), &format!("{} -v ON_ERROR_STOP=1 '{}' < '{file}'", program("psql"), self.url()));
+    pub fn load(&self, file: &str) {
+        sh(&self.home, &format!("{} -v ON_ERROR_STOP=1 '{}' < '{file}'", program("psql"), self.url()));
     }
 
-    pub(super) fn url(&self) -> String {
-        format!(
-            "postgres://deployer:{PASSWORD}@/postgres?host={}&port={}",
-            self.home.path().display(),
-            self.port
-        )
+    /// Its address, with the password.
+    pub fn url(&self) -> String {
+        format!("postgres://deployer:{PASSWORD}@/postgres?host={}&port={}", self.home.root(), self.port)
     }
 
-    pub(super) fn sql(&self, query: &str) -> String {
-        sh(self.home.path(), &format!("{} -At '{}' -c \"{query}\"", program("psql"), self.url()))
+    /// What a query gives, unformatted.
+    pub fn sql(&self, query: &str) -> String {
+        sh(&self.home, &format!("{} -At '{}' -c \"{query}\"", program("psql"), self.url()))
     }
 }
 
