@@ -100,8 +100,8 @@ mod tests {
 
     #[test]
     fn a_lock_ends_though_its_descriptor_is_shared() {
-        let folder = tempfile::tempdir().unwrap();
-        let open = || LockFile(File::open(folder.path()).unwrap());
+        let folder = test_support::Scratch::default();
+        let open = || LockFile(File::open(folder.root()).unwrap());
         let first = open();
         first.lock().unwrap();
         let _inherited = first.try_clone().unwrap();
