@@ -47,6 +47,9 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The extensions of a tool or a script in TypeScript or JavaScript.
+    pub const CODE_EXTENSIONS: [&str; 8] = ["ts", "js", "mts", "mjs", "cts", "cjs", "tsx", "jsx"];
+
     /// Every kind.
     pub const ALL: [Self; 15] = [
         Self::Manifest,

@@ -37,20 +37,21 @@ impl<'s, 'a> Reader<'s, 'a> {
         let Some(module) = self.sources.entry(&file.path) else { return };
         let (stem, before) = (file.name.rsplit('.').next().unwrap_or_default(), self.tools.len());
         self.compiler.add(module);
-        for (export, value) in self.sources.exports(module) {
+        for (key, value) in self.sources.exports(module) {
+            let export = key.clone().unwrap_or_else(|| "default".to_owned());
             let is_whole_file =
                 export == "default" || (matches!(value, Value::Object(_)) && names::are_alike(&export, stem));
             let (name, known) = (
                 if is_whole_file { file.name.clone() } else { format!("{}.{export}", file.name) },
                 self.tools.len(),
             );
-            self.add_value(module, name.clone(), vec![export.clone()], value);
+            self.add_value(module, name.clone(), key.into_iter().collect(), value);
             if self.tools.len() > known && file.globals == Globals::Exports && export != "default" {
                 self.claims.entry(export).or_default().push(Claim { target: name, module, is_export: true });
             }
         }
         if self.tools.len() == before {
-            let message = "this file gives no tools; `export` a function, or an object of them (`module.exports` is not read)";
+            let message = "this file gives no tools; `export` a function, or an object of them";
             self.sources.warn(module, 0, "no-tools", message.to_owned());
         } else if file.globals != Globals::None && names::is_identifier(&file.name) {
             self.claims.entry(file.name.clone()).or_default().push(Claim {
@@ -113,13 +114,13 @@ impl<'s, 'a> Reader<'s, 'a> {
         signature: &Signature<'a>,
     ) -> Tool {
         if signature.result.is_none() {
-            let message =
-                format!("`{name}` does not say what it returns, so that is `unknown`; annotate its result");
+            let message = format!("`{name}` does not say what it returns; annotate its result");
             self.sources.warn(signature.scope.module, signature.at, "unannotated", message);
         }
         let returns = Some(signature.doc.returns().text)
             .filter(|text| !text.is_empty())
             .map(|text| format!("Returns: {text}"));
+        let declared = self.printer.signature(signature, module, &export);
         let implementation = Implementation {
             module: self.compiler.add(module),
             export,
@@ -134,7 +135,7 @@ impl<'s, 'a> Reader<'s, 'a> {
             input_schema: schema::input(self.sources, signature),
             implementation: Some(implementation),
             comment: signature.doc.0.to_owned(),
-            signature: self.printer.signature(signature),
+            signature: declared,
         }
     }
 

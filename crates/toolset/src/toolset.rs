@@ -68,7 +68,7 @@ pub struct Tool {
 pub struct Implementation {
     /// The file name of its module.
     pub module: String,
-    /// The export, then each property on the way to the function.
+    /// The export, then each property on the way to the function. For a `.cjs` module it starts at `module.exports`.
     pub export: Vec<String>,
     /// The names of its parameters, in order.
     pub parameters: Vec<String>,

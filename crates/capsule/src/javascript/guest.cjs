@@ -230,7 +230,7 @@ async function load(name) {
   // A module that exports `then` would be awaited for ever, so it is imported inside another.
   const isThenable = [...entries.values()].some((other) => other.module === file && other.export[0] === "then");
   const holder = `data:text/javascript,${encodeURIComponent(`export * as held from ${JSON.stringify(source)}`)}`;
-  let target = isThenable ? (await import(holder)).held : await import(source);
+  let target = file.endsWith(".cjs") ? require(file) : isThenable ? (await import(holder)).held : await import(source);
   /** @type {unknown} */
   let owner;
   for (const key of entry.export) [owner, target] = [target, target?.[key]];

@@ -54,7 +54,8 @@ impl Runtime {
     }
 }
 
-fn locate(name: &str, path: &OsStr) -> Option<PathBuf> {
+/// The real path of a program on this `PATH`, such as a package manager.
+pub fn locate(name: &str, path: &OsStr) -> Option<PathBuf> {
     let candidates =
         std::env::split_paths(path).filter(|folder| folder.is_absolute()).map(|folder| folder.join(name));
     let mut programs =
@@ -76,8 +77,8 @@ pub struct Setup {
 /// One tool in a [`Setup`].
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Entry {
-    /// The ES module that holds it, by its path inside; `None` for a tool of another guest. It is imported when
-    /// one of its tools is first called.
+    /// The module that holds it, by its path inside; `None` for a tool of another guest. It is imported, or required
+    /// if it is a `.cjs` file, when one of its tools is first called.
     pub module: Option<PathBuf>,
     /// The export, then each property on the way to the function.
     pub export: Vec<String>,

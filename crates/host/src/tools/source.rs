@@ -7,7 +7,7 @@ use std::time::Duration;
 use bailiwick_capsule::{BoxError, Context, Kit, Tool};
 use bailiwick_manifest::{Code, SecretText, Transport};
 use bailiwick_policy::Access;
-use bailiwick_resolve::AgentTool;
+use bailiwick_resolve::{AgentTool, Kind};
 use bailiwick_sandbox::{Child, Command, Sandbox};
 use bailiwick_toolset::Toolset;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -18,7 +18,6 @@ use super::site::{Site, may_import};
 use crate::secrets::Secrets;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const JAVASCRIPT: [&str; 6] = ["js", "mjs", "cjs", "ts", "mts", "cts"];
 const OTHER_CODE: [&str; 5] = ["py", "sh", "bash", "rb", "pl"];
 const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
 
@@ -98,7 +97,7 @@ impl Source {
                 Ok(kind) if kind.is_symlink() => {}
                 Ok(kind)
                     if kind.is_dir()
-                        || has_extension(path, &JAVASCRIPT)
+                        || has_extension(path, &Kind::CODE_EXTENSIONS)
                         || has_extension(path, &OTHER_CODE)
                         || !self.is_restricted(path) =>
                 {
@@ -185,7 +184,7 @@ impl Source {
 
     /// Lets a program that is written in JavaScript load itself, the files that it imports and its packages.
     pub(super) fn with_imports(mut self, file: &Utf8Path) -> Result<Self, BoxError> {
-        if !has_extension(file, &JAVASCRIPT) {
+        if !has_extension(file, &Kind::CODE_EXTENSIONS) {
             return Ok(self);
         }
         let (program, _) = Toolset::compile(file, &|data| self.may_import(data))?;

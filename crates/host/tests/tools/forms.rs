@@ -37,6 +37,10 @@ const FILES: &[(&str, &str)] = &[
     ("src/tools/relay.ts", "export const relay = async (): Promise<unknown> => [await kanban.double(2), await sum(1, 2, 3), await axon.tools.workspace.ops.ping()]"),
     ("src/tools/door.mts", "export const open = (): string => 'opened'"),
     ("src/tools/porter.mjs", "/** @returns {Promise<string>} */ export default () => open()"),
+    ("src/tools/old.cjs", "module.exports = { /** @returns {number} */ one: () => 1 }\n/** @returns {number} */ module.exports.two = function () { return this.one() + 1 }"),
+    ("src/tools/whole.js", "/** @returns {string} */ exports = module.exports = () => 'whole'"),
+    ("src/tools/typed.cts", "import path = require('node:path'); export = { base: (file: string): string => path.basename(file) }"),
+    ("src/tools/view.tsx", "export const title = (): string => 'title'"),
     ("src/tools/time.test.ts", "throw new Error('not a tool')"),
     ("src/tools/extra.d.ts", "declare const x: 1"),
     ("modules/@axon/github/src/tools/prs.ts", "export function openPr(title: string): { title: string } { return { title } }"),
@@ -65,11 +69,16 @@ fn every_form_lists_and_runs() {
         "notes.half": [{ "n": 1 }, 0.5],
         "notes.remark": [{ "input": { "text": "x" } }, { "on": { "text": "x" } }],
         "notes.store.key": [{ "name": "a" }, "k:a"],
+        "old.one": [{}, 1],
+        "old.two": [{}, 2],
         "porter": [{}, "opened"],
         "relay.relay": [{}, [4, 6, "pong"]],
         "time.fetch": [{}, "function"],
         "time.millis": [{ "text": "2s" }, 2000],
         "time.sum": [{ "more": [2, 3] }, 6],
+        "typed.base": [{ "file": "a/b" }, "b"],
+        "view.title": [{}, "title"],
+        "whole": [{}, "whole"],
         "workspace.ops.ping": [{}, "pong"],
     });
     let (project, calls) = (project(), calls.as_object().unwrap());
@@ -91,11 +100,25 @@ fn every_form_lists_and_runs() {
 #[test]
 fn tsc_accepts_the_declarations_and_right_calls_and_no_wrong_one() {
     let project = project();
-    project.open(options()).prepare().unwrap();
+    project.write(
+        "src/tools/bare.ts",
+        "export const bare = {
+        pull: async () => ({ number: 1, at: new Date(), tags: new Set(['a']) }),
+        async next() { return (await axon.tools.bare.pull()).number + await one() },
+        *pages() { yield 'a' },
+    }",
+    );
+    let declared = std::fs::read_to_string(project.open(options()).prepare().unwrap()).unwrap();
+    assert!(
+        declared.contains("namespace github {\n        function openPr(")
+            && declared.contains("const kanban")
+    );
     project.write("right.ts", "export async function main() {
         const [task]: Task[] = await kanban.list('s')
         const numbers: number[] = [task.level, await millis('2s'), await time.sum(), await kanban.delete(), ...(await all.count(3))]
         const texts: string[] = [(await remark({ text: 'x' })).on.text, (await github.openPr('t')).title, await greet('Ada')]
+        const pull: { number: number, at: string, tags: string[] } = await bare.pull(), pages: string[] = await bare.pages()
+        numbers.push(await bare.next(), await two())
         return [numbers, texts, await axon.tools.workspace.ops.ping(), await axon.tools.time.fetch(), (await fetch('u')).ok]
     }");
     let wrong = [
@@ -106,6 +129,8 @@ fn tsc_accepts_the_declarations_and_right_calls_and_no_wrong_one() {
         "remark({ id: 'x', level: 0 })",
         "greet(1)",
         "sum().toFixed()",
+        "bare.pull().then(({ at }) => at.getTime())",
+        "bare.next().then((next) => next.length)",
     ];
     project.write("wrong.ts", wrong.join("\n"));
     let mut tsc = Command::new(test_support::packages().join(".bin/tsc"));

@@ -41,7 +41,7 @@ impl<'a> Walk<'a> {
             Kind::Agent => self.flat(folder, &["agent.md", "AGENT.md"], &[]),
             Kind::Skill => self.flat(folder, &["SKILL.md", "skill.md"], &["md"]),
             Kind::Tool => {
-                self.flat(folder, &["tool.md", "TOOL.md"], &["md", "ts", "js", "mts", "mjs", "tsx", "jsx"])
+                self.flat(folder, &["tool.md", "TOOL.md"], &[&["md"], &Kind::CODE_EXTENSIONS[..]].concat())
             }
             Kind::Flow | Kind::Eval => self.flat(folder, &[], &["md"]),
             Kind::DeliverableSpec => {
@@ -49,7 +49,9 @@ impl<'a> Walk<'a> {
             }
             Kind::Template => self.templates(folder),
             Kind::Prompt => self.tree(folder, true, false, |path| stem(path, &["md", "vue"])),
-            Kind::Script => self.tree(folder, true, false, |path| stem(path, &["ts", "js"]).or(Some(path))),
+            Kind::Script => {
+                self.tree(folder, true, false, |path| stem(path, &Kind::CODE_EXTENSIONS).or(Some(path)))
+            }
             Kind::Module => self.modules(folder),
             Kind::Knowledge => self.tree(folder, true, false, |path| Some(path)),
             // Agents write here, and a link of theirs must not make the host read for them.

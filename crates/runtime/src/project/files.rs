@@ -15,8 +15,8 @@ use super::Error;
 
 /// All that is beneath some folders, in order, without what is hidden or installed.
 #[derive(Default)]
-pub(super) struct Listing {
-    pub(super) files: Vec<Utf8PathBuf>,
+pub(crate) struct Listing {
+    pub(crate) files: Vec<Utf8PathBuf>,
     /// The tops too, whether or not they exist.
     pub(super) folders: Vec<Utf8PathBuf>,
 }
@@ -27,7 +27,7 @@ impl Listing {
     }
 
     /// Stops at `most` folders, those nearest the tops.
-    pub(super) fn nearest(tops: impl IntoIterator<Item = Utf8PathBuf>, most: usize) -> Self {
+    pub(crate) fn nearest(tops: impl IntoIterator<Item = Utf8PathBuf>, most: usize) -> Self {
         let (mut listing, mut seen) =
             (Self { files: Vec::new(), folders: tops.into_iter().collect() }, BTreeSet::new());
         let mut next = 0;
@@ -82,7 +82,7 @@ pub(super) fn module_holders(tools: &Tools) -> Result<Vec<Utf8PathBuf>, Error> {
 /// Whether a file is a script or a route, rather than a helper, a test or types that lie among them.
 pub(super) fn is_entry_point(file: &Utf8Path) -> bool {
     let stem = file.file_stem().unwrap_or_default();
-    matches!(file.extension(), Some("ts" | "js" | "mts" | "mjs"))
+    file.extension().is_some_and(|extension| Kind::CODE_EXTENSIONS.contains(&extension))
         && !stem.starts_with('_')
         && ![".d", ".test", ".spec"].iter().any(|end| stem.ends_with(end))
 }

@@ -86,7 +86,7 @@ impl<'s, 'a> Compiler<'s, 'a> {
     /// Takes a module in, and gives the name that it will have.
     pub(crate) fn add(&mut self, module: &'a Module<'a>) -> String {
         self.names.get(&module.path).cloned().unwrap_or_else(|| {
-            let name = self.name(&module.path, if is_commonjs(module) { "cjs" } else { "mjs" });
+            let name = self.name(&module.path, if module.is_commonjs() { "cjs" } else { "mjs" });
             self.uncompiled.push((module, name.clone()));
             name
         })
@@ -190,7 +190,7 @@ impl<'s, 'a> Compiler<'s, 'a> {
         if self.code.modules.iter().all(|(name, _)| name != FILE) {
             self.code.modules.push((FILE.to_owned(), include_str!("helpers.cjs").to_owned()));
         }
-        if is_commonjs(module) {
+        if module.is_commonjs() {
             format!("const {HELPERS} = require(\"./{FILE}\");\n")
         } else {
             format!("import {HELPERS} from \"./{FILE}\";\n")
@@ -216,11 +216,6 @@ impl<'s, 'a> Compiler<'s, 'a> {
     }
 }
 
-fn is_commonjs(module: &Module<'_>) -> bool {
-    !module.program.body.iter().any(|statement| statement.is_module_declaration())
-        && !module.program.source_type.is_module()
-}
-
 /// Defines what a file says of its own place, where it says anything, so that it means the original's.
 fn prelude(module: &Module<'_>, has_meta: bool, is_free: &dyn Fn(&str) -> bool) -> String {
     let (file, folder) =
@@ -238,7 +233,7 @@ fn prelude(module: &Module<'_>, has_meta: bool, is_free: &dyn Fn(&str) -> bool) 
     {
         prelude += &format!("var {name} = {value};\n");
     }
-    if is_free("require") && !is_commonjs(module) {
+    if is_free("require") && !module.is_commonjs() {
         prelude += "import { createRequire as $createRequire } from \"node:module\";\n";
         prelude += "const require = $createRequire(import.meta.url);\n";
     } else if is_free("require") && is_free("module") {

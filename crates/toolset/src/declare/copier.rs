@@ -102,16 +102,10 @@ impl<'a> Copier<'_, '_, 'a> {
             return Some(format!("({})", type_of_value(&value, is_exact)));
         }
         let (from, path) = match meaning {
-            Meaning::Own(module, binding, rest) => {
-                // TypeScript finds a source file by the name that its output would have.
-                let output = module
-                    .path
-                    .with_extension(module.path.extension()?.replace("tsx", "js").replace("ts", "js"));
-                (
-                    self.printer.relative(&output),
-                    [module.name_of(binding)?].iter().chain(rest).copied().collect(),
-                )
-            }
+            Meaning::Own(module, binding, rest) => (
+                self.printer.source(module)?,
+                [module.name_of(binding)?].iter().chain(rest).copied().collect(),
+            ),
             Meaning::Foreign { importer, from, path } => {
                 (self.printer.specifier(importer, from)?, path.clone())
             }

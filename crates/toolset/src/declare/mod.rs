@@ -9,13 +9,16 @@ use indexmap::IndexMap;
 
 pub(crate) use self::printer::Printer;
 use crate::Tool;
-use crate::names::{is_standard, quote};
+use crate::names::{is_identifier, is_standard, quote};
 use crate::syntax::Doc;
 
 const INDENT: &str = "    ";
 
 const HEADER: &str =
     "// Generated from the tool files by `bailiwick prepare`. Do not edit.\nexport {}\n\ndeclare global {\n";
+
+/// The type in `inferred.d.ts` that gives a function's result, as a caller gets it.
+const RESULT: &str = "$Result";
 
 const AXON: &str = "        /** Aborted when the running call is cancelled or runs out of time. */
         readonly signal: AbortSignal
@@ -50,16 +53,8 @@ pub(crate) fn file(
     };
     let mut parts: Vec<String> = types.values().map(indented).collect();
     for (global, name) in globals.iter().filter(|(global, _)| !is_standard(global)) {
-        parts.extend(name.split('.').try_fold(&root, |node, key| node.children.get(key)).map(|node| {
-            match node.only_tool() {
-                Some(tool) => format!(
-                    "{}{INDENT}function {global}{}\n",
-                    Doc(&tool.comment).indented(INDENT),
-                    tool.signature
-                ),
-                None => format!("{INDENT}const {global}: {}\n", node.object(INDENT)),
-            }
-        }));
+        let node = name.split('.').try_fold(&root, |node, key| node.children.get(key));
+        parts.extend(node.map(|node| node.declaration(global, INDENT)));
     }
     let tools = root.object(&INDENT.repeat(2));
     // An interface, so that a runtime's own declarations can add to it.
@@ -67,12 +62,31 @@ pub(crate) fn file(
         "{INDENT}interface AxonApi {{\n{INDENT}{INDENT}readonly tools: {tools}\n{AXON}{INDENT}}}\n"
     ));
     parts.push(format!("{INDENT}const axon: AxonApi\n"));
-    format!("{HEADER}{}}}\n", parts.join("\n"))
+    let body = parts.join("\n");
+    let helpers = if body.contains(RESULT) { concat!("\n", include_str!("inferred.d.ts")) } else { "" };
+    format!("{HEADER}{body}}}\n{helpers}")
 }
 
 impl Node<'_> {
     fn only_tool(&self) -> Option<&Tool> {
         self.tool.filter(|_| self.children.is_empty())
+    }
+
+    /// A function or a namespace, where the names allow that: a namespace can hold no `delete`.
+    fn declaration(&self, name: &str, indent: &str) -> String {
+        if let Some(tool) = self.only_tool() {
+            return format!(
+                "{}{indent}function {name}{}\n",
+                Doc(&tool.comment).indented(indent),
+                tool.signature
+            );
+        }
+        if self.tool.is_some() || !self.children.keys().all(|key| is_identifier(key)) {
+            return format!("{indent}const {name}: {}\n", self.object(indent));
+        }
+        let inner = format!("{indent}{INDENT}");
+        let members: String = self.children.iter().map(|(key, node)| node.declaration(key, &inner)).collect();
+        format!("{indent}namespace {name} {{\n{members}{indent}}}\n")
     }
 
     fn object(&self, indent: &str) -> String {

@@ -8,6 +8,7 @@ use oxc_ast_visit::Visit;
 use oxc_span::{GetSpan, Span};
 use serde_json::Value;
 
+use super::RESULT;
 use super::copier::Copier;
 use crate::code::packages;
 use crate::names::{self, quote};
@@ -38,8 +39,13 @@ impl<'s, 'a> Printer<'s, 'a> {
         }
     }
 
-    /// What follows the function's name: `<T>(a: T): Promise<T>`.
-    pub(crate) fn signature(&mut self, signature: &Signature<'a>) -> String {
+    /// What follows the function's name: `<T>(a: T): Promise<T>`. `export` is the way to it from `module`.
+    pub(crate) fn signature(
+        &mut self,
+        signature: &Signature<'a>,
+        module: &Module<'a>,
+        export: &[String],
+    ) -> String {
         let own = names_in(signature.generics);
         let generics = self.generics(&signature.scope, signature.generics);
         let last_required = signature.parameters.iter().rposition(|parameter| !parameter.is_optional);
@@ -47,9 +53,24 @@ impl<'s, 'a> Printer<'s, 'a> {
         let parameters: Vec<_> = parameters
             .map(|(index, parameter)| self.parameter(parameter, Some(index) < last_required, &own))
             .collect();
-        let result =
-            signature.result.clone().map_or_else(|| "unknown".to_owned(), |result| self.result(result, &own));
+        let result = match signature.result.clone() {
+            Some(written) => self.result(written, &own),
+            None => self.inferred(module, export).unwrap_or_else(|| "unknown".to_owned()),
+        };
         format!("{generics}({}): Promise<{result}>", parameters.join(", "))
+    }
+
+    /// A result that the reader's compiler works out. Importing JavaScript or JSX would need options that it may lack.
+    fn inferred(&self, module: &Module<'a>, export: &[String]) -> Option<String> {
+        let keys: String = export.iter().map(|key| format!("[{}]", quote(key))).collect();
+        let is_plain = matches!(module.path.extension(), Some("ts" | "mts" | "cts"));
+        is_plain.then(|| Some(format!("{RESULT}<typeof import({}){keys}>", quote(&self.source(module)?))))?
+    }
+
+    /// How the declaration file can import one of the user's files. TypeScript wants the name that its output would have.
+    pub(super) fn source(&self, module: &Module<'_>) -> Option<String> {
+        let extension = module.path.extension()?.replace("tsx", "js").replace("ts", "js");
+        Some(self.relative(&module.path.with_extension(extension)))
     }
 
     fn parameter(&mut self, parameter: &Parameter<'a>, precedes_required: bool, own: &[&'a str]) -> String {
@@ -254,7 +275,7 @@ impl<'s, 'a> Printer<'s, 'a> {
         }
     }
 
-    pub(super) fn relative(&self, file: &Utf8Path) -> String {
+    fn relative(&self, file: &Utf8Path) -> String {
         let climb = self
             .folder
             .ancestors()

@@ -75,7 +75,7 @@ impl<'a> Sources<'a> {
         let aliases = [(".js", ".ts .tsx .js .d.ts"), (".mjs", ".mts .mjs"), (".cjs", ".cts .cjs")];
         let options = |conditions| ResolveOptions {
             condition_names: list(conditions),
-            extensions: list(".ts .tsx .mts .js .mjs .cjs .jsx .json .d.ts"),
+            extensions: list(".ts .tsx .mts .cts .js .mjs .cjs .jsx .json .d.ts"),
             extension_alias: aliases.map(|(written, real)| (written.to_owned(), list(real))).into(),
             builtin_modules: true,
             node_path: false,

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use camino::{Utf8Path, Utf8PathBuf};
 use indexmap::IndexMap;
 use oxc_ast::ast::{
-    Class, Declaration, ExportDefaultDeclarationKind, Expression, Function, ImportDeclaration,
-    ImportDeclarationSpecifier, Program, Statement, TSEnumDeclaration, TSInterfaceDeclaration,
-    TSTypeAliasDeclaration, VariableDeclarator,
+    AssignmentExpression, AssignmentOperator, Class, Declaration, ExportDefaultDeclarationKind, Expression,
+    Function, ImportDeclaration, ImportDeclarationSpecifier, Program, Statement, TSEnumDeclaration,
+    TSInterfaceDeclaration, TSTypeAliasDeclaration, VariableDeclarator,
 };
 use oxc_span::GetSpan;
 
@@ -87,6 +87,8 @@ pub(crate) struct Module<'a> {
     types: HashMap<&'a str, Binding<'a>>,
     /// Each with whether it is exported as a type only.
     exports: IndexMap<&'a str, (Export<'a>, bool)>,
+    /// What CommonJS assigns to each property of `module.exports`, or with no name to all of it.
+    assigned: IndexMap<Option<&'a str>, Binding<'a>>,
     docs: HashMap<u32, &'a str>,
     /// Where each line but the first starts.
     line_starts: OnceCell<Vec<usize>>,
@@ -98,9 +100,18 @@ impl<'a> Module<'a> {
         let docs = docs
             .map(|comment| (comment.attached_to, comment.span.source_text(program.source_text)))
             .collect();
-        let (stars, values, types, exports, line_starts) = Default::default();
-        let mut module =
-            Self { path: path.to_owned(), program, stars, values, types, exports, docs, line_starts };
+        let (stars, values, types, exports, assigned, line_starts) = Default::default();
+        let mut module = Self {
+            path: path.to_owned(),
+            program,
+            stars,
+            values,
+            types,
+            exports,
+            assigned,
+            docs,
+            line_starts,
+        };
         program.body.iter().for_each(|statement| module.add(statement));
         module
     }
@@ -123,6 +134,17 @@ impl<'a> Module<'a> {
 
     pub(super) fn export_names(&self) -> impl Iterator<Item = &'a str> {
         self.exports.keys().copied()
+    }
+
+    pub(super) fn assigned(&self) -> impl Iterator<Item = (Option<&'a str>, &Binding<'a>)> {
+        self.assigned.iter().map(|(name, binding)| (*name, binding))
+    }
+
+    pub(crate) fn is_commonjs(&self) -> bool {
+        let is_modern = |statement: &Statement<'_>| {
+            statement.is_module_declaration() && !matches!(statement, Statement::TSExportAssignment(_))
+        };
+        !self.program.body.iter().any(is_modern) && !self.program.source_type.is_module()
     }
 
     /// The name under which it exports one of its own values.
@@ -185,8 +207,47 @@ impl<'a> Module<'a> {
                 None => self.stars.push((export.source.value.as_str(), export.export_kind.is_type())),
             },
             Statement::ExportDefaultDeclaration(export) => self.add_default(at, &export.declaration),
+            Statement::TSExportAssignment(export) => self.assign(None, at, &export.expression),
+            Statement::ExpressionStatement(statement) => {
+                // As in `exports = module.exports = value`.
+                let (mut chain, mut value) = (Vec::new(), &statement.expression);
+                while let Expression::AssignmentExpression(assignment) = value {
+                    chain.push(assignment);
+                    value = &assignment.right;
+                }
+                chain.into_iter().rev().for_each(|assignment| self.add_assignment(at, assignment, value));
+            }
             other => drop(other.as_declaration().map(|declaration| self.declare(at, declaration))),
         }
+    }
+
+    fn add_assignment(
+        &mut self,
+        at: u32,
+        assignment: &'a AssignmentExpression<'a>,
+        value: &'a Expression<'a>,
+    ) {
+        let target = assignment
+            .left
+            .as_member_expression()
+            .filter(|_| assignment.operator == AssignmentOperator::Assign);
+        let Some((target, name)) = target.and_then(|target| Some((target, target.static_property_name()?)))
+        else {
+            return;
+        };
+        let owner = target.object();
+        if target.is_specific_member_access("module", "exports") {
+            self.assign(None, at, value);
+        } else if owner.is_specific_id("exports") || owner.is_specific_member_access("module", "exports") {
+            self.assign(Some(name), at, value);
+        }
+    }
+
+    fn assign(&mut self, name: Option<&'a str>, at: u32, expression: &'a Expression<'a>) {
+        if name.is_none() {
+            self.assigned.clear();
+        }
+        self.assigned.insert(name, Binding::Expression { at, expression });
     }
 
     fn add_import(&mut self, import: &'a ImportDeclaration<'a>) {

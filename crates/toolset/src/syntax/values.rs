@@ -64,9 +64,21 @@ struct Reader<'s, 'a> {
 }
 
 impl<'a> Sources<'a> {
-    /// All that a module exports as a value.
-    pub(crate) fn exports(&self, module: &'a Module<'a>) -> IndexMap<String, Value<'a>> {
-        Reader { sources: self, steps: Cell::new(0) }.exports(module, 0)
+    /// All that a module exports as a value. One with no name is the whole of `module.exports`.
+    pub(crate) fn exports(&self, module: &'a Module<'a>) -> IndexMap<Option<String>, Value<'a>> {
+        let reader = Reader { sources: self, steps: Cell::new(0) };
+        let named = |(name, value)| (Some(name), value);
+        if !module.is_commonjs() {
+            return reader.exports(module, 0).into_iter().map(named).collect();
+        }
+        let mut exports = IndexMap::new();
+        for (name, binding) in module.assigned() {
+            match (name, reader.found(Found::Own(module, binding), Setting::default())) {
+                (None, Value::Object(properties)) => exports.extend(properties.into_iter().map(named)),
+                (name, value) => drop(exports.insert(name.map(str::to_owned), value)),
+            }
+        }
+        exports
     }
 }
 

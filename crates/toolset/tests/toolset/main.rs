@@ -69,7 +69,8 @@ fn no_file_goes_missing_in_silence() {
     for (text, code) in [
         ("export function (", "syntax"),
         ("let a; let a; export const f = (): void => {}", "syntax"),
-        ("module.exports = { f() {} }", "no-tools"),
+        ("function f() {}", "no-tools"),
+        ("module.exports = require('./good')", "unknown-export"),
         ("export const f = wrap(() => 1), g = (): void => {}", "unknown-export"),
         ("export const f = () => 1", "unannotated"),
         ("export const f = (when: Date): void => {}", "not-json"),

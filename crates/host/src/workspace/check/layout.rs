@@ -41,8 +41,9 @@ pub(super) fn guess_kind(path: &Utf8Path) -> Result<Kind, Error> {
             Ok(Kind::Manifest)
         }
         Some("yaml" | "yml" | "json") => Ok(Kind::Policy),
-        Some("ts" | "js" | "mts" | "mjs")
-            if path.parent().is_some_and(|folder| folder.ends_with("tools")) =>
+        Some(extension)
+            if Kind::CODE_EXTENSIONS.contains(&extension)
+                && path.parent().is_some_and(|folder| folder.ends_with("tools")) =>
         {
             Ok(Kind::Tool)
         }

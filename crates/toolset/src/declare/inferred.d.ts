@@ -1,0 +1,17 @@
+/** What a caller gets from a function that does not annotate its result. */
+type $Result<F> = F extends (...given: any) => infer R ? $Whole<Awaited<R>> : unknown
+/** A stream's items come as an array. */
+type $Whole<T> = unknown extends T ? T
+    : T extends AsyncIterable<infer Item> | Generator<infer Item, any, any> ? $Item<Item>[]
+    : $Item<T>
+type $Item<T> = unknown extends T ? T : T extends void | Function | symbol ? null : $Sent<T>
+/** A value once it has travelled as JSON. */
+type $Sent<T> = unknown extends T ? T
+    : T extends string | number | boolean | null | undefined ? T
+    : T extends { toJSON(...given: any): infer Json } ? $Sent<Json>
+    : T extends bigint ? string
+    : T extends Function | symbol ? undefined
+    : T extends ReadonlyMap<unknown, infer Item> ? { [key: string]: $Sent<Item> }
+    : T extends readonly unknown[] ? (number extends T["length"] ? $Item<T[number]>[] : { [K in keyof T]: $Item<T[K]> })
+    : T extends ReadonlySet<infer Item> | (ArrayBufferView & Iterable<infer Item>) ? $Item<Item>[]
+    : { [K in keyof T]: $Sent<T[K]> }
