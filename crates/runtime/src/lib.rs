@@ -26,6 +26,7 @@ pub mod agent;
 pub mod budget;
 pub mod builtin;
 mod cancel;
+pub mod dispatch;
 pub mod engine;
 pub mod eval;
 pub mod flow;

@@ -1,6 +1,8 @@
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bailiwick_policy::{Document, Layer, Limits, LoadError};
@@ -22,6 +24,7 @@ pub struct Sandboxed {
     program: PathBuf,
     arguments: Vec<OsString>,
     setup: Value,
+    stdin: Option<Arc<OwnedFd>>,
 }
 
 impl Sandboxed {
@@ -29,7 +32,13 @@ impl Sandboxed {
     /// The capsule's approver and events take the place of the sandbox's.
     pub fn new(sandbox: Sandbox, program: impl Into<PathBuf>) -> Self {
         let program = program.into();
-        Self { sandbox: sandbox.expose(&program), program, arguments: Vec::new(), setup: Value::Null }
+        Self {
+            sandbox: sandbox.expose(&program),
+            program,
+            arguments: Vec::new(),
+            setup: Value::Null,
+            stdin: None,
+        }
     }
 
     /// Adds arguments.
@@ -42,13 +51,19 @@ impl Sandboxed {
     pub fn setup(self, setup: Value) -> Self {
         Self { setup, ..self }
     }
+
+    /// Gives each guest this standard input, in place of an empty one.
+    pub fn stdin(self, stdin: Arc<OwnedFd>) -> Self {
+        Self { stdin: Some(stdin), ..self }
+    }
 }
 
 impl Launcher for Sandboxed {
     fn launch(&self, socket: UnixStream, terms: &Terms) -> Result<Started, BoxError> {
         let sandbox = terms.confine(self.sandbox.clone())?;
         let command = Command::new(sandbox.inside(&self.program)).args(&self.arguments).as_tool();
-        let command = command.stdin(Stdio::Null).stdout(Stdio::Piped).stderr(Stdio::Piped);
+        let stdin = self.stdin.as_deref().map(OwnedFd::try_clone).transpose()?.map_or(Stdio::Null, Stdio::Fd);
+        let command = command.stdin(stdin).stdout(Stdio::Piped).stderr(Stdio::Piped);
         let mut child = sandbox.spawn(command.descriptor(wire::DESCRIPTOR, socket))?;
         let (stdout, stderr) = (child.stdout.take().map(Into::into), child.stderr.take().map(Into::into));
         let root = Some(sandbox.inside(terms.policy().root()));

@@ -3,17 +3,14 @@
 mod list;
 pub(crate) mod text;
 
-use std::io::{self, Read};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::Event;
-use bailiwick_mount::Mounter;
 use bailiwick_resolve::Tier;
-use bailiwick_runtime::flow::{self, Job, Options, Runner, Target};
-use bailiwick_runtime::notify::{Delivery, Mail};
-use bailiwick_runtime::project::Settings;
+use bailiwick_runtime::flow::{self, Job, Options, Runner};
+use bailiwick_runtime::notify::Delivery;
 use bailiwick_runtime::runs::{self, Answer, Detail, Run, Runs, Status};
 use bailiwick_runtime::trigger::Report;
 use camino::Utf8Path;
@@ -23,9 +20,6 @@ pub(crate) use self::list::age;
 use crate::confine::console::prompt::approvals;
 use crate::context::{Context, Failure, Outcome, note};
 use crate::runtime::{Host, INTERRUPTED, interruption};
-
-/// More than a task may be, so that the runner sees the excess and refuses it.
-const MOST_PIPED: u64 = 17 << 20;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -98,7 +92,7 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
         Command::Runs { action: None, filter, .. } => list::list(&filter, context),
         Command::Runs { action: Some(Action::Resume { run, host }), .. } => {
             let runner = Runner::new(holder_of(&run, context)?, attended(&host, context)?);
-            Ok(status_of(&attend(&runner, runner.resume(&run)?, context)?))
+            Ok(status_of(&attend(runner.resume(&run)?, context)?))
         }
         Command::Runs { action: Some(Action::Cancel { run }), .. } => {
             let run = Runner::new(holder_of(&run, context)?, Options::default()).cancel(&run)?;
@@ -129,40 +123,20 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
                 context.print(job.run(), format_args!("{}\n", text::outcome(job.run())))?;
                 return Ok(ExitCode::SUCCESS);
             }
-            let run = attend(&runner, job, context)?;
+            let run = attend(job, context)?;
             Ok(if reject && run.status == Status::Rejected { ExitCode::SUCCESS } else { status_of(&run) })
         }
     }
 }
 
 /// `bailiwick run`, for a flow or a workspace's agent.
-pub(crate) fn start(target: Target, task: &str, options: Options, context: &Context) -> Outcome {
-    let piped = (task == "-").then(|| io::read_to_string(io::stdin().take(MOST_PIPED))).transpose()?;
-    let task = piped.as_deref().unwrap_or(task);
-    if matches!(target, Target::Agent(_)) && task.trim().is_empty() {
-        return Err(Failure::usage(
-            "an agent needs a task: give it after the name, or `-` to read it from standard input",
-        ));
-    }
-    let runner = Runner::new(crate::workspace::open(context)?, options);
-    Ok(status_of(&attend(&runner, runner.start(target, task)?, context)?))
-}
-
-/// What this process brings to a run. A run's own progress shows its refusals, so its tools are not listened to.
-pub(crate) fn options(settings: &Settings) -> Options {
-    let mut options = Options::default();
-    let (agent, tools) = (&mut options.agent, settings.tools.clone());
-    (agent.tools, agent.engine, agent.equip) = (tools, settings.engine.clone(), Some(settings.equip.clone()));
-    agent.tools.narrowings.extend(settings.policy.clone());
-    agent.tools.on_event = None;
-    agent.mounter = settings.cache.clone().map(Mounter::new);
-    options.mail = Mail::take_from(&mut agent.tools.variables);
-    options
+pub(crate) fn start(job: Job, context: &Context) -> Outcome {
+    Ok(status_of(&attend(job, context)?))
 }
 
 /// Escalations are asked at the terminal, if there is one.
 pub(crate) fn attended(host: &Host, context: &Context) -> Result<Options, Failure> {
-    Ok(options(&host.settings(context, approvals(None))?))
+    Ok(Options::from(&host.settings(context, approvals(None))?))
 }
 
 /// A line of `bailiwick serve`'s log.
@@ -171,7 +145,7 @@ pub(crate) fn report(report: Report<'_>) {
 }
 
 /// Works on a run and prints where it comes to rest.
-fn attend(runner: &Runner, job: Job, context: &Context) -> Result<Run, Failure> {
+fn attend(job: Job, context: &Context) -> Result<Run, Failure> {
     let (id, stop) = (job.run().id.clone(), interruption()?);
     match job.waits_for()? {
         Some(other) => note(format_args!("run {id} waits for the run {other}")),
@@ -183,8 +157,9 @@ fn attend(runner: &Runner, job: Job, context: &Context) -> Result<Run, Failure> 
             "note: the flow `{flow}` has changed; this run keeps the steps that it began with"
         ));
     }
+    let root = job.workspace().root().to_owned();
     let detail = job.work(&stop, &|update| text::update(update).into_iter().for_each(note))?;
-    print_rest(&detail, runner.runs().workspace(), context)?;
+    print_rest(&detail, &root, context)?;
     Ok(detail.run)
 }
 

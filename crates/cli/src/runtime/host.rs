@@ -1,5 +1,6 @@
 //! What this process brings to an agent: its environment, its terminal and its choice of model.
 
+use std::ffi::OsStr;
 use std::sync::Arc;
 
 use bailiwick_policy::Approvals;
@@ -45,16 +46,16 @@ impl Host {
         settings.policy = confinement.policy.as_ref().map(|file| context.path(file));
         settings.cache = crate::image::cache_folder(context).ok();
         settings.on_notice = Arc::new(tools::show_notice);
-        settings.engine = Choice::from_variables(|name| match name {
-            "BAILIWICK_BASE_URL" if self.base_url.is_some() => self.base_url.clone(),
-            "BAILIWICK_MODEL" if self.model.is_some() => self.model.clone(),
-            _ => std::env::var(name).ok(),
-        })?;
-        // It names the service whose key must stay out of every capsule.
-        settings
-            .tools
-            .variables
-            .extend(self.base_url.iter().map(|url| ("BAILIWICK_BASE_URL".into(), url.into())));
+        // As variables, they also name the service whose key must stay out of every capsule.
+        let (variables, given) = (
+            &mut settings.tools.variables,
+            [("BAILIWICK_BASE_URL", &self.base_url), ("BAILIWICK_MODEL", &self.model)],
+        );
+        variables.extend(
+            given.into_iter().filter_map(|(name, value)| Some((name.into(), value.as_ref()?.into()))),
+        );
+        settings.engine =
+            Choice::from_variables(|name| Some(variables.get(OsStr::new(name))?.to_str()?.to_owned()))?;
         let context = context.clone();
         settings.equip = Arc::new(move |sandbox| {
             Ok(confinement.equip(sandbox, &context).map_err(Failure::into_message)?)
@@ -65,10 +66,17 @@ impl Host {
 
 /// A signal that is given at the first Ctrl-C or `kill`. A second ends the process at once.
 pub(crate) fn interruption() -> Result<Cancel, Failure> {
-    let (mut signals, cancel) = (Signals::new([SIGHUP, SIGINT, SIGTERM])?, Cancel::new());
+    let cancel = Cancel::new();
     let given = cancel.clone();
+    on_signals(move |_| given.clone()).map(|()| cancel)
+}
+
+/// Each signal stops what `choose` gives for it, or the process if that has been stopped already.
+pub(super) fn on_signals(choose: impl Fn(i32) -> Cancel + Send + 'static) -> Result<(), Failure> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM])?;
     std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
         for signal in signals.forever() {
+            let given = choose(signal);
             if given.is_cancelled() {
                 note("stopping at once");
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
@@ -76,5 +84,5 @@ pub(crate) fn interruption() -> Result<Cancel, Failure> {
             given.cancel();
         }
     })?;
-    Ok(cancel)
+    Ok(())
 }

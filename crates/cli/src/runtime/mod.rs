@@ -1,5 +1,6 @@
 //! Commands that render prompts, run scripts and agents, and serve routes.
 
+mod conversation;
 mod host;
 mod picker;
 mod run;
@@ -11,9 +12,8 @@ use std::process::ExitCode;
 
 use bailiwick_host::tools::Diagnostic;
 use bailiwick_host::workspace::Workspace;
-use bailiwick_resolve::deployed::AXON_CONFIG;
 use bailiwick_runtime::project::{self, Project, Settings};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 pub(crate) use self::host::{Host, interruption};
 pub(crate) use self::run::INTERRUPTED;
@@ -41,7 +41,7 @@ pub(crate) enum Command {
 pub(crate) fn run(command: Command, context: &Context) -> Outcome {
     match command {
         Command::Prompt { name, inputs, host } => {
-            let (props, cancel) = (values(&inputs)?, interruption()?);
+            let (props, cancel) = (project::typed_values(crate::workspace::pairs(&inputs)?), interruption()?);
             let text = host.open(context)?.prompt(&name, &props, &cancel)?;
             match context.json {
                 true => context.print(&json!({ "name": name, "text": text }), "")?,
@@ -56,7 +56,7 @@ pub(crate) fn run(command: Command, context: &Context) -> Outcome {
 
 /// The errors in the code of an agent project, if the workspace is one.
 pub(crate) fn check(workspace: &Workspace, context: &Context) -> Result<Vec<Diagnostic>, Failure> {
-    if !workspace.source().join(AXON_CONFIG).exists() {
+    if !Project::is_configured(workspace) {
         return Ok(Vec::new());
     }
     let mut settings = Settings::new(workspace.surroundings().clone());
@@ -67,13 +67,4 @@ pub(crate) fn check(workspace: &Workspace, context: &Context) -> Result<Vec<Diag
         Err(project::Error::Open(_)) => Ok(Vec::new()),
         outcome => Ok(outcome?),
     }
-}
-
-/// A value is text unless it is JSON. So is a number that would not read back as it was typed, such as `1.10`.
-fn values(inputs: &[String]) -> Result<Map<String, Value>, Failure> {
-    let value = |text: String| {
-        let is_faithful = |value: &Value| value.as_number().is_none_or(|number| number.to_string() == text);
-        serde_json::from_str(&text).ok().filter(is_faithful).unwrap_or_else(|| text.into())
-    };
-    Ok(crate::workspace::pairs(inputs)?.into_iter().map(|(name, text)| (name, value(text))).collect())
 }

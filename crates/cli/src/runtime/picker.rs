@@ -2,17 +2,28 @@
 
 use std::io::{self, IsTerminal};
 
+use bailiwick_runtime::dispatch::{Kind, Order, Target};
 use dialoguer::console::Term;
 use dialoguer::{FuzzySelect, Input};
 
-use super::run::{Kind, Target};
 use crate::confine::refusals::printable;
 use crate::context::Failure;
 
-/// The one that is chosen, with its task if it is an agent. `None` if the person leaves the list.
-pub(super) fn pick(mut targets: Vec<Target>) -> Result<Option<(Target, Vec<String>)>, Failure> {
+/// An order for the one that is chosen, with its task if it is an agent.
+pub(super) fn order(targets: Vec<Target>) -> Result<Option<Order>, Failure> {
+    let Some(Target { kind, name, .. }) = pick(targets)? else { return Ok(None) };
+    let ask = || Input::<String>::new().with_prompt("Task").allow_empty(true).interact_text();
+    let mut order =
+        Order::new(name, (kind == Kind::Agent).then(ask).transpose()?.filter(|task| !task.is_empty()));
+    order.kind = Some(kind);
+    Ok(Some(order))
+}
+
+/// `None` if the person leaves the list.
+pub(super) fn pick(mut targets: Vec<Target>) -> Result<Option<Target>, Failure> {
     let width = targets.iter().map(|target| target.name.chars().count()).max().unwrap_or_default();
-    let line = |Target { kind, name, description }: &Target| {
+    let line = |Target { kind, name, description, .. }: &Target| {
+        let kind = kind.as_str();
         printable(
             format!("{name:width$}  {kind:6}  {}", description.lines().next().unwrap_or_default()).trim_end(),
         )
@@ -28,9 +39,5 @@ pub(super) fn pick(mut targets: Vec<Target>) -> Result<Option<(Target, Vec<Strin
     let columns = usize::from(Term::stderr().size().1).saturating_sub(3);
     let lines = lines.iter().map(|line| dialoguer::console::truncate_str(line, columns, "…"));
     let chosen = FuzzySelect::new().with_prompt("Run").items(lines).default(0).interact_opt();
-    let Some(index) = chosen.inspect_err(|_| drop(Term::stderr().show_cursor()))? else { return Ok(None) };
-    let target = targets.swap_remove(index);
-    let task =
-        (target.kind == Kind::Agent).then(|| Input::new().with_prompt("Task").interact_text()).transpose()?;
-    Ok(Some((target, task.into_iter().collect())))
+    Ok(chosen.inspect_err(|_| drop(Term::stderr().show_cursor()))?.map(|index| targets.swap_remove(index)))
 }

@@ -4,7 +4,6 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use bailiwick_resolve::deployed::AXON_CONFIG;
 use bailiwick_runtime::project::Project;
 use bailiwick_runtime::serve::Server;
 use bailiwick_runtime::trigger::Triggers;
@@ -48,12 +47,10 @@ impl Serve {
 
         let mut routes = Vec::new();
         let workspace = bailiwick_host::workspace::Workspace::open(&settings.surroundings)?;
-        let triggers = Triggers::new(workspace.clone(), runs::options(&settings), runs::report);
+        let triggers = Triggers::new(workspace.clone(), (&settings).into(), runs::report);
         let triggers = self.prune_after.into_iter().fold(triggers, Triggers::pruning_after);
-        let triggers = Arc::new(if self.no_schedules { triggers.without_schedules() } else { triggers });
-        let hooks = triggers.clone();
-        server = server.mount_open(Triggers::HOOKS, move |request, _| hooks.webhook(request));
-        if [AXON_CONFIG, "server"].iter().any(|name| workspace.source().join(name).exists()) {
+        server = server.triggers(if self.no_schedules { triggers.without_schedules() } else { triggers });
+        if Project::is_servable(&workspace) {
             let project = Arc::new(Project::open(settings)?);
             project.diagnostics().iter().filter(|fault| fault.code != "unannotated").for_each(note);
             routes = project.start(&stop)?;
@@ -63,12 +60,7 @@ impl Serve {
         let url = format!("http://{}", server.address());
         routes.iter().for_each(|route| note(format_args!("  {route}")));
         context.print(&json!({ "url": url, "routes": routes }), format_args!("listening on {url}\n"))?;
-        std::thread::scope(|threads| {
-            std::thread::Builder::new()
-                .name("triggers".to_owned())
-                .spawn_scoped(threads, || triggers.run(&stop))?;
-            Ok::<_, Failure>(server.run(&stop).inspect_err(|_| stop.cancel())?)
-        })?;
+        server.run(&stop)?;
         Ok(ExitCode::SUCCESS)
     }
 

@@ -1,13 +1,12 @@
 //! Commands that list, describe, call and serve tools.
 
-mod arguments;
 mod options;
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use bailiwick_host::tools::{CallError, ErrorKind, Event, McpApprover, Severity, Tool, Tools};
+use bailiwick_host::tools::{BadWords, CallError, ErrorKind, Event, McpApprover, Severity, Tool, Tools};
 use bailiwick_manifest::{Group, nearest};
 use bailiwick_runtime::project::{self, Prepared};
 use serde_json::json;
@@ -80,7 +79,11 @@ fn prepare(tools: &Tools, context: &Context) -> Outcome {
 
 fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outcome {
     tools.diagnostics().iter().filter(|fault| fault.code == "secret").for_each(note);
-    let error = match tools.capsule().call(name, &arguments::input(tools, name, words)?) {
+    let input = tools.input(name, words).map_err(|error| match error {
+        BadWords::TooMany(_) => Failure::new(error),
+        _ => Failure::usage(error),
+    })?;
+    let error = match tools.capsule().call(name, &input) {
         Ok(result) => return printed(writeln!(io::stdout(), "{result}")).map(|()| ExitCode::SUCCESS),
         Err(error) => error,
     };

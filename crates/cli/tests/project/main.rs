@@ -12,3 +12,4 @@ mod prompts;
 mod routes;
 mod scripts;
 mod server;
+mod starting;

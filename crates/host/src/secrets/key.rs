@@ -9,7 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::SystemRandom;
 
-use super::variables::text_of;
+use super::variables::variable;
 use super::{Error, Variables};
 
 const VARIABLE: &str = "BAILIWICK_KEY_FILE";
@@ -26,7 +26,7 @@ pub struct KeyFile(Option<Utf8PathBuf>);
 impl KeyFile {
     /// The file that `BAILIWICK_KEY_FILE` names, else `bailiwick/keys/secrets.key` in the user's data folder.
     pub fn find(home: Option<&Utf8Path>, variables: &Variables) -> Self {
-        let path = |name| text_of(variables, name).filter(|text| !text.is_empty()).map(Utf8PathBuf::from);
+        let path = |name| variable(variables, name).filter(|text| !text.is_empty()).map(Utf8PathBuf::from);
         let data = path("XDG_DATA_HOME").filter(|folder| folder.is_absolute());
         let usual = data
             .or_else(|| Some(home?.join(".local/share")))

@@ -44,6 +44,7 @@ use self::store::Opened;
 pub use self::store::{LONGEST_VALUE, Store};
 use self::variables::Offers;
 pub use self::variables::Variables;
+pub(crate) use self::variables::variable;
 use crate::confine;
 use crate::image::Image;
 use crate::workspace::Workspace;

@@ -32,7 +32,7 @@ pub(super) struct Offers(Arc<BTreeMap<String, (Standing, String)>>);
 
 impl Offers {
     pub(super) fn new(variables: &Variables, is_deployed: bool) -> Self {
-        let standing = |name: &str| match text_of(variables, ALLOWED) {
+        let standing = |name: &str| match variable(variables, ALLOWED) {
             Some(list) if is_listed(name, list) => Standing::Allowed,
             // Whoever can push to a deployed workspace must not thereby have the server's environment.
             None if !is_deployed && !name.starts_with("BAILIWICK_") => Standing::Grantable,
@@ -73,7 +73,7 @@ impl Offers {
 }
 
 /// A variable's value. One that is not UTF-8 counts as empty.
-pub(super) fn text_of<'a>(variables: &'a Variables, name: &str) -> Option<&'a str> {
+pub(crate) fn variable<'a>(variables: &'a Variables, name: &str) -> Option<&'a str> {
     variables.get(OsStr::new(name)).map(|value| value.to_str().unwrap_or_default())
 }
 

@@ -1,6 +1,7 @@
 //! What `check` finds in TypeScript: in tool files, and in `axon.config.ts`.
 
 use bailiwick_manifest::{Diagnostic, Origin};
+use bailiwick_policy::{Anchors, Policy};
 use bailiwick_resolve::{Kind, Resource};
 use bailiwick_toolset::Toolset;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -60,11 +61,15 @@ fn config_file(file: &Utf8Path, options: &Options) -> Vec<Diagnostic> {
     };
     let whole = Origin::start(file.as_str(), "");
     let root = file.parent().unwrap_or(file);
-    match config::evaluate(&root.canonicalize_utf8().unwrap_or_else(|_| root.to_owned()), options, &Ok) {
+    let root = &root.canonicalize_utf8().unwrap_or_else(|_| root.to_owned());
+    match config::evaluate(root, options, &Ok) {
         Ok(config::Config { policy: Some(layer), .. }) => {
             let rules = serde_json::to_string(&layer.document).unwrap_or_default();
             let report = bailiwick_manifest::read_policy(file.as_str(), &rules);
             found.extend(report.diagnostics.into_iter().map(|fault| at("policy", fault)));
+            let policy = Policy::new(layer, &Anchors::new(root).with_optional_home(options.variable("HOME")));
+            let blind = policy.ok().and_then(|policy| blind_git(file, &policy));
+            found.extend(blind.map(|fault| at("proc", converted(&fault))));
         }
         Ok(_) => {
             let message = "there is no `policy`, so the agent is granted no file, host or program";
@@ -77,6 +82,19 @@ fn config_file(file: &Utf8Path, options: &Options) -> Vec<Diagnostic> {
         }
     }
     found
+}
+
+/// Path rules hold for granted programs too, which is easy to miss for git. It fails without naming a rule.
+pub(super) fn blind_git(config: &Utf8Path, policy: &Policy) -> Option<super::Diagnostic> {
+    let (levels, top) =
+        policy.root().ancestors().enumerate().find(|(_, folder)| folder.join(".git").exists())?;
+    let up = if levels == 0 { "./".to_owned() } else { "../".repeat(levels) };
+    let message = format!(
+        "`git` is granted but its repository is not, so git will fail, or take what it cannot see for deleted; \
+         add \"{up}**\" to `fs.read`, and for git to commit, \"{up}.git/**\" to `fs.write`"
+    );
+    let is_blind = policy.argv(&["git", "status"]).is_allowed() && !policy.read(top).is_allowed();
+    is_blind.then(|| super::Diagnostic::warning(config, "git-unreadable", message))
 }
 
 fn converted(fault: &super::Diagnostic) -> Diagnostic {

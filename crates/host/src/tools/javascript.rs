@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
@@ -35,6 +36,7 @@ pub struct JavaScript {
     setup: Setup,
     /// The folders whose JSON is part of the code, and not data.
     own_folders: Vec<Utf8PathBuf>,
+    stdin: Option<Arc<OwnedFd>>,
     /// By the modules that are withheld from it.
     prepared: Mutex<BTreeMap<Vec<String>, (Scratch, Sandboxed)>>,
 }
@@ -49,6 +51,7 @@ impl JavaScript {
             files: vec![(GUEST_FILE.into(), GUEST.into())],
             setup,
             own_folders: Vec::new(),
+            stdin: None,
             prepared: Mutex::default(),
         }
     }
@@ -61,6 +64,11 @@ impl JavaScript {
     pub fn with_file(mut self, name: &str, text: impl Into<Cow<'static, str>>) -> Self {
         self.files.push((name.to_owned(), text.into()));
         self
+    }
+
+    /// Gives the guest this standard input, in place of an empty one.
+    pub fn with_stdin(self, stdin: Arc<OwnedFd>) -> Self {
+        Self { stdin: Some(stdin), ..self }
     }
 
     /// Makes a call of the tool `name` run a function that a file or module exports, with the input as its argument.
@@ -102,6 +110,7 @@ impl JavaScript {
         let sandbox = self.code.packages().fold(self.sandbox.clone().expose(folder), Sandbox::expose);
         let launcher = Sandboxed::new(sandbox, runtime.program())
             .args(runtime.arguments(folder.join(GUEST_FILE).as_ref()));
+        let launcher = self.stdin.iter().cloned().fold(launcher, Sandboxed::stdin);
         Ok((scratch, launcher.setup(serde_json::to_value(setup)?)))
     }
 }

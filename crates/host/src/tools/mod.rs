@@ -27,6 +27,7 @@ mod scratch;
 mod script;
 mod site;
 mod source;
+mod words;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -55,6 +56,7 @@ pub use self::http::{HttpClient, HttpRequest, HttpResponse};
 pub use self::javascript::JavaScript;
 pub use self::mcp::McpApprover;
 use self::site::Site;
+pub use self::words::BadWords;
 use crate::secrets::{self, Variables};
 use crate::workspace::{self, Surroundings};
 
@@ -141,7 +143,7 @@ pub struct Options {
 
 impl Options {
     fn variable(&self, name: &str) -> Option<String> {
-        self.variables.get(std::ffi::OsStr::new(name))?.to_str().map(str::to_owned)
+        secrets::variable(&self.variables, name).map(str::to_owned)
     }
 
     fn path(&self) -> OsString {
@@ -212,7 +214,10 @@ impl Tools {
 
     /// What is wrong with their files. The tools of a file with an error are missing, or fail when called.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.site.secret_faults().chain(self.catalogue.lock().diagnostics()).collect()
+        let config =
+            (!self.config().sources.is_empty()).then(|| self.workspace().source().join(config::FILE));
+        let git = config.and_then(|config| check::blind_git(&config, self.capsule.policy()));
+        self.site.secret_faults().chain(git).chain(self.catalogue.lock().diagnostics()).collect()
     }
 
     /// The names of a tool's parameters in order, and whether the last takes all further arguments. `None` for a

@@ -53,6 +53,11 @@ impl Job {
             .collect())
     }
 
+    /// The workspace that it is a run of.
+    pub fn workspace(&self) -> &Workspace {
+        self.runner.workspace()
+    }
+
     /// The run as it stands.
     pub fn run(&self) -> &Run {
         &self.claim.run

@@ -1,13 +1,17 @@
 //! A script's arguments, which it sees both by name and as words, however it was started.
 
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
 use bailiwick_host::tools::text_of;
 use serde_json::{Map, Value};
 
-/// What a script finds in `args` and in `process.argv`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// What a script finds in `args`, in `process.argv` and on its standard input.
+#[derive(Debug, Clone, Default)]
 pub struct Arguments {
     args: Map<String, Value>,
     argv: Vec<String>,
+    pub(super) stdin: Option<Arc<OwnedFd>>,
 }
 
 impl Arguments {
@@ -30,7 +34,7 @@ impl Arguments {
             }
         }
         args.extend((!others.is_empty()).then(|| ("_".to_owned(), others.into())));
-        Self { args, argv }
+        Self { args, argv, stdin: None }
     }
 
     /// From values by name, which keep their types in `args`.
@@ -56,6 +60,12 @@ impl Arguments {
         self
     }
 
+    /// Gives it a standard input, such as a file or a pipe. Without this, that is empty.
+    #[must_use]
+    pub fn with_stdin(self, stdin: impl Into<OwnedFd>) -> Self {
+        Self { stdin: Some(Arc::new(stdin.into())), ..self }
+    }
+
     /// What the script finds in `args`.
     pub fn values(&self) -> &Map<String, Value> {
         &self.args
@@ -74,6 +84,16 @@ impl Arguments {
             words => Self::from_words(items(&words).iter().map(text_of).collect()),
         }
     }
+}
+
+/// Values by name, from what a person typed. Each is text unless it is JSON. So is a number that would not read back
+/// as it was typed, such as `1.10`.
+pub fn typed_values(pairs: Vec<(String, String)>) -> Map<String, Value> {
+    let value = |text: String| {
+        let is_faithful = |value: &Value| value.as_number().is_none_or(|number| number.to_string() == text);
+        serde_json::from_str(&text).ok().filter(is_faithful).unwrap_or_else(|| text.into())
+    };
+    pairs.into_iter().map(|(name, text)| (name, value(text))).collect()
 }
 
 fn add(args: &mut Map<String, Value>, name: &str, value: Value) {

@@ -45,16 +45,18 @@ use std::time::Duration;
 
 use bailiwick_capsule::BoxError;
 use bailiwick_host::tools::{self, Diagnostic, Tools};
-use bailiwick_host::workspace::Surroundings;
+use bailiwick_host::workspace::{Surroundings, Workspace};
+use bailiwick_resolve::deployed::AXON_CONFIG;
 use bailiwick_resolve::files::Stamps;
 use bailiwick_sandbox::Sandbox;
 use camino::Utf8PathBuf;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
-pub use self::arguments::Arguments;
+pub use self::arguments::{Arguments, typed_values};
 use self::edition::{Common, Edition};
 pub use self::error::Error;
+pub(crate) use self::files::Listing;
 pub use self::prepare::{Prepared, prepare};
 pub use self::request::Request;
 use self::scope::Scope;
@@ -133,6 +135,16 @@ impl Project {
         let common = Arc::new(Common::new(settings));
         let edition = Edition::open(&common)?;
         Ok(Self { common, state: Mutex::new(State { edition, failure: None, watch: Watch::default() }) })
+    }
+
+    /// Whether the workspace has an `axon.config.ts`.
+    pub fn is_configured(workspace: &Workspace) -> bool {
+        workspace.source().join(AXON_CONFIG).exists()
+    }
+
+    /// Whether the workspace may have routes or plugins to [serve](crate::serve::Server::project).
+    pub fn is_servable(workspace: &Workspace) -> bool {
+        Self::is_configured(workspace) || workspace.source().join("server").exists()
     }
 
     /// The errors in a project's scripts, prompts, modules, plugins and routes, none of which is run. Vue prompts are

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 
 use bailiwick_capsule::BoxError;
+use bailiwick_capsule::javascript::locate;
 use bailiwick_host::secrets::Variables;
 use bailiwick_host::tools::Tools;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -57,13 +58,8 @@ fn install(cache: &Utf8Path, variables: &Variables) -> Result<(), BoxError> {
     let draft = tempfile::Builder::new().prefix(".vue-").tempdir_in(cache)?;
     std::fs::write(draft.path().join("package.json"), r#"{ "private": true }"#)?;
     let path = variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
-    let locate = |name: &str| {
-        std::env::split_paths(&path)
-            .map(|folder| folder.join(name))
-            .find(|file| file.is_absolute() && file.is_file())
-    };
     let (program, arguments) =
-        (INSTALLERS.iter().find_map(|(name, arguments)| Some((locate(name)?, arguments))))
+        (INSTALLERS.iter().find_map(|(name, arguments)| Some((locate(name, &path)?, arguments))))
             .ok_or("neither npm nor bun is on PATH")?;
     let mut command = Command::new(&program);
     let output = command

@@ -30,6 +30,7 @@ pub use self::message::{Body, Request, Response};
 pub(crate) use self::token::Token;
 use crate::Cancel;
 use crate::project::Project;
+use crate::trigger::Triggers;
 
 /// How long work in flight has to finish, once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(5);
@@ -76,6 +77,7 @@ pub struct Server {
     door: Door,
     mounts: Vec<Mount>,
     project: Option<Arc<Project>>,
+    triggers: Option<Arc<Triggers>>,
     patience: Duration,
 }
 
@@ -98,6 +100,7 @@ impl Server {
             door: Door::new(token),
             mounts: Vec::new(),
             project: None,
+            triggers: None,
             patience: Duration::from_secs(30),
         })
     }
@@ -133,6 +136,13 @@ impl Server {
         Self { project: Some(project), ..self }
     }
 
+    /// Answers their webhooks, and runs them for as long as it serves.
+    pub fn triggers(self, triggers: Triggers) -> Self {
+        let triggers = Arc::new(triggers);
+        let server = Self { triggers: Some(triggers.clone()), ..self };
+        server.mount_open(Triggers::HOOKS, move |request, _| triggers.webhook(request))
+    }
+
     /// How long a client may take to send a request's head, and so how long a connection may be idle: 30 s by default,
     /// and a day at most. It has twice that to send the body, or to read on in a response.
     pub fn patience(self, patience: Duration) -> Self {
@@ -150,17 +160,23 @@ impl Server {
         if let Some(project) = project.clone() {
             self = self.mount("", move |request, cancel| project.respond(request, cancel));
         }
-        let Self { listener, door, mounts, patience, .. } = self;
+        let Self { listener, door, mounts, patience, triggers, .. } = self;
         let (service, stopped) = (Service::new(door, mounts, patience), Cancel::new());
+        let _listening = stop.pass_on(&stopped);
         let served = thread::scope(|threads| {
-            if let Some(project) = &project {
-                thread::Builder::new().spawn_scoped(threads, || tend(project, &stopped))?;
-            }
-            // On a thread of its own, as the caller's may belong to another runtime.
-            let serving =
-                thread::Builder::new().spawn_scoped(threads, || connection::serve(listener, service, stop));
-            let served = serving
-                .and_then(|serving| serving.join().map_err(|_| io::Error::other("the server panicked"))?);
+            let serve = || {
+                if let Some(project) = &project {
+                    thread::Builder::new().spawn_scoped(threads, || tend(project, &stopped))?;
+                }
+                if let Some(triggers) = &triggers {
+                    thread::Builder::new().spawn_scoped(threads, || triggers.run(&stopped))?;
+                }
+                // On a thread of its own, as the caller's may belong to another runtime.
+                let serving = thread::Builder::new()
+                    .spawn_scoped(threads, || connection::serve(listener, service, stop))?;
+                serving.join().map_err(|_| io::Error::other("the server panicked"))?
+            };
+            let served = serve();
             stopped.cancel();
             served
         });

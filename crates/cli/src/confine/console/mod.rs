@@ -1,5 +1,6 @@
 //! What stands between the person and a confined command: signals, the terminal, and questions.
 
+pub(crate) mod lines;
 pub(crate) mod prompt;
 mod terminal;
 

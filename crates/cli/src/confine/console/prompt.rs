@@ -15,9 +15,11 @@ use crate::confine::refusals::printable;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// Held by whoever reads the real terminal, and so for one question at a time.
+pub(super) static KEYBOARD: Mutex<()> = Mutex::new(());
+
 struct Prompt {
-    /// The real terminal, held for one question at a time.
-    screen: Mutex<File>,
+    screen: File,
     relay: Option<Arc<Terminal>>,
 }
 
@@ -28,7 +30,7 @@ pub(crate) fn approvals(relay: Option<Arc<Terminal>>) -> Approvals {
     let controlling = File::options().read(true).write(true).open("/dev/tty").ok().filter(is_ours);
     let relayed = || std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().ok().map(File::from);
     match controlling.or_else(|| relay.as_ref().and_then(|_| relayed())) {
-        Some(screen) => Approvals::new(Prompt { screen: Mutex::new(screen), relay }).with_timeout(PATIENCE),
+        Some(screen) => Approvals::new(Prompt { screen, relay }).with_timeout(PATIENCE),
         None => Approvals::none(),
     }
 }
@@ -37,8 +39,8 @@ impl Approver for Prompt {
     fn ask(&self, question: &Question) -> Result<Answer, Box<dyn Error + Send + Sync>> {
         // Just after the sandbox has given up, so that silence is reported as silence.
         let deadline = Instant::now() + PATIENCE + Duration::from_millis(100);
-        let mut screen = self.screen.lock();
-        let mut converse = || converse(&mut screen, question, deadline);
+        let _held = KEYBOARD.lock();
+        let converse = || converse(&self.screen, question, deadline);
         Ok(match &self.relay {
             Some(relay) => relay.interrupt(converse),
             None => converse(),
@@ -46,10 +48,10 @@ impl Approver for Prompt {
     }
 }
 
-fn converse(screen: &mut File, question: &Question, deadline: Instant) -> io::Result<Answer> {
+fn converse(mut screen: &File, question: &Question, deadline: Instant) -> io::Result<Answer> {
     let Some(remaining) = deadline.checked_duration_since(Instant::now()) else { return Ok(Answer::No) };
     // What was typed before the question is no answer to it.
-    termios::tcflush(&*screen, QueueSelector::IFlush)?;
+    termios::tcflush(screen, QueueSelector::IFlush)?;
     // The first codes undo any colours and character set that the command has left.
     writeln!(screen, "\x1b[0m\x1b(B\x0f\nbailiwick: asked to {}", printable(&question.request.to_string()))?;
     for line in question.detail.iter().chain([&question.ruling.reason]) {
@@ -57,7 +59,7 @@ fn converse(screen: &mut File, question: &Question, deadline: Instant) -> io::Re
     }
     write!(screen, "Allow it? [y] once, [a] always in this run, [N] no: ")?;
     let mut line = [0; 256];
-    let length = if is_readable(&*screen, Some(remaining))? { screen.read(&mut line)? } else { 0 };
+    let length = if is_readable(screen, Some(remaining))? { screen.read(&mut line)? } else { 0 };
     if length == 0 {
         writeln!(screen)?;
     }

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -26,19 +27,10 @@ pub(crate) struct Terminal {
 impl Terminal {
     /// Leaves the command as it is unless this process is in the foreground of a terminal, for input and output.
     pub(super) fn attach(command: Command) -> io::Result<(Option<Arc<Self>>, Command)> {
-        let is_background =
-            || termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp());
-        if !io::stdin().is_terminal() || !io::stdout().is_terminal() || is_background() {
+        if !is_attended() {
             return Ok((None, command));
         }
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
-        pty::grantpt(&master)?;
-        pty::unlockpt(&master)?;
-        let slave = rustix::fs::open(
-            pty::ptsname(&master, Vec::new())?,
-            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
+        let (master, slave) = open_pair()?;
         let original = termios::tcgetattr(io::stdin())?;
         termios::tcsetattr(&slave, OptionalActions::Now, &original)?;
         let terminal = Self { master: master.into(), original, turn: Mutex::new(false) };
@@ -103,6 +95,25 @@ impl Terminal {
         *is_raw = raw;
         let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &settings);
     }
+}
+
+/// Whether this process has a terminal to itself, which it does not in the background or before `| less`.
+pub(super) fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal() && !is_background()
+}
+
+pub(super) fn is_background() -> bool {
+    termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group != rustix::process::getpgrp())
+}
+
+/// A new pseudo-terminal's master and slave.
+pub(super) fn open_pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
+    pty::grantpt(&master)?;
+    pty::unlockpt(&master)?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let slave = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
+    Ok((master, slave))
 }
 
 /// Waits for input, for at most `patience`.

@@ -4,6 +4,7 @@ mod asks;
 mod program;
 
 use std::collections::{HashMap, VecDeque};
+use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -35,8 +36,8 @@ const LONGEST_END: Duration = Duration::from_secs(5);
 
 /// What a guest is for.
 pub(super) enum Role {
-    /// One run of a script, whose events go to this listener.
-    Script(Listener),
+    /// One run of a script, with the listener of its events and its standard input.
+    Script(Listener, Option<Arc<OwnedFd>>),
     /// Setups, plugins and routes, which may also work between calls.
     Server,
     Renderer,
@@ -47,7 +48,7 @@ impl Role {
     /// Its files, of which the first has the entry points, and the names of those.
     fn parts(&self) -> (&'static [File], &'static [&'static str]) {
         match self {
-            Self::Script(_) => (files!["script.cjs"], &["run", "push"]),
+            Self::Script(..) => (files!["script.cjs"], &["run", "push"]),
             Self::Server => (
                 files!["server.cjs", "event.cjs", "h3.cjs", "response.cjs"],
                 &["live", "start", "stop", "hook", "route", "push"],
@@ -118,17 +119,21 @@ impl Guest {
         let main = files.first().map_or("", |(name, _)| name);
         let launcher =
             entries.iter().fold(launcher, |launcher, entry| launcher.with_entry(&tool(entry), main, entry));
+        let launcher = match &role {
+            Role::Script(_, Some(stdin)) => launcher.with_stdin(stdin.clone()),
+            _ => launcher,
+        };
         let kit = Kit::new(launcher, entries.iter().map(|entry| as_tool(entry)));
 
         // A renderer is kept by the edition, which a scope would in turn keep for ever.
-        let background = matches!(role, Role::Script(_) | Role::Server).then(|| scope.clone());
+        let background = matches!(role, Role::Script(..) | Role::Server).then(|| scope.clone());
         let desk = Arc::new(Desk { background, is_server: matches!(role, Role::Server), ..Desk::default() });
         let (asked, told) = (desk.clone(), desk.clone());
         let builder = scope.capsule.companion().resident().kit(kit);
         let builder = builder.method("axon", move |input, _| asked.answer(input));
         let builder = builder.method("cancel", move |job, _| told.cancel_job(&job));
         let builder = match role {
-            Role::Script(listener) => builder.on_event(move |event| listener(event)),
+            Role::Script(listener, _) => builder.on_event(move |event| listener(event)),
             _ => builder,
         };
         let guest = Arc::new(Self {

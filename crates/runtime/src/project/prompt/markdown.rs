@@ -38,7 +38,7 @@ struct Flow {
 
 impl Flow {
     fn add(&mut self, node: &Node<'_>) {
-        let Some(tag) = node.tag_name() else { return self.text(&text_of(node)) };
+        let Some(tag) = node.tag_name() else { return self.text(&inner_text(node)) };
         let is_in = |tags: &str| tags.split_ascii_whitespace().any(|listed| listed == tag);
         match tag {
             "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => self.block(heading(tag, node)),
@@ -53,7 +53,7 @@ impl Flow {
             "em" | "i" => self.wrap("*", node, "*"),
             "del" | "s" => self.wrap("~~", node, "~~"),
             "q" => self.wrap("\"", node, "\""),
-            "code" | "kbd" | "samp" => self.text(&code_span(&text_of(node))),
+            "code" | "kbd" | "samp" => self.text(&code_span(&inner_text(node))),
             "a" if node.attr("href").is_some() => self.text(&link(&one_line(node), &attribute(node, "href"))),
             "img" => self.text(&format!("!{}", link(&attribute(node, "alt"), &attribute(node, "src")))),
             _ if is_in(UNSEEN) => {}
@@ -73,7 +73,7 @@ impl Flow {
 
     /// Markdown wants the spaces outside the marks.
     fn wrap(&mut self, before: &str, node: &Node<'_>, after: &str) {
-        let (text, inner) = (text_of(node), contents(node).joined("\n\n"));
+        let (text, inner) = (inner_text(node), contents(node).joined("\n\n"));
         let space = |has: bool| if has { " " } else { "" };
         self.text(space(text.starts_with(' ')));
         if !inner.is_empty() {
@@ -104,11 +104,11 @@ fn contents(node: &Node<'_>) -> Flow {
     flow
 }
 
-fn text_of(node: &Node<'_>) -> String {
+fn inner_text(node: &Node<'_>) -> String {
     match node.node_type() {
         NodeType::Text => node.text().map(|text| text.to_string()).unwrap_or_default(),
         _ if node.tag_name() == Some("br") => "\n".to_owned(),
-        _ => children(node).map(|child| text_of(&child)).collect(),
+        _ => children(node).map(|child| inner_text(&child)).collect(),
     }
 }
 
@@ -167,7 +167,7 @@ fn ticks(text: &str, least: usize) -> String {
 }
 
 fn fenced(node: &Node<'_>) -> String {
-    let text = text_of(node);
+    let text = inner_text(node);
     let language_of = |element: &Node<'_>| {
         let classes = attribute(element, "class");
         let named = classes.split_whitespace().find_map(|class| class.strip_prefix("language-"));

@@ -134,7 +134,8 @@ fn execute(
 
     let real = file.canonicalize_utf8().unwrap_or_else(|_| file.clone());
     let input = json!({ "module": program.module(file)?, "file": real, "args": arguments.values(), "argv": arguments.words() });
-    let guest = Guest::new(&scope, &program, Role::Script(listener(&scope, sink, complaint.clone())))?;
+    let role = Role::Script(listener(&scope, sink, complaint.clone()), arguments.stdin.clone());
+    let guest = Guest::new(&scope, &program, role)?;
     let ending = guest.call(&scope, "run", input);
     guest.end();
     // This waits for the last of its output.

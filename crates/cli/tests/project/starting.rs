@@ -1,0 +1,126 @@
+//! Ways to start work: with piped or typed input, in a conversation, and from elsewhere in a repository.
+
+use crate::fixture::{Project, RUNTIMES};
+
+const READ_ALL: &str = "import { readFileSync } from 'node:fs'; export default `<${readFileSync(0)}>`";
+
+#[test]
+fn a_script_reads_what_is_piped_to_it_and_one_that_it_starts_does_not() {
+    for runtime in RUNTIMES {
+        let project = Project::new(runtime, "{ identity: 'bo' }")
+            .with("src/scripts/all.mts", READ_ALL)
+            .with("src/scripts/deaf.cjs", "console.log('done')")
+            .with(
+                "src/scripts/outer.ts",
+                "console.log((await axon.scripts.request('all')).value)
+                 for await (const chunk of process.stdin) process.stdout.write(chunk)",
+            );
+        assert_eq!(project.sh("printf é | bailiwick run all").ok(), "<é>\n");
+        assert_eq!(project.sh("seq 100000 | bailiwick run outer | sed -n '1p;$p'").ok(), "<>\n100000\n");
+        assert_eq!(project.sh("echo left | { bailiwick run deaf; cat; }").ok(), "done\nleft\n");
+        assert_eq!(project.sh("printf 'a task' | bailiwick run bo -").ok(), "heard: a task\n");
+        project.sh("echo Hello | bailiwick run bo").ends(2, "an agent needs a task");
+    }
+}
+
+#[test]
+fn a_script_reads_typed_lines_but_not_the_answer_to_a_question() {
+    for runtime in RUNTIMES {
+        let project = Project::new(runtime, "{ policy: { tools: { escalate: 'gate.*' } } }")
+            .with("src/tools/gate.ts", "export const unlock = (): string => 'unlocked'")
+            .with(
+                "src/scripts/ask.ts",
+                "let typed = ''
+                 process.stdin.on('data', chunk => typed += chunk).on('end', () => console.log(JSON.stringify(typed)))
+                 console.log(await unlock(), process.stdin.isTTY)",
+            );
+        let mut terminal = project.on_terminal("bailiwick run ask; echo status $?");
+        terminal.expect("Allow it?");
+        terminal.type_in("y\r");
+        terminal.expect("unlocked true");
+        terminal.type_in("one\rtwo\r\x04");
+        terminal.expect(r#""one\ntwo\n""#);
+        terminal.expect("status 0");
+    }
+}
+
+#[test]
+fn an_agent_with_no_task_converses_on_one_thread() {
+    let project = Project::new("bun", "{ identity: 'bo' }")
+        .with("src/boot.md", "Be brief.")
+        .with("src/scripts/greet.ts", "console.log(`Hello, ${args.name ?? 'you'}!`)");
+    let mut terminal = project.on_terminal("trap : INT; bailiwick run bo --thread t; echo status $?");
+    let mut say = |line: &str, reply: &str| {
+        terminal.expect("> ");
+        terminal.type_in(line);
+        terminal.expect(reply);
+    };
+    say("first\r", "heard: first");
+    say("!greet --name 'Ada L'\r", "Hello, Ada L!");
+    say("!gret\r", "did you mean `greet`?");
+    project.write("src/boot.md", "Be kind.");
+    say("stall\r", "wait");
+    terminal.type_in("\x03");
+    terminal.expect("cancelled");
+    terminal.type_in("!\r");
+    terminal.expect("greet");
+    terminal.type_in("\r");
+    terminal.expect("Hello, you!");
+    terminal.expect("> ");
+    terminal.type_in("\x04");
+    terminal.expect("status 0");
+
+    project.sh("bailiwick run bo last --thread t").ok();
+    let requests = project.model.requests();
+    assert_eq!(
+        requests.iter().map(|request| request.system()).collect::<Vec<_>>(),
+        ["Be brief.", "Be kind.", "Be kind."]
+    );
+    assert!(requests[1..].iter().all(|request| request.raw.contains("heard: first")));
+}
+
+#[test]
+fn an_agent_is_found_from_anywhere_in_its_repository() {
+    let config = "export default defineAgent({ workspace: true })";
+    let project = Project::bare("bun")
+        .with(".agents/scripts/scout.ts", "console.log(process.cwd().split('/').pop())")
+        .with("bots/fern/axon.config.ts", config)
+        .with("app/src/main.ts", "");
+    let run = |words: &str| project.sh(&format!("cd app/src; bailiwick run {words}"));
+    run("workspace:scout").ends(1, "with -C");
+    project.sh("git init -q").ok();
+    assert_eq!(run("workspace:scout").ends(0, "using the agent in").stdout, "fern\n");
+
+    project.write("bots/fern/axon.config.ts", "export default defineAgent({})");
+    project.write("bots/fern/src/scripts/deploy.ts", "");
+    run("deploy").ends(1, "choose an agent with -C");
+
+    project.write("bots/moss/axon.config.ts", config);
+    run("workspace:scout").ends(1, "bots/fern or -C");
+    assert_eq!(run("moss Hello").ok(), "heard: Hello\n");
+}
+
+#[test]
+fn check_says_what_git_needs_and_that_is_enough() {
+    let project = Project::bare("bun").with("README.md", "").with(
+        "bot/src/scripts/git.ts",
+        "import { execSync } from 'node:child_process'
+         execSync('git diff --exit-code && git commit -qm second')",
+    );
+    let grant = |fs: &str| {
+        let config =
+            format!("export default defineAgent({{ policy: {{ fs: {fs}, proc: {{ allow: 'git *' }} }} }})");
+        project.write("bot/axon.config.ts", &config);
+    };
+    project
+        .sh("git init -q; git config user.name A; git config user.email a@example.com; git add README.md")
+        .ok();
+    grant("{ read: './src/**' }");
+    let advice = r#"add "../**" to `fs.read`, and for git to commit, "../.git/**" to"#;
+    project.sh("bailiwick -C bot check").ends(0, advice);
+    project.sh("bailiwick -C bot run git").ends(1, advice);
+    grant("{ read: '../**', write: '../.git/**' }");
+    assert!(!project.sh("bailiwick -C bot check 2>&1").ok().contains("git-unreadable"));
+    project.sh("bailiwick -C bot run git").ok();
+    assert_eq!(project.sh("git log --format=%s").ok(), "second\n");
+}
