@@ -50,7 +50,7 @@ mod system;
 mod tiers;
 mod watch;
 
-pub use agent::{Agent, AgentTool, ToolDefinition};
+pub use agent::{Agent, AgentTool, Program, ToolDefinition};
 pub use bailiwick_manifest::{EnvVar, Inputs, Pin, Reference};
 pub use bound::{Ancestor, Bound, Bundle, BundlePart, Content, Deliverable, Seed};
 pub use compose::Composition;

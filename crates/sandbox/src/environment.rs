@@ -40,18 +40,33 @@ impl fmt::Debug for Variables {
     }
 }
 
+impl Sandbox {
+    /// The host's variables that `env.allow` grants in vain, as they are not [on offer](Self::offering).
+    pub fn variables_not_on_offer(&self) -> impl Iterator<Item = &str> {
+        let names = self.host_variables.0.keys().filter_map(|name| name.to_str());
+        names.filter(|name| self.grants_variable(name) && !(self.is_on_offer)(name))
+    }
+
+    fn grants_variable(&self, name: &str) -> bool {
+        !FLOOR.contains(&name) && !REPLACED.contains(&name) && self.policy.passes_env(name)
+    }
+}
+
 impl Variables {
     /// The floor and `env.allow` from the host, then what the sandbox and the command set.
     pub(crate) fn of(sandbox: &Sandbox, command: &Command) -> Self {
         let passes = |name: &str| {
-            FLOOR.contains(&name) || (!REPLACED.contains(&name) && sandbox.policy.passes_env(name))
+            FLOOR.contains(&name) || (sandbox.grants_variable(name) && (sandbox.is_on_offer)(name))
         };
         let from_host = sandbox.host_variables.0.iter().filter(|(name, _)| name.to_str().is_some_and(passes));
         let mut variables: BTreeMap<_, _> =
             from_host.map(|(name, value)| (name.clone(), value.clone())).collect();
         let path = join_paths(sandbox.host_variables.path()).unwrap_or_else(|_| STANDARD_PATH.into());
         variables.insert("PATH".into(), path);
-        variables.extend(sandbox.variables.0.clone());
+        let is_withheld = |name: &OsString| {
+            sandbox.secrets.get(name).into_iter().flatten().any(|secret| sandbox.policy.withholds_env(secret))
+        };
+        variables.extend(sandbox.variables.0.clone().into_iter().filter(|(name, _)| !is_withheld(name)));
         variables.extend(command.variables.0.clone());
         Self(variables)
     }

@@ -1,6 +1,6 @@
 //! A policy and the surroundings that it is held in.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::net::{IpAddr, TcpStream};
 use std::path::{Component, Path, PathBuf};
@@ -33,7 +33,11 @@ pub(crate) struct Graft {
 pub struct Sandbox {
     pub(crate) policy: Policy,
     pub(crate) host_variables: Variables,
+    /// Which of them `env.allow` can pass in.
+    pub(crate) is_on_offer: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     pub(crate) variables: Variables,
+    /// For each of `variables`, the names of the secrets that it holds.
+    pub(crate) secrets: BTreeMap<OsString, Vec<String>>,
     pub(crate) start: PathBuf,
     /// A host folder, and where it is seen inside.
     pub(crate) shown: Option<(PathBuf, PathBuf)>,
@@ -62,7 +66,9 @@ impl Sandbox {
             start: PathBuf::from(policy.root()),
             policy,
             host_variables: Variables::default(),
+            is_on_offer: Arc::new(|_| true),
             variables: Variables::default(),
+            secrets: BTreeMap::new(),
             shown: None,
             graft: None,
             exposed: Vec::new(),
@@ -103,9 +109,28 @@ impl Sandbox {
         Self { host_variables: Variables(variables), ..self }
     }
 
+    /// Lets `env.allow` pass in only those of the host's variables that `is_on_offer` picks: for a policy that
+    /// someone else wrote. The floor still passes.
+    pub fn offering(self, is_on_offer: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { is_on_offer: Arc::new(is_on_offer), ..self }
+    }
+
     /// Sets a variable, whatever `env.allow` says.
-    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.variables.0.insert(name.into(), value.into());
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.secret_env(name, value, &[])
+    }
+
+    /// Sets a variable that holds the secrets named `secrets`. It needs no grant, but is left unset under a
+    /// narrowing whose `env.allow` leaves one of those names out, even one that is added later.
+    pub fn secret_env(
+        mut self,
+        name: impl Into<OsString>,
+        value: impl Into<OsString>,
+        secrets: &[String],
+    ) -> Self {
+        let name = name.into();
+        self.secrets.insert(name.clone(), secrets.to_vec());
+        self.variables.0.insert(name, value.into());
         self
     }
 

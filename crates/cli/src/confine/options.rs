@@ -2,6 +2,7 @@
 
 use std::env;
 use std::net::IpAddr;
+use std::sync::Once;
 
 use bailiwick_host::confine;
 use bailiwick_host::image::Image;
@@ -57,6 +58,7 @@ impl Options {
     pub(crate) fn equip(&self, sandbox: Sandbox, context: &Context) -> Result<Sandbox, Failure> {
         let mut sandbox =
             self.watch.into_iter().fold(sandbox.host_environment(env::vars_os()), Sandbox::watch);
+        warn_of_lost_variables(&sandbox);
         if let Some(home) = self.home.as_ref().map(|home| context.path(home)) {
             std::fs::create_dir_all(&home)
                 .map_err(|error| Failure::new(format!("cannot make {home}: {error}")))?;
@@ -91,8 +93,8 @@ impl Options {
             (None, Some(name), _) => {
                 let (view, secrets) = (crate::workspace::open(context)?.agent_view(name)?, secrets()?);
                 let sandbox = secrets.pass_in(confine::as_agent(&view, &narrowings)?, &view.secrets)?;
-                let secrets = secrets.under(sandbox.policy());
-                for missing in view.secrets.iter().filter_map(|name| secrets.require(name).err()) {
+                let fault = |name: &String| secrets.require_under(sandbox.policy(), name).err();
+                for missing in view.secrets.iter().filter_map(fault) {
                     note(format_args!("warning: {missing}"));
                 }
                 sandbox
@@ -113,6 +115,20 @@ impl Options {
             (None, None, None) => return Err(Failure::usage("give --policy, --image or --agent")),
         })
     }
+}
+
+/// Once, though each step of a run has a sandbox of its own.
+fn warn_of_lost_variables(sandbox: &Sandbox) {
+    static TOLD: Once = Once::new();
+    let mut lost = sandbox.variables_not_on_offer().filter(|name| !name.starts_with("BAILIWICK_"));
+    let Some(first) = lost.next() else { return };
+    let others = Some(lost.count()).filter(|count| *count > 0).map(|count| format!(" and {count} more"));
+    TOLD.call_once(|| {
+        note(format_args!(
+            "warning: the workspace's files ask for the variable `{first}`{}; they get only what BAILIWICK_ALLOW_ENV lists",
+            others.unwrap_or_default()
+        ));
+    });
 }
 
 /// Parses one of `all` by its name, and lists the names in the help.

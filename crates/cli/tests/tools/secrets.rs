@@ -161,7 +161,7 @@ fn an_image_gets_its_credentials() {
     assert_eq!(show("").ok(), "host\n");
     show("--narrow ../narrow.yaml").ends(125, "TOKEN");
     place.sh("echo stored | bailiwick secret set TOKEN").ok();
-    assert_eq!(show("--narrow ../narrow.yaml").ok(), "stored\n");
+    assert_eq!(show("").ok(), "stored\n");
 }
 
 #[test]
@@ -204,4 +204,57 @@ fn a_preview_reads_its_sources_secrets_and_nothing_deployed_gets_a_variable_unas
         assert_eq!(sh(name, SHOW).ok(), "live\n");
     }
     assert_eq!(sh("desk-preview-next", "bailiwick secret list").ok(), "TOKEN  source\n");
+}
+
+/// A manifest with a credential, which it also puts in another variable.
+const MANIFEST: &str =
+    "apiVersion: bailiwick/v1\nkind: WorkspaceManifest\nmetadata: {slug: job, version: 1.0.0}
+spec:
+  agent: {slug: clerk, role: writer, stage: draft}
+  credentials: [{name: TOKEN, kind: token, required: true}]
+  env: [{name: URL, value: 'db:${credential.TOKEN}'}, {name: MODE, value: plain}]
+  policy: {proc: {allow: true}}";
+
+#[test]
+fn files_that_others_can_write_grant_themselves_no_variable() {
+    let place = Place::new()
+        .with("desk/AGENTS.md", "A desk.")
+        .with("desk/agents/clerk/agent.md", "---\ntools: code\npolicy: {env: {allow: '*'}}\n---\nWork.")
+        .with("desk/manifests/job.yaml", MANIFEST)
+        .with("axon/axon.config.ts", "export default defineAgent({ env: { passthrough: ['TOKEN'] } })")
+        .with("axon/src/tools/env.ts", "export const get = (): string => process.env.TOKEN ?? ''")
+        .with("plain/tools/env.ts", "export const get = (): string => process.env.TOKEN ?? ''")
+        .with("plain/rules.yaml", "env: {allow: TOKEN}")
+        .with("../live/AGENTS.md", "A server.");
+    place.sh("git init -q; git add -A; git -c user.name=A -c user.email=a@example.com commit -qm Start").ok();
+    place.sh("git clone -q . ../clone; bailiwick deploy desk --to ../live; bailiwick -C desk apply job --into ../../image").ok();
+    let in_image =
+        format!("bailiwick exec --image {} -- printenv TOKEN", place.sh("realpath ../image").ok().trim());
+    let gets = |folder: &str, list: &str, line: &str| {
+        let said = place.sh(&format!("cd {folder}; {list} TOKEN=of-host {line} 2>&1 || true")).ok();
+        assert!(said.contains("of-host") || said.contains("BAILIWICK_ALLOW_ENV"), "{folder}: {said}");
+        said.contains("of-host")
+    };
+    let (listed, other) = ("BAILIWICK_ALLOW_ENV=TOKEN", "BAILIWICK_ALLOW_ENV=OTHER");
+    for (folder, line) in [("desk", SHOW), ("desk", &in_image), ("axon", "bailiwick call env.get")] {
+        let clone = format!("../clone/{folder}");
+        let cases = [(folder, ""), (folder, other), (&clone, ""), (&clone, listed)];
+        assert_eq!(
+            cases.map(|(folder, list)| gets(folder, list, line)),
+            [true, false, false, true],
+            "{line}"
+        );
+    }
+    assert_eq!(["", listed].map(|list| gets("../live/workspaces/desk", list, SHOW)), [false, true]);
+    assert!(gets("../clone/plain", "", "bailiwick call --policy rules.yaml env.get"));
+}
+
+#[test]
+fn a_narrowing_takes_a_stored_credential_from_an_image_under_every_name() {
+    let place = Place::new().with("manifests/job.yaml", MANIFEST).with("none.yaml", "env: {allow: URL}");
+    place.sh("echo s3cret | bailiwick secret set TOKEN; bailiwick apply job --into ../image").ok();
+    let show = |more| {
+        place.sh(&format!("bailiwick exec --image ../image {more} -- sh -c 'echo $TOKEN $URL $MODE'")).ok()
+    };
+    assert_eq!(["", "--narrow none.yaml"].map(show), ["s3cret db:s3cret plain\n", "plain\n"]);
 }

@@ -101,7 +101,9 @@ pub(crate) fn with_environment(
     secrets: &dyn Secrets,
 ) -> Result<Sandbox, Error> {
     let variables = image.environment(secrets)?;
-    Ok(variables.iter().fold(sandbox, |sandbox, variable| sandbox.env(&variable.name, variable.value())))
+    Ok(variables.iter().fold(sandbox, |sandbox, variable| {
+        sandbox.secret_env(&variable.name, variable.value(), variable.credentials())
+    }))
 }
 
 /// A workspace as one of its agents sees it. The host adds the [secrets](AgentView::secrets) that the agent asks for.

@@ -19,11 +19,8 @@ pub enum Error {
          `bailiwick secret set {0}`, or allow the variable by naming it in BAILIWICK_ALLOW_ENV"
     )]
     NotAllowed(String),
-    /// Only the host has a variable of this name, and the `env.allow` of a ceiling or a narrowing leaves it out.
-    #[error(
-        "the secret `{0}` is not stored, and the policy's `env.allow` keeps the host's variable out; store it with \
-         `bailiwick secret set {0}`"
-    )]
+    /// The `env.allow` of a ceiling or a narrowing leaves this name out.
+    #[error("the policy keeps the secret `{0}` out: a ceiling or a narrowing has an `env.allow` without it")]
     Withheld(String),
     /// `${NAME}` could not refer to this name. It is not shown, since it may be a value in the wrong place.
     #[error("a secret's name is 1 to 128 letters, digits, `_` and `-`")]

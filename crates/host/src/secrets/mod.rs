@@ -24,14 +24,13 @@ mod store;
 mod variables;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, slice};
 
 pub use bailiwick_capsule::Redactor;
 use bailiwick_manifest::{Credential, SecretText};
 use bailiwick_policy::Policy;
 use bailiwick_resolve::Tier;
-use bailiwick_resolve::deployed::Deployment;
 use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
 use parking_lot::Mutex;
@@ -42,9 +41,9 @@ pub use self::key::KeyFile;
 pub(crate) use self::store::FILE;
 use self::store::Opened;
 pub use self::store::{LONGEST_VALUE, Store};
-use self::variables::Offers;
 pub use self::variables::Variables;
 pub(crate) use self::variables::variable;
+use self::variables::{Authors, Offers};
 use crate::confine;
 use crate::image::Image;
 use crate::workspace::Workspace;
@@ -83,10 +82,9 @@ impl Workspace {
         let stores: Vec<_> = stores.iter().map(|(_, store)| store.values()).collect();
         let mut redactor = Redactor::default();
         redactor.extend(stores.iter().flatten().flat_map(BTreeMap::values).flatten());
-        let is_deployed = !matches!(Deployment::of(self.home()), Ok(None));
         Ok(Secrets {
             stores: stores.into(),
-            variables: Offers::new(variables, is_deployed),
+            variables: Offers::new(variables, Authors::of(self.home())),
             redactor: Arc::new(Mutex::new(redactor)),
         })
     }
@@ -128,7 +126,7 @@ pub struct Secrets {
 
 impl Secrets {
     /// The secrets for what runs under `policy`. A host variable that the policy passes in stands in too, as with
-    /// [`allowing`](Self::allowing). One that a ceiling or a narrowing keeps out never does.
+    /// [`granting`](Self::granting). One that a ceiling or a narrowing keeps out never does.
     #[must_use]
     pub fn under(&self, policy: &Policy) -> Self {
         Self { variables: self.variables.under(policy), ..self.clone() }
@@ -141,10 +139,27 @@ impl Secrets {
         Self { variables: self.variables.allowing(is_allowed), ..self.clone() }
     }
 
-    /// The sandbox with a variable for each of `names` that has a value under its policy.
+    /// As [`allowing`](Self::allowing), for variables that the workspace's own files ask for. Those get none in a git
+    /// repository that has a remote either, since others may have written them.
+    #[must_use]
+    pub fn granting(&self, is_granted: impl Fn(&str) -> bool) -> Self {
+        Self { variables: self.variables.granting(is_granted), ..self.clone() }
+    }
+
+    /// The sandbox with a variable for each of `names` that has a value under its policy, and with its `env.allow`
+    /// bounded by what the host allows. A narrowing can take the variables away again.
     pub fn pass_in(&self, sandbox: Sandbox, names: &[String]) -> Result<Sandbox, Error> {
         let values = self.under(sandbox.policy()).values_of(names)?;
-        Ok(values.into_iter().fold(sandbox, |sandbox, (name, value)| sandbox.env(name, value)))
+        let set = |sandbox: Sandbox, (name, value): (String, String)| {
+            sandbox.secret_env(&name, value, slice::from_ref(&name))
+        };
+        Ok(values.into_iter().fold(self.bound(sandbox, Vec::new()), set))
+    }
+
+    /// The sandbox, whose `env.allow` now passes in only the variables that the host allows, and those in `also`.
+    pub(crate) fn bound(&self, sandbox: Sandbox, also: Vec<String>) -> Sandbox {
+        let offers = self.variables.under(sandbox.policy());
+        sandbox.offering(move |name| offers.is_allowed(name) || also.iter().any(|other| other == name))
     }
 
     /// As [`confine::in_image`], with the credentials that these secrets give under the image's policy.
@@ -157,7 +172,7 @@ impl Secrets {
     ) -> Result<Sandbox, confine::Error> {
         let sandbox = confine::around_image(image, policy, narrowings, home)?;
         let secrets = self.under(sandbox.policy());
-        confine::with_environment(sandbox, image, &secrets)
+        confine::with_environment(secrets.bound(sandbox, Vec::new()), image, &secrets)
     }
 
     /// A secret's value, if it has one.
@@ -176,6 +191,15 @@ impl Secrets {
     /// As [`get`](Self::get), where a missing secret is an error that says how to set it.
     pub fn require(&self, name: &str) -> Result<String, Error> {
         self.get(name)?.map_or_else(|| self.variables.get(name), Ok)
+    }
+
+    /// As [`require`](Self::require), for the environment of a program that runs under `policy`. Stored or not, a
+    /// secret enters that only if the `env.allow` of each ceiling and narrowing has its name.
+    pub fn require_under(&self, policy: &Policy, name: &str) -> Result<String, Error> {
+        if policy.withholds_env(name) {
+            return Err(Error::Withheld(name.to_owned()));
+        }
+        self.under(policy).require(name)
     }
 
     /// The values of those of `names` that have one.
@@ -205,13 +229,19 @@ impl Secrets {
     }
 }
 
-/// A credential is declared to come from the host's variable of its name, so that needs no further leave.
+/// A credential is declared to come from the host's variable of its name, which is a grant of that variable.
 impl bailiwick_mount::Secrets for Secrets {
     fn get(
         &self,
         credential: &Credential,
     ) -> Result<Option<String>, Box<dyn std::error::Error + Send + Sync>> {
-        Ok(self.allowing(|name| name == credential.name).get(&credential.name)?)
+        let secrets = self.granting(|name| name == credential.name);
+        match secrets.require(&credential.name) {
+            Err(refusal @ (Error::NotAllowed(_) | Error::Withheld(_))) if credential.required => {
+                Err(refusal.into())
+            }
+            _ => Ok(secrets.get(&credential.name)?),
+        }
     }
 }
 

@@ -48,7 +48,8 @@ fn kit(site: &Site, path: &Utf8Path, resource: &Arc<Resource>) -> Result<Option<
         Transport::Http { base, methods, headers, query } => http::kit(source, base, methods, headers, query),
         Transport::Script { code, args, interpreter, secrets } => {
             let args = args.iter().map(|(name, description)| (name, description));
-            script::kit(source, code, args, interpreter.as_deref(), secrets)?
+            let program = site.own_ladder()?.program(resource);
+            script::kit(source, (code, program), args, interpreter.as_deref(), secrets)?
         }
         Transport::McpCommand { command, args, env } => {
             mcp::Server::command(source, command, args, env, site, resource)?.kit()?

@@ -58,7 +58,7 @@ pub use self::mcp::McpApprover;
 use self::site::Site;
 pub use self::words::BadWords;
 use crate::secrets::{self, Variables};
-use crate::workspace::{self, Surroundings};
+use crate::workspace::{self, Surroundings, Workspace};
 
 /// Why tools could not be opened. A fault in one tool's file is a [`Diagnostic`] instead.
 #[derive(Debug, thiserror::Error)]
@@ -182,8 +182,20 @@ impl Tools {
         options: Options,
         equip: Equip<'_>,
     ) -> Result<Self, Error> {
-        let site = Site::open(surroundings, &holder, options, equip)?;
+        Self::open_in(&Workspace::open(surroundings)?, holder, options, equip)
+    }
+
+    /// As [`open_with`](Self::open_with), in a workspace that is open. An agent is read from the ladder that it
+    /// [holds](Workspace::held), if any.
+    pub fn open_in(
+        workspace: &Workspace,
+        holder: Holder,
+        options: Options,
+        equip: Equip<'_>,
+    ) -> Result<Self, Error> {
+        let mut site = Site::open(workspace, &holder, options, equip)?;
         let catalogue = Catalogue::read(&site, &site.files()?, None)?;
+        site.workspace.release();
         let mut builder = Capsule::builder(site.sandbox.policy().clone()).secrets(&site.secrets.redactor());
         for (name, method) in site.options.methods.clone() {
             builder = builder.method(name, move |input, capsule| method(input, capsule));

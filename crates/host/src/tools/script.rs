@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bailiwick_capsule::javascript::Runtime;
 use bailiwick_capsule::{BoxError, Context, Kit, Stream, Tool};
 use bailiwick_manifest::Code;
+use bailiwick_resolve::Program;
 use bailiwick_sandbox::{Child, Command, Stdio};
 use camino::Utf8Path;
 use serde_json::{Map, Value, json};
@@ -28,19 +29,16 @@ struct Script {
 
 pub(super) fn kit<'a>(
     source: Source,
-    code: &Code,
+    (code, found): (&Code, Option<Program>),
     arguments: impl IntoIterator<Item = (&'a String, &'a String)>,
     interpreter: Option<&str>,
     secrets: &[String],
 ) -> Result<Kit, BoxError> {
     let (program, folder, source) = match code {
         Code::File(name) => {
-            let program = source
-                .folder
-                .join(name)
-                .canonicalize_utf8()
-                .map_err(|error| format!("cannot find `{name}`: {error}"))?;
-            let mut source = source.with_program(&program);
+            let Program { file: program, searched, .. } = found
+                .ok_or_else(|| format!("cannot find `{name}` beside the tool's file or in `scripts/`"))?;
+            let mut source = source.with_scripts(searched).with_program(&program);
             if source.owns(&program) {
                 source = source.exposing(siblings(&program)).with_imports(&program)?;
             }
@@ -99,7 +97,7 @@ impl Script {
         let mut command =
             command(source, &words).stdin(Stdio::Null).stdout(Stdio::Piped).stderr(Stdio::Piped);
         for name in &self.secrets {
-            command = command.env(name, source.secret(name)?);
+            command = command.env(name, source.secret_for_program(name)?);
         }
         let mut child = source.spawn(command)?;
         let pipes = [child.stdout.take(), child.stderr.take()];

@@ -35,6 +35,8 @@ pub(super) struct Source {
     imported_data: Vec<Utf8PathBuf>,
     /// Whether it has a program, and a folder of its own.
     needs_folder: bool,
+    /// The `scripts/` folders that its program may come from, besides its own tier's.
+    scripts: Vec<Utf8PathBuf>,
     secrets: Secrets,
     /// The secrets that it names and may not use.
     withheld: Vec<String>,
@@ -63,6 +65,7 @@ impl Source {
             timeout: tool.timeout.or(site.options.timeout),
             imported_data: Vec::new(),
             needs_folder: false,
+            scripts: Vec::new(),
             secrets: site.secrets.clone(),
             withheld,
         })
@@ -133,7 +136,7 @@ impl Source {
         self.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
-    pub(super) fn secret(&self, name: &str) -> Result<String, BoxError> {
+    fn secret(&self, name: &str) -> Result<String, BoxError> {
         if self.withheld.iter().any(|withheld| withheld == name) {
             return Err(format!(
                 "a tool from a module or `.agents/` may use the secret `{name}` only if the agent's `secrets` or the \
@@ -142,6 +145,12 @@ impl Source {
             .into());
         }
         Ok(self.secrets.require(name)?)
+    }
+
+    /// A secret for its program's environment, which the policy bounds as it does not a request of the host's.
+    pub(super) fn secret_for_program(&self, name: &str) -> Result<String, BoxError> {
+        self.secret(name)?;
+        Ok(self.secrets.require_under(self.sandbox.policy(), name)?)
     }
 
     pub(super) fn reveal(&self, text: &SecretText) -> Result<String, BoxError> {
@@ -165,11 +174,16 @@ impl Source {
         self.folder.ancestors().take(2).find(|folder| folder.ends_with("tools")).unwrap_or(&self.folder)
     }
 
-    /// A file counts as the tool's own code only in its tier's `tools/` or `scripts/`: naming it must not open just
+    /// A file counts as the tool's own code only in its tier's `tools/` or a `scripts/`: naming it must not open just
     /// anything.
     pub(super) fn owns(&self, program: &Utf8Path) -> bool {
         let tools = self.tools_folder();
-        [tools, &tools.with_file_name("scripts")].iter().any(|folder| program.starts_with(folder))
+        let own = [tools.to_owned(), tools.with_file_name("scripts")];
+        own.iter().chain(&self.scripts).any(|folder| program.starts_with(folder))
+    }
+
+    pub(super) fn with_scripts(self, scripts: Vec<Utf8PathBuf>) -> Self {
+        Self { scripts, ..self }
     }
 
     pub(super) fn exposing(self, paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Self {

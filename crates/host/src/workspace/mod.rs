@@ -102,11 +102,12 @@ impl Surroundings {
     }
 }
 
-/// A workspace and the tiers around it. Each call reads the files as they then are.
+/// A workspace and the tiers around it. Each call reads the files as they then are, unless it is [held](Self::held).
 #[derive(Debug, Clone)]
 pub struct Workspace {
     surroundings: Surroundings,
     tiers: Tiers,
+    held: Option<Snapshot>,
 }
 
 impl Workspace {
@@ -129,7 +130,7 @@ impl Workspace {
         let tiers = folders.fold(found, |tiers, (tier, folder)| tiers.with(*tier, folder));
         let tiers = with_sources(tiers, sources);
         let tiers = data.as_ref().map(|data| tiers.with_data(data)).transpose()?.unwrap_or(tiers);
-        let workspace = Self { surroundings: surroundings.clone(), tiers };
+        let workspace = Self { surroundings: surroundings.clone(), tiers, held: None };
         // No process is left to apply a deploy that waits for a run which crashed. A reader need not be able to.
         #[cfg(unix)]
         let _ = bailiwick_deploy::Target::catch_up(workspace.root());
@@ -151,6 +152,7 @@ impl Workspace {
         Ok(Self {
             surroundings: surroundings.clone(),
             tiers: tiers.with(Tier::Shared, folder.join(".agents")),
+            held: None,
         })
     }
 
@@ -216,7 +218,26 @@ impl Workspace {
 
     /// The ladder, for one job.
     pub fn snapshot(&self) -> Result<Snapshot, Error> {
-        Ok(Snapshot::open(&self.tiers)?)
+        Ok(self.held.clone().map_or_else(|| Snapshot::open(&self.tiers), Ok)?)
+    }
+
+    /// The same workspace, [pinned](Self::pinned), for a job of many calls: they all go by one snapshot.
+    pub fn held(&self) -> Result<Self, Error> {
+        let pinned = self.pinned()?;
+        Ok(Self { held: Some(pinned.snapshot()?), ..pinned })
+    }
+
+    /// As [`held`](Self::held), with the files as they now are, for the next part of a long job. The snapshot
+    /// [renews](Snapshot::renew) `earlier`, so only what has changed is read again.
+    pub fn renewed(&self, earlier: &Snapshot) -> Result<Self, Error> {
+        let pinned = self.pinned()?;
+        Ok(Self { held: Some(earlier.renew(&pinned.tiers)?), ..pinned })
+    }
+
+    /// Each call reads the files again.
+    #[cfg(all(feature = "tools", unix))]
+    pub(crate) fn release(&mut self) {
+        self.held = None;
     }
 
     /// The ladder, for a host that resolves again and again.

@@ -1,5 +1,6 @@
 //! Whose tools and whose policy: a project's, or an agent's.
 
+use bailiwick_host::confine::Command;
 use bailiwick_host::tools::{ErrorKind, Holder, Tools};
 use bailiwick_host::workspace::Surroundings;
 use serde_json::json;
@@ -87,4 +88,44 @@ fn an_agent_may_name_one_function_and_is_told_of_one_that_is_not_there() {
     assert_eq!(names(&tools), ["disk.read"]);
     let said: Vec<_> = tools.diagnostics().into_iter().map(|fault| fault.message).collect();
     assert_eq!(said, ["there is no tool named `disk.wirte`; did you mean `disk.write`?"]);
+}
+
+#[test]
+fn a_script_tool_finds_its_program_in_scripts_and_no_nearer_tier_replaces_anothers() {
+    let tool = |run: &str| format!("---\nrun: {run}\n---");
+    let agent = "---\ntools: [own, desk, farther, bare, top, shared, lent, lost, code]\npolicy: {fs: {write: ./**}}\n---";
+    let project = Project::new(&[("AGENTS.md", ""), ("workspaces/desk/agents/clerk/agent.md", agent)]);
+    for (folder, names) in
+        [("library", "a b c"), ("workspaces/desk", "a b d"), ("workspaces/desk/agents/clerk", "a")]
+    {
+        names
+            .split(' ')
+            .for_each(|name| project.write(format!("{folder}/scripts/{name}.sh"), format!("echo {folder}")));
+    }
+    let cases = [
+        ("workspaces/desk/tools/own.md", "scripts/a.sh", "workspaces/desk/agents/clerk"),
+        ("workspaces/desk/tools/desk.md", "./scripts/b.sh", "workspaces/desk"),
+        ("workspaces/desk/tools/farther/tool.md", "scripts/c.sh", "library"),
+        ("workspaces/desk/agents/clerk/tools/bare.md", "b.sh", "workspaces/desk"),
+        ("workspaces/desk/tools/top.md", "workspace/scripts/a.sh", "workspaces/desk"),
+        ("workspaces/desk/tools/shared.md", "account/scripts/a.sh", "library"),
+        ("library/tools/lent.md", "scripts/a.sh", "library"),
+    ];
+    cases.iter().for_each(|(file, run, _)| project.write(file, tool(run)));
+    project.write("library/tools/lost.md", tool("scripts/d.sh"));
+
+    let desk = Surroundings::new(project.path("workspaces/desk"));
+    let tools = Tools::open(&desk, Holder::Agent("clerk".into()), options()).unwrap();
+    for (name, (_, _, folder)) in "own desk farther bare top shared lent".split(' ').zip(cases) {
+        assert_eq!(tools.capsule().call(name, &json!({})).unwrap(), folder, "{name}");
+    }
+    let faults: Vec<_> = tools.diagnostics().into_iter().map(|fault| fault.message).collect();
+    assert!(matches!(&faults[..], [only] if only.contains("cannot find `scripts/d.sh`")), "{faults:?}");
+    assert_eq!(tools.workspace().check(&[]).unwrap().errors(), 1);
+
+    let can_write = |file: &str| {
+        let command = Command::new("sh").args(["-c", &format!("exec 2> /dev/null; echo > {file}")]);
+        tools.sandbox().spawn(command).unwrap().output().unwrap().exit.success()
+    };
+    assert_eq!(["note", "scripts/b.sh", "workspace/scripts/b.sh"].map(can_write), [true, false, false]);
 }

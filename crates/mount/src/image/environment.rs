@@ -27,7 +27,7 @@ pub struct Variable {
     /// Its name.
     pub name: String,
     value: SecretString,
-    is_secret: bool,
+    credentials: Vec<String>,
 }
 
 impl Variable {
@@ -38,13 +38,18 @@ impl Variable {
 
     /// Whether the value holds a credential, and so belongs in no log.
     pub fn is_secret(&self) -> bool {
-        self.is_secret
+        !self.credentials.is_empty()
+    }
+
+    /// The names of the credentials that the value holds.
+    pub fn credentials(&self) -> &[String] {
+        &self.credentials
     }
 }
 
 impl fmt::Debug for Variable {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}={:?}", self.name, if self.is_secret { "[hidden]" } else { self.value() })
+        write!(formatter, "{}={:?}", self.name, if self.is_secret() { "[hidden]" } else { self.value() })
     }
 }
 
@@ -64,17 +69,24 @@ impl Image {
         }
         let declared = &self.terms().env;
         let own = values.iter().filter(|(name, _)| declared.iter().all(|variable| variable.name != **name));
-        let own =
-            own.map(|(name, value)| Variable { name: name.clone(), value: value.clone(), is_secret: true });
+        let own = own.map(|(name, value)| Variable {
+            name: name.clone(),
+            value: value.clone(),
+            credentials: vec![name.clone()],
+        });
         let declared = declared.iter().filter_map(|variable| {
             let parts = variable.value.iter().map(|part| match part {
                 EnvPart::Text(text) => Some(text.as_str()),
                 EnvPart::Credential(name) => values.get(name).map(ExposeSecret::expose_secret),
             });
+            let credentials = variable.value.iter().filter_map(|part| match part {
+                EnvPart::Text(_) => None,
+                EnvPart::Credential(name) => Some(name.clone()),
+            });
             Some(Variable {
                 name: variable.name.clone(),
                 value: parts.collect::<Option<String>>()?.into(),
-                is_secret: variable.value.iter().any(|part| matches!(part, EnvPart::Credential(_))),
+                credentials: credentials.collect(),
             })
         });
         Ok(own.chain(declared).collect())

@@ -1,6 +1,6 @@
 //! An agent's policy: what its file grants, what its file takes away, and the tiers' ceilings.
 
-use bailiwick_manifest::{Code, Group, Level, PermissionMode, Tool, Transport};
+use bailiwick_manifest::{Group, Level, PermissionMode, Tool, Transport};
 use bailiwick_policy::{Anchors, Block, Document, FsBlock, Grant, Layer, Policy, Rules, escape_word};
 use camino::Utf8Path;
 
@@ -179,8 +179,8 @@ impl Agent {
     /// The one command line that each script tool and each MCP server needs.
     fn tool_commands(&self) -> impl Iterator<Item = String> {
         self.trusted_tools().filter_map(|(file, tool)| match &tool.transport {
-            Transport::Script { code: Code::File(program), interpreter, .. } => {
-                let program = file.resource.path()?.parent()?.join(program).canonicalize_utf8().ok()?;
+            Transport::Script { interpreter, .. } => {
+                let program = self.ladder.program(&file.resource)?.file;
                 let words =
                     interpreter.iter().flat_map(|words| words.split_whitespace()).chain([program.as_str()]);
                 Some(words.map(escape_word).chain(["*".to_owned()]).collect::<Vec<_>>().join(" "))

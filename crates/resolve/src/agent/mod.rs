@@ -1,6 +1,7 @@
 //! A workspace's agent, with all that the ladder gives it.
 
 mod authority;
+mod program;
 mod reach;
 mod tools;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use bailiwick_manifest::{Diagnostic, Group, Located, Pin, Reference, Setting};
 use camino::Utf8PathBuf;
 
+pub use self::program::Program;
 use self::tools::Toolbox;
 pub use self::tools::{AgentTool, ToolDefinition};
 use crate::deployed::provider_url;

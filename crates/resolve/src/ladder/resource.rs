@@ -9,6 +9,7 @@ use semver::Version;
 
 use super::layout::Candidate;
 use super::place::{Place, Role};
+use super::shelf::Reading;
 use crate::source::{Folder, Stamp};
 use crate::{Definition, Error, Kind, Tier};
 
@@ -29,20 +30,27 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// With a stamp, the text is read now, so that a later change cannot show through.
-    pub(super) fn new(place: Arc<Place>, kind: Kind, candidate: Candidate, stamp: Option<Stamp>) -> Self {
+    /// Up front, a file with a stamp is read now, so that a later change cannot show through.
+    pub(super) fn new(
+        place: Arc<Place>,
+        kind: Kind,
+        candidate: Candidate,
+        stamp: Option<Stamp>,
+        reading: Reading,
+    ) -> Self {
         let Candidate { name, path, yields } = candidate;
         let (version, text, report) = Default::default();
         let mut resource =
             Self { place, kind, name: name.into(), path: path.into(), yields, stamp, version, text, report };
-        if kind == Kind::Manifest || stamp.is_some() {
+        let is_read_now = stamp.is_some() && reading == Reading::UpFront;
+        if kind == Kind::Manifest || is_read_now {
             let bytes = resource.bytes();
             if kind == Kind::Manifest {
                 let Identity { slug, version } = bytes.as_deref().map(identity).unwrap_or_default();
                 resource.name = slug.map_or(resource.name, Into::into);
                 resource.version = version.map(Box::new).into();
             }
-            if stamp.is_some() {
+            if is_read_now {
                 resource.text = resource.decode(bytes).into();
             }
         }
@@ -60,6 +68,7 @@ impl Resource {
             kind,
             candidate,
             None,
+            Reading::OnDemand,
         ))
     }
 

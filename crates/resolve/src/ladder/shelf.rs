@@ -1,6 +1,6 @@
 //! The resources of one place, indexed by kind and name.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::{HashMap, HashMapExt};
 use rayon::prelude::*;
@@ -19,6 +19,8 @@ const WORTH_THREADS: usize = 512;
 pub(crate) enum Reading {
     /// Each kind when it is first asked for.
     OnDemand,
+    /// The same, with stamps, so that a later snapshot can take over what has not changed.
+    Stamped,
     /// All at once, with the stamps that later tell what has changed.
     UpFront,
 }
@@ -27,7 +29,11 @@ pub(crate) enum Reading {
 pub(crate) struct Shelf {
     pub(crate) place: Arc<Place>,
     indexes: [OnceLock<Result<Arc<Index>, Error>>; Kind::ALL.len()],
+    earlier: Option<Earlier>,
 }
+
+/// The latest index of each kind of one place, shared by a snapshot and those that [renew](super::Snapshot::renew) it.
+pub(super) type Earlier = Arc<[Mutex<Option<Arc<Index>>>; Kind::ALL.len()]>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
@@ -53,29 +59,36 @@ impl Namesakes {
 }
 
 impl Shelf {
-    pub(super) fn on_demand(place: Place) -> Self {
-        Self { place: Arc::new(place), indexes: Default::default() }
+    pub(super) fn on_demand(place: Place, earlier: Option<Earlier>) -> Self {
+        Self { place: Arc::new(place), indexes: Default::default(), earlier }
     }
 
     /// Reads everything now, and takes what has not changed from `previous`.
     pub(super) fn up_front(place: Place, previous: Option<&Self>) -> Self {
         let place = previous.map_or_else(|| Arc::new(place), |previous| Arc::clone(&previous.place));
-        let index = |kind| match previous
-            .and_then(|previous| previous.indexes.get(kind as usize)?.get()?.as_ref().ok())
-        {
-            Some(index) if index.is_current(&place) => Ok(Arc::clone(index)),
-            stale => Index::scan(&place, kind, Reading::UpFront, stale.map(|index| &**index)).map(Arc::new),
+        let index = |kind| {
+            let old = previous.and_then(|previous| previous.indexes.get(kind as usize)?.get()?.as_ref().ok());
+            Index::after(old, &place, kind, Reading::UpFront)
         };
-        Self { indexes: Kind::ALL.map(|kind| index(kind).into()), place }
+        Self { indexes: Kind::ALL.map(|kind| index(kind).into()), place, earlier: None }
     }
 
     #[inline]
     pub(crate) fn index(&self, kind: Kind) -> Result<&Index, Error> {
         #[expect(clippy::indexing_slicing, reason = "there is a cell for each kind")]
         let cell = &self.indexes[kind as usize];
-        cell.get_or_init(|| Index::scan(&self.place, kind, Reading::OnDemand, None).map(Arc::new))
-            .as_deref()
-            .map_err(Clone::clone)
+        cell.get_or_init(|| self.read(kind)).as_deref().map_err(Clone::clone)
+    }
+
+    fn read(&self, kind: Kind) -> Result<Arc<Index>, Error> {
+        let Some(latest) = self.earlier.as_ref().and_then(|earlier| earlier.get(kind as usize)) else {
+            return Index::after(None, &self.place, kind, Reading::OnDemand);
+        };
+        let latest = || latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let old = latest().clone();
+        let index = Index::after(old.as_ref(), &self.place, kind, Reading::Stamped)?;
+        *latest() = Some(Arc::clone(&index));
+        Ok(index)
     }
 
     /// Every path whose state the shelf depends on.
@@ -90,24 +103,37 @@ impl Shelf {
 }
 
 impl Index {
+    /// The present index, which is `old` if nothing has changed.
+    fn after(
+        old: Option<&Arc<Self>>,
+        place: &Arc<Place>,
+        kind: Kind,
+        reading: Reading,
+    ) -> Result<Arc<Self>, Error> {
+        match old {
+            Some(index) if index.is_current(place) => Ok(Arc::clone(index)),
+            stale => Self::scan(place, kind, reading, stale.map(|index| &**index)).map(Arc::new),
+        }
+    }
+
     fn scan(
         place: &Arc<Place>,
         kind: Kind,
         reading: Reading,
         previous: Option<&Self>,
     ) -> Result<Self, Error> {
-        let Walk { found, witnesses, .. } = Walk::run(place, kind, reading == Reading::UpFront)?;
+        let Walk { found, witnesses, .. } = Walk::run(place, kind, reading != Reading::OnDemand)?;
         let known: HashMap<_, _> =
             previous.iter().flat_map(|index| index.resources()).map(|old| (&*old.path, old)).collect();
         let load = |candidate: Candidate| {
-            let is_read_now = reading == Reading::UpFront && !Resource::is_opaque(kind, &candidate.path);
-            let stamp = is_read_now.then(|| place.stamp(&candidate.path));
+            let is_stamped = reading != Reading::OnDemand && !Resource::is_opaque(kind, &candidate.path);
+            let stamp = is_stamped.then(|| place.stamp(&candidate.path));
             let is_unchanged = |old: &&&Arc<Resource>| {
                 old.stamp.zip(stamp).is_some_and(|(then, now)| then.proves_unchanged(now))
             };
             match known.get(candidate.path.as_str()).filter(is_unchanged) {
                 Some(old) => Arc::clone(old),
-                None => Arc::new(Resource::new(Arc::clone(place), kind, candidate, stamp)),
+                None => Arc::new(Resource::new(Arc::clone(place), kind, candidate, stamp, reading)),
             }
         };
         let reads_files = kind == Kind::Manifest || reading == Reading::UpFront;

@@ -1,14 +1,14 @@
 //! From tiers to a row of shelves.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use camino::Utf8PathBuf;
 use foldhash::HashMap;
 
 use super::place::{Place, Role};
 use super::resource::Resource;
-use super::shelf::{Reading, Shelf};
+use super::shelf::{Earlier, Reading, Shelf};
 use crate::deployed::AXON_CONFIG;
 use crate::source::Stamp;
 use crate::{Error, Kind, Tier, Tiers, system};
@@ -30,6 +30,29 @@ struct Common {
     enclosing: Vec<Arc<Shelf>>,
     /// Each agent's own folder, by its name in messages.
     own: OnceLock<HashMap<String, Arc<Shelf>>>,
+    reading: Reading,
+    lineage: Lineage,
+}
+
+/// What a snapshot and those that renew it have read of each place.
+#[derive(Clone, Default)]
+struct Lineage(Arc<Mutex<HashMap<Identity, Earlier>>>);
+
+/// Two places with one identity hold the same files.
+type Identity = (String, [Option<Utf8PathBuf>; 2], (Tier, u8), Role);
+
+fn identity(place: &Place) -> Identity {
+    let folders = [place.on_disk(""), place.source.folder().map(Into::into)];
+    (place.describe(""), folders, place.rank(), place.role.clone())
+}
+
+impl Lineage {
+    fn shelve(&self, place: Place, reading: Reading) -> Arc<Shelf> {
+        let places = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier =
+            (reading == Reading::Stamped).then(|| places().entry(identity(&place)).or_default().clone());
+        Arc::new(Shelf::on_demand(place, earlier))
+    }
 }
 
 impl fmt::Debug for Snapshot {
@@ -48,17 +71,23 @@ impl Snapshot {
         Self::build(tiers, Reading::OnDemand, None)
     }
 
+    /// As [`open`](Self::open), for the next part of a long job. What any snapshot that came from this one by renewal
+    /// has listed or parsed is taken over, once its stamps show that it has not changed.
+    pub fn renew(&self, tiers: &Tiers) -> Result<Self, Error> {
+        Self::build(tiers, Reading::Stamped, Some(self))
+    }
+
     pub(crate) fn build(tiers: &Tiers, reading: Reading, previous: Option<&Self>) -> Result<Self, Error> {
         let tiers = tiers.settled()?;
-        let identity =
-            |place: &Place| (place.describe(""), place.on_disk(""), place.rank(), place.role.clone());
+        let lineage = previous.map(|previous| previous.common.lineage.clone()).unwrap_or_default();
         let known: HashMap<_, _> = previous
             .iter()
+            .filter(|_| reading == Reading::UpFront)
             .flat_map(|old| old.every_shelf())
             .map(|old| (identity(&old.place), old))
             .collect();
         let shelve = |place: Place| match reading {
-            Reading::OnDemand => Arc::new(Shelf::on_demand(place)),
+            Reading::OnDemand | Reading::Stamped => lineage.shelve(place, reading),
             Reading::UpFront => {
                 let previous = known.get(&identity(&place));
                 Arc::new(Shelf::up_front(place, previous.map(|shelf| &***shelf)))
@@ -70,7 +99,15 @@ impl Snapshot {
         let (shared, plain): (Vec<_>, Vec<_>) =
             shelves.into_iter().partition(|shelf| shelf.place.tier == Tier::Shared);
         let enclosing = enclosing_places(&tiers).map(shelve).collect();
-        let common = Common { tiers, plain, shared, enclosing, own: OnceLock::new() };
+        let common = Common {
+            tiers,
+            plain,
+            shared,
+            enclosing,
+            own: OnceLock::new(),
+            reading,
+            lineage: lineage.clone(),
+        };
         if reading == Reading::UpFront {
             common.own.get_or_init(|| common.own_shelves(shelve));
         }
@@ -95,10 +132,8 @@ impl Snapshot {
     /// If the agent's file has errors.
     pub fn ladder_of(&self, agent: &Resource) -> Result<Self, Error> {
         let opts_in = agent.get::<bailiwick_manifest::Agent>()?.workspace;
-        let own = self
-            .common
-            .own
-            .get_or_init(|| self.common.own_shelves(|place| Arc::new(Shelf::on_demand(place))));
+        let Common { own, reading, lineage, .. } = &*self.common;
+        let own = own.get_or_init(|| self.common.own_shelves(|place| lineage.shelve(place, *reading)));
         let own = self.common.own_places(agent).into_iter().filter_map(|place| own.get(&place.describe("")));
         Ok(self
             .with_shelves(own.chain(&self.common.plain).chain(self.common.shared.iter().filter(|_| opts_in))))

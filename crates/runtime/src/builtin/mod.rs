@@ -63,11 +63,11 @@ pub fn equip(tools: &Tools) -> Result<(Capsule, String), Error> {
 }
 
 /// As [`with_groups`]. An agent without `read` can still read what is listed to it.
-pub(crate) fn for_agent(tools: &Tools, groups: &[Group], references: &References) -> Result<Capsule, Error> {
+pub(crate) fn for_agent(tools: &Tools, groups: &[Group], references: References) -> Result<Capsule, Error> {
     let reads_files =
         groups.contains(&Group::Read) && tools.capsule().policy().tool("read.file").is_allowed();
     let needs_reader = !reads_files && !references.is_empty();
-    add(tools, groups, needs_reader.then(|| read::reference(references.clone())))
+    add(tools, groups, needs_reader.then(|| read::reference(references)))
 }
 
 /// JSON Schema counts `1.0` as an integer, and serde does not.

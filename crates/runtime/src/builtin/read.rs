@@ -34,7 +34,7 @@ pub(super) fn file() -> Builtin {
 pub(super) fn reference(references: References) -> Builtin {
     let description = "Read one of the files that are listed to you, or a file in a listed skill's folder.";
     Builtin::new("read.reference", description, parameters(), move |place, input: Input| {
-        if !references.covers(&place.sandbox.outside(&input.path)) {
+        if !references.covers(place.sandbox, &place.sandbox.outside(&input.path)) {
             return Err(format!("`{}` is not among the files that are listed to you", input.path).into());
         }
         read(place, input)

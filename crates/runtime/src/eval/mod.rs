@@ -1,4 +1,4 @@
-//! Runs a workspace's evals. Each case has data of its own, which is thrown away, and is charged to the workspace's
+//! Runs a workspace's evals. Each case starts on a clean copy of the data, and is charged to the workspace's
 //! budgets.
 //!
 //! ```no_run
@@ -21,7 +21,8 @@ use std::time::Instant;
 
 use bailiwick_host::workspace::{Error, Workspace};
 use bailiwick_manifest::{Case, Eval, Pin, Target};
-use bailiwick_resolve::{Kind, Resource};
+use bailiwick_resolve::{Kind, Resource, Snapshot};
+use parking_lot::Mutex;
 
 pub use self::report::{CaseReport, Finding, Report};
 use self::scratch::Scratch;
@@ -35,6 +36,8 @@ type BoxError = Box<dyn std::error::Error>;
 #[derive(Debug, Clone)]
 pub struct Suite {
     workspace: Workspace,
+    /// Each case renews it.
+    ladder: Snapshot,
     cases: Vec<Planned>,
     width: NonZeroUsize,
 }
@@ -76,7 +79,7 @@ impl Suite {
                 }));
             }
         }
-        Ok(Self { workspace, cases, width: NonZeroUsize::MIN })
+        Ok(Self { workspace, ladder, cases, width: NonZeroUsize::MIN })
     }
 
     /// Keeps the cases whose names hold `text`, in any case.
@@ -100,9 +103,10 @@ impl Suite {
     /// Runs every case, and tells `listener` as each ends. After `stop`, no more are begun.
     pub fn run(&self, options: &Options, stop: &Cancel, listener: &(dyn Fn(&CaseReport) + Sync)) -> Report {
         let runner = Runner::new(self.workspace.clone(), options.clone());
+        let idle = Mutex::new(Vec::new());
         let run = |_, planned: &Planned| {
             let begun = Instant::now();
-            let report = CaseReport::new(planned, self.trial(&runner, planned, stop), begun);
+            let report = CaseReport::new(planned, self.trial(&runner, planned, &idle, stop), begun);
             listener(&report);
             report
         };
@@ -112,12 +116,22 @@ impl Suite {
         )
     }
 
-    fn trial(&self, runner: &Runner, planned: &Planned, stop: &Cancel) -> Result<Verdict, BoxError> {
+    /// `idle` has the copies of the data that no case is using.
+    fn trial(
+        &self,
+        runner: &Runner,
+        planned: &Planned,
+        idle: &Mutex<Vec<Scratch>>,
+        stop: &Cancel,
+    ) -> Result<Verdict, BoxError> {
         let Planned { target, judge, case, .. } = planned;
-        let scratch = Scratch::like(&self.workspace)?;
-        let scratch = &self.workspace.with_data(scratch.folder())?;
+        let used = idle.lock().pop();
+        let copy = Scratch::like(&self.workspace, used)?;
+        let scratch = &self.workspace.with_data(copy.folder())?.renewed(&self.ladder)?;
         let trial =
             Trial { scratch, target, task: &case.task, expect: &case.expect, judge: judge.as_deref() };
-        Ok(runner.trial(&trial, stop)?)
+        let verdict = runner.trial(&trial, stop)?;
+        idle.lock().push(copy);
+        Ok(verdict)
     }
 }

@@ -162,7 +162,7 @@ pub(super) fn open_agent(
     name: &str,
     options: &Options,
 ) -> Result<WorkspaceAgent, Stop> {
-    WorkspaceAgent::open(workspace.surroundings(), name, options).map_err(Stop::unopened)
+    WorkspaceAgent::open_in(workspace, name, options).map_err(Stop::unopened)
 }
 
 /// Adds a listener for refusals to the host's own.

@@ -7,7 +7,7 @@ use bailiwick_capsule::Redactor;
 use bailiwick_host::workspace::Workspace;
 use bailiwick_manifest::Target;
 use bailiwick_policy::Refusal;
-use bailiwick_resolve::Tier;
+use bailiwick_resolve::{Snapshot, Tier};
 
 use super::groups::{Frame, Manner};
 use super::plan::Plan;
@@ -53,6 +53,8 @@ pub(super) struct Session<'a> {
     pub(super) workspace: &'a Workspace,
     /// The host's own sources, which move on from there.
     sources: &'a outage::Sources,
+    /// As it was when this began. Each try renews it.
+    ladder: Snapshot,
     pub(super) options: Options,
     pub(super) plan: Plan,
     pub(super) meter: Meter,
@@ -87,6 +89,7 @@ impl<'a> Session<'a> {
             listener,
             workspace,
             sources: &runner.workspace().surroundings().sources,
+            ladder,
             options,
             plan,
             meter,
@@ -137,7 +140,7 @@ impl<'a> Session<'a> {
         let above: Vec<_> = self.sources.iter().filter(|(tier, _)| *tier != Tier::Project).cloned().collect();
         let gives_up = || self.cancel.wait(PULSE) || self.check_time(deadline).is_err();
         match outage::settled(self.workspace, &above, self.listener, gives_up).map_err(Stop::halted)? {
-            Some(workspace) => Ok(workspace),
+            Some(workspace) => workspace.renewed(&self.ladder).map_err(|error| Stop::unopened(error.into())),
             None => self.check_time(deadline).and(Err(Stop::Interrupted)),
         }
     }

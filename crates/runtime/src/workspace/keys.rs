@@ -34,7 +34,7 @@ pub(super) fn without_keys(
     let policy = agent.policy(workspace.surroundings().home.as_deref())?;
     let granted = workspace.secrets(variables)?;
     // These values are only compared, so any variable may be looked at.
-    let (secrets, granted) = (granted.allowing(|_| true), granted.under(&policy));
+    let secrets = granted.allowing(|_| true);
     let (names, keys) = workspace_keys(workspace, agent, &secrets)?;
     let is_key =
         |value: &str| keys.iter().any(|key| key == value.trim()) || engine.redact(value.to_owned()) != value;
@@ -53,7 +53,7 @@ pub(super) fn without_keys(
         }
     }
 
-    agent.definition.secrets.iter().try_for_each(|name| granted.require(name).map(drop))?;
+    agent.definition.secrets.iter().try_for_each(|name| granted.require_under(&policy, name).map(drop))?;
 
     let stays_in_host = |name: &str| {
         image.is_none()

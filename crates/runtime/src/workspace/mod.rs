@@ -121,7 +121,12 @@ type Chain = Vec<String>;
 impl WorkspaceAgent {
     /// Reads the agent, builds its image if it names a manifest, and opens its tools. No model is asked.
     pub fn open(surroundings: &Surroundings, name: &str, options: &Options) -> Result<Self, Error> {
-        Self::open_for(Chain::new(), &Workspace::open(surroundings)?.pinned()?, name, options)
+        Self::open_in(&Workspace::open(surroundings)?, name, options)
+    }
+
+    /// As [`open`](Self::open), from the snapshot that the workspace [holds](Workspace::held), if any.
+    pub(crate) fn open_in(workspace: &Workspace, name: &str, options: &Options) -> Result<Self, Error> {
+        Self::open_for(Chain::new(), &workspace.held()?, name, options)
     }
 
     fn open_for(
@@ -141,7 +146,7 @@ impl WorkspaceAgent {
             None => References::of_agent(&declared, &tools)?,
         };
         let system = prompt::system(&declared, image.as_ref(), &tools)? + &references.to_string();
-        let capsule = builtin::for_agent(&tools, &declared.groups, &references)?;
+        let capsule = builtin::for_agent(&tools, &declared.groups, references)?;
         let mut agent = Agent::new(engine).named(name).tools(capsule);
         let model = declared.definition.model.as_deref().or_else(|| image::default_model(image.as_ref()?));
         agent = model.into_iter().fold(agent, Agent::model);
@@ -197,7 +202,7 @@ fn open_tools(
     };
     let equip = options.equip.as_deref().map_or::<tools::Equip<'_>, _>(&Ok, |equip| equip);
     let options = tools::Options { variables, ..options.tools.clone() };
-    let tools = Tools::open_with(workspace.surroundings(), holder, options, equip)?;
+    let tools = Tools::open_in(workspace, holder, options, equip)?;
     let mut faults = tools.diagnostics();
     faults.retain(|fault| fault.severity == Severity::Error);
     if faults.is_empty() { Ok(tools) } else { Err(Error::BrokenTools(faults)) }
@@ -229,9 +234,12 @@ fn with_colleagues(
         agent = agent.colleague(&name.clone(), &description, move |task| {
             let colleague = match &mut *opened.lock() {
                 Some(colleague) => colleague.clone(),
-                unopened => unopened
-                    .insert(WorkspaceAgent::open_for(chain.clone(), &workspace, &name, &options)?.into())
-                    .clone(),
+                unopened => {
+                    let workspace = workspace.renewed(&workspace.snapshot()?)?;
+                    unopened
+                        .insert(WorkspaceAgent::open_for(chain.clone(), &workspace, &name, &options)?.into())
+                        .clone()
+                }
             };
             Ok(colleague.run(&mut Thread::in_memory(), read_only.iter().cloned().fold(task, Task::narrow))?)
         });

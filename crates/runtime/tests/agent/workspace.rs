@@ -133,7 +133,7 @@ fn skills_and_knowledge_are_listed_and_read_on_demand() {
 }
 
 #[test]
-fn files_past_the_first_200_are_counted_and_can_be_read() {
+fn files_past_the_first_200_are_not_named_and_can_be_read() {
     let desk = Folder::new(&[("agents/clerk/agent.md", "---\npolicy: { fs: { deny: 299.md } }\n---\nWork.")]);
     (0..300).for_each(|number| desk.write(format!("knowledge/{number:03}.md"), "rye"));
     let read = |number| json!({ "path": format!("workspace/knowledge/{number}.md") });
@@ -144,7 +144,7 @@ fn files_past_the_first_200_are_counted_and_can_be_read() {
         .run(&mut Thread::in_memory(), Task::new("Hi"))
         .unwrap();
     let last = server.requests().remove(1);
-    assert_has(last.system(), "/199.md`\n- and 99 more");
+    assert_has(last.system(), "/199.md`\n- and more");
     assert!(last.results()[0] == "1\trye" && last.results()[1].starts_with("Error"));
 }
 

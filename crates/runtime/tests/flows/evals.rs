@@ -89,3 +89,32 @@ fn a_grant_that_names_the_real_data_opens_the_copy_instead() {
     desk.flow(&format!("1. [[a]] - {task}"));
     assert_eq!(std::fs::read_to_string(state.join("count")).unwrap(), "changed\n");
 }
+
+#[test]
+fn no_case_finds_what_an_earlier_one_did_to_the_copy() {
+    let desk = coder(shell)
+        .with("agents/a/memory/own", "o")
+        .with("memory/kept", "k")
+        .with("state/deep/count", "1")
+        .with("state/other", "2");
+    let look = "cd ../..; find agents/a/memory memory state storage -printf '%p %y %m %n\\n' | sort; cat state/*/* state/o*";
+    let changes = [
+        "printf 9 > count; touch -r ../other count",
+        "rm ../other; mv count ../../memory/count",
+        "cd ..; rm -r deep; ln -s ../memory deep",
+        "chmod 500 . ../other; ln ../other ../twin",
+        "rm count; mkdir count; touch ../../storage/new ../../agents/a/memory/new",
+    ];
+    let case = |task: &str| format!("## case\ntask: {task}\nexpect:\n  - matches: .\n");
+    let cases = changes
+        .map(|change| case(&format!("set -e; cd ../../state/deep; {change}; echo done")) + &case(look));
+    desk.write("evals/e.md", &format!("---\nagent: a\n---\n{}{}", case(look), cases.concat()));
+    let report = Suite::of(&desk.workspace(), &[]).unwrap().run(&desk.options, &Default::default(), &|_| ());
+    let replies: Vec<_> = report.cases.iter().map(|case| case.reply.as_deref().unwrap().trim()).collect();
+    assert!(
+        replies.len() == 11 && replies[0].contains("memory/own f") && replies[0].ends_with("12"),
+        "{replies:?}"
+    );
+    assert!(replies[1..].chunks(2).all(|pair| pair == ["done", replies[0]]), "{replies:#?}");
+    assert!(desk.model.requests().iter().all(|request| !request.system().contains("memory/new")));
+}

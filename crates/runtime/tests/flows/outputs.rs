@@ -1,10 +1,11 @@
 //! What a step leaves: its outputs, its tool calls and its refusals, with no secret among them.
 
 use std::fs;
-use std::sync::Barrier;
+use std::sync::{Arc, Barrier, OnceLock};
 
 use bailiwick_runtime::flow::Target;
 use bailiwick_runtime::runs::Detail;
+use camino::Utf8PathBuf;
 use scripted_model::{Reply, Request};
 use serde_json::json;
 
@@ -150,4 +151,44 @@ fn what_a_consulted_agent_leaves_is_archived_with_the_step_that_asked() {
     let note =
         |key: &str| fs::read_to_string(folder.join(format!("steps/{key}/consulted/a/outputs/note"))).unwrap();
     assert_eq!(["1.1", "1.2"].map(note), ["rye\n", "oat\n"]);
+}
+
+#[test]
+fn each_step_has_the_files_and_the_ceilings_as_they_then_are() {
+    let root = Arc::new(OnceLock::<Utf8PathBuf>::new());
+    let shared = Arc::clone(&root);
+    let desk = coder(move |instruction, request| {
+        if let Some((file, text)) = instruction.strip_prefix("edit ").and_then(|rest| rest.split_once(' ')) {
+            fs::write(shared.get().unwrap().join(file), text.replace('|', "\n")).unwrap();
+        }
+        // A file that has only just changed would be read again whatever its stamp.
+        std::thread::sleep(2 * bailiwick_policy::files::CLOCK_TICK);
+        if instruction.starts_with("touch") { shell(instruction, request) } else { Reply::text("Done.") }
+    })
+    .with("skills/bake/SKILL.md", "---\ndescription: Old way\n---")
+    .with("knowledge/deep/rye.md", "")
+    .with("../../policy.yaml", "{}");
+    root.set(desk.root.clone()).unwrap();
+    let steps = [
+        ("touch memory/learnt", "memory/learnt", true),
+        ("edit knowledge/deep/oat.md x", "deep/oat.md", true),
+        ("edit skills/bake/SKILL.md ---|description: New way|---", "New way", true),
+        ("edit ../../policy.yaml fs: {deny: rye.md}", "deep/rye.md", false),
+        ("edit agents/a/agent.md You are new.", "You are new.", true),
+    ];
+    let lines = steps.iter().flat_map(|(change, ..)| [format!("before {change}"), (*change).to_owned()]);
+    let lines = ["first".to_owned()].into_iter().chain(lines).chain(["last".to_owned()]);
+    assert_completed(&desk.flow(
+        &lines.enumerate().map(|(n, line)| format!("{}. [[a]] - {line}\n", n + 1)).collect::<String>(),
+    ));
+
+    let requests = desk.model.requests();
+    for (change, text, appears) in steps {
+        let at = requests.iter().rposition(|request| crate::instruction(request) == change).unwrap();
+        assert_eq!(
+            [at, at + 1].map(|at| requests[at].system().contains(text)),
+            [!appears, appears],
+            "{change}"
+        );
+    }
 }

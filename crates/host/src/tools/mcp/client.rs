@@ -80,6 +80,8 @@ impl Server {
         }
         let variables = variables.clone();
         let open = move |source: &Source| {
+            let mut names = variables.values().flat_map(SecretText::secrets);
+            names.try_for_each(|name| source.secret_for_program(name).map(drop))?;
             let values = source.reveal_all(&variables)?.into_iter();
             let command = values
                 .fold(script::command(source, &words), |command, (name, value)| command.env(name, value));

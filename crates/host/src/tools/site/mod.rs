@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bailiwick_manifest::nearest;
 use bailiwick_policy::{Access, Document, Layer, Policy};
-use bailiwick_resolve::{AgentTool, Kind, Resource, Snapshot, Tier};
+use bailiwick_resolve::{AgentTool, Kind, Pin, Resource, Snapshot, Tier};
 use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -16,7 +16,7 @@ use super::{Diagnostic, Equip, Error, Holder, Options};
 use crate::confine;
 use crate::image::Image;
 use crate::secrets::{self, KeyFile, Secrets};
-use crate::workspace::{Surroundings, Workspace};
+use crate::workspace::Workspace;
 
 pub(super) struct Site {
     pub(super) workspace: Workspace,
@@ -34,16 +34,15 @@ pub(super) struct Site {
 
 impl Site {
     pub(super) fn open(
-        surroundings: &Surroundings,
+        workspace: &Workspace,
         holder: &Holder,
         options: Options,
         equip: Equip<'_>,
     ) -> Result<Self, Error> {
+        let surroundings = workspace.surroundings();
         let mut site = match holder {
-            Holder::Agent(name) => Self::of_agent(Workspace::open(surroundings)?.pinned()?, name, options)?,
-            Holder::AgentInImage(name, image) => {
-                Self::in_image(Workspace::open(surroundings)?.pinned()?, name, image, options)?
-            }
+            Holder::Agent(name) => Self::of_agent(workspace.held()?, name, options)?,
+            Holder::AgentInImage(name, image) => Self::in_image(workspace.held()?, name, image, options)?,
             Holder::Project { policy } => Self::of_project(surroundings, policy.as_deref(), options, equip)?,
         };
         site.secrets = site.secrets.under(site.sandbox.policy());
@@ -57,7 +56,8 @@ impl Site {
             .map(|(_, folder)| folder)
             .chain([site.folder.clone()])
             .flat_map(|folder| [folder.join("tools"), folder.join("modules")]);
-        let sandbox = site.options.equipped(folders.fold(site.sandbox, Sandbox::protect), equip)?;
+        let sandbox = folders.chain(site.script_folders()?).fold(site.sandbox, Sandbox::protect);
+        let sandbox = site.options.equipped(sandbox, equip)?;
 
         let sandbox = site.config.guard(sandbox, ladder.folders().map(|(_, folder)| folder))?;
         site.sandbox =
@@ -116,9 +116,27 @@ impl Site {
         winners.filter_map(Result::transpose).collect()
     }
 
-    /// Warnings of each secret that the holder asks for and nobody has, and of values that cannot be redacted.
+    /// The ladder that its tools' programs are on.
+    pub(super) fn own_ladder(&self) -> Result<Snapshot, Error> {
+        let ladder = self.ladder()?;
+        let Some(name) = &self.agent else { return Ok(ladder) };
+        Ok(ladder.ladder_of(ladder.find(Kind::Agent, name, &Pin::Any)?)?)
+    }
+
+    /// The `scripts/` folders in which a file would be run as one of its tools, with that tool's secrets.
+    fn script_folders(&self) -> Result<BTreeSet<Utf8PathBuf>, Error> {
+        let (ladder, files) = (self.own_ladder()?, self.files()?);
+        Ok(files
+            .iter()
+            .filter_map(|tool| ladder.program(tool))
+            .flat_map(|program| program.searched)
+            .collect())
+    }
+
+    /// Warnings of each secret that the holder asks for and does not get, and of values that cannot be redacted.
     pub(super) fn secret_faults(&self) -> impl Iterator<Item = Diagnostic> {
-        let missing = self.secret_names.iter().filter_map(|name| self.secrets.require(name).err());
+        let fault = |name: &String| self.secrets.require_under(self.sandbox.policy(), name).err();
+        let missing = self.secret_names.iter().filter_map(fault);
         let unredactable = self.secrets.verify().err().map(|error| {
             Diagnostic::warning(self.workspace.home().join(secrets::FILE), "secret", error.to_string())
         });

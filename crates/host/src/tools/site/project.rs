@@ -20,7 +20,7 @@ impl Site {
         mut options: Options,
         equip: Equip<'_>,
     ) -> Result<Self, Error> {
-        let workspace = open_project(surroundings)?.pinned()?;
+        let workspace = open_project(surroundings)?.held()?;
         let (root, ladder) = (workspace.root().canonicalize_utf8()?, workspace.snapshot()?);
         let (inheritance, apart) = (ladder.inheritance()?, Apart::of(ladder.tiers())?);
         let Config { policy: written, escalation, settings } =
@@ -33,6 +33,7 @@ impl Site {
         let files: Vec<_> = files.map(|file| surroundings.start.join(file)).collect();
         let mut layers =
             files.iter().map(|file| read_policy(file)).collect::<Result<Vec<_>, _>>()?.into_iter();
+        let is_hosts_own = written.is_none() && policy_file.is_some() && passthrough.is_empty();
         let base = written.or_else(|| policy_file.and_then(|_| layers.next()));
         let mut base = base.unwrap_or_else(|| Layer::new("the empty policy", Document::default()));
         grant(
@@ -46,6 +47,8 @@ impl Site {
         let policy = layered(base, layers, &inheritance, &root, surroundings)?;
 
         let sandbox = confine::with_source(Sandbox::new(policy), apart.as_ref(), ladder.tiers());
+        // A policy file that the host names is its own word, unlike a config.
+        let sandbox = if is_hosts_own { sandbox } else { secrets.bound(sandbox, needs.clone()) };
         let sources = files.into_iter().chain(settings.sources.clone()).chain(inheritance.files());
         Ok(Self {
             sandbox: sources.fold(sandbox, Sandbox::protect),
@@ -69,7 +72,7 @@ fn secrets_as_variables(
     options: &mut Options,
 ) -> Result<Secrets, Error> {
     let is_needed = |name: &str| needs.iter().any(|needed| needed == name);
-    let secrets = workspace.secrets(&options.variables)?.allowing(is_needed);
+    let secrets = workspace.secrets(&options.variables)?.granting(is_needed);
     options.variables.retain(|name, _| !name.to_str().is_some_and(is_needed));
     options
         .variables

@@ -47,7 +47,7 @@ impl Checker<'_> {
             Definition::Skill(skill) => {
                 other_name(resource, skill.name.as_deref(), &skill.frontmatter).into_iter().collect()
             }
-            Definition::Tool(tool) => missing_program(resource, tool).into_iter().collect(),
+            Definition::Tool(tool) => self.missing_program(resource, tool).into_iter().collect(),
             Definition::Flow(flow) => self.endless_calls(resource.name(), flow).into_iter().collect(),
             Definition::DeliverableSpec(spec) => {
                 check_deliverable(spec, &resource.origin()).into_iter().collect()
@@ -72,15 +72,29 @@ impl Checker<'_> {
         found
     }
 
+    /// A workspace's tool may leave its program to each agent that has the tool.
+    fn missing_program(&self, resource: &Resource, tool: &Tool) -> Option<Diagnostic> {
+        let agents = || self.ladder.winners(Kind::Agent).unwrap_or_default();
+        let finds_it = |agent: &Arc<Resource>| {
+            self.ladder.ladder_of(agent).is_ok_and(|own| own.program(resource).is_some())
+        };
+        missing_program(self.ladder, resource, tool).filter(|_| !agents().into_iter().any(finds_it))
+    }
+
     fn agent(&self, resource: &Arc<Resource>, agent: &bailiwick_manifest::Agent) -> Vec<Diagnostic> {
         let resolved = self.ladder.agent_from(resource);
         let is_preview = self.ladder.tiers().preview().is_ok_and(|preview| preview.is_some());
         let refused = resolved.iter().filter(|_| is_preview).find_map(|agent| agent.policy(self.home).err());
+        let tools = resolved.iter().flat_map(|agent| agent.tools.iter().map(|tool| (&agent.ladder, tool)));
+        let programs: Vec<_> = tools
+            .filter_map(|(ladder, tool)| missing_program(ladder, &tool.resource, tool.declared()?))
+            .collect();
         let errors = [resolved.err(), self.ladder.compose_agent(resource).err()];
         let mut found: Vec<_> =
             errors.into_iter().flatten().flat_map(|error| error.at(&resource.origin())).collect();
         let refused = refused.into_iter().flat_map(|error| error.at(&resource.origin()));
         found.extend(refused.filter(|fault| fault.code == "preview-host"));
+        found.extend(programs);
         found.extend(agent.policy.iter().flat_map(|policy| self.linked_grants(policy)));
         let Ok(ladder) = self.ladder.ladder_of(resource) else { return found };
         let is_tool = |name: &str| ladder.lookup(Kind::Tool, name).is_ok_and(|tool| tool.is_some());
@@ -165,11 +179,13 @@ fn other_name(resource: &Resource, name: Option<&str>, frontmatter: &Frontmatter
     ))
 }
 
-fn missing_program(resource: &Resource, tool: &Tool) -> Option<Diagnostic> {
+fn missing_program(ladder: &Snapshot, resource: &Resource, tool: &Tool) -> Option<Diagnostic> {
     let Transport::Script { code: Code::File(program), .. } = &tool.transport else { return None };
-    let is_missing = !resource.path()?.with_file_name(program).is_file();
-    let (message, fix) =
-        (format!("there is no program `{program}`"), "give its path from this file's folder");
+    let is_missing = resource.path().is_some() && ladder.program(resource).is_none();
+    let (message, fix) = (
+        format!("there is no program `{program}`"),
+        "give its path from this file's folder, or put it in `scripts/`",
+    );
     is_missing.then(|| tool.frontmatter.origin_of("run").error("not-found", message, fix))
 }
 
