@@ -10,7 +10,7 @@ use bailiwick_runtime::project::{Project, Settings};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::confine::console::prompt::approvals;
+use crate::confine::console::prompt::{approvals, withdraw_questions};
 use crate::context::{Context, Failure, note};
 use crate::tools;
 
@@ -82,6 +82,7 @@ pub(super) fn on_signals(choose: impl Fn(i32) -> Cancel + Send + 'static) -> Res
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
             given.cancel();
+            withdraw_questions();
         }
     })?;
     Ok(())

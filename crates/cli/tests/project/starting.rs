@@ -124,3 +124,57 @@ fn check_says_what_git_needs_and_that_is_enough() {
     project.sh("bailiwick -C bot run git").ok();
     assert_eq!(project.sh("git log --format=%s").ok(), "second\n");
 }
+
+#[test]
+fn ctrl_c_at_a_question_refuses_it_and_the_conversation_goes_on() {
+    let project = Project::new("bun", "{ identity: 'bo', policy: { tools: { escalate: 'gate.*' } } }")
+        .with("src/tools/gate.ts", "export const unlock = (): void => {}");
+    let mut terminal = project.on_terminal("trap : INT; bailiwick run bo");
+    terminal.type_in("call gate.unlock {}\r");
+    terminal.expect("Allow it?");
+    terminal.type_in("\x03");
+    // Left open, the question would end in silence.
+    terminal.expect("the approver said no");
+    terminal.expect("> ");
+    terminal.type_in("yes\r");
+    terminal.expect("heard: yes");
+}
+
+#[test]
+fn no_file_is_passed_over_in_silence() {
+    let project = Project::new("bun", "{}")
+        .with("src/tools/crm/index.ts", "export const find = (): void => {}")
+        .with(
+            "modules/m/module.config.mts",
+            "export default defineModule({ setup() { console.log('set up') } })",
+        )
+        .with("src/scripts/twice.ts", "")
+        .with("src/scripts/twice.cjs", "");
+    project.sh("bailiwick run twice").ends(1, "is defined by both");
+    project.serve().logs("set up");
+    project.sh("rm src/scripts/twice.cjs; bailiwick check").ends(0, r#"`export * from "./crm/index"`"#);
+    project.write("src/tools/crm.ts", r#"export * from "./crm/index""#);
+    assert_eq!(project.sh("bailiwick tools 2>&1").ok(), "crm.find\n");
+    project
+        .sh("mv axon.config.ts axon.config.js; bailiwick run twice")
+        .ends(1, "rename it to axon.config.ts");
+}
+
+#[test]
+fn what_is_typed_ahead_is_left_for_the_shell_unless_the_script_reads() {
+    let project = Project::new("bun", "{}")
+        .with(
+            "src/scripts/deaf.ts",
+            "await axon.request('a'); await new Promise(done => setTimeout(done, 100))",
+        )
+        .with("src/scripts/all.ts", READ_ALL)
+        .with("src/scripts/text.ts", "export default `<${await Bun.stdin.text()}>`");
+    let mut terminal = project
+        .on_terminal("bailiwick run deaf; read next; echo got $next; bailiwick run all; bailiwick run text");
+    terminal.type_in("ahead\r");
+    terminal.expect("got ahead");
+    for word in ["blocking", "polling"] {
+        terminal.type_in(&format!("{word}\x04\x04"));
+        terminal.expect(&format!("<{word}>"));
+    }
+}

@@ -97,6 +97,24 @@ pub(super) fn blind_git(config: &Utf8Path, policy: &Policy) -> Option<super::Dia
     is_blind.then(|| super::Diagnostic::warning(config, "git-unreadable", message))
 }
 
+/// A folder's `index.ts` looks like a tool file, but is only read if one imports it.
+pub(super) fn unread_indexes(source: &Utf8Path, read: &[Utf8PathBuf]) -> Vec<super::Diagnostic> {
+    let entries =
+        ["src/tools", "tools"].into_iter().flat_map(|tools| source.join(tools).read_dir_utf8()).flatten();
+    let unread = |folder: Utf8PathBuf| {
+        let mut indexes =
+            Kind::CODE_EXTENSIONS.iter().map(|extension| folder.join(format!("index.{extension}")));
+        let (index, name) = (indexes.find_map(|file| file.canonicalize_utf8().ok())?, folder.file_name()?);
+        let is_program = ["tool.md", "TOOL.md"].iter().any(|marker| folder.join(marker).exists());
+        let message = format!(
+            "only the files directly in `tools/` give tools; add `{name}.ts` there, with `export * from \"./{name}/index\"`"
+        );
+        (!is_program && !read.contains(&index)).then(|| super::Diagnostic::warning(index, "ignored", message))
+    };
+    let folders = entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.filter_map(|entry| unread(entry.into_path())).collect()
+}
+
 fn converted(fault: &super::Diagnostic) -> Diagnostic {
     let (message, fix) = fault.message.split_once("; ").unwrap_or((&fault.message, usual_fix(fault.code)));
     let origin = Origin::start(fault.file.as_str(), "");

@@ -226,10 +226,13 @@ impl Tools {
 
     /// What is wrong with their files. The tools of a file with an error are missing, or fail when called.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        let config =
-            (!self.config().sources.is_empty()).then(|| self.workspace().source().join(config::FILE));
-        let git = config.and_then(|config| check::blind_git(&config, self.capsule.policy()));
-        self.site.secret_faults().chain(git).chain(self.catalogue.lock().diagnostics()).collect()
+        let (catalogue, source) = (self.catalogue.lock(), self.workspace().source());
+        let mut faults: Vec<_> = self.site.secret_faults().chain(catalogue.diagnostics()).collect();
+        if !self.config().sources.is_empty() {
+            faults.extend(check::blind_git(&source.join(config::FILE), self.capsule.policy()));
+            faults.extend(check::unread_indexes(&source, catalogue.toolset.sources()));
+        }
+        faults
     }
 
     /// The names of a tool's parameters in order, and whether the last takes all further arguments. `None` for a

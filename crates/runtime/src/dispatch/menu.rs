@@ -106,7 +106,14 @@ impl Menu {
             [only] => Ok(only),
             // The project knows best why it has no such script.
             [] if name.contains(':') && self.elsewhere.is_empty() => Ok(Kind::Script),
-            [] => Err(Error::Missing { kind: order.kind, hint: self.hint(&name), name }),
+            [] => {
+                // A name that two files claim is on no list, and this says so.
+                let snapshot = self.workspace.snapshot()?;
+                for kind in [ladder::Kind::Script, ladder::Kind::Flow, ladder::Kind::Agent] {
+                    snapshot.lookup(kind, &name)?;
+                }
+                Err(Error::Missing { kind: order.kind, hint: self.hint(&name), name })
+            }
             ref several => Err(Error::Ambiguous(name, several.to_vec())),
         }
     }

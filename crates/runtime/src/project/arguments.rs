@@ -60,7 +60,8 @@ impl Arguments {
         self
     }
 
-    /// Gives it a standard input, such as a file or a pipe. Without this, that is empty.
+    /// Gives it a standard input, such as a file or a pipe. Without this, that is empty. To a terminal, the
+    /// script writes a NUL when it first turns to it.
     #[must_use]
     pub fn with_stdin(self, stdin: impl Into<OwnedFd>) -> Self {
         Self { stdin: Some(Arc::new(stdin.into())), ..self }

@@ -14,7 +14,10 @@ pub(super) fn faults(scope: &Scope) -> Result<Vec<Diagnostic>, Error> {
         server::check(&scope.edition),
     ];
     let failures = outcomes.into_iter().chain(prompt::check(scope)?).filter_map(Result::err);
-    Ok(failures.map(located).collect::<Result<Vec<_>, _>>()?.concat())
+    let mut faults = failures.map(located).collect::<Result<Vec<_>, _>>()?.concat();
+    // No one tool file shows these.
+    faults.extend(scope.edition.tools.diagnostics().into_iter().filter(|fault| fault.code == "ignored"));
+    Ok(faults)
 }
 
 /// The faults that an error tells of, if it is about files.

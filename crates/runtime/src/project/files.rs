@@ -31,7 +31,7 @@ impl Listing {
         let (mut listing, mut seen) =
             (Self { files: Vec::new(), folders: tops.into_iter().collect() }, BTreeSet::new());
         let mut next = 0;
-        while let Some(folder) = listing.folders.get(next).filter(|_| listing.folders.len() < most).cloned() {
+        while let Some(folder) = listing.folders.get(next).filter(|_| next < most).cloned() {
             next += 1;
             // A link may lead back to a folder above it.
             if !folder.metadata().is_ok_and(|found| seen.insert((found.dev(), found.ino()))) {

@@ -147,7 +147,7 @@ impl Project {
         Self::is_configured(workspace) || workspace.source().join("server").exists()
     }
 
-    /// The errors in a project's scripts, prompts, modules, plugins and routes, none of which is run. Vue prompts are
+    /// The faults in a project's scripts, prompts, modules, plugins and routes, none of which is run. Vue prompts are
     /// passed over until Vue is installed.
     pub fn check(settings: Settings) -> Result<Vec<Diagnostic>, Error> {
         Self::open(settings)

@@ -6,12 +6,16 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use bailiwick_runtime::Cancel;
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::pty::ptsname;
 use rustix::termios::{self, LocalModes, OptionalActions};
 
 use super::prompt::KEYBOARD;
 use super::terminal::{is_attended, is_background, is_readable, open_pair};
 
-const PULSE: Duration = Duration::from_millis(20);
+/// How often a wait for the person looks whether it is still wanted.
+pub(super) const PULSE: Duration = Duration::from_millis(20);
 /// Ctrl-D, which passes on what has been typed, and so ends the input if that is nothing.
 const FLUSH: u8 = 4;
 
@@ -34,8 +38,8 @@ pub(crate) fn read(gives_up: impl Fn() -> bool) -> io::Result<Option<Vec<u8>>> {
     Ok(None)
 }
 
-/// Gives `work` a terminal of its own to read the lines from, if there is one to relay. Nothing that is written to
-/// it is shown.
+/// Gives `work` a terminal of its own, if there is one to relay. Nothing that is written to it is shown. Lines are
+/// passed to it only once it is read, so that what is typed ahead for the shell is not lost.
 pub(crate) fn relay<T>(work: impl FnOnce(Option<OwnedFd>) -> T) -> io::Result<T> {
     if !is_attended() {
         return Ok(work(None));
@@ -44,10 +48,13 @@ pub(crate) fn relay<T>(work: impl FnOnce(Option<OwnedFd>) -> T) -> io::Result<T>
     let mut settings = termios::tcgetattr(&slave)?;
     settings.local_modes.remove(LocalModes::ECHO);
     termios::tcsetattr(&slave, OptionalActions::Now, &settings)?;
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let probe = rustix::fs::open(ptsname(&master, Vec::new())?, flags, Mode::empty())?;
     let (master, is_over) = (File::from(master), done.clone());
     // It is not waited for, which would add up to a pulse to every script.
     std::thread::Builder::new().spawn(move || {
-        while let Ok(Some(mut line)) = read(|| is_over.is_cancelled()) {
+        while !is_over.is_cancelled() && !is_wanted(&master, &probe)? {}
+        while let Some(mut line) = read(|| is_over.is_cancelled())? {
             line.extend((!line.ends_with(b"\n")).then_some(FLUSH));
             (&master).write_all(&line)?;
         }
@@ -56,4 +63,10 @@ pub(crate) fn relay<T>(work: impl FnOnce(Option<OwnedFd>) -> T) -> io::Result<T>
     let result = work(Some(slave));
     done.cancel();
     Ok(result)
+}
+
+/// A reader that blocks holds the terminal's lock, for which even an empty read must wait. One that polls cannot be
+/// seen, so the script's guest writes a byte to say that there is one.
+fn is_wanted(master: &File, probe: &OwnedFd) -> io::Result<bool> {
+    Ok(is_readable(master, Some(PULSE))? || rustix::io::read(probe, &mut [0; 0]) == Err(Errno::AGAIN))
 }

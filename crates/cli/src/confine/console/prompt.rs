@@ -4,12 +4,14 @@ use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use bailiwick_policy::{Answer, Approvals, Approver, Question};
 use parking_lot::Mutex;
 use rustix::termios::{self, QueueSelector};
 
+use super::lines::PULSE;
 use super::terminal::{Terminal, is_readable};
 use crate::confine::refusals::printable;
 
@@ -17,6 +19,14 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Held by whoever reads the real terminal, and so for one question at a time.
 pub(super) static KEYBOARD: Mutex<()> = Mutex::new(());
+
+/// How many times the person has interrupted the work.
+static INTERRUPTIONS: AtomicUsize = AtomicUsize::new(0);
+
+/// Answers no to the questions that are waiting.
+pub(crate) fn withdraw_questions() {
+    INTERRUPTIONS.fetch_add(1, Ordering::Relaxed);
+}
 
 struct Prompt {
     screen: File,
@@ -39,8 +49,10 @@ impl Approver for Prompt {
     fn ask(&self, question: &Question) -> Result<Answer, Box<dyn Error + Send + Sync>> {
         // Just after the sandbox has given up, so that silence is reported as silence.
         let deadline = Instant::now() + PATIENCE + Duration::from_millis(100);
+        let before = INTERRUPTIONS.load(Ordering::Relaxed);
+        let is_open = || Instant::now() < deadline && INTERRUPTIONS.load(Ordering::Relaxed) == before;
         let _held = KEYBOARD.lock();
-        let converse = || converse(&self.screen, question, deadline);
+        let converse = || converse(&self.screen, question, &is_open);
         Ok(match &self.relay {
             Some(relay) => relay.interrupt(converse),
             None => converse(),
@@ -48,8 +60,10 @@ impl Approver for Prompt {
     }
 }
 
-fn converse(mut screen: &File, question: &Question, deadline: Instant) -> io::Result<Answer> {
-    let Some(remaining) = deadline.checked_duration_since(Instant::now()) else { return Ok(Answer::No) };
+fn converse(mut screen: &File, question: &Question, is_open: &dyn Fn() -> bool) -> io::Result<Answer> {
+    if !is_open() {
+        return Ok(Answer::No);
+    }
     // What was typed before the question is no answer to it.
     termios::tcflush(screen, QueueSelector::IFlush)?;
     // The first codes undo any colours and character set that the command has left.
@@ -59,7 +73,8 @@ fn converse(mut screen: &File, question: &Question, deadline: Instant) -> io::Re
     }
     write!(screen, "Allow it? [y] once, [a] always in this run, [N] no: ")?;
     let mut line = [0; 256];
-    let length = if is_readable(screen, Some(remaining))? { screen.read(&mut line)? } else { 0 };
+    while is_open() && !is_readable(screen, Some(PULSE))? {}
+    let length = if is_open() { screen.read(&mut line)? } else { 0 };
     if length == 0 {
         writeln!(screen)?;
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bailiwick_capsule::javascript::{Entry, Setup};
 use bailiwick_capsule::{BoxError, Capsule, Kit, Tool};
 use bailiwick_policy::{Anchors, Document, Layer, Policy};
+use bailiwick_resolve::Kind;
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::{Implementation, Severity, Toolset};
 use camino::Utf8Path;
@@ -70,7 +71,11 @@ pub(in crate::tools) fn evaluate(
 ) -> Result<Config, Error> {
     let file = root.join(FILE);
     if file.symlink_metadata().is_err() {
-        return Ok(Config::default());
+        // Passing over it would leave the agent with no policy, and no word of why.
+        let mut others = Kind::CODE_EXTENSIONS.iter().map(|extension| file.with_extension(extension));
+        let misnamed =
+            |file| Err(Error::Config { file, message: format!("it is not read; rename it to {FILE}") });
+        return others.find(|other| other.exists()).map_or_else(|| Ok(Config::default()), misnamed);
     }
     read(root, &file, options, equip).map_err(|error| Error::Config { file, message: error.to_string() })
 }

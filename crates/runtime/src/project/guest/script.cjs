@@ -46,6 +46,20 @@ function redirectOutput() {
   }
 }
 
+/** The host passes on typed lines only once they are wanted. It sees a read that blocks, but must be told of one that polls. */
+function announceReaders() {
+  /** @type {(original: Function) => (...given: unknown[]) => unknown} */
+  const announced = (original) => (...given) => (writeSync(0, "\0"), original(...given));
+  const original = Object.getOwnPropertyDescriptor(process, "stdin");
+  const open = announced(() => original?.get?.call(process) ?? original?.value);
+  /** @type {unknown} */
+  let stream;
+  Object.defineProperty(process, "stdin", { get: () => (stream ??= open()), configurable: true });
+  if (!globals.Bun) return;
+  const methods = ["text", "json", "bytes", "arrayBuffer", "stream"].map((name) => [globals.Bun.stdin, name]);
+  for (const [owner, name] of [...methods, [console, Symbol.asyncIterator]]) owner[name] = announced(owner[name].bind(owner));
+}
+
 /** @param {AsyncIterable<any>} entries */
 async function printText(entries) {
   let hasBegun = false;
@@ -68,14 +82,15 @@ async function evaluate(module, args) {
   return module.endsWith(".cjs") && JSON.stringify(value) === "{}" ? undefined : value;
 }
 
-/** @param {{ module: string, file: string, args: unknown, argv: string[] }} script */
-exports.run = async ({ module, file, args, argv }) => {
+/** @param {{ module: string, file: string, args: unknown, argv: string[], isTyped: boolean }} script */
+exports.run = async ({ module, file, args, argv, isTyped }) => {
   /** @type {import("./channel.cjs").Channel<unknown>[]} */
   const streams = [];
   host.onStream = (stream) => void streams.push(stream);
   host.onStreamError = () => {};
   host.anchor();
   redirectOutput();
+  if (isTyped) announceReaders();
   for (const words of [process.argv, globals.Bun?.argv]) words?.splice(1, Infinity, file, ...argv);
   Object.assign(globals, { args, defineArgs: () => args });
   // Bun runs a module outside the context of the call that imports it.

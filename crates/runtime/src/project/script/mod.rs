@@ -2,7 +2,7 @@
 
 mod tool;
 
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 use std::sync::Arc;
 
 use bailiwick_host::tools::{Event, Listener, Stream};
@@ -133,7 +133,8 @@ fn execute(
     let sink = sink.unwrap_or_else(|| gather(text.clone(), scope.cancel.clone()));
 
     let real = file.canonicalize_utf8().unwrap_or_else(|_| file.clone());
-    let input = json!({ "module": program.module(file)?, "file": real, "args": arguments.values(), "argv": arguments.words() });
+    let is_typed = arguments.stdin.as_deref().is_some_and(IsTerminal::is_terminal);
+    let input = json!({ "module": program.module(file)?, "file": real, "args": arguments.values(), "argv": arguments.words(), "isTyped": is_typed });
     let role = Role::Script(listener(&scope, sink, complaint.clone()), arguments.stdin.clone());
     let guest = Guest::new(&scope, &program, role)?;
     let ending = guest.call(&scope, "run", input);

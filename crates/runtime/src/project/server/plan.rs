@@ -1,5 +1,6 @@
 //! What a project's server runs, as its files were at one moment.
 
+use bailiwick_resolve::Kind;
 use bailiwick_toolset::Dialect;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Map, Value, json};
@@ -9,8 +10,6 @@ use crate::project::Error;
 use crate::project::edition::Edition;
 use crate::project::files::{Listing, is_entry_point, module_holders, modules};
 use crate::project::guest::Program;
-
-const MODULE_CONFIGS: [&str; 2] = ["module.config.ts", "module.config.js"];
 
 #[derive(Default, PartialEq)]
 pub(super) struct Plan {
@@ -51,7 +50,9 @@ impl Plan {
                 .into_iter()
                 .try_for_each(|file| plan.routes.add(file, &api, "api", Some(name)))?;
             plan.plugins.extend(entries(folder.join("server/plugins")));
-            let config = MODULE_CONFIGS.iter().map(|file| folder.join(file)).find(|file| file.exists());
+            let configs =
+                Kind::CODE_EXTENSIONS.map(|extension| folder.join(format!("module.config.{extension}")));
+            let config = configs.into_iter().find(|file| file.exists());
             let options = listed.get(name).cloned().unwrap_or_default();
             plan.setups.extend(config.map(|file| Setup { name: name.clone(), file, options }));
         }
