@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bailiwick_deploy::postgres::{Address, Channel};
-use bailiwick_host::deploy::tier_of;
-use bailiwick_resolve::{Source, Tier, Tiers};
+use bailiwick_host::deploy::{self, tier_of};
+use bailiwick_resolve::{Source, Tier};
 use camino::{Utf8Path, Utf8PathBuf};
 use parking_lot::Mutex;
 
@@ -74,13 +74,7 @@ pub(crate) fn follow(context: &Context, tier: Tier, url: &str) -> Result<Arc<dyn
     if let Some(source) = followed.get(&(tier, url.to_owned())) {
         return Ok(Arc::clone(source));
     }
-    // Secrets, spending and what agents write stay in the folder that the tier would have had.
-    let local = Tiers::discover(&context.start);
-    let data = match tier {
-        Tier::Project => local.folder(tier).or(Some(&context.directory)),
-        Tier::Org => local.folder(tier).filter(|account| local.folder(Tier::Project) != Some(account)),
-        _ => None,
-    };
-    let replica = Channel::new(address(url)?, tier).follow(&state_folder(context)?, data)?;
+    let replica =
+        deploy::follow(&Channel::new(address(url)?, tier), &context.start, &state_folder(context)?)?;
     Ok(Arc::clone(followed.entry((tier, url.to_owned())).or_insert(Arc::new(replica))))
 }

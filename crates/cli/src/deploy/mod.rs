@@ -10,7 +10,6 @@ use bailiwick_deploy::git::Remote;
 use bailiwick_deploy::postgres::Address;
 use bailiwick_host::deploy::{self, Deployer, Options, Report, Target};
 use bailiwick_resolve::Tier;
-use bailiwick_resolve::deployed::Deployment;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::json;
 
@@ -85,10 +84,7 @@ impl Deploy {
     }
 
     fn name<'a>(&'a self, folder: &'a Utf8Path) -> &'a str {
-        // A revision's folder, such as `current/` leads to, is named for its number.
-        let named =
-            if Deployment::holding(folder).is_some() { folder.ancestors().nth(2) } else { Some(folder) };
-        self.name.as_deref().or(named.and_then(Utf8Path::file_name)).unwrap_or_default()
+        self.name.as_deref().unwrap_or_else(|| deploy::name_of(folder))
     }
 }
 

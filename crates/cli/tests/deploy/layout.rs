@@ -52,7 +52,7 @@ fn rules_speak_of_the_usual_paths_and_no_grant_opens_the_store() {
             ("cat ../../knowledge/guide.md", "`./knowledge/guide.md` in fs.deny"),
             ("cat ../../../../.deploys/desk/revisions/1/knowledge/guide.md", "guide.md: "),
             ("cat ../../../../.deploys/desk/history.json", "history.json: "),
-            ("echo x > ../../src/main.c", "Read-only"),
+            ("echo x > ../../src/main.c", "main.c` is denied"),
             ("echo x > ../../policy.yaml", "policy.yaml: "),
             ("ln -sfn /tmp ../../current", "failed to create symbolic link"),
         ] {

@@ -1,8 +1,9 @@
-//! The check that comes before a publish to PostgreSQL.
+//! Tiers in PostgreSQL: the check that comes before a publish, and where a worker keeps their data.
 
-use bailiwick_deploy::postgres::{Channel, Staged};
-use bailiwick_resolve::Tier;
+use bailiwick_deploy::postgres::{Channel, Replica, Staged};
 use bailiwick_resolve::deployed::AXON_CONFIG;
+use bailiwick_resolve::files::real_path;
+use bailiwick_resolve::{Tier, Tiers};
 use camino::Utf8Path;
 
 use super::{ChangeKind, Deployer, Error, Options, Report};
@@ -16,6 +17,22 @@ pub fn tier_of(folder: &Utf8Path) -> Option<Tier> {
     } else {
         (has_any(&["agents", "flows", AXON_CONFIG]) || has_manifests).then_some(Tier::Project)
     }
+}
+
+/// [Follows](Channel::follow) a tier for a worker that starts in the folder `start`, with its copy under `home`. Secrets,
+/// spending and what agents write stay in the folder that the tier would have had there.
+///
+/// # Errors
+/// If the server cannot be reached, or nothing has been published.
+pub fn follow(channel: &Channel, start: &Utf8Path, home: &Utf8Path) -> Result<Replica, Error> {
+    let (local, here) = (Tiers::discover(start), real_path(start));
+    let [project, account] = [Tier::Project, Tier::Org].map(|tier| local.folder(tier));
+    let data = match channel.tier() {
+        Tier::Project => project.or(Some(&here)),
+        Tier::Org => account.filter(|_| account != project),
+        _ => None,
+    };
+    Ok(channel.follow(home, data)?)
 }
 
 impl Deployer {

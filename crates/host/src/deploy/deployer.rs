@@ -92,6 +92,13 @@ impl Deployer {
     }
 }
 
+/// The name that the workspace in a folder goes by, unless it is given another.
+pub fn name_of(folder: &Utf8Path) -> &str {
+    // A revision's folder, such as `current/` leads to, is named for its number.
+    let named = if Deployment::holding(folder).is_some() { folder.ancestors().nth(2) } else { Some(folder) };
+    named.and_then(Utf8Path::file_name).unwrap_or_default()
+}
+
 /// What keeps a folder from being a whole tier. The wrong folder would replace a good revision, and its ceiling.
 fn lack(alone: &Workspace, tier: Tier) -> Result<Option<&'static str>, Error> {
     let ladder = alone.snapshot()?;

@@ -26,8 +26,8 @@ use bailiwick_manifest::Diagnostic;
 use camino::Utf8PathBuf;
 
 #[cfg(feature = "postgres")]
-pub use self::database::tier_of;
-pub use self::deployer::Deployer;
+pub use self::database::{follow, tier_of};
+pub use self::deployer::{Deployer, name_of};
 pub use self::lease::Lease;
 pub use self::push::{Push, Pushed};
 use crate::workspace;
