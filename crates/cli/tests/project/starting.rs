@@ -84,20 +84,21 @@ fn an_agent_is_found_from_anywhere_in_its_repository() {
     let config = "export default defineAgent({ workspace: true })";
     let project = Project::bare("bun")
         .with(".agents/scripts/scout.ts", "console.log(process.cwd().split('/').pop())")
-        .with("bots/fern/axon.config.ts", config)
+        .with("agents/fern/axon.config.ts", config)
         .with("app/src/main.ts", "");
     let run = |words: &str| project.sh(&format!("cd app/src; bailiwick run {words}"));
     run("workspace:scout").ends(1, "with -C");
     project.sh("git init -q").ok();
     assert_eq!(run("workspace:scout").ends(0, "using the agent in").stdout, "fern\n");
 
-    project.write("bots/fern/axon.config.ts", "export default defineAgent({})");
-    project.write("bots/fern/src/scripts/deploy.ts", "");
+    project.write("agents/fern/axon.config.ts", "export default defineAgent({ identity: 'Bracken' })");
+    project.write("agents/fern/src/scripts/deploy.ts", "");
     run("deploy").ends(1, "choose an agent with -C");
+    assert_eq!([run("fern Hello").ok(), run("bracken Hello").ok()], ["heard: Hello\n"; 2]);
 
-    project.write("bots/moss/axon.config.ts", config);
-    run("workspace:scout").ends(1, "bots/fern or -C");
-    assert_eq!(run("moss Hello").ok(), "heard: Hello\n");
+    // One that the first could have written is never taken in its place.
+    project.write("agents/fern/data/bracken/axon.config.ts", config);
+    run("bracken Hello").ends(1, "agents/fern or -C");
 }
 
 #[test]

@@ -84,16 +84,18 @@ impl Menu {
         if is_declared && !Project::is_configured(&menu.workspace) {
             return Ok(menu);
         }
-        let agents = repository::agents(&menu.workspace);
-        let project = match repository::choose(&agents, order.map(|order| order.name.as_str()), &settings)? {
+        let agents = repository::agents(&menu.workspace, !menu.targets.is_empty());
+        let name = order.map(|order| order.name.as_str());
+        let project = match agents.choose(name, &settings)? {
             Some(project) => project,
             None => {
-                menu.elsewhere = agents;
+                menu.elsewhere = agents.folders;
                 Project::open(settings)?
             }
         };
         menu.targets.extend(project.scripts()?.into_iter().map(Target::from));
-        let agent = own_agent(&project).filter(|own| menu.targets.iter().all(|other| other.name != own.name));
+        let agent =
+            own_agent(&project, name).filter(|own| menu.targets.iter().all(|other| other.name != own.name));
         menu.own_agent = agent.as_ref().map(|agent| agent.name.clone());
         menu.targets.extend(agent);
         Ok(Self { project: Some(project), ..menu })
@@ -142,12 +144,11 @@ fn declared(snapshot: &Snapshot, is_for_list: bool) -> Result<Vec<Target>, Error
     Ok(targets)
 }
 
-fn own_agent(project: &Project) -> Option<Target> {
+/// Under the name that was `asked`, if it answers to that.
+fn own_agent(project: &Project, asked: Option<&str>) -> Option<Target> {
     let tools = project.tools();
     let description = tools.config().identity.get("description").and_then(|text| text.as_str());
-    Some(Target {
-        kind: Kind::Agent,
-        name: project.name()?,
-        description: description.unwrap_or_default().to_owned(),
-    })
+    let (own, alias) = (project.name()?, asked.filter(|name| project.answers_to(name)));
+    let (name, description) = (alias.map_or(own, str::to_owned), description.unwrap_or_default().to_owned());
+    Some(Target { kind: Kind::Agent, name, description })
 }

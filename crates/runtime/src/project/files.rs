@@ -18,7 +18,7 @@ use super::Error;
 pub(crate) struct Listing {
     pub(crate) files: Vec<Utf8PathBuf>,
     /// The tops too, whether or not they exist.
-    pub(super) folders: Vec<Utf8PathBuf>,
+    pub(crate) folders: Vec<Utf8PathBuf>,
 }
 
 impl Listing {

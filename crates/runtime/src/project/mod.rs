@@ -170,6 +170,12 @@ impl Project {
         self.state.lock().edition.name().map(str::to_lowercase)
     }
 
+    /// Whether that is its agent's name or its folder's, in any case.
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
+        let folder = self.tools().root().file_name().map(str::to_lowercase);
+        [self.name(), folder].contains(&Some(name.to_lowercase()))
+    }
+
     /// Its scripts, by name.
     pub fn scripts(&self) -> Result<Vec<Script>, Error> {
         Ok(script::list(&*self.edition()?)?.to_vec())
