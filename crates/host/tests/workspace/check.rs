@@ -172,3 +172,34 @@ fn flows_may_call_each_other_as_deep_as_a_run_goes() {
     };
     assert_eq!([codes(16), codes(17)], [vec![], vec!["too-deep"]]);
 }
+
+#[test]
+fn two_entries_on_one_path_are_found_unless_a_caller_could_part_them() {
+    let faults = |input: &str, paths: [&str; 2]| {
+        let seeds = paths.map(|path| path.split_once('/').unwrap());
+        let seeds = seeds.map(|(slot, path)| format!("\n    - {{slot: {slot}, path: '{path}', content: x}}"));
+        let manifest = format!(
+            "apiVersion: bailiwick/v1\nkind: WorkspaceManifest\nmetadata: {{slug: job, version: 1.0.0}}\nspec:
+  inputs: {{a: {{type: {input}}}, b: {{type: {input}}}, c: {{type: string, default: notes}}}}
+  mounts: {{inputs: true, deliverables: true, repos: {{work: [./app]}}}}
+  seedFiles:{}",
+            seeds.concat()
+        );
+        let tree = Scratch::new(&[("manifests/job.yaml", &manifest)]);
+        let found = open(tree.root()).check(&[]).unwrap().diagnostics;
+        found.iter().map(|it| (it.line, it.code)).collect::<Vec<_>>()
+    };
+    for second in [
+        "deliverables/notes/more",
+        "deliverables/${input.c}",
+        "inputs/inputs.json",
+        "repos/app",
+        "repos/app/.git/config",
+    ] {
+        assert_eq!(faults("string", ["deliverables/notes", second]), [(9, "duplicate-entry")], "{second}");
+    }
+    assert_eq!(faults("string", ["deliverables/${input.a}", "deliverables/${input.b}/x"]), []);
+    for input in ["string", "number"] {
+        assert_eq!(faults(input, ["deliverables/${input.a}.md", "deliverables/${input.b}.md"]), []);
+    }
+}

@@ -80,9 +80,15 @@ impl Merged {
         let value = |input: &Input| input.default.clone().unwrap_or_else(|| stand_in(input));
         let (spec, mut faults) =
             self.substitute(self.inputs().map(|(name, input)| (name.to_owned(), value(input))).collect());
-        if self.inputs().any(|(_, input)| input.default.is_none()) {
-            let is_certain = |code| matches!(code, "wrong-type" | "unmounted-slot" | "read-only-slot");
-            faults.retain(|fault| is_certain(fault.code));
+        let open = || self.inputs().map(|(_, input)| input).filter(|input| input.default.is_none());
+        if open().next().is_some() {
+            // Only in text can a stand-in be told from a name that was written.
+            let are_marked =
+                open().all(|input| !matches!(input.kind, InputType::Number | InputType::Boolean));
+            faults.retain(|fault| match fault.code {
+                "duplicate-entry" => are_marked && !fault.message.contains(STAND_IN),
+                code => matches!(code, "wrong-type" | "unmounted-slot" | "read-only-slot"),
+            });
         }
         faults.extend(spec.seed_files.iter().filter_map(|seed| {
             let (_, problem) = crate::template::syntax_fault(seed.content.as_ref()?)?;

@@ -142,6 +142,11 @@ impl<'a> Git<'a> {
 }
 
 impl Repository {
+    /// Holds a repository's place where nothing may be fetched.
+    pub(crate) fn unpinned() -> Self {
+        Self { url: String::new(), commit: String::new(), branch: None, submodules: BTreeMap::new() }
+    }
+
     /// A plan can be read from a file, and these values become arguments and paths.
     fn check(&self) -> Result<()> {
         let branch_is_sound = self.branch.as_deref().is_none_or(mirror::is_reference);

@@ -1,13 +1,14 @@
 //! From a bound composition and its pins to entries and terms.
 
 use bailiwick_manifest::{EnvPart, EnvVar, Mode, Slot};
-use bailiwick_resolve::Bound;
+use bailiwick_resolve::{Bound, Seed};
 use serde_json::{Value, json};
 
 use super::render::render;
 use super::{Content, Contents, Entry, Terms, add, assemble, briefing};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::git::Repository;
 use crate::harvest::check_schema;
 use crate::path::{CONTEXT_FILE, ImagePath};
 use crate::pin::{self, Pinned, SKILLS};
@@ -17,11 +18,32 @@ pub(super) const AGENTS_FILE: &str = "AGENTS.md";
 
 pub(super) fn compile(bound: &Bound, pinned: &Pinned) -> Result<(Terms, Value, Vec<Entry>)> {
     let inputs = tidy(json!(bound.inputs), pinned);
-    let mut contents = contents(bound, pinned, &inputs)?;
+    let mut contents = contents(bound, pinned, &inputs, |seed, path| {
+        let text = render(&seed.name, &seed.template, &tidy(json!(seed.vars), pinned), path.as_str())?;
+        Ok(rendered(scrub(&text, pinned), &scrub(&seed.template, pinned)))
+    })?;
     let terms = terms(bound, pinned, &mut contents)?;
+    if let Some(deliverable) = &bound.deliverable {
+        check_schema(&deliverable.spec)?;
+    }
     let briefing = briefing::write(bound, &terms, &contents, &inputs)?;
     add(&mut contents, ImagePath::new(AGENTS_FILE)?, rendered(briefing, &bound.agents_md))?;
+    let entries = entries(contents, &terms)?;
+    Ok((terms, inputs, entries))
+}
 
+/// Finds a path that cannot be in the image, whatever the sources and the templates hold.
+pub(crate) fn rehearse(bound: &Bound) -> Result<()> {
+    let mut pinned = Pinned::default();
+    let clones = pin::repositories(bound)?.into_iter().map(|(path, _)| path);
+    pinned.contents.extend(clones.map(|path| (path, Content::Repository(Repository::unpinned()))));
+    pinned.contents.extend(pin::bundles(bound)?.into_iter().map(|(path, _)| (path, Content::Folder)));
+    let mut contents = contents(bound, &pinned, &Value::Null, |_, _| Ok(rendered(String::new(), "")))?;
+    let terms = terms(bound, &pinned, &mut contents)?;
+    entries(contents, &terms).map(drop)
+}
+
+fn entries(contents: Contents, terms: &Terms) -> Result<Vec<Entry>> {
     let entry = |(path, content)| {
         let mode = if terms.is_writable(&path) { Mode::ReadWrite } else { Mode::ReadOnly };
         Entry { path, mode, content }
@@ -32,10 +54,15 @@ pub(super) fn compile(bound: &Bound, pinned: &Pinned) -> Result<(Terms, Value, V
         Content::Files(files) => Ok(files.known_tree().cloned().unwrap_or_else(Node::empty_folder)),
         _ => Ok(Node::empty_folder().edited([(".git".into(), Some(Node::file("")))])),
     })?;
-    Ok((terms, inputs, entries))
+    Ok(entries)
 }
 
-fn contents(bound: &Bound, pinned: &Pinned, inputs: &Value) -> Result<Contents> {
+fn contents(
+    bound: &Bound,
+    pinned: &Pinned,
+    inputs: &Value,
+    sow: impl Fn(&Seed, &ImagePath) -> Result<Content>,
+) -> Result<Contents> {
     let mut contents = pinned.contents.clone();
     let repositories = pin::repositories(bound)?.into_iter().map(|(path, _)| path);
     let mut needed = repositories.chain(pin::bundles(bound)?.into_iter().map(|(path, _)| path));
@@ -56,8 +83,7 @@ fn contents(bound: &Bound, pinned: &Pinned, inputs: &Value) -> Result<Contents> 
     }
     for seed in &bound.seeds {
         let path = ImagePath::from(seed.slot).join(&seed.path)?;
-        let text = render(&seed.name, &seed.template, &tidy(json!(seed.vars), pinned), path.as_str())?;
-        add(&mut contents, path, rendered(scrub(&text, pinned), &scrub(&seed.template, pinned)))?;
+        add(&mut contents, path.clone(), sow(seed, &path)?)?;
     }
     Ok(contents)
 }
@@ -70,9 +96,6 @@ fn terms(bound: &Bound, pinned: &Pinned, contents: &mut Contents) -> Result<Term
     let (read_only, mut writable) = divide(bound, contents)?;
     for path in &bound.persistence {
         writable.push(persist(ImagePath::new(path)?, &read_only, contents)?);
-    }
-    if let Some(deliverable) = &bound.deliverable {
-        check_schema(&deliverable.spec)?;
     }
     let scrubbed = |part: &EnvPart| match part {
         EnvPart::Text(text) => EnvPart::Text(scrub(text, pinned)),

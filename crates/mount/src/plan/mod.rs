@@ -17,6 +17,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub(crate) use self::compile::rehearse;
 pub(crate) use self::render::render;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
