@@ -203,7 +203,7 @@ impl Bound {
             policy: spec.policy().map(layer).or_else(|| directly.map(Agent::grants_in_image)),
             narrowings: spec
                 .permissions
-                .map(layer)
+                .map(|it| Layer::new(format!("spec.permissions of {}", it.origin.file()), it.value))
                 .into_iter()
                 .chain(ceilings.into_iter().map(|ceiling| ceiling.layer))
                 .collect(),

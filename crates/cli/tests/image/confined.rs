@@ -68,7 +68,7 @@ fn each_permission_takes_away_what_the_policy_grants() {
         project.manifest(&format!("{spec}\npermissions: {{tools: {{deny: [{permission}]}}}}"));
         project.sh("bailiwick apply job --into image");
         let watched = exec(action).replace(" -- ", " --watch everything -- ");
-        project.fails(&format!("{watched} || exit 7"), 7, "job.yaml does not grant it");
+        project.fails(&format!("{watched} || exit 7"), 7, "spec.permissions of ");
         project.sh(&exec(if permission == "exec" { "true" } else { "uname" }));
     }
 }

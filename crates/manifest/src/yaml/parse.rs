@@ -52,6 +52,13 @@ fn too_deep() -> Problem {
 }
 
 fn explain(text: &str, error: &serde_yaml::Error, refusal: Option<Problem>) -> Fault {
+    // libyaml gives this fault no location.
+    if error.to_string().starts_with("control characters")
+        && let Some(at) = text.find(|letter: char| letter.is_control() && !"\t\n\r\u{85}".contains(letter))
+    {
+        let fix = "remove it; text that is pasted from a terminal may hold colour codes";
+        return Fault { at, problem: Problem::new("syntax", "YAML allows no control character", fix) };
+    }
     let at = error.location().map_or(0, |location| text.floor_char_boundary(location.index()));
     let problem = refusal.unwrap_or_else(|| {
         let full = error.to_string();

@@ -131,3 +131,10 @@ fn a_broken_manifest_still_says_what_it_was_meant_to_be() {
     let broken = FULL_MANIFEST.replace("kind: WorkspaceManifest", "kind: [WorkspaceManifest");
     assert_eq!(Identity::of(&broken), Identity::of(FULL_MANIFEST));
 }
+
+#[test]
+fn a_colour_code_is_reported_where_it_stands() {
+    let fault = &read_policy("p", "fs:\n  read: \u{1b}[32mdocs\n").diagnostics[0];
+    assert_eq!((fault.code, fault.line, fault.column), ("syntax", 2, 9));
+    assert!(fault.fix.contains("colour"), "{fault:?}");
+}
