@@ -16,8 +16,14 @@ use crate::tree::{Dir, Hashing, Scan, flush};
 /// Each fetch adds a pack of three files or so. Past this many files they are joined.
 const MAX_PACK_FILES: usize = 96;
 
-/// A stalled fetch ends, and a crash tears nothing. Git flushes its packs unasked.
-const SETTINGS: [&str; 3] = ["http.lowSpeedLimit=1", "http.lowSpeedTime=120", "core.fsync=reference,index"];
+/// A stalled fetch ends, a crash tears nothing (git flushes its packs unasked), and no file is made for serving.
+const SETTINGS: [&str; 5] = [
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=120",
+    "core.fsync=reference,index",
+    "repack.writeBitmaps=false",
+    "repack.updateServerInfo=false",
+];
 
 /// A mirror, locked against every other process.
 pub(crate) struct Mirror<'a> {
@@ -138,8 +144,18 @@ impl<'a> Mirror<'a> {
     fn clone_remote(&self) -> Result<()> {
         let folder = Dir::open(&self.folder)?;
         folder.remove("draft.git")?;
-        // Without --no-local, git would copy a local repository's files as they are, links and all.
-        let clone = ["clone", "--quiet", "--bare", "--no-local", "--template=", "--origin=origin", "--"];
+        // Of a local repository, this packs what the references reach, without inflating it as a transfer would. A
+        // plain clone would copy its files as they are, with any links and all that was ever dropped.
+        let clone = [
+            "clone",
+            "--quiet",
+            "--bare",
+            "--shared",
+            "--dissociate",
+            "--template=",
+            "--origin=origin",
+            "--",
+        ];
         self.git_outside()?.args(clone).args([&self.address.url, "draft.git"]).run()?;
         flush(&["HEAD", "config"].map(|name| self.folder.join("draft.git").join(name)))?;
         folder.rename("draft.git", &folder, "mirror.git")
@@ -182,9 +198,7 @@ impl<'a> Mirror<'a> {
         let readers = self.readers()?;
         if packs > MAX_PACK_FILES && readers.try_lock().is_ok() {
             // A commit that a forced push dropped may still be pinned.
-            self.git()?
-                .args(["repack", "-q", "-a", "-d", "--keep-unreachable", "--no-write-bitmap-index"])
-                .run()?;
+            self.git()?.args(["repack", "-q", "-a", "-d", "--keep-unreachable"]).run()?;
         }
         Ok(())
     }
