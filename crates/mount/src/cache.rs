@@ -6,7 +6,7 @@
 //! | `blobs-v1/<digest>` | A file from a host's [`Source`](crate::Source), or from a tier that is not on disk |
 //! | `git-v1/<digest of a URL>/` | A repository's mirror and checkouts |
 //!
-//! A new layout gets folders with a new number, so releases that share a cache pass each other by.
+//! A new layout gets folders with a new number, and a cache that holds one is refused.
 //!
 //! Files appear by rename. Whoever uses the cache holds a shared lock on its folder, and pruning an exclusive one.
 
@@ -23,7 +23,8 @@ use serde::Serialize;
 use tempfile::NamedTempFile;
 
 use crate::digest::Digest;
-use crate::error::{During, Result, if_found};
+use crate::error::{During, Error, Result, if_found};
+use crate::format::FORMAT;
 use crate::progress::Reporter;
 use crate::tree::{Dir, Hashing, Node, Origin, Scan, flush, store};
 
@@ -53,19 +54,22 @@ pub(crate) struct Cache<'a> {
 
 impl<'a> Cache<'a> {
     /// A cache that cannot be made only fails the work that cannot do without it, which folders can.
-    pub(crate) fn open(folder: &'a Utf8Path, progress: Reporter<'a>) -> Self {
+    pub(crate) fn open(folder: &'a Utf8Path, progress: Reporter<'a>) -> Result<Self> {
         // It holds private repositories.
         let _ = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         let lock = File::open(folder).ok().map(LockFile).filter(|folder| folder.lock_shared().is_ok());
-        Self { folder, progress, _lock: lock }
+        refuse_newer(folder)?;
+        Ok(Self { folder, progress, _lock: lock })
     }
 
     /// Scans a file or folder, reading only what has changed since any process last did.
     pub(crate) fn scan(&self, path: &Path) -> Result<Node> {
         let memory =
             self.folder.join(DIGESTS).join(Digest::of(path.as_os_str().as_encoded_bytes()).to_string());
-        let earlier = fs::read(&memory).ok().filter(|bytes| store::is_of_this_boot(bytes.as_slice()));
-        let earlier = earlier.and_then(|bytes| store::decode(&bytes));
+        let earlier = {
+            let bytes = fs::read(&memory).unwrap_or_default();
+            store::decode(&bytes, memory.as_ref())?.filter(|_| store::is_of_this_boot(bytes.as_slice()))
+        };
         let scan = Scan::new(Hashing::Everything, self.progress);
         let (parent, name) = Dir::parent_of(path)?;
         let tree = scan.entry(&parent, &name, earlier.as_ref(), 0)?.ok_or(io::ErrorKind::NotFound);
@@ -112,6 +116,18 @@ impl<'a> Cache<'a> {
     }
 }
 
+fn refuse_newer(folder: &Utf8Path) -> Result<()> {
+    let formats = folder.read_dir_utf8().into_iter().flatten().flatten().filter_map(|entry| {
+        let (kind, format) = entry.file_name().split_once("-v")?;
+        let is_ours = [DIGESTS, BLOBS, GIT].iter().any(|ours| ours.split('-').next() == Some(kind));
+        format.parse().ok().filter(|_| is_ours)
+    });
+    match formats.max() {
+        Some(found) if found > FORMAT => Err(Error::NewerCache { folder: folder.to_owned(), found }),
+        _ => Ok(()),
+    }
+}
+
 /// Replaces a file in one step. A crash may leave it torn, which its reader must be able to tell.
 pub(crate) fn publish(path: &Utf8Path, content: impl AsRef<[u8]>) -> Result<()> {
     let write = |mut draft: NamedTempFile| {
@@ -146,6 +162,7 @@ pub(crate) fn prune(folder: &Utf8Path, unused_for: Duration) -> Result<Pruned> {
     let Some(cache) = if_found(Dir::open(folder))? else { return Ok(pruned) };
     let lock = cache.lock_file()?;
     lock.lock().during("lock", folder)?;
+    refuse_newer(folder)?;
     for bucket in [DIGESTS, BLOBS, GIT] {
         let Some(bucket) = if_found(cache.child(bucket))? else { continue };
         for name in bucket.names()? {

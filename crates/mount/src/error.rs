@@ -82,6 +82,13 @@ pub enum Error {
     NewerFormat { path: PathBuf, found: u32 },
 
     #[error(
+        "the cache {folder} has format {found}, and this version of Bailiwick reads only {}; upgrade, or use \
+         another cache",
+        crate::FORMAT
+    )]
+    NewerCache { folder: Utf8PathBuf, found: u32 },
+
+    #[error(
         "the new plan has no place for the agent's work:{}\nHarvest it, then apply with --discard",
         list(paths)
     )]

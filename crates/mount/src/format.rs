@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 
-/// The version of the plans, records and listings that this crate writes, and the newest that it reads.
+/// The version of the plans, records, listings and caches that this crate writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
 
 pub(crate) fn refuse_newer(found: u32, path: impl Into<PathBuf>) -> Result<()> {

@@ -80,7 +80,7 @@ impl Mounter {
         Self { progress: Arc::new(report), ..self }
     }
 
-    pub(crate) fn cache(&self) -> Cache<'_> {
+    pub(crate) fn cache(&self) -> Result<Cache<'_>> {
         Cache::open(&self.cache, &*self.progress)
     }
 
@@ -103,7 +103,7 @@ impl Mounter {
         folder: impl AsRef<Utf8Path>,
         options: &ApplyOptions,
     ) -> Result<Applied> {
-        apply::apply(&self.cache(), plan, &real_path(folder.as_ref()), options)
+        apply::apply(&self.cache()?, plan, &real_path(folder.as_ref()), options)
     }
 
     /// What [`apply`](Self::apply) would change, or the error that it would stop with.
@@ -113,7 +113,7 @@ impl Mounter {
         folder: impl AsRef<Utf8Path>,
         options: &ApplyOptions,
     ) -> Result<Preview> {
-        apply::preview(&self.cache(), plan, &real_path(folder.as_ref()), options)
+        apply::preview(&self.cache()?, plan, &real_path(folder.as_ref()), options)
     }
 
     /// Copies the work in an [`Image`](crate::Image), or an image's folder, into `out`, which must be new, empty,
@@ -122,7 +122,7 @@ impl Mounter {
     /// Work that does not meet the deliverable spec is still copied, but gives [`Error::Misses`](crate::Error::Misses)
     /// and does not count as harvested.
     pub fn harvest(&self, image: impl AsRef<Utf8Path>, out: impl AsRef<Utf8Path>) -> Result<Harvest> {
-        harvest::harvest(&self.cache(), &real_path(image.as_ref()), &real_path(out.as_ref()))
+        harvest::harvest(&self.cache()?, &real_path(image.as_ref()), &real_path(out.as_ref()))
     }
 
     /// Removes what has not been used for this long from the cache, once nobody is using the cache.

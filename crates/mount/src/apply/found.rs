@@ -23,7 +23,7 @@ pub(super) struct Found {
     /// The same, but for what must be written again though it holds the right bytes, or need not though it does not.
     pub(super) actual: Node,
     pub(super) changes_hands: bool,
-    /// The writable folders that another session gets as they are.
+    /// The image's own folder and the writable ones that another session gets as they are.
     pub(super) handed_on: Vec<PathBuf>,
     /// Whether the scan had to read so much that its stamps are worth storing.
     pub(super) learned: bool,
@@ -37,7 +37,7 @@ impl Found {
     }
 
     pub(super) fn scan(cache: &Cache<'_>, image: &Locked, mut record: Record, new: &Record) -> Result<Self> {
-        let (placed, may_be_torn) = (image.placed(), image.may_be_torn());
+        let (placed, may_be_torn) = (image.placed()?, image.may_be_torn());
         let changes_hands = record.session != new.session;
         // A writable folder for which the plan is the same is the agent's affair, however much it holds.
         let is_there = |path: &ImagePath| placed.get(path).is_some() && image.root.has_folder(path);

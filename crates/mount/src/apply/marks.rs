@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use rustix::fs::RawMode;
+use rustix::fs::{RawMode, Stat};
 use rustix::io::Errno;
 
 use crate::image::record::Record;
 use crate::path::CONTEXT_FILE;
-use crate::tree::{Dir, Node, Stamp, file_type};
+use crate::tree::{Dir, Node, Stamp, UNREAD, file_type};
 
 /// What was placed in the writable paths, and is still there.
 pub(super) struct Marks<'a> {
@@ -21,7 +21,7 @@ impl Marks<'_> {
     pub(super) fn find(&self, root: &Dir) -> (Vec<PathBuf>, Vec<PathBuf>) {
         // No session can write this file, so its mode shows the umask that the image was made under.
         let plain = root.stat_beneath(CONTEXT_FILE.as_ref()).map_or(0o644, |context| context.st_mode & 0o644);
-        let (mut marked, mut folders) = (Vec::new(), Vec::new());
+        let (mut marked, mut folders) = (Vec::new(), vec![PathBuf::new()]);
         self.walk(|path, placed| {
             let is_marked = is_marked(&root.path().join(path), placed, plain);
             if is_marked || placed.is_folder() {
@@ -71,13 +71,17 @@ pub(super) fn reset_times(root: &Dir, folders: &[PathBuf]) {
 fn is_marked(path: &Path, placed: &Node, plain: RawMode) -> bool {
     let Ok(stat) = rustix::fs::lstat(path) else { return true };
     let (mode, runnable) = (stat.st_mode, plain | (plain & 0o444) >> 2);
-    let has_its_time = Stamp::of(&stat).modified == placed.stamp.modified;
+    let has_its_times = Stamp::of(&stat).modified == placed.stamp.modified && is_unread(&stat);
     let is_plain = match file_type(&stat) {
         // A folder inherits the set-group-id bit.
         kind if kind.is_dir() => mode & 0o5777 == runnable,
-        kind => has_its_time && (kind.is_symlink() || [plain, runnable].contains(&(mode & 0o7777))),
+        kind => has_its_times && (kind.is_symlink() || [plain, runnable].contains(&(mode & 0o7777))),
     };
     !is_plain || has_attributes(path)
+}
+
+fn is_unread(stat: &Stat) -> bool {
+    stat.st_atime == UNREAD.last_access.tv_sec && stat.st_atime_nsec == 0
 }
 
 /// Security labels are the system's, and a fresh file has them too.

@@ -10,12 +10,12 @@ use super::ApplyOptions;
 use super::journal::{Journal, Move};
 use super::survey::Survey;
 use crate::error::{Error, Result};
-use crate::git::INDEX;
+use crate::git::{Checkout, INDEX};
 use crate::image::record::{Locked, PLACED, PLAN, RECORD, Record, STAGING};
-use crate::path::{CONTEXT_FILE, RECORD_FOLDER};
+use crate::path::{CONTEXT_FILE, ImagePath, RECORD_FOLDER};
 use crate::plan::MountPlan;
 use crate::progress::{Progress, Reporter};
-use crate::tree::{Difference, Dir, Node, Scan, Stamp, Writer, store, wait_for_tick};
+use crate::tree::{Difference, Dir, Node, Scan, Stamp, Writer, flush, store, wait_for_tick};
 
 /// The effort of reading moved files again, in bytes, past which their new stamps are stored.
 const WORTH_RESTAMPING: u64 = 256 << 10;
@@ -61,7 +61,7 @@ impl<'a> Stage<'a> {
         let earlier = SystemTime::now().checked_sub(Duration::from_secs(2));
         let written = differences.par_iter().enumerate().map(|(number, difference)| {
             let is_clone = checkouts.keys().any(|path| path.overlaps(&difference.path));
-            let writer = Writer::new(self.progress).dating(earlier.filter(|_| is_clone));
+            let writer = Writer::new(self.progress).for_image(earlier.filter(|_| is_clone));
             let write = |node| writer.write(&node, &self.staging, number.to_string().as_ref());
             let written = target.extract(&difference.path).map(write).transpose().map_err(|error| {
                 renamed(error, &self.staging.path().join(number.to_string()), &difference.path)
@@ -87,8 +87,11 @@ impl<'a> Stage<'a> {
     }
 
     fn put(&mut self, path: &Path, node: &Node) -> Result<Node> {
-        let written =
-            Writer::new(&|_| {}).write(node, &self.staging, self.moves.len().to_string().as_ref())?;
+        let written = Writer::new(&|_| {}).for_image(None).write(
+            node,
+            &self.staging,
+            self.moves.len().to_string().as_ref(),
+        )?;
         self.moves.push(Move { path: path.into(), is_staged: true, is_guarded: false });
         Ok(written)
     }
@@ -125,15 +128,24 @@ impl<'a> Stage<'a> {
     ///
     /// A rename changes a file's stamp, by which the next apply would know it and a torn one would be found. So a
     /// file that moves by itself is flushed. Where that, or reading them all again, would be slow, the new stamps are
-    /// stored, and only the writable files are flushed.
+    /// stored, and only the writable files are flushed. A git index holds stamps too, and is always given the new ones.
     pub(super) fn finish(mut self, plan: &MountPlan, with_tree: bool) -> Result<Vec<PathBuf>> {
         let placed = self.record(plan, with_tree)?.unwrap_or_else(Node::empty_folder);
         let Self { image, survey, staging, moves, displaced, .. } = self;
         let staged = moves.iter().enumerate().filter(|(_, step)| step.is_staged);
-        let staged = staged.map(|(number, step)| (number, Path::new(&step.path), placed.get(&step.path)));
+        // An index is always flushed, and reading it again costs less than storing its stamp.
+        let stamped = |path: &Path| placed.get(path).filter(|_| !path.ends_with(INDEX));
+        let staged =
+            staged.map(|(number, step)| (number, Path::new(&step.path), stamped(step.path.as_ref())));
+        let moved = staged.clone().filter_map(|(_, path, node)| Some((path.to_owned(), node?)));
+        let moved: Vec<_> = moved.filter(|(_, node)| !node.is_folder()).collect();
         let files = staged.filter(|(.., node)| node.is_none_or(Node::is_file));
-        let moved: Vec<_> =
-            files.clone().filter_map(|(_, path, node)| Some((path.to_owned(), node?))).collect();
+        let is_indexed = |clone: &ImagePath, path: &Path| {
+            clone.covers(path) && !path.starts_with(clone.as_path().join(".git"))
+        };
+        let stale: Vec<_> = (survey.checkouts.iter())
+            .filter(|(clone, _)| moved.iter().any(|(path, _)| is_indexed(clone, path)))
+            .collect();
         let restamps = moved.iter().map(|(_, node)| Scan::effort_for(node)).sum::<u64>() > WORTH_RESTAMPING;
         let is_restamped =
             |path, node: Option<_>| restamps && node.is_some() && survey.new.terms.is_read_only(path);
@@ -143,7 +155,9 @@ impl<'a> Stage<'a> {
         let journal = Journal { surveyed: survey.started, moves, displaced };
         journal.commit(image, &staging, &durable)?;
         journal.complete(image, || {
-            if restamps && let Err(error) = restamp(image, &placed, moved) {
+            if (restamps || !stale.is_empty())
+                && let Err(error) = restamp(image, &placed, &moved, &stale)
+            {
                 tracing::debug!(%error, "the next apply will read the moved files again");
             }
         })
@@ -160,14 +174,32 @@ fn renamed(mut error: Error, staged: &Path, shown: &Path) -> Error {
     error
 }
 
-/// Stores `placed` with the stamps that the `moved` files have now.
-fn restamp(image: &Locked, placed: &Node, moved: Vec<(PathBuf, &Node)>) -> Result<()> {
-    let restamped = moved.into_par_iter().filter_map(|(path, node)| {
-        let stamp = Stamp::of(&image.root.stat_beneath(&path)?);
-        let is_only_moved = Stamp { changed: node.stamp.changed, ..stamp } == node.stamp;
-        is_only_moved.then(|| (path, Some(Node { stamp, ..node.clone() })))
+/// Stores `placed`, and the indexes of the `stale` clones, with the stamps that the `moved` files have now.
+fn restamp(
+    image: &Locked,
+    placed: &Node,
+    moved: &[(PathBuf, &Node)],
+    stale: &[(&ImagePath, &Checkout)],
+) -> Result<()> {
+    let by_folder = moved.par_chunk_by(|(one, _), (next, _)| one.parent() == next.parent());
+    let restamped = by_folder.flat_map_iter(|files| {
+        let folder = files.first().and_then(|(path, _)| image.root.descend(path.parent()?).ok());
+        files.iter().filter_map(move |&(ref path, node)| {
+            let stamp = Stamp::of(&folder.as_ref()?.stat(path.file_name()?).ok()??);
+            let is_only_moved = Stamp { changed: node.stamp.changed, ..stamp } == node.stamp;
+            is_only_moved.then(|| (path.clone(), Some(Node { stamp, ..node.clone() })))
+        })
     });
-    image.publish(PLACED, &store::encode(&placed.edited(restamped.collect::<Vec<_>>())))
+    let mut placed = placed.edited(restamped.collect::<Vec<_>>());
+    let staging = image.home.child(STAGING)?;
+    for (path, checkout) in stale {
+        let index = checkout.index_for(placed.get(path).unwrap_or(&Node::empty_folder()), &staging)?;
+        let written = Writer::new(&|_| {}).for_image(None).write(&index, &staging, "index".as_ref())?;
+        flush(&[staging.path().join("index")])?;
+        staging.rename("index", &image.root.descend(path.as_path().join(".git"))?, "index")?;
+        placed = placed.edited([(path.as_path().join(INDEX), Some(written))]);
+    }
+    image.publish(PLACED, &store::encode(&placed))
 }
 
 /// The text of `context.json`.

@@ -96,7 +96,7 @@ struct Collector<'a> {
 pub(crate) fn harvest(cache: &Cache<'_>, folder: &Utf8Path, out: &Utf8Path) -> Result<Harvest> {
     let (image, record) = Locked::finished(folder, Lock::Exclusive)?;
     let output = Output::open(out, folder, record.began)?;
-    let placed = image.placed();
+    let placed = image.placed()?;
     let actual = scan(cache, &image, &record, &placed)?;
     let work = Work::find(&record, &placed, &actual);
     let collector = Collector {

@@ -12,8 +12,9 @@ use crate::tree::{Hashing, Node, Scan, differences, store};
 
 impl Locked {
     /// If this is lost, all that is writable counts as work and all else is written again.
-    pub(crate) fn placed(&self) -> Node {
-        self.home.read(PLACED).ok().and_then(|bytes| store::decode(&bytes)).unwrap_or_else(Node::empty_folder)
+    pub(crate) fn placed(&self) -> Result<Node> {
+        let bytes = self.home.read(PLACED).unwrap_or_default();
+        Ok(store::decode(&bytes, &self.home.path().join(PLACED))?.unwrap_or_else(Node::empty_folder))
     }
 
     /// Whether the machine has restarted since the content was written or last read.
@@ -23,7 +24,7 @@ impl Locked {
 
     /// Reads the content again, and returns the first torn file. If there is none, that holds until the next restart.
     pub(super) fn find_torn(&self) -> Result<Option<PathBuf>> {
-        let (placed, skipped) = (self.placed(), self.untracked([]));
+        let (placed, skipped) = (self.placed()?, self.untracked([]));
         let scan = Scan::new(Hashing::Familiar, &|_| {}).skipping(&skipped).doubting(true);
         let found = scan.folder(&self.root, Some(&placed))?;
         let torn = differences(&placed, &found).into_iter().find(|change| change.is_torn());

@@ -48,7 +48,7 @@ pub(crate) fn bundles(bound: &Bound) -> Result<Vec<(ImagePath, &Bundle)>> {
 }
 
 pub(crate) fn pin(mounter: &Mounter, bound: &Bound, uploads: &[Utf8PathBuf]) -> Result<Pinned> {
-    let cache = mounter.cache();
+    let cache = mounter.cache()?;
     let mut pinned = Pinned::default();
     for upload in uploads {
         let (path, part) = attach(bound, upload)?;

@@ -41,9 +41,11 @@ pub(crate) fn differences<'a>(before: &'a Node, after: &'a Node) -> Vec<Differen
 
 /// Each difference costs an apply about a kilobyte of memory, and a whole folder next to nothing.
 const MOST_IN_A_FOLDER: usize = 25_000;
+/// Below this, making the differences one by one takes no time worth saving.
+const FEW: usize = 500;
 
-/// The same, but if `may_join` accepts it, a folder is one difference when all of its files are new or changed, or
-/// very many are.
+/// The same, but if `may_join` accepts it, a folder is one difference when all of its files are new or changed, most
+/// of many are, or very many are.
 pub(crate) fn coarse_differences<'a>(
     before: &'a Node,
     after: &'a Node,
@@ -72,9 +74,7 @@ fn compare<'a>(
             before.zip(after).filter(|(before, after)| before.is_folder() && after.is_folder())
         {
             compare(&path, before, after, may_join, found);
-            let written = found.iter().skip(start).filter_map(|inner| inner.after).map(Node::files);
-            let is_many = found.len() - start > MOST_IN_A_FOLDER;
-            if !may_join(&path, after) || !(is_many || written.sum::<u64>() >= after.files()) {
+            if !may_join(&path, after) || !is_worth_joining(found.get(start..).unwrap_or_default(), after) {
                 continue;
             }
             found.truncate(start);
@@ -83,22 +83,32 @@ fn compare<'a>(
     }
 }
 
+/// Moving a file into place, and the old one out, costs more than writing a small file.
+fn is_worth_joining(inner: &[Difference<'_>], folder: &Node) -> bool {
+    let written = || inner.iter().filter_map(|difference| difference.after);
+    let (files, bytes): (u64, u64) = (written().map(Node::files).sum(), written().map(Node::bytes).sum());
+    let is_most = files + inner.len() as u64 >= folder.files() && bytes >= folder.bytes() / 2;
+    files >= folder.files() || inner.len() > FEW && is_most || inner.len() > MOST_IN_A_FOLDER
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn very_many_changes_become_one_where_that_is_allowed() {
+    fn most_of_many_changes_or_very_many_become_one_where_that_is_allowed() {
         let folder = |entries| Node::new(Kind::folder(entries));
-        let tree = |changed: usize| {
-            let file = |at| (format!("{at:06}").into(), Node::file(if at < changed { "new" } else { "old" }));
-            folder(vec![("kb".into(), folder((0..MOST_IN_A_FOLDER + 2).map(file).collect()))])
+        let count = |files: usize, changed: usize, untouched: &str, may_join| {
+            let [before, after] = ["old", "new"].map(|text| {
+                let file =
+                    |at| (format!("{at:06}").into(), Node::file(if at < changed { text } else { untouched }));
+                folder(vec![("kb".into(), folder((0..files).map(file).collect()))])
+            });
+            coarse_differences(&before, &after, &|_, _| may_join).len()
         };
-        let (before, few, many) = (tree(0), tree(2), tree(MOST_IN_A_FOLDER + 1));
-        let count = |after, may_join| coarse_differences(&before, after, &|_, _| may_join).len();
-        assert_eq!(
-            [count(&few, true), count(&many, true), count(&many, false)],
-            [2, 1, MOST_IN_A_FOLDER + 1]
-        );
+        assert_eq!([count(100, 90, "old", true), count(100, 100, "old", true)], [90, 1]);
+        assert_eq!([count(1_500, 700, "old", true), count(1_500, 800, "old", true)], [700, 1]);
+        assert_eq!([count(1_500, 800, "longer", true), count(1_500, 800, "old", false)], [800, 800]);
+        assert_eq!(count(MOST_IN_A_FOLDER + 2, MOST_IN_A_FOLDER + 1, &"long".repeat(30_000), true), 1);
     }
 }

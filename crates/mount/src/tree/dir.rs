@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 
 use bailiwick_resolve::files::LockFile;
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat, Timespec, Timestamps};
 
-use super::{MAX_DEPTH, Stamp};
+use super::{MAX_DEPTH, Stamp, UNREAD};
 use crate::error::{During, Error, Result, if_found};
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
@@ -123,12 +123,15 @@ impl Dir {
         rustix::fs::fstat(&self.handle).during("inspect", &self.path)
     }
 
-    /// Sets the folder's times to the present, and returns what its filesystem takes that to be.
+    /// Dates the folder to the present, and returns what its filesystem takes that to be.
     pub(crate) fn touch(&self) -> Result<i64> {
-        let present = rustix::fs::Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
-        let times = rustix::fs::Timestamps { last_access: present, last_modification: present };
-        rustix::fs::futimens(&self.handle, &times).during("touch", &self.path)?;
+        let last_modification = Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW };
+        self.set_times(".".as_ref(), &Timestamps { last_modification, ..UNREAD })?;
         Ok(Stamp::of(&self.own_stat()?).changed)
+    }
+
+    pub(crate) fn set_times(&self, name: &OsStr, times: &Timestamps) -> Result<()> {
+        self.named(rustix::fs::utimensat(&self.handle, name, times, AtFlags::SYMLINK_NOFOLLOW), "date", name)
     }
 
     pub(crate) fn open_file(&self, name: impl AsRef<OsStr>) -> Result<(File, Stat)> {

@@ -27,7 +27,7 @@ pub(crate) use self::flush::flush;
 pub(crate) use self::links::stays_inside;
 pub(crate) use self::scan::{Hashing, Scan};
 pub(crate) use self::stamp::{Stamp, now, wait_for_tick};
-pub(crate) use self::write::Writer;
+pub(crate) use self::write::{UNREAD, Writer};
 use crate::digest::Digest;
 
 /// How deep folders are followed. It bounds both the stack and the open descriptors.

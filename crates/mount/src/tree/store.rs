@@ -4,17 +4,20 @@
 //! A stamp vouches for what the kernel holds, which a power cut may keep from reaching the disk. So it is good only
 //! for the boot that took it.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use super::Node;
 use crate::digest::Digest;
+use crate::error::Result;
+use crate::format::{FORMAT, refuse_newer};
 
-const FORMAT: &str = "bailiwick tree 1 ";
+const NAME: &str = "bailiwick tree ";
 
 /// Where the system has no boot id, every boot is taken for the same.
 static FIRST_LINE: LazyLock<String> = LazyLock::new(|| {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    format!("{FORMAT}{}\n", boot.trim())
+    format!("{NAME}{FORMAT} {}\n", boot.trim())
 });
 
 pub(crate) fn encode(tree: &Node) -> Vec<u8> {
@@ -30,11 +33,17 @@ pub(crate) fn encode(tree: &Node) -> Vec<u8> {
     bytes
 }
 
-/// `None` if the bytes are damaged, or in another format.
-pub(crate) fn decode(bytes: &[u8]) -> Option<Node> {
-    let after_line = bytes.strip_prefix(FORMAT.as_bytes())?.splitn(2, |&byte| byte == b'\n').nth(1)?;
-    let (digest, body) = after_line.split_first_chunk()?;
-    (Digest::of(body).as_bytes() == digest).then(|| postcard::from_bytes(body).ok())?
+/// `None` if the bytes of the file at `path` are damaged. A newer format is an error.
+pub(crate) fn decode(bytes: &[u8], path: &Path) -> Result<Option<Node>> {
+    let split = || {
+        let mut parts = bytes.strip_prefix(NAME.as_bytes())?.splitn(2, |&byte| byte == b'\n');
+        let format = str::from_utf8(parts.next()?).ok()?.split(' ').next()?.parse().ok()?;
+        Some((format, parts.next().unwrap_or_default()))
+    };
+    let Some((format, rest)) = split() else { return Ok(None) };
+    refuse_newer(format, path)?;
+    let whole = rest.split_first_chunk().filter(|(digest, body)| Digest::of(body).as_bytes() == *digest);
+    Ok(whole.and_then(|(_, body)| postcard::from_bytes(body).ok()))
 }
 
 /// Whether a stored tree was written since the machine last started. This reads only its first line.

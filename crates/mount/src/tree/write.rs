@@ -4,10 +4,10 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use rayon::prelude::*;
-use rustix::fs::{SeekFrom, seek};
+use rustix::fs::{SeekFrom, Timespec, Timestamps, UTIME_OMIT, futimens, seek};
 use rustix::io::Errno;
 
 use super::hash::hash;
@@ -21,19 +21,29 @@ const CHUNK: u64 = 64 << 20;
 /// The holes of a larger file stay holes, as filling them in could fill the disk.
 const MOST_FILLED_IN: u64 = 1 << 20;
 
+/// The time of access of all in an image: the last second that every filesystem can hold. Under `relatime` no read
+/// changes a time that lies ahead, so it cannot tell one session what another has read.
+pub(crate) const UNREAD: Timestamps = Timestamps {
+    last_access: Timespec { tv_sec: i32::MAX as i64, tv_nsec: 0 },
+    last_modification: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+};
+
 pub(crate) struct Writer<'a> {
     progress: Reporter<'a>,
-    /// The time of modification for each file, in place of the present.
-    modified: Option<SystemTime>,
+    /// The times for each file and link.
+    times: Option<Timestamps>,
 }
 
 impl<'a> Writer<'a> {
     pub(crate) fn new(progress: Reporter<'a>) -> Self {
-        Self { progress, modified: None }
+        Self { progress, times: None }
     }
 
-    pub(crate) fn dating(self, modified: Option<SystemTime>) -> Self {
-        Self { modified, ..self }
+    /// Writes for an image: all is [`UNREAD`], and files may get a time of modification in place of the present.
+    pub(crate) fn for_image(self, modified: Option<SystemTime>) -> Self {
+        let modified = modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok()?.try_into().ok());
+        let last_modification = modified.unwrap_or(UNREAD.last_modification);
+        Self { times: Some(Timestamps { last_modification, ..UNREAD }), ..self }
     }
 
     /// Creates `name` in `into` from the node's origin, and returns the node with the stamps of the copy.
@@ -58,6 +68,7 @@ impl<'a> Writer<'a> {
             }
             (Kind::Link(target), ..) => {
                 into.create_link(name, target)?;
+                self.times.as_ref().map(|times| into.set_times(name, times)).transpose()?;
                 let stamp = into.stat(name)?.as_ref().map_or(Stamp::NONE, Stamp::of);
                 Ok(Node { stamp, ..Node::new(node.kind.clone()) })
             }
@@ -82,6 +93,9 @@ impl<'a> Writer<'a> {
             self.entry(child, source, into, name).map(|written| (name.clone(), written))
         });
         let kind = Kind::folder(entries.collect::<Result<_>>()?);
+        if self.times.is_some() {
+            into.set_times(".".as_ref(), &UNREAD)?;
+        }
         Ok(Node { stamp: Stamp::of(&into.own_stat()?), ..Node::new(kind) })
     }
 
@@ -98,6 +112,10 @@ impl<'a> Writer<'a> {
         let is_sparse = node.bytes() > MOST_FILLED_IN && stat.st_blocks < stat.st_size / 512;
         let copied = match is_sparse {
             true => self.copy_sparse(&original, copy, node.bytes()),
+            false if node.bytes() > MOST_FILLED_IN && clone_or_reserve(&original, copy, node.bytes()) => {
+                (self.progress)(Progress::Wrote { bytes: node.bytes() });
+                Ok(true)
+            }
             false => self.copy_bytes(&original, copy, node.bytes()),
         };
         let is_whole = copied.or_else(|error| Err(error).during("write", to.0.path().join(to.1)))?;
@@ -140,10 +158,22 @@ impl<'a> Writer<'a> {
     }
 
     fn finish(&self, node: &Node, file: &File, into: &Dir) -> Result<Node> {
-        self.modified.map(|time| file.set_modified(time)).transpose().during("write in", into.path())?;
+        self.times.as_ref().map(|times| futimens(file, times)).transpose().during("write in", into.path())?;
         let stat = rustix::fs::fstat(file).during("write in", into.path())?;
         Ok(Node { stamp: Stamp::of(&stat), ..Node::new(node.kind.clone()) })
     }
+}
+
+/// Returns whether `to` became a reflink. If not, its blocks are reserved, which saves a sixth of the copy.
+#[cfg(target_os = "linux")]
+fn clone_or_reserve(from: &File, to: &File, size: u64) -> bool {
+    let reserve = |_: &Errno| _ = rustix::fs::fallocate(to, rustix::fs::FallocateFlags::KEEP_SIZE, 0, size);
+    rustix::fs::ioctl_ficlone(to, from).inspect_err(reserve).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn clone_or_reserve(_: &File, _: &File, _: u64) -> bool {
+    false
 }
 
 /// Copies up to `limit` bytes. The kernel makes this a reflink where the filesystem has them.

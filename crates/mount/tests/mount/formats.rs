@@ -39,13 +39,18 @@ fn a_stored_image_plan_and_listing_open() {
 
 #[test]
 fn a_newer_or_damaged_record_is_refused_and_left_alone() {
-    for (edit, fault) in [("s/\"format\": 1/\"format\": 2/", "has format 2"), ("1d", "is damaged")] {
+    for (file, edit, fault) in [
+        ("record.json", "s/\"format\": 1/\"format\": 2/", "record.json has format 2"),
+        ("placed", "1s/tree 1/tree 2/", "placed has format 2"),
+        ("record.json", "1d", "is damaged"),
+    ] {
         let world = stored();
         world.manifest("mounts: {inputs: true}");
-        world.sh(&format!("sed -i '{edit}' image/.bailiwick/record.json"));
+        world.sh(&format!("sed -i '{edit}' image/.bailiwick/{file}"));
         let before = world.stamps("image");
         fails(Image::open(world.root.join("image")), &[fault]);
         fails(world.try_apply(), &[fault]);
+        fails(world.harvest("out"), &[fault]);
         assert_eq!(world.stamps("image"), before);
     }
 }
@@ -75,9 +80,9 @@ fn a_stored_journal_is_completed_and_a_newer_one_is_refused() {
     fails(apply(), &["journal has format 2"]);
 }
 
-/// It holds the blob `1` of the source `sample`. Its lists of digests would be in the format of the image's `placed`.
+/// The cache holds the blob `1` of the source `sample`.
 #[test]
-fn a_stored_cache_is_used_and_a_newer_one_beside_it_is_left_alone() {
+fn a_stored_blob_is_used() {
     struct Offline;
     impl Source for Offline {
         fn name(&self) -> &str {
@@ -93,12 +98,60 @@ fn a_stored_cache_is_used_and_a_newer_one_beside_it_is_left_alone() {
         }
     }
     let mut world = stored();
-    world.sh("rm -r image; mkdir cache/blobs-v2; echo newer > cache/blobs-v2/entry");
+    world.sh("rm -r image");
     world.manifest("mounts: {uploads: true}");
     world.mounter = world.mounter.clone().source(Slot::Uploads, Offline);
     world.apply();
     assert_eq!(world.read("image/uploads/note.md"), "stored\n");
-    assert_eq!(world.mounter.prune(Duration::ZERO).unwrap().entries, 1);
-    assert_eq!(world.sh("find cache -type f"), "cache/blobs-v2/entry");
+    assert_eq!(world.mounter.prune(Duration::ZERO).unwrap().entries, 2);
     fails(world.try_apply(), &["offline"]);
+}
+
+/// The cache holds a mirror of a repository that is nowhere else, and a checkout of its last commit.
+#[test]
+fn a_stored_mirror_and_checkout_are_used() {
+    let world = stored();
+    world.sh("rm -r image");
+    let checkout = world.stamps("cache/git-v1");
+    for (commit, note, is_checked_out) in
+        [("c68839f27f0d", "newer\n", true), ("fea03f7b64ec", "stored\n", false)]
+    {
+        world.manifest(&format!(
+            "mounts: {{repos: {{work: [{{url: 'file:///nowhere/app.git', ref: {commit}}}]}}}}"
+        ));
+        world.apply();
+        assert_eq!(world.read("image/repos/app/note.md"), note);
+        assert_eq!(world.sh("cd image/repos/app; git fsck; git status --porcelain"), "");
+        assert_eq!(world.stamps("cache/git-v1") == checkout, is_checked_out);
+    }
+}
+
+#[test]
+fn a_newer_cache_is_refused_and_left_alone() {
+    for kind in ["blobs", "digests", "git"] {
+        let world = stored();
+        world.manifest("mounts: {inputs: true}");
+        world.sh("mkdir cache/unrelated-v3");
+        let plan = world.plan();
+        world.sh(&format!("mkdir cache/{kind}-v2"));
+        let (before, fault) = (world.stamps("."), ["cache has format 2", "use another cache"]);
+        fails(world.try_plan(), &fault);
+        fails(world.mounter.apply(&plan, world.root.join("new"), &ApplyOptions::default()), &fault);
+        fails(world.harvest("out"), &fault);
+        fails(world.mounter.prune(Duration::ZERO), &fault);
+        assert_eq!(world.stamps("."), before);
+    }
+}
+
+/// A list of digests is a stored tree, as an image's `placed` is.
+#[test]
+fn a_stored_list_of_digests_is_read_and_a_newer_one_is_refused() {
+    let world = stored();
+    world.manifest("mounts: {references: {kbSpaces: [docs]}}");
+    world.write("project/knowledge/docs/large", vec![0; 1_200_000]);
+    let key = world.plan().key();
+    world.sh("cp image/.bailiwick/placed cache/digests-v1/*");
+    assert_eq!(world.plan().key(), key);
+    world.sh("sed -i '1s/tree 1/tree 2/' cache/digests-v1/*");
+    fails(world.try_plan(), &["digests-v1", "has format 2"]);
 }

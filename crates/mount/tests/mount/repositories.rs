@@ -80,8 +80,9 @@ fn a_moved_branch_updates_a_clean_clone_and_stops_at_a_changed_one() {
     let untouched = world.stamps("image/repos/app/src");
     let commit = world.origin("echo newer > a.txt");
     world.apply();
-    let state = "cd image/repos/app; git -c core.trustctime=false diff-files --quiet; git status --porcelain; git rev-parse HEAD";
+    let state = "cd image/repos/app; git diff-files --quiet; git status --porcelain; git rev-parse HEAD";
     assert_eq!((world.sh(state), world.stamps("image/repos/app/src")), (commit, untouched));
+    assert_index_fits(&world, "image/repos/app");
 
     world.write("image/repos/app/src/b.txt", "mine");
     assert_eq!(world.apply().outcome, Outcome::Unchanged);
@@ -215,4 +216,25 @@ fn a_seed_goes_into_the_patch_once_the_agent_adds_it() {
     world.sh("cd image/repos/app; git add added; git commit -qm seed");
     world.harvest("out").unwrap();
     assert_eq!(world.sh("cd origin; git apply ../out/repos/app.patch; git status --porcelain"), "?? added");
+}
+
+/// Git itself compares times only to the second.
+#[track_caller]
+pub(crate) fn assert_index_fits(world: &World, clone: &str) {
+    let indexed =
+        "git ls-files --debug | awk '/ctime/ {split($2, t, \":\"); printf \"%s.%09d\\n\", t[1], t[2]}'";
+    let found = "git ls-files -z | xargs -0 stat -c %.9Z";
+    let [indexed, found] = [indexed, found].map(|list| world.sh(&format!("cd {clone}; {list}")));
+    assert_eq!(indexed, found);
+}
+
+#[test]
+fn what_a_local_repository_has_dropped_or_stashed_stays_out_of_the_image() {
+    let world = World::full();
+    let ids = world.sh("cd origin; echo dropped > a.txt; git commit -qam dropped; git rev-parse HEAD:a.txt
+         git reset -q --hard HEAD^; echo stashed > a.txt; git hash-object a.txt; git stash -q; git gc -q");
+    world.apply();
+    world.sh("rm -r origin cache; git -C image/repos/app fsck");
+    let objects = world.sh("git -C image/repos/app cat-file --batch-all-objects --batch-check");
+    assert_eq!(ids.lines().map(|id| objects.contains(id)).collect::<Vec<_>>(), [false, false]);
 }

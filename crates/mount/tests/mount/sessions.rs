@@ -3,6 +3,7 @@
 use bailiwick_mount::{ApplyOptions, Error, Outcome};
 use rustix::fs::XattrFlags;
 
+use crate::repositories::assert_index_fits;
 use crate::world::{World, fails};
 
 const WORK: &str = "cd image; echo secret | tee deliverables/out.md deliverables/draft/notes.md .memory/notes beside repos/loose
@@ -139,8 +140,20 @@ fn times_do_not_reach_another_session() {
     assert!(world.sh(old).lines().count() >= 4);
     world.apply_for("second").unwrap();
     assert_eq!(world.sh(old), "");
-    // Moving a file into place gives it a change time that the index cannot know.
-    world.sh("git -C image/repos/app -c core.trustctime=false diff-files --quiet");
+    world.sh("git -C image/repos/app diff-files --quiet");
+    assert_index_fits(&world, "image/repos/app");
+}
+
+#[test]
+fn times_of_access_tell_another_session_nothing() {
+    let world = World::full();
+    world.origin("ln -s a.txt link");
+    world.apply_for("first").unwrap();
+    world.sh("cd image; ls -lR; cat AGENTS.md references/kb/docs/guide.md repos/app/link
+         touch -ahd 2001-02-03 .memory deliverables/draft/notes.md repos/app/link repos/app/src repos/app/src/b.txt");
+    world.apply_for("second").unwrap();
+    let times = world.sh("cd image; find . -name .bailiwick -prune -o -printf '%A@\\n' | sort -u");
+    assert_eq!(times.lines().count(), 1, "{times}");
 }
 
 #[test]
