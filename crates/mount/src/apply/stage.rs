@@ -192,14 +192,18 @@ fn restamp(
     });
     let mut placed = placed.edited(restamped.collect::<Vec<_>>());
     let staging = image.home.child(STAGING)?;
-    for (path, checkout) in stale {
-        let index = checkout.index_for(placed.get(path).unwrap_or(&Node::empty_folder()), &staging)?;
-        let written = Writer::new(&|_| {}).for_image(None).write(&index, &staging, "index".as_ref())?;
-        flush(&[staging.path().join("index")])?;
-        staging.rename("index", &image.root.descend(path.as_path().join(".git"))?, "index")?;
-        placed = placed.edited([(path.as_path().join(INDEX), Some(written))]);
+    let replace = |path: &Path, node: &Node| -> Result<Node> {
+        let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
+        let written = Writer::new(&|_| {}).for_image(None).write(node, &staging, name)?;
+        flush(&[staging.path().join(name)])?;
+        staging.rename(name, &image.root.descend(folder)?, name).map(|()| written)
+    };
+    for (clone, checkout) in stale {
+        let index = checkout.index_for(placed.get(clone).unwrap_or(&Node::empty_folder()), &staging)?;
+        let path = clone.as_path().join(INDEX);
+        placed = placed.edited([(path.clone(), Some(replace(&path, &index)?))]);
     }
-    image.publish(PLACED, &store::encode(&placed))
+    replace(&Path::new(RECORD_FOLDER).join(PLACED), &Node::file(store::encode(&placed))).map(drop)
 }
 
 /// The text of `context.json`.
