@@ -183,6 +183,10 @@ pub(crate) struct Outcome {
 impl Outcome {
     /// Nothing to object to.
     pub(crate) const FREE: Self = Self { decision: Decision::Allow, rule: None };
+
+    pub(crate) fn is_denied_by_rule(self) -> bool {
+        self.decision == Decision::Deny && self.rule.is_some()
+    }
 }
 
 /// How much a grant gives.

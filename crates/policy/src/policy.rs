@@ -165,16 +165,16 @@ impl Policy {
         std::iter::once(&self.base).chain(self.narrowings.iter()).map(|layer| &**layer)
     }
 
-    /// The first layer with the strictest outcome.
+    /// The first layer with the strictest outcome. A deny rule comes before a missing grant, as adding that would not help.
     #[inline]
     pub(crate) fn strictest(&self, mut judge: impl FnMut(&Compiled) -> Outcome) -> (&Compiled, Outcome) {
         let mut strictest = (&*self.base, judge(&self.base));
         for layer in self.narrowings.iter() {
-            if strictest.1.decision == Decision::Deny {
+            if strictest.1.is_denied_by_rule() {
                 break;
             }
             let outcome = judge(layer);
-            if outcome.decision > strictest.1.decision {
+            if outcome.decision > strictest.1.decision || outcome.is_denied_by_rule() {
                 strictest = (layer, outcome);
             }
         }
@@ -203,7 +203,7 @@ impl Policy {
             && !path.starts_with(b"~")
             && let Some(decision) = layer.paths.decide_at_once(access, base, path)
         {
-            return Verdict::on_path(layer, decision, Subject::Path { access, base, path: path.into() });
+            return Verdict::on_path(self, decision, Subject::Path { access, base, path: path.into() });
         }
         self.path_from(access, base, path.into())
     }
@@ -213,23 +213,18 @@ impl Policy {
             Ok(placed) => placed,
             Err(cause) => return self.malformed(cause),
         };
-        let mut has_nul = false;
-        let (layer, outcome) = self.strictest(
-            #[inline(always)]
-            |layer| {
-                let decision = layer.paths.decide_at_once(access, base, &path).unwrap_or_else(|| {
-                    let outcome = layer.paths.judge(access, base, &path);
-                    has_nul = outcome.is_none();
-                    outcome.map_or(Decision::Deny, |outcome| outcome.decision)
-                });
-                Outcome { decision, rule: None }
-            },
-        );
-        if has_nul {
-            self.malformed("the path holds a NUL")
-        } else {
-            Verdict::on_path(layer, outcome.decision, Subject::Path { access, base, path })
+        let mut strictest = Decision::Allow;
+        for layer in self.compiled() {
+            let in_full = || layer.paths.judge(access, base, &path).map(|outcome| outcome.decision);
+            let Some(decision) = layer.paths.decide_at_once(access, base, &path).or_else(in_full) else {
+                return self.malformed("the path holds a NUL");
+            };
+            strictest = strictest.max(decision);
+            if strictest == Decision::Deny {
+                break;
+            }
         }
+        Verdict::on_path(self, strictest, Subject::Path { access, base, path })
     }
 
     /// The absolute folder that a requested path starts at, and the path from there.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::layer::Compiled;
 use crate::lists::{Outcome, RuleId};
-use crate::{Access, Rule, paths};
+use crate::{Access, Policy, Rule, paths};
 
 /// What may happen, from the most permissive to the strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,12 +48,12 @@ pub(crate) enum Subject<'a> {
     Variable(String),
 }
 
-/// The rule behind a verdict.
-#[derive(Debug, Clone, Copy)]
-enum Deciding {
-    Known(Option<RuleId>),
-    /// Whichever decides the subject's path. Most callers never ask, and finding the first written takes a longer look.
-    ByPath,
+/// The layer and the rule behind a verdict.
+#[derive(Clone, Copy)]
+enum Deciding<'a> {
+    Known(&'a Compiled, Option<RuleId>),
+    /// Whichever decide the subject's path. Most callers never ask, and finding the first written takes a longer look.
+    ByPath(&'a Policy),
 }
 
 /// A decision, with the layer and the rule behind it. `Display` gives the reason.
@@ -61,8 +61,7 @@ enum Deciding {
 #[must_use]
 pub struct Verdict<'a> {
     decision: Decision,
-    layer: &'a Compiled,
-    rule: Deciding,
+    deciding: Deciding<'a>,
     subject: Subject<'a>,
     /// The reason, where it is not simply that a rule matched or that none did.
     cause: Option<&'static str>,
@@ -71,12 +70,17 @@ pub struct Verdict<'a> {
 impl<'a> Verdict<'a> {
     #[inline]
     pub(crate) fn new(layer: &'a Compiled, outcome: Outcome, subject: Subject<'a>) -> Self {
-        Self { decision: outcome.decision, layer, rule: Deciding::Known(outcome.rule), subject, cause: None }
+        Self {
+            decision: outcome.decision,
+            deciding: Deciding::Known(layer, outcome.rule),
+            subject,
+            cause: None,
+        }
     }
 
     #[inline]
-    pub(crate) fn on_path(layer: &'a Compiled, decision: Decision, subject: Subject<'a>) -> Self {
-        Self { decision, layer, rule: Deciding::ByPath, subject, cause: None }
+    pub(crate) fn on_path(policy: &'a Policy, decision: Decision, subject: Subject<'a>) -> Self {
+        Self { decision, deciding: Deciding::ByPath(policy), subject, cause: None }
     }
 
     pub(crate) fn because(self, cause: &'static str) -> Self {
@@ -85,7 +89,7 @@ impl<'a> Verdict<'a> {
 
     /// A decision that no rule is behind.
     pub(crate) fn unruled(layer: &'a Compiled, decision: Decision, cause: &'static str) -> Self {
-        Self { decision, layer, rule: Deciding::Known(None), subject: Subject::Whole, cause: Some(cause) }
+        Self { decision, deciding: Deciding::Known(layer, None), subject: Subject::Whole, cause: Some(cause) }
     }
 
     pub(crate) fn about(self, subject: Subject<'a>) -> Self {
@@ -94,7 +98,8 @@ impl<'a> Verdict<'a> {
 
     /// For a caller that will ask for the rule many times.
     pub(crate) fn with_rule_found(self) -> Self {
-        Self { rule: Deciding::Known(self.rule_id()), ..self }
+        let (layer, rule) = self.source();
+        Self { deciding: Deciding::Known(layer, rule), ..self }
     }
 
     pub(crate) fn softened_to(self, decision: Decision) -> Self {
@@ -120,12 +125,13 @@ impl<'a> Verdict<'a> {
 
     /// The name of the layer that decided.
     pub fn layer(&self) -> &'a str {
-        &self.layer.source.name
+        &self.source().0.source.name
     }
 
     /// The rule that decided: of several, the first written. For a path, it is looked for only now.
     pub fn rule(&self) -> Option<&'a Rule> {
-        self.layer.rule(self.rule_id()?)
+        let (layer, rule) = self.source();
+        layer.rule(rule?)
     }
 
     /// For what no grant covers, a rule that would have satisfied the layer that decided.
@@ -145,13 +151,16 @@ impl<'a> Verdict<'a> {
         }
     }
 
-    fn rule_id(&self) -> Option<RuleId> {
-        match (self.rule, &self.subject) {
-            (Deciding::Known(rule), _) => rule,
-            (Deciding::ByPath, Subject::Path { access, base, path }) => {
-                self.layer.paths.judge(*access, base, path)?.rule
+    fn source(&self) -> (&'a Compiled, Option<RuleId>) {
+        match (self.deciding, &self.subject) {
+            (Deciding::Known(layer, rule), _) => (layer, rule),
+            (Deciding::ByPath(policy), Subject::Path { access, base, path }) => {
+                let judge =
+                    |layer: &Compiled| layer.paths.judge(*access, base, path).unwrap_or(Outcome::FREE);
+                let (layer, outcome) = policy.strictest(judge);
+                (layer, outcome.rule)
             }
-            (Deciding::ByPath, _) => None,
+            (Deciding::ByPath(policy), _) => (&policy.base, None),
         }
     }
 
@@ -163,7 +172,7 @@ impl<'a> Verdict<'a> {
             Subject::Whole | Subject::Variable(_) => return None,
             Subject::Path { access, base, path } => {
                 let list = if *access == Access::Read { "fs.read" } else { "fs.write" };
-                (list, paths::escape_path(&self.layer.paths.spell(base, path)))
+                (list, paths::escape_path(&self.source().0.paths.spell(base, path)))
             }
             Subject::Host(host) => ("network.allow", host.to_string()),
             Subject::Command(command) => ("proc.allow", command.clone()),
@@ -176,7 +185,7 @@ impl<'a> Verdict<'a> {
             Subject::Whole => "the request".to_owned(),
             Subject::Path { access, base, path } => {
                 let verb = if *access == Access::Read { "reading" } else { "writing" };
-                format!("{verb} `{}`", self.layer.paths.spell(base, path))
+                format!("{verb} `{}`", self.source().0.paths.spell(base, path))
             }
             Subject::Host(host) => format!("connecting to `{host}`"),
             Subject::Command(command) => format!("running `{command}`"),

@@ -97,7 +97,7 @@ impl<'a> Command<'a> {
         let (mut strictest, mut is_proved) = (Decision::Allow, true);
         let (layer, outcome) = policy.strictest(|layer| {
             let (outcome, proved) = layer.commands.judge(self, needs_grant);
-            if outcome.decision > strictest {
+            if outcome.decision > strictest || outcome.is_denied_by_rule() {
                 (strictest, is_proved) = (outcome.decision, proved);
             }
             outcome

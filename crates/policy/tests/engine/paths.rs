@@ -98,6 +98,16 @@ fn a_verdict_names_its_layer_and_first_rule_or_a_rule_that_would_allow_it() {
 }
 
 #[test]
+fn no_grant_is_suggested_that_another_layers_deny_would_override() {
+    let ceiling = layer(json!({"fs": {"deny": "*.key"}, "proc": {"deny": "curl"}}));
+    let narrowed = policy(json!({})).narrow(ceiling).unwrap();
+    let told = |ruling: bailiwick_policy::Ruling| (ruling.rule, ruling.suggestion);
+    assert_eq!(told(narrowed.read("a.key").to_ruling()), (Some("*.key".into()), None));
+    assert_eq!(told(narrowed.argv(&["curl"]).to_ruling()), (Some("curl".into()), None));
+    assert_eq!(told(narrowed.read("a").to_ruling()), (None, Some("./a".into())));
+}
+
+#[test]
 fn escaped_text_matches_only_itself() {
     for name in ["*", "**", "!a", "~", "a{b,c}", "[ab]", "a\\b", " a ", "a?", "$HOME"] {
         let policy = policy(json!({"fs": {"read": escape_path(name)}}));
