@@ -1,6 +1,6 @@
 //! What the thread behind a request is doing, which the kernel does not say and `/proc` does.
 //!
-//! A process can pose as anything here, so this decides how a denied file is described and never a verdict.
+//! A process can pose as anything here, so this decides what it is told and never what it may do.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use rustix::fs::{Mode, OFlags};
 
 use crate::disk;
-use crate::git::command::Intent;
+use crate::git::command::Command;
 
 /// How long `/proc` is waited for.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ pub(crate) struct Callers {
     /// The `/proc` that numbers threads as the kernel's requests do.
     processes: Option<Arc<OwnedFd>>,
     /// Git asks about many files in a row.
-    recent_gits: HashMap<u32, Intent>,
+    recent_gits: HashMap<u32, Arc<Command>>,
     /// The threads that `/proc` kept waiting.
     pub(crate) stragglers: Vec<JoinHandle<()>>,
 }
@@ -42,21 +42,16 @@ impl Callers {
         Self { init_parent, processes: None, recent_gits: HashMap::default(), stragglers: Vec::new() }
     }
 
-    /// What the thread is out to do, if it is git's.
-    pub(crate) fn git_intent(&mut self, thread: u32) -> Option<Intent> {
-        if let Some(&intent) = self.recent_gits.get(&thread) {
-            return Some(intent);
+    /// The thread's command line, if it is git's.
+    pub(crate) fn git_command(&mut self, thread: u32) -> Option<Arc<Command>> {
+        if let Some(command) = self.recent_gits.get(&thread) {
+            return Some(Arc::clone(command));
         }
         let processes = self.processes()?;
         read(&processes, thread, "comm").filter(|name| name == "git\n")?;
         let line = self.apart(move || read(&processes, thread, "cmdline"))?;
-        Some(*self.recent_gits.entry(thread).or_insert(Intent::of(line.split_terminator('\0').skip(1))))
-    }
-
-    /// Whether the thread is the first of its process.
-    pub(crate) fn is_main(&mut self, thread: u32) -> bool {
-        let status = self.processes().and_then(|processes| read(&processes, thread, "status"));
-        status.is_none_or(|status| status.contains(&format!("\nTgid:\t{thread}\n")))
+        let command = Arc::new(Command::parse(line.split_terminator('\0').skip(1)));
+        Some(Arc::clone(self.recent_gits.entry(thread).or_insert(command)))
     }
 
     /// Whether the thread is in `access(2)`.

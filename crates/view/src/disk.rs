@@ -71,6 +71,10 @@ impl Disk {
         Self { root, prefix: path.strip_suffix(b"/").unwrap_or(path).to_vec() }
     }
 
+    pub(crate) fn holds(&self, path: &Path) -> bool {
+        path.starts_with(OsStr::from_bytes(&self.prefix))
+    }
+
     /// Opens what is at `path`. A link is not followed, there or on the way.
     pub(crate) fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
         match path.as_os_str().as_bytes().strip_prefix(&*self.prefix) {

@@ -28,8 +28,6 @@ pub(crate) struct Node {
     pub(crate) described: Stamp,
     /// The kernel may remember that description.
     pub(crate) is_remembered: bool,
-    /// For git's index: while this is its modification time, it is shown with this later second.
-    pub(crate) postdated: Option<((i64, u32), i64)>,
     pub(crate) cached: Cached,
     /// Its content was put in that cache at its first open, and has not been dropped since.
     pub(crate) was_sent_whole: bool,
@@ -78,7 +76,7 @@ impl Node {
             identity,
             described,
             is_remembered: false,
-            postdated: None,
+
             cached,
             was_sent_whole: false,
             handles: Vec::new(),

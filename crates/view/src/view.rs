@@ -109,6 +109,13 @@ impl Builder {
         self
     }
 
+    /// Says that the folder that the policy knows as `folder` is seen at `inside`, which is then the path that git
+    /// writes in the records of a worktree that it adds.
+    pub fn shown_at(mut self, folder: impl Into<PathBuf>, inside: impl Into<PathBuf>) -> Self {
+        self.additions.shown = Some((folder.into(), inside.into()));
+        self
+    }
+
     /// Who settles escalations. By default there is no one, and they are refused.
     pub fn approvals(self, approvals: Approvals) -> Self {
         Self { approvals, ..self }

@@ -212,6 +212,9 @@ impl Supervisor {
             .pid_namespace(self.ending.keeper.id())
             .approvals(referee.approvals.clone())
             .on_refusal(move |refusal| referee.report(&refusal));
+        if let Some((folder, inside)) = &layout.shown {
+            builder = builder.shown_at(folder, inside);
+        }
         for protected in &layout.protected {
             builder = builder.protect(protected.clone());
         }

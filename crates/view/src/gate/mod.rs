@@ -62,29 +62,15 @@ impl Gate {
     }
 
     pub(crate) fn visibility(&self, path: &Path, is_folder: bool) -> Visibility {
-        if self.decision(Access::Read, path) != Decision::Deny
-            || self.mount_points.iter().any(|point| point.starts_with(path))
-        {
-            Visibility::Listed
-        } else if self.is_restricted(Access::Read, path) {
-            let mut folders =
-                path.ancestors().skip(1).skip_while(|path| self.is_restricted(Access::Read, path));
-            let granted =
-                folders.next().is_some_and(|path| self.decision(Access::Read, path) != Decision::Deny);
-            if granted { Visibility::Unlisted } else { Visibility::Absent }
-        } else if is_folder && self.policy.leads_to_grant(path) {
-            Visibility::Listed
-        } else {
-            Visibility::Absent
+        match visibility(&self.policy, path, is_folder) {
+            Visibility::Listed => Visibility::Listed,
+            _ if self.mount_points.iter().any(|point| point.starts_with(path)) => Visibility::Listed,
+            hidden => hidden,
         }
     }
 
     pub(crate) fn is_unlisted(&self, path: &Path) -> bool {
         self.visibility(path, false) == Visibility::Unlisted
-    }
-
-    fn is_restricted(&self, access: Access, path: &Path) -> bool {
-        self.policy.restriction(access, path).is_some_and(|verdict| verdict.decision() == Decision::Deny)
     }
 
     /// Judges one access, and adds it to `escalations` if it needs approval.
@@ -213,6 +199,23 @@ impl Gate {
             return if kind == FileType::Symlink { self.judge_link(to) } else { Ok(()) };
         }
         self.judge_move(from, to, kind, escalations)
+    }
+}
+
+pub(crate) fn visibility(policy: &Policy, path: &Path, is_folder: bool) -> Visibility {
+    let is_denied = |path: &Path| policy.read(path).decision() == Decision::Deny;
+    let is_restricted = |path: &Path| {
+        policy.restriction(Access::Read, path).is_some_and(|verdict| verdict.decision() == Decision::Deny)
+    };
+    if !is_denied(path) {
+        Visibility::Listed
+    } else if is_restricted(path) {
+        let granted = path.ancestors().find(|path| !is_restricted(path)).is_some_and(|path| !is_denied(path));
+        if granted { Visibility::Unlisted } else { Visibility::Absent }
+    } else if is_folder && policy.leads_to_grant(path) {
+        Visibility::Listed
+    } else {
+        Visibility::Absent
     }
 }
 

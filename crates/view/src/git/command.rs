@@ -1,5 +1,7 @@
 //! What a git command line is out to do with the work tree.
 
+use std::path::{Component, Path, PathBuf};
+
 /// The options before the command whose value may be the next word.
 const TAKE_A_VALUE: [&str; 7] =
     ["-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source"];
@@ -8,66 +10,73 @@ const TAKE_A_VALUE: [&str; 7] =
 pub(crate) enum Intent {
     /// To say which files have changed, which needs none of their content.
     Report,
-    /// To go to another commit, unless that would overwrite a changed file.
-    Switch,
-    /// To bring changes in, on the same condition.
-    Merge,
-    /// To compare the work tree with something.
-    Diff,
-    /// To compare the index with a commit.
-    DiffStaged,
-    /// To move to a commit and take no notice of changes.
-    Reset,
-    /// To put changes in the index.
-    Stage,
+    /// To put files in the work tree as the index or a commit has them, so that no content lives there alone.
+    Checkout,
+    /// To take changes out of the index, and leave them to the work tree.
+    Unstage,
+
+    /// To put the files that it is given in an index, as a stash has it do.
+    Record,
     /// To remove what is not tracked.
     Clean,
-    /// Anything else, which may read or overwrite each file that has changed.
+    /// To check the repository's own files.
+    Verify,
     Other,
 }
 
-impl Intent {
-    /// `arguments` are the words after `git`.
-    pub(crate) fn of<'a>(mut arguments: impl Iterator<Item = &'a str>) -> Self {
-        let command = loop {
-            match arguments.next() {
-                Some(option) if TAKE_A_VALUE.contains(&option) => drop(arguments.next()),
-                Some(option) if option.starts_with('-') => {}
-                command => break command,
-            }
-        };
-        match command {
-            Some("status") => Self::Report,
-            Some("add" | "stage" | "commit") => Self::Stage,
-            Some("clean") => Self::Clean,
-            Some("reset") => Self::Reset,
-            Some("diff" | "diff-index") => {
-                let is_staged = arguments.any(|word| ["--cached", "--staged"].contains(&word));
-                if is_staged { Self::DiffStaged } else { Self::Diff }
-            }
-            Some("switch" | "checkout") if !discards_changes(arguments.by_ref()) => Self::Switch,
-            Some("merge" | "cherry-pick" | "revert") if !arguments.any(|word| word == "--autostash") => {
-                Self::Merge
-            }
-            _ => Self::Other,
-        }
-    }
+#[derive(Debug)]
+pub(crate) struct Command {
+    pub(crate) intent: Intent,
+    /// It would leave a staged change behind in an entry that is marked `skip-worktree`, and say nothing.
+    pub(crate) overlooks_skipped: bool,
+    /// The words that could be paths, less any `.` and `..`.
+    paths: Vec<PathBuf>,
 }
 
-/// Whether a checkout is forced, or is plainly one of paths.
-fn discards_changes<'a>(mut arguments: impl Iterator<Item = &'a str>) -> bool {
-    while let Some(word) = arguments.next() {
-        let is_forced = match word.strip_prefix("--") {
-            Some("") => return arguments.next().is_some(),
-            Some(option) => ["force", "discard-changes", "merge", "patch"].contains(&option),
-            None => word.starts_with('-') && word.contains(['f', 'm', 'p']),
+impl Command {
+    /// `words` are those after `git`.
+    pub(crate) fn parse<'a>(mut words: impl Iterator<Item = &'a str>) -> Self {
+        let name = loop {
+            match words.next() {
+                Some(option) if TAKE_A_VALUE.contains(&option) => drop(words.next()),
+                Some(option) if option.starts_with('-') => {}
+                name => break name.unwrap_or_default(),
+            }
         };
-        // No branch is named so.
-        if is_forced || word.starts_with(['.', '/']) || word.ends_with('/') {
-            return true;
+        let (options, operands): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('-'));
+        let has = |long: &str| options.contains(&long);
+        let has_short = |letter| options.iter().any(|word| !word.starts_with("--") && word.contains(letter));
+        let restores_index = name == "restore" && (has("--staged") || has_short('S'));
+        let intent = match name {
+            "status" => Intent::Report,
+            "reset" if !["--hard", "--merge", "--keep"].into_iter().any(has) => Intent::Unstage,
+            "restore" if restores_index && !has("--worktree") && !has_short('W') => Intent::Unstage,
+            "read-tree" if has_short('u') => Intent::Checkout,
+            "am" | "checkout" | "checkout--worker" | "cherry-pick" | "clone" | "merge" | "pull"
+            | "rebase" | "reset" | "restore" | "revert" | "sparse-checkout" | "switch" => Intent::Checkout,
+
+            "update-index" => Intent::Record,
+            "clean" => Intent::Clean,
+            "fsck" => Intent::Verify,
+            _ => Intent::Other,
+        };
+        let path = |word| {
+            let parts = Path::new(word).components();
+            parts
+                .filter(|part| !matches!(part, Component::CurDir | Component::ParentDir))
+                .collect::<PathBuf>()
+        };
+        Self {
+            intent,
+            overlooks_skipped: restores_index || name == "stash",
+            paths: operands.into_iter().map(path).filter(|path| path.file_name().is_some()).collect(),
         }
     }
-    false
+
+    /// Whether a word is the path of this very file, from whatever folder.
+    pub(crate) fn names(&self, file: &Path) -> bool {
+        self.paths.iter().any(|path| file.ends_with(path))
+    }
 }
 
 #[cfg(test)]
@@ -78,21 +87,25 @@ mod tests {
     fn the_command_is_found_past_options_and_their_values() {
         for (line, intent) in [
             ("-C status -c a=b --no-pager status -s", Intent::Report),
-            ("commit -am status", Intent::Stage),
+            ("commit -am status", Intent::Other),
             ("--git-dir=.git clean -fd", Intent::Clean),
-            ("checkout -qb topic origin/main", Intent::Switch),
-            ("checkout -q 1a2b --", Intent::Switch),
-            ("checkout -qf main", Intent::Other),
-            ("checkout .", Intent::Other),
-            ("checkout main -- src", Intent::Other),
-            ("switch --discard-changes main", Intent::Other),
-            ("merge FETCH_HEAD", Intent::Merge),
-            ("merge --autostash main", Intent::Other),
-            ("diff --stat main", Intent::Diff),
-            ("diff -U0 --cached", Intent::DiffStaged),
+            ("checkout -qb topic origin/main", Intent::Checkout),
+            ("reset -q HEAD~", Intent::Unstage),
+            ("reset -q --hard HEAD~", Intent::Checkout),
+            ("restore -qS .", Intent::Unstage),
+            ("restore -SW .", Intent::Checkout),
+            ("read-tree HEAD", Intent::Other),
+            ("read-tree -mu HEAD", Intent::Checkout),
             ("-C", Intent::Other),
         ] {
-            assert_eq!(Intent::of(line.split(' ')), intent, "{line}");
+            assert_eq!(Command::parse(line.split(' ')).intent, intent, "{line}");
         }
+    }
+
+    #[test]
+    fn only_its_own_path_names_a_file() {
+        let names = |word| Command::parse(["add", word].into_iter()).names("/top/app/.env".as_ref());
+        assert!([".env", "./app/.env", "../app/.env", "/top/app/.env"].into_iter().all(names));
+        assert!(!["", ".", "/", "app", "env", ":!app/.env", "lib/.env", "*.env"].into_iter().any(names));
     }
 }

@@ -1,21 +1,37 @@
-//! The entries of an index, in versions 2 to 4 of the format that `gitformat-index(5)` describes.
+//! Reads and rewrites entries of an index, in versions 2 to 4 of the format that `gitformat-index(5)` describes.
 
-use rustix::fs::{Statx, StatxTimestamp};
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::Statx;
+use sha2::{Digest, Sha256};
 use zerocopy::big_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 /// The largest index that is read, and the most bytes of names that are kept of it: about a million files.
 pub(crate) const MAX_SIZE: usize = 128 << 20;
-/// The lengths of a SHA-1 and of a SHA-256. An index does not say which it uses.
-const HASH_LENGTHS: [usize; 2] = [20, 32];
-const NAME_LENGTH: u16 = 0xfff;
-const HAS_MORE_FLAGS: u16 = 0x4000;
-/// Among those further flags.
-const SKIP_WORKTREE: u16 = 0x4000;
+const SHA1_LENGTH: usize = 20;
+/// An index does not say which of the two it uses.
+const HASH_LENGTHS: [usize; 2] = [SHA1_LENGTH, 32];
 const SIGNATURE: [u8; 4] = *b"DIRC";
+/// Where the version is, which the number of entries follows.
+const VERSION: Range<usize> = 4..8;
+/// The extensions that hold offsets into the file. Git does without them.
+const SHORTCUTS: [[u8; 4]; 2] = [*b"EOIE", *b"IEOT"];
+
+// An entry's flags, with the further flags of version 3 in the high half.
+const NAME_LENGTH: u32 = 0xfff;
+const STAGE: u32 = 0x3000;
+const HAS_MORE_FLAGS: u32 = 0x4000;
+pub(crate) const ASSUME_UNCHANGED: u32 = 0x8000;
+pub(crate) const SKIP_WORKTREE: u32 = 0x4000 << 16;
+/// The flags on which git takes a file to be as its entry says, without a look.
+const MARKS: u32 = ASSUME_UNCHANGED | SKIP_WORKTREE;
 
 /// What git noted of a file's status, each field cut to 32 bits.
-#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes, PartialEq)]
+#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub(crate) struct Status {
     changed: [U32; 2],
@@ -28,6 +44,10 @@ pub(crate) struct Status {
 }
 
 impl Status {
+    /// The size, the inode number and the seconds of both times of every stand-in for a file. Git would take 0 for a
+    /// sign that it must read the file.
+    pub(crate) const OF_STAND_IN: u32 = 1;
+
     pub(crate) fn modified(self) -> (i64, u32) {
         let [seconds, nanoseconds] = self.modified;
         (seconds.get().into(), nanoseconds.get())
@@ -37,70 +57,31 @@ impl Status {
         self.owner.map(U32::get)
     }
 
-    pub(crate) fn with_owner(self, ids: [u32; 2]) -> Self {
-        Self { owner: ids.map(U32::new), ..self }
+    /// Whether `file` has all that a faithful copy keeps. Git notes nanoseconds but, as usually built, does not
+    /// compare them.
+    pub(crate) fn describes(self, file: &Statx) -> bool {
+        let mode = match u32::from(file.stx_mode) {
+            mode if mode & libc::S_IFMT != libc::S_IFREG => mode & libc::S_IFMT,
+            mode => libc::S_IFREG | if mode & libc::S_IXUSR == 0 { 0o644 } else { 0o755 },
+        };
+        (self.mode.get(), self.size.get(), self.modified())
+            == (mode, file.stx_size as u32, (file.stx_mtime.tv_sec, file.stx_mtime.tv_nsec))
     }
 
-    /// Git notes no size for a file that it means to read, whatever status it then has.
-    pub(crate) fn has_no_size(self) -> bool {
-        self.size == 0
+    /// With nothing noted, any git that can read the file compares its content.
+    pub(crate) fn blank(self) -> Self {
+        Self { mode: self.mode, ..Self::new_zeroed() }
     }
 
-    /// Whether `file` has all that a faithful copy keeps.
-    pub(crate) fn could_be_copied_to(self, file: &Statx) -> bool {
-        let is_program = |mode: u32| mode & libc::S_IXUSR != 0;
-        self.has_size_of(file)
-            && self.modified == time(file.stx_mtime)
-            && is_program(self.mode.get()) == is_program(file.stx_mode.into())
+    pub(crate) fn of_stand_in(self, owner: [u32; 2]) -> Self {
+        let (one, owner) = (U32::new(Self::OF_STAND_IN), owner.map(U32::new));
+        let time = [one, U32::ZERO];
+        Self { changed: time, modified: time, ino: one, owner, size: one, ..self }
     }
 
-    /// What to note of a file that git can read, once git no longer sees that it is as young as the index, which was
-    /// `written` then. Compares to the nanosecond, which git notes but, as usually built, does not compare.
-    pub(crate) fn of_young(self, file: &Statx, written: (i64, u32)) -> Self {
-        let is_same = [self.changed, self.modified] == [file.stx_ctime, file.stx_mtime].map(time)
-            && self.ino == file.stx_ino as u32;
-        // A coarse clock may give an edit just after the index the very time that was noted.
-        let is_doubtful = self.has_size_of(file) && (!is_same || self.modified() >= written);
-        if is_doubtful { self.in_doubt(file) } else { self }
+    pub(crate) fn is_of_stand_in(self) -> bool {
+        [self.changed[0], self.modified[0], self.ino, self.size] == [U32::new(Self::OF_STAND_IN); 4]
     }
-
-    /// What to note of a file that git is not to read. Git may write it back, so it never vouches for a change.
-    pub(crate) fn of_closed(self, file: &Statx, written: (i64, u32)) -> Self {
-        let hides_edit =
-            self.modified().0 >= written.0 && self.has_size_of(file) && self.modified != time(file.stx_mtime);
-        if hides_edit || (self.has_no_size() && file.stx_size != 0) { self.in_doubt(file) } else { self }
-    }
-
-    /// With the file's size and not its times, any git that sees its real status compares the content.
-    fn in_doubt(self, file: &Statx) -> Self {
-        let never = [U32::ZERO; 2];
-        Self { changed: never, modified: never, size: U32::new(file.stx_size as u32), ..self }
-    }
-
-    fn has_size_of(self, file: &Statx) -> bool {
-        self.size == file.stx_size as u32
-    }
-
-    /// A file's status with what was noted in its place. `None` if it is now another kind of file.
-    pub(crate) fn applied_to(self, mut file: Statx) -> Option<Statx> {
-        let Self { changed, modified, ino, mode, size, .. } = self;
-        if (mode.get() ^ u32::from(file.stx_mode)) & libc::S_IFMT != 0 {
-            return None;
-        }
-        for (time, [seconds, nanoseconds]) in
-            [(&mut file.stx_ctime, changed), (&mut file.stx_mtime, modified)]
-        {
-            (time.tv_sec, time.tv_nsec) = (seconds.get().into(), nanoseconds.get());
-        }
-        (file.stx_ino, file.stx_size) = (ino.get().into(), size.get().into());
-        // The kernel must go on leaving an open to the view, which reports it.
-        file.stx_mode = mode.get() as u16 | 0o600;
-        Some(file)
-    }
-}
-
-fn time(time: StatxTimestamp) -> [U32; 2] {
-    [time.tv_sec as u32, time.tv_nsec].map(U32::new)
 }
 
 #[derive(Clone)]
@@ -108,66 +89,111 @@ pub(crate) struct Entry {
     /// From the top of the work tree.
     pub(crate) name: Vec<u8>,
     pub(crate) status: Status,
-    hash: Vec<u8>,
-    offset: usize,
+    pub(crate) hash: Vec<u8>,
+    flags: u32,
+    /// Where it is in the file, and where its name is spelled.
+    place: Range<usize>,
+    spelling: Range<usize>,
 }
 
 impl Entry {
-    /// Shows the entry with this status, unless it has it.
-    pub(crate) fn patch(&self, status: Status) -> Option<Patch> {
-        (status != self.status).then(|| Patch { offset: self.offset, bytes: status.as_bytes().to_vec() })
+    pub(crate) fn path(&self) -> &Path {
+        OsStr::from_bytes(&self.name).as_ref()
+    }
+
+    /// All that a commit takes from it.
+    pub(crate) fn content(&self) -> (&Path, u32, &[u8]) {
+        (self.path(), self.status.mode.get(), &self.hash)
+    }
+
+    pub(crate) fn is_in_conflict(&self) -> bool {
+        self.flags & STAGE != 0
+    }
+
+    pub(crate) fn marks(&self) -> u32 {
+        self.flags & MARKS
+    }
+
+    pub(crate) fn with(&self, status: Status, marks: u32) -> Self {
+        Self { status, flags: self.flags & !MARKS | marks, ..self.clone() }
+    }
+
+    /// Whether `status` was noted of a file with this entry's mode.
+    pub(crate) fn has_mode_of(&self, status: Status) -> bool {
+        self.status.mode == status.mode
+    }
+
+    fn more_flags(&self) -> Option<U16> {
+        Some(U16::new((self.flags >> 16) as u16)).filter(|&flags| flags != 0)
     }
 }
 
-/// Bytes to show in place of a file's own.
-pub(crate) struct Patch {
-    offset: usize,
+pub(crate) struct Index {
     bytes: Vec<u8>,
+    /// Those that were asked for, in the order of their names.
+    pub(crate) entries: Vec<Entry>,
+    /// In version 4 each name is spelled from the one before, and no entry is padded.
+    is_compact: bool,
+    /// How many of all its entries have further flags.
+    longer_entries: usize,
+    /// Where the entries end.
+    end: usize,
+    extensions: Vec<Range<usize>>,
+    hash_length: usize,
 }
 
-impl Patch {
-    /// Patches the part of the file that begins at `start`.
-    pub(crate) fn apply(&self, part: &mut [u8], start: usize) {
-        for (position, &byte) in (self.offset..).zip(&self.bytes) {
-            if let Some(own) = position.checked_sub(start).and_then(|index| part.get_mut(index)) {
-                *own = byte;
+impl Index {
+    /// Keeps the entries that are `wanted`. `None` for what is no index, or one that has entries in a second file.
+    pub(crate) fn parse(bytes: Vec<u8>, mut wanted: impl FnMut(&Entry) -> bool) -> Option<Self> {
+        let index = HASH_LENGTHS.into_iter().find_map(|hash_length| {
+            let body = bytes.get(..bytes.len().checked_sub(hash_length)?)?;
+            Reader { bytes: body, offset: 0 }.index(hash_length, &mut wanted)
+        })?;
+        Some(Self { bytes, ..index })
+    }
+
+    pub(crate) fn entry(&self, name: &[u8]) -> Option<&Entry> {
+        self.entries.get(self.entries.binary_search_by(|entry| entry.name.as_slice().cmp(name)).ok()?)
+    }
+
+    /// The file with each entry that was kept as `change` makes it, and with the checksum that it had. Only `git fsck`
+    /// checks that, while others go by it to see whether the index has been replaced.
+    pub(crate) fn rewrite(&self, mut change: impl FnMut(&Entry) -> Entry) -> Vec<u8> {
+        let part = |range: Range<usize>| self.bytes.get(range).unwrap_or_default();
+        let mut file = Vec::with_capacity(self.bytes.len() + 8 * self.entries.len());
+        let (mut copied, mut longer_entries) = (0, self.longer_entries);
+        for old in &self.entries {
+            file.extend(part(copied..old.place.start));
+            let (new, start) = (change(old), file.len());
+            let more = new.more_flags();
+            let flags = new.flags & !HAS_MORE_FLAGS | more.map_or(0, |_| HAS_MORE_FLAGS);
+            file.extend([new.status.as_bytes(), &new.hash, U16::new(flags as u16).as_bytes()].concat());
+            file.extend([more.as_slice().as_bytes(), part(old.spelling.clone())].concat());
+            if !self.is_compact {
+                file.resize(start + (file.len() - start).next_multiple_of(8), 0);
             }
+            longer_entries =
+                longer_entries + usize::from(more.is_some()) - usize::from(old.more_flags().is_some());
+            copied = old.place.end;
+        }
+        let checksum = self.bytes.len() - self.hash_length..self.bytes.len();
+        for range in [copied..self.end].iter().chain(&self.extensions).chain([&checksum]) {
+            file.extend(part(range.clone()));
+        }
+        if let Some(version) = file.get_mut(VERSION).filter(|_| !self.is_compact) {
+            version.copy_from_slice(U32::new(if longer_entries == 0 { 2 } else { 3 }).as_bytes());
+        }
+        file
+    }
+
+    /// Gives a rewritten file its own checksum.
+    pub(crate) fn sign(&self, file: &mut Vec<u8>) {
+        file.truncate(file.len().saturating_sub(self.hash_length));
+        match self.hash_length {
+            SHA1_LENGTH => file.extend(sha1_smol::Sha1::from(&file).digest().bytes()),
+            _ => file.extend(Sha256::digest(&file)),
         }
     }
-}
-
-pub(crate) struct Selection {
-    pub(crate) entries: Vec<Entry>,
-    /// Sets the checksum to zeros, which are not checked.
-    pub(crate) unsign: Patch,
-}
-
-/// The entries that are `wanted`. `None` for what is no index, or one that keeps entries in a second file.
-pub(crate) fn select(index: &[u8], wanted: impl Fn(&Entry) -> bool) -> Option<Selection> {
-    HASH_LENGTHS.into_iter().find_map(|hash_length| {
-        let end = index.len().checked_sub(hash_length)?;
-        let mut reader = Reader { bytes: index.get(..end)?, offset: 0 };
-        let entries = reader.entries(hash_length, &wanted)?;
-        reader.pass_extensions()?;
-        Some(Selection { entries, unsign: Patch { offset: end, bytes: vec![0; hash_length] } })
-    })
-}
-
-/// An index of these entries alone, each marked as left out of the work tree. `None` if there are none.
-pub(crate) fn skipping(entries: &[Entry]) -> Option<Vec<u8>> {
-    let checksum = vec![0; entries.first()?.hash.len()];
-    // A file in conflict has several entries.
-    let files: Vec<_> =
-        entries.chunk_by(|one, next| one.name == next.name).filter_map(<[_]>::first).collect();
-    let mut index = [SIGNATURE, 3_u32.to_be_bytes(), u32::try_from(files.len()).ok()?.to_be_bytes()].concat();
-    for Entry { name, status, hash, .. } in files {
-        let status = Status { mode: status.mode, ..Status::new_zeroed() };
-        let flags = [HAS_MORE_FLAGS | name.len() as u16, SKIP_WORKTREE].map(U16::new);
-        let mut entry = [status.as_bytes(), hash, flags.as_bytes(), name].concat();
-        entry.resize((entry.len() + 1).next_multiple_of(8), 0);
-        index.extend(entry);
-    }
-    Some([index, checksum].concat())
 }
 
 struct Reader<'a> {
@@ -176,49 +202,58 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn entries(&mut self, hash_length: usize, wanted: impl Fn(&Entry) -> bool) -> Option<Vec<Entry>> {
+    /// All of an index but its bytes.
+    fn index(&mut self, hash_length: usize, mut wanted: impl FnMut(&Entry) -> bool) -> Option<Index> {
         self.take().filter(|&signature: &[u8; 4]| signature == SIGNATURE)?;
         let [version, count] = self.take::<[U32; 2]>()?.map(U32::get);
-        let mut entry =
-            Entry { name: Vec::new(), status: Status::new_zeroed(), hash: vec![0; hash_length], offset: 0 };
-        let (mut entries, mut room) = (Vec::new(), MAX_SIZE);
+        let is_compact = (2..=4).contains(&version).then_some(version == 4)?;
+        let (name, status, hash) = (Vec::new(), Status::new_zeroed(), vec![0; hash_length]);
+        let mut entry = Entry { name, status, hash, flags: 0, place: 0..0, spelling: 0..0 };
+        let (mut entries, mut longer_entries, mut room) = (Vec::new(), 0, MAX_SIZE);
         for _ in 0..count {
-            self.next_entry(version, &mut entry)?;
+            self.next_entry(is_compact, &mut entry)?;
+            longer_entries += usize::from(entry.more_flags().is_some());
             if wanted(&entry) {
                 room = room.checked_sub(entry.name.len())?;
                 entries.push(entry.clone());
             }
         }
-        Some(entries)
+        let (end, extensions) = (self.offset, self.extensions()?);
+        Some(Index { bytes: Vec::new(), entries, is_compact, longer_entries, end, extensions, hash_length })
     }
 
     /// Reads over the entry before, with whose name this one's may begin.
-    fn next_entry(&mut self, version: u32, entry: &mut Entry) -> Option<()> {
-        let Entry { name, status, hash, offset } = entry;
-        (*offset, *status) = (self.offset, self.take()?);
+    fn next_entry(&mut self, is_compact: bool, entry: &mut Entry) -> Option<()> {
+        let (Entry { name, status, hash, flags, place, spelling }, start) = (entry, self.offset);
+        *status = self.take()?;
         self.slice(hash.len())?.clone_into(hash);
-        let flags = self.take::<U16>()?.get();
-        self.slice(if flags & HAS_MORE_FLAGS == 0 { 0 } else { 2 })?;
-        name.truncate(match version {
-            2 | 3 => 0,
-            4 => name.len().checked_sub(self.number()?)?,
-            _ => return None,
-        });
-        name.extend_from_slice(self.text()?);
-        if version < 4 {
-            self.offset = *offset + (self.offset - *offset).next_multiple_of(8);
+        *flags = self.take::<U16>()?.get().into();
+        if *flags & HAS_MORE_FLAGS != 0 {
+            *flags |= u32::from(self.take::<U16>()?.get()) << 16;
         }
+        spelling.start = self.offset;
+        name.truncate(if is_compact { name.len().checked_sub(self.number()?)? } else { 0 });
+        name.extend_from_slice(self.text()?);
+        spelling.end = self.offset;
+        if !is_compact {
+            self.slice((self.offset - start).wrapping_neg() % 8)?;
+        }
+        *place = start..self.offset;
         // This tells the two lengths of hash apart, and bounds a name.
-        (name.len() == usize::from(flags & NAME_LENGTH)).then_some(())
+        (name.len() == (*flags & NAME_LENGTH) as usize).then_some(())
     }
 
-    fn pass_extensions(&mut self) -> Option<()> {
+    /// Those that stay true when an entry's length changes.
+    fn extensions(&mut self) -> Option<Vec<Range<usize>>> {
+        let mut kept: Vec<Range<usize>> = Vec::new();
         while self.offset != self.bytes.len() {
-            self.take::<[u8; 4]>().filter(|signature| signature != b"link")?;
+            let start = self.offset;
+            let signature = self.take::<[u8; 4]>().filter(|signature| signature != b"link")?;
             let length = self.take::<U32>()?.get();
             self.slice(length as usize)?;
+            kept.extend((!SHORTCUTS.contains(&signature)).then_some(start..self.offset));
         }
-        Some(())
+        Some(kept)
     }
 
     fn slice(&mut self, length: usize) -> Option<&'a [u8]> {

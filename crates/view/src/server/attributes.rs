@@ -26,7 +26,7 @@ impl Server {
         let valid_seconds = self.attributes_last(id, self.nodes.get(id)?, status);
         let (node, stamp) = (self.nodes.get_mut(id)?, Stamp::of(status));
         (node.described, node.is_remembered) = (stamp, valid_seconds != 0);
-        let postdated = node.postdated.filter(|(real, _)| *real == stamp.modified);
+
         let Identity { device, ino, .. } = Identity::of(status);
         let attr = abi::Attr {
             // A view is one device, so the files of a mount beneath it need numbers of their own.
@@ -34,7 +34,7 @@ impl Server {
             size: status.stx_size,
             blocks: status.stx_blocks,
             atime: status.stx_atime.tv_sec,
-            mtime: postdated.map_or(status.stx_mtime.tv_sec, |(_, second)| second),
+            mtime: status.stx_mtime.tv_sec,
             ctime: status.stx_ctime.tv_sec,
             atime_ns: status.stx_atime.tv_nsec,
             mtime_ns: status.stx_mtime.tv_nsec,

@@ -57,8 +57,7 @@ impl Server {
             (Place { parent: call.node, folder: folder.as_fd(), name, path: &path }, disk::status(&file)?);
 
         let entry = self.introduce(&place, status)?;
-        Ok([entry.as_bytes(), self.add_handle(entry.node, file, &status, asked, Vec::new())?.as_bytes()]
-            .concat())
+        Ok([entry.as_bytes(), self.add_handle(entry.node, file, &status, asked)?.as_bytes()].concat())
     }
 
     pub(super) fn make_node(&mut self, mut call: Call<'_>) -> Outcome {
@@ -160,6 +159,9 @@ impl Server {
             self.judge_move(&new, &from, &mut escalations)?;
         }
         self.approve(&call, Some(call.node), escalations)?;
+        if flags.is_empty() {
+            self.settle_index(call.thread, &old, &new)?;
+        }
         rustix::fs::renameat_with(old.folder, old.name, new.folder, new.name, flags)?;
 
         let moved = self.nodes.unname(old.parent, old.name);

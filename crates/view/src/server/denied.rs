@@ -6,7 +6,7 @@ use bailiwick_policy::Access;
 use rustix::fs::{FileType, OFlags, Statx};
 use rustix::io::Errno;
 
-use super::Server;
+use super::{Outcome, Server};
 
 use crate::disk::{self, Identity};
 use crate::gate::Visibility;
@@ -16,36 +16,37 @@ use crate::wire::Call;
 impl Server {
     /// The status of the request's node, as its caller is to see it.
     pub(super) fn status_for(&mut self, call: &Call<'_>, mut status: Statx) -> Result<Statx, Errno> {
-        let path = self.path(call.node)?;
-        if !self.gate.is_unlisted(&path) {
-            return Ok(status);
-        }
-        if let Some(intent) = self.callers.git_intent(call.thread) {
-            return Ok(self.status_for_git(call.thread, intent, &path, &status).unwrap_or(status));
-        }
         // The kernel answers by the mode. Were others shown this one, it would refuse their opens unreported.
-        if self.callers.asks_access(call.thread) {
+        if self.gate.is_unlisted(&self.path(call.node)?) && self.callers.asks_access(call.thread) {
             status.stx_mode &=
                 if Identity::of(&status).kind() == FileType::Directory { !0o666 } else { !0o777 };
         }
         Ok(status)
     }
 
-    /// The error for a denied name that is not there. Told so, git would commit the file's removal, or begin a
-    /// checkout that it cannot finish.
-    pub(super) fn miss_denied(&mut self, call: &Call<'_>, path: &Path) -> Errno {
+    /// The answer to git's lookup of a name that is not listed, unless it is the answer that anyone gets. `found` is
+    /// what the host has there.
+    pub(super) fn look_up_for_git(
+        &mut self,
+        thread: u32,
+        path: &Path,
+        visibility: Visibility,
+        found: Option<FileType>,
+    ) -> Option<Outcome> {
         // It looks for `.gitattributes` in every folder, and for much in `.git`.
         let is_gits_own = path.iter().any(|name| name.as_encoded_bytes().starts_with(b".git"));
-        if is_gits_own
-            || self
-                .callers
-                .git_intent(call.thread)
-                .is_none_or(|intent| matches!(intent, Intent::Report | Intent::Reset))
-        {
-            return Errno::NOENT;
-        }
-        self.report(Access::Read, path);
-        Errno::ACCESS
+        let is_stopped = match self.callers.git_command(thread)?.intent {
+            Intent::Checkout => return self.look_up_for_checkout(thread, path, found),
+            Intent::Report | Intent::Unstage => false,
+            // A stash that held a change to the file could not be applied again.
+            Intent::Record => found != Some(FileType::Directory),
+            // Told that it is missing, git would commit its removal, or begin work that it cannot finish.
+            _ => found.is_none(),
+        };
+        (is_stopped && !is_gits_own && visibility == Visibility::Unlisted).then(|| {
+            self.report(Access::Read, path);
+            Err(Errno::ACCESS.into())
+        })
     }
 
     /// The result of removing a folder that is not empty. If it only looks so, the host is told why it stays, and
@@ -53,7 +54,7 @@ impl Server {
     pub(super) fn keep_folder(&mut self, call: &Call<'_>, folder: &Path) -> Result<(), Errno> {
         let unlisted = self.unlisted_alone_in(folder).ok_or(Errno::NOTEMPTY)?;
         self.report(Access::Write, &unlisted);
-        if self.callers.git_intent(call.thread) == Some(Intent::Clean) {
+        if self.callers.git_command(call.thread).is_some_and(|command| command.intent == Intent::Clean) {
             Ok(())
         } else {
             Err(Errno::NOTEMPTY)

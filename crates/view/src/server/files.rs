@@ -12,7 +12,7 @@ use rustix::io::{Errno, ReadWriteFlags};
 
 use super::{Outcome, Server, Unanswered, Wait, reply};
 use crate::disk::{self, Stamp};
-use crate::git::index::Patch;
+
 use crate::nodes::{Cached, NodeId};
 use crate::wire::Call;
 use crate::wire::abi::{self, opcode, opened};
@@ -27,12 +27,11 @@ const MAX_HELPERS: usize = 32;
 pub(super) struct Handle {
     pub(super) file: Arc<OwnedFd>,
     pub(super) writable: bool,
-    patches: Vec<Patch>,
 }
 
 impl Handle {
     pub(super) fn for_reading(file: OwnedFd) -> Self {
-        Self { file: Arc::new(file), writable: false, patches: Vec::new() }
+        Self { file: Arc::new(file), writable: false }
     }
 }
 
@@ -77,11 +76,7 @@ impl Server {
             rustix::fs::ftruncate(&file, 0)?;
             status = disk::status(&file)?;
         }
-        let patches = match access {
-            Access::Read => self.prepare_index(call.node, &file, &status)?,
-            Access::Write => Vec::new(),
-        };
-        reply(self.add_handle(call.node, file, &status, asked, patches)?)
+        reply(self.add_handle(call.node, file, &status, asked)?)
     }
 
     /// Keeps an open file, and sees to it that the kernel serves its current content.
@@ -91,13 +86,10 @@ impl Server {
         file: OwnedFd,
         status: &Statx,
         asked: OFlags,
-        patches: Vec<Patch>,
     ) -> Result<abi::OpenOut, Errno> {
         let (node, stamp) = (self.nodes.get_mut(id)?, Stamp::of(status));
         let (mode, mut flags) = (asked & OFlags::ACCMODE, 0);
-        if !patches.is_empty() {
-            node.cached = Cached::Unknown;
-        }
+
         if node.described != stamp {
             self.device.expire_attributes(id)?;
         } else if node.cached == Cached::Nothing
@@ -113,7 +105,7 @@ impl Server {
         } else {
             node.was_sent_whole = false;
         }
-        node.cached = if patches.is_empty() { Cached::as_of(stamp) } else { Cached::Unknown };
+        node.cached = Cached::as_of(stamp);
         if mode == OFlags::WRONLY {
             // Through the cache, one append could arrive in two parts, with the host's own between them.
             flags |= opened::DIRECT_IO;
@@ -124,10 +116,8 @@ impl Server {
         }
         self.last_handle += 1;
         node.handles.push(self.last_handle);
-        self.handles.insert(
-            self.last_handle,
-            Handle { file: Arc::new(file), writable: mode != OFlags::RDONLY, patches },
-        );
+        self.handles
+            .insert(self.last_handle, Handle { file: Arc::new(file), writable: mode != OFlags::RDONLY });
         Ok(abi::OpenOut { handle: self.last_handle, flags, padding: 0 })
     }
 
@@ -146,10 +136,7 @@ impl Server {
 
     pub(super) fn read(&mut self, mut call: Call<'_>) -> Outcome {
         let abi::TransferIn { handle, offset, size, .. } = call.take()?;
-        let Handle { file, patches, .. } = self.handle(handle)?;
-        let mut content = disk::read_at(file, offset, size as usize)?;
-        patches.iter().for_each(|patch| patch.apply(&mut content, offset as usize));
-        Ok(content)
+        Ok(disk::read_at(&self.handle(handle)?.file, offset, size as usize)?)
     }
 
     pub(super) fn write(&mut self, mut call: Call<'_>) -> Outcome {

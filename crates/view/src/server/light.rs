@@ -48,10 +48,6 @@ impl Server {
     /// The reply to an open for reading that has been permitted, if it can be a light one.
     pub(super) fn open_lightly(&mut self, id: NodeId) -> Option<abi::OpenOut> {
         let node = self.nodes.get(id).ok().filter(|node| self.crowd.is_rush && node.was_sent_whole)?;
-        // What is shown of an index depends on more than the file.
-        if node.path.ends_with("index") {
-            return None;
-        }
         let parent = node.parent.filter(|&parent| self.is_way_watched(parent))?;
         // A folder that is kept open is still the one at its path, unless a watch has something to say.
         if self.locks.is_locked(node.identity) || self.caching.watches.has_changes() {

@@ -83,7 +83,7 @@ impl Server {
         let abi::FlushIn { lock_owner, .. } = call.take()?;
         self.locks.release_owner(self.nodes.get(call.node)?.identity, lock_owner);
         self.retry(Wait::Lock);
-        self.check_staged(&call)?;
+        self.check_unstaging(&call)?;
         Ok(Vec::new())
     }
 }

@@ -1,6 +1,5 @@
 //! What answers the kernel: its state, and which handler takes which request.
 
-mod added;
 mod attributes;
 mod caching;
 mod changes;
@@ -13,12 +12,13 @@ mod names;
 mod questions;
 mod serving;
 mod spelling;
+mod stand_ins;
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::SystemTime;
+
 use std::{io, mem};
 
 use foldhash::HashMap;
@@ -28,15 +28,16 @@ use rustix::process::{getegid, geteuid};
 use rustix::thread::CapabilitySet;
 use zerocopy::{Immutable, IntoBytes};
 
-pub(crate) use self::added::AddedLink;
 use self::caching::Caching;
 use self::files::Handle;
 pub(crate) use self::git::WorkTree;
-use self::git::{DeniedEntries, Looks};
+use self::git::{Indexes, Made};
 use self::light::LightOpens;
 use self::questions::Questions;
 use self::serving::Crowd;
 use self::spelling::Spellings;
+pub(crate) use self::stand_ins::AddedLink;
+use self::stand_ins::StandIns;
 use crate::callers::Callers;
 use crate::disk::{self, Disk, Identity};
 use crate::gate::Gate;
@@ -59,6 +60,8 @@ struct Owner {
 pub(crate) struct Additions {
     pub(crate) links: Vec<AddedLink>,
     pub(crate) work_trees: Vec<WorkTree>,
+    /// A folder as the policy spells it, and where it is seen inside.
+    pub(crate) shown: Option<(PathBuf, PathBuf)>,
     pub(crate) init_parent: Option<u32>,
 }
 
@@ -76,8 +79,6 @@ enum Unanswered {
 enum Wait {
     Approver,
     Lock,
-    /// At most about a second, so a signal does not end it.
-    Until(SystemTime),
 }
 
 impl From<Errno> for Unanswered {
@@ -131,8 +132,9 @@ pub(crate) struct Server {
     caching: Caching,
     questions: Questions,
     callers: Callers,
-    denied_entries: DeniedEntries,
-    looks: Looks,
+    stand_ins: StandIns,
+    indexes: Indexes,
+    made: Made,
     held: Vec<Held>,
     crowd: Crowd,
     /// Threads that see to one slow request each.
@@ -175,8 +177,9 @@ impl Server {
             caching: Caching::default(),
             questions: Questions::default(),
             callers: Callers::new(additions.init_parent),
-            denied_entries: DeniedEntries::default(),
-            looks: Looks::default(),
+            stand_ins: StandIns::default(),
+            indexes: Indexes::default(),
+            made: Made::default(),
             held: Vec::new(),
             helpers: Vec::new(),
             disk: Disk::new(root, path),
@@ -194,8 +197,12 @@ impl Server {
         let call @ Call { unique, thread, .. } = Call::parse(bytes)?;
         self.caching.count_call();
         self.crowd.count(thread);
-        match self.answer_for_added(call).unwrap_or_else(|| self.dispatch(call)) {
+        let is_of_stand_in = self.stand_ins.path(call.node).is_some();
+        match if is_of_stand_in { self.dispatch_to_stand_in(call) } else { self.dispatch(call) } {
             Ok(body) => Some(Reply { unique, result: Ok(body) }),
+            Err(Unanswered::Failed(Errno::ACCESS)) => {
+                Some(Reply { unique, result: self.excuse_checkout(call).ok_or(Errno::ACCESS) })
+            }
             Err(Unanswered::Failed(errno)) => Some(Reply { unique, result: Err(errno) }),
             Err(Unanswered::Waits(wait)) => {
                 self.held.push(Held { unique, thread, wait, bytes: bytes.into() });
@@ -205,14 +212,10 @@ impl Server {
         }
     }
 
-    fn retry(&mut self, wait: Wait) {
-        self.retry_if(|other| other == wait);
-    }
-
     /// Answers waiting requests afresh, so that nothing learned before the wait is relied on.
-    fn retry_if(&mut self, is_due: impl Fn(Wait) -> bool) {
+    fn retry(&mut self, wait: Wait) {
         let due: Vec<Held>;
-        (due, self.held) = mem::take(&mut self.held).into_iter().partition(|held| is_due(held.wait));
+        (due, self.held) = mem::take(&mut self.held).into_iter().partition(|held| held.wait == wait);
         for held in due {
             if let Some(reply) = self.answer(&held.bytes) {
                 reply.send(&self.device);
@@ -270,8 +273,8 @@ impl Server {
     /// A caller got a signal.
     fn interrupt(&mut self, mut call: Call<'_>) -> Outcome {
         let unique: u64 = call.take()?;
-        let ends = |held: &mut Held| held.unique == unique && !matches!(held.wait, Wait::Until(_));
-        for held in self.held.extract_if(.., ends) {
+
+        for held in self.held.extract_if(.., |held| held.unique == unique) {
             self.questions.let_go(held.thread);
             self.device.reply(held.unique, Err(Errno::INTR));
         }

@@ -66,7 +66,8 @@ impl Server {
     }
 
     pub(super) fn path(&self, id: NodeId) -> Result<Arc<Path>, Errno> {
-        Ok(Arc::clone(&self.nodes.get(id)?.path))
+        let path = self.nodes.get(id).map(|node| &node.path);
+        path.or_else(|errno| self.stand_ins.path(id).ok_or(errno)).cloned()
     }
 
     /// Watches and opens a folder, for work on its entries.
@@ -108,27 +109,32 @@ impl Server {
         let (parent, name) = (call.node, call.name()?);
         self.watch(parent);
         let ((folder, found), path) = (self.find(parent, name)?, self.path(parent)?.join(name));
-        let is_folder = found.as_ref().is_ok_and(|status| Identity::of(status).kind() == FileType::Directory);
+        let kind = found.as_ref().ok().map(|status| Identity::of(status).kind());
+        let visibility = self.gate.visibility(&path, kind == Some(FileType::Directory));
+        if visibility != Visibility::Listed
+            && let Some(answer) = self.look_up_for_git(call.thread, &path, visibility, kind)
+        {
+            self.nodes.unname(parent, name);
+            return answer;
+        }
         let place = Place { parent, folder: folder.as_fd(), name, path: &path };
         match found {
             Ok(_) if !self.is_spelled_exactly(&place)? => {}
-            Ok(status) if self.gate.visibility(&path, is_folder) != Visibility::Absent => {
-                return reply(self.introduce(&place, status)?);
+            Ok(status)
+                if name == "index"
+                    && let Some(entry) = self.index_for_git(call.thread, &place, &status) =>
+            {
+                return reply(entry);
             }
+            Ok(status) if visibility != Visibility::Absent => return reply(self.introduce(&place, status)?),
             Ok(_) => self.report(Access::Read, &path),
-            Err(Errno::NOENT) if self.supply_index(call.thread, &place) => {
-                return reply(self.introduce(&place, disk::status_in(&folder, name)?)?);
-            }
-            Err(Errno::NOENT) if let Some(added) = self.look_up_added(&path) => return added,
-            Err(Errno::NOENT) if self.gate.is_unlisted(&path) => {
-                self.nodes.unname(parent, name);
-                return Err(self.miss_denied(&call, &path).into());
-            }
+            Err(Errno::NOENT) if let Some(added) = self.look_up_added(&path) => return reply(added),
             Err(Errno::NOENT) => {}
             Err(errno) => return Err(errno.into()),
         }
         self.nodes.unname(parent, name);
-        if self.nodes.get(parent)?.watch().is_some() && self.remember_missing(parent, name) {
+        let may_be_cached = visibility != Visibility::Unlisted && self.nodes.get(parent)?.watch().is_some();
+        if may_be_cached && self.remember_missing(parent, name) {
             return reply(abi::EntryOut { entry_seconds: WATCHED, ..Default::default() });
         }
         Err(Errno::NOENT.into())
@@ -152,7 +158,11 @@ impl Server {
             status = again.filter(|again| Identity::of(again) == identity).unwrap_or(status);
         }
         let abi::AttrOut { attr, valid_seconds, .. } = self.describe(node, &status)?;
-        let entry_seconds = self.nodes.get(place.parent)?.watch().map_or(0, |_| WATCHED);
+        // Git may be shown something else at these names. A name keeps its term when it is moved.
+        let depends_on_caller = ["index", "index.lock"].map(OsStr::new).contains(&place.name)
+            || (valid_seconds == 0 && self.gate.is_unlisted(place.path));
+        let is_watched = self.nodes.get(place.parent)?.watch().is_some();
+        let entry_seconds = if is_watched && !depends_on_caller { WATCHED } else { 0 };
         Ok(abi::EntryOut { node, entry_seconds, attr_seconds: valid_seconds, attr, ..Default::default() })
     }
 
@@ -164,6 +174,7 @@ impl Server {
         for abi::ForgetOne { node, lookups } in
             single.into_iter().chain(std::iter::from_fn(|| call.take().ok()))
         {
+            self.stand_ins.forget(node, lookups);
             if let Some(watch) = self.nodes.forget(node, lookups).and_then(|node| node.watch()) {
                 self.caching.watches.remove(node, watch);
             }

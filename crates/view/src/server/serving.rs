@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 use std::{hint, mem};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -77,7 +77,6 @@ impl Server {
         self.callers.forget();
         self.take_changes();
         self.retry(Wait::Lock);
-        self.retry_if(|wait| matches!(wait, Wait::Until(time) if time <= SystemTime::now()));
         self.crowd.is_rush =
             mem::take(&mut self.crowd.changes) >= if self.crowd.is_rush { RUSH_GOES_ON } else { RUSH_BEGINS };
         ControlFlow::Continue(self.crowd.is_rush)
@@ -128,7 +127,7 @@ impl Serving {
     fn sleep(&self, until_tick: Option<Duration>) -> bool {
         let server = self.server.lock();
         let watched = server.caching.watches.descriptor().filter(|_| until_tick.is_none());
-        let retries = server.held.iter().any(|held| held.wait != Wait::Approver);
+        let retries = server.held.iter().any(|held| held.wait == Wait::Lock);
         let sources = [self.bell.as_fd(), self.device.as_fd()].into_iter().chain(watched);
         wait(sources, until_tick.or(retries.then_some(TICK)))
             && rustix::io::read(&self.bell, &mut [0; 8]).is_ok()

@@ -97,7 +97,7 @@ pub(crate) const SYNC_DATA_ONLY: u32 = 1;
 
 macro_rules! records {
     ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
-        #[derive(Clone, Copy, Debug, Default, FromBytes, Immutable, IntoBytes)]
+        #[derive(Clone, Copy, Debug, Default, FromBytes, Immutable, IntoBytes, PartialEq)]
         #[repr(C)]
         pub(crate) struct $name { $(pub(crate) $field: $type),* }
     )*};

@@ -93,7 +93,7 @@ pub(super) struct Layout {
     pub(super) home_links: Vec<(PathBuf, PathBuf)>,
     /// Files to make in the home, unless it has them: the name within it, and the text.
     pub(super) home_files: Vec<(PathBuf, String)>,
-    shown: Option<(PathBuf, PathBuf)>,
+    pub(super) shown: Option<(PathBuf, PathBuf)>,
 }
 
 /// A layout in the making.
