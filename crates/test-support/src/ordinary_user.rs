@@ -1,16 +1,19 @@
 //! Runs a test program again as `nobody`.
 
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
 /// Run by root in a new mount namespace, so nothing changes outside it. Its arguments are a folder, a mode for
-/// `/dev/fuse`, and the command.
+/// `/dev/fuse`, and the command. The links in that folder become the folders that they lead to.
 const BECOME_NOBODY: &str = r#"
 mkdir "$1/dev" && mount -t tmpfs dev "$1/dev"
 mknod -m "$2" "$1/dev/fuse" c 10 229 && mount --bind "$1/dev/fuse" /dev/fuse
+find "$1" -maxdepth 1 -type l | while read -r link; do
+    lent=$(readlink "$link") && rm "$link" && mkdir "$link" && mount --bind -o ro "$lent" "$link"
+done
 shift 2 && exec setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
 "#;
 
@@ -27,7 +30,7 @@ pub enum Fuse {
 /// already are such a run.
 ///
 /// That user may be unable to reach the build folder, so `companions` are copied, each under the name of the variable
-/// that then holds its path.
+/// that then holds its path. A folder is lent instead, read-only and under its own name.
 pub fn run_the_tests_again(fuse: Fuse, selection: &[&str], companions: &[(&str, &Path)]) {
     if !rustix::process::geteuid().is_root() {
         // Past the test harness, which shows what `eprintln!` writes only on a failure.
@@ -37,6 +40,10 @@ pub fn run_the_tests_again(fuse: Fuse, selection: &[&str], companions: &[(&str, 
     fs::set_permissions(&copies, fs::Permissions::from_mode(0o755)).unwrap();
     // By another process, or one forked by another test could hold the copy open for writing.
     let copy = |name: &str, program: &Path| {
+        if program.is_dir() {
+            let link = copies.path().join(program.file_name().unwrap());
+            return symlink(program, &link).map(|()| link).unwrap();
+        }
         let copy = copies.path().join(name);
         assert!(Command::new("cp").args([program, &copy]).status().unwrap().success());
         copy

@@ -1,75 +1,78 @@
 //! A project folder, and shell scripts that run in it on the host or confined.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 use std::{env, fs, thread};
 
-use tempfile::TempDir;
+use bailiwick_policy::{Anchors, Layer, Policy};
+use bailiwick_sandbox::{Sandbox, Stdio};
+use camino::Utf8PathBuf;
+use tempfile::NamedTempFile;
+use test_support::Scratch;
 
 /// Everything in the project may be written, except `.env`.
 pub(crate) const GUARDED: &str = "{fs: {write: ['./**'], deny: ['.env']}, proc: {allow: true}}";
 /// The same without the rule, which needs no view.
 pub(crate) const OPEN: &str = "{fs: {write: ['./**']}, proc: {allow: true}}";
+pub(crate) const REASON: &str = "it matches `.env` in fs.deny";
 
-const ORDINARY_USER: u32 = 4242;
+/// Names a copy of the program, for a user who cannot reach the build folder.
+pub(crate) const PROGRAM: &str = "BAILIWICK_UNDER_TEST";
+/// Names root's `~/.cargo`, lent to a user who has no home. The folder that it is in serves as one.
+pub(crate) const LENT_CARGO: &str = "LENT_CARGO";
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 
-/// Run by root in a new mount namespace, in the scratch folder. It gives the ordinary user a FUSE device, the
-/// program under test and root's Rust toolchain, and becomes that user. Nothing changes outside the namespace.
-const BECOME_USER: &str = r#"
-mount -t tmpfs -o mode=755 lent lent
-mknod -m 666 lent/fuse c 10 229 && mount --bind lent/fuse /dev/fuse
-touch lent/bailiwick && mount --bind "$(readlink bin/bailiwick)" lent/bailiwick
-mount --bind -o ro "$1" home/.cargo && mount --bind -o ro "$2" home/.rustup
-user=$3 && shift 3
-exec setpriv --reuid "$user" --regid "$user" --clear-groups "$@"
-"#;
-
-pub(crate) struct Project {
-    scratch: TempDir,
-    is_ordinary: bool,
+pub(crate) fn program() -> PathBuf {
+    env::var_os(PROGRAM).map_or(env!("CARGO_BIN_EXE_bailiwick").into(), PathBuf::from)
 }
 
-/// Runs a test as the current user and, if that is root, as an ordinary one too.
-pub(crate) fn as_each_user(test: impl Fn(&Project) + Sync) {
+pub(crate) fn home() -> Utf8PathBuf {
+    let lent = env::var(LENT_CARGO).map(|cargo| Utf8PathBuf::from(cargo).parent().unwrap().into());
+    lent.unwrap_or_else(|_| env::var("HOME").unwrap_or("/nonexistent".into()).into())
+}
+
+fn variables() -> [(&'static str, String); 3] {
+    let path = format!("{}/.cargo/bin:/usr/local/bin:/usr/bin:/bin", home());
+    [("HOME", home().into()), ("PATH", path), ("GIT_CONFIG_GLOBAL", "/dev/null".into())]
+}
+
+/// What starts the sandboxes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Driver {
+    /// `bailiwick exec`.
+    Command,
+    /// `Sandbox::spawn`, in this process.
+    Library,
+}
+
+/// It has an empty folder `../home` beside it.
+pub(crate) struct Project {
+    scratch: Scratch,
+    pub(crate) driver: Driver,
+}
+
+/// Runs a test under `bailiwick exec` and through the library, each in a project of its own.
+pub(crate) fn both_ways(test: impl Fn(&Project) + Sync) {
     thread::scope(|scope| {
-        if rustix::process::geteuid().is_root() {
-            let ordinary = || {
-                let project = Project::new(true);
-                assert_eq!(project.inside(OPEN, "id -u"), ORDINARY_USER.to_string());
-                test(&project);
-            };
-            thread::Builder::new().name("ordinary user".into()).spawn_scoped(scope, ordinary).unwrap();
+        for driver in [Driver::Command, Driver::Library] {
+            let (thread, test) = (thread::Builder::new().name(format!("{driver:?}")), &test);
+            thread.spawn_scoped(scope, move || test(&Project::new(driver))).unwrap();
         }
-        test(&Project::new(false));
     });
 }
 
 impl Project {
-    fn new(is_ordinary: bool) -> Self {
-        let scratch =
-            tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o755)).tempdir().unwrap();
-        for folder in ["bin", "lent", "project", "home", "home/.cargo", "home/.rustup"] {
-            fs::create_dir(scratch.path().join(folder)).unwrap();
-            chown(
-                scratch.path().join(folder),
-                is_ordinary.then_some(ORDINARY_USER),
-                is_ordinary.then_some(ORDINARY_USER),
-            )
-            .unwrap();
-        }
-        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_bailiwick"), scratch.path().join("bin/bailiwick"))
-            .unwrap();
-        Self { scratch, is_ordinary }
+    pub(crate) fn new(driver: Driver) -> Self {
+        let scratch = Scratch::default().beneath("project");
+        fs::create_dir(scratch.path("../home")).unwrap();
+        Self { scratch, driver }
     }
 
-    /// Writes a file of the project, in a folder that exists.
     pub(crate) fn write(&self, path: &str, content: &str) {
-        let mut writer =
-            self.command(&["tee", path]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
-        writer.stdin.take().unwrap().write_all(content.as_bytes()).unwrap();
-        assert!(writer.wait().unwrap().success());
+        self.scratch.write(path, content);
     }
 
     /// What a script, which must succeed, prints on the host.
@@ -85,75 +88,95 @@ impl Project {
     }
 
     pub(crate) fn start_host(&self, script: &str) -> Running {
-        Running::start(self.command(&["sh", "-ec", script]), script)
+        Running::start(script, |streams| self.spawn(&["sh", "-ec", script], streams))
     }
 
     pub(crate) fn start_inside(&self, policy: &str, script: &str) -> Running {
-        let file = tempfile::Builder::new()
-            .suffix(".yaml")
-            .tempfile_in(self.scratch.path())
-            .unwrap()
-            .keep()
-            .unwrap()
-            .1;
-        fs::write(&file, policy).unwrap();
-        fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
-        let program =
-            self.scratch.path().join(if self.is_ordinary { "lent" } else { "bin" }).join("bailiwick");
-        let [program, file] = [&program, &file].map(|path| path.to_str().unwrap());
-        Running::start(self.command(&[program, "exec", "--policy", file, "--", "sh", "-ec", script]), script)
+        Running::start(script, |streams| match self.driver {
+            Driver::Library => self.confine(policy, script, streams),
+            Driver::Command => {
+                let file = NamedTempFile::with_suffix_in(".yaml", self.scratch.path("..")).unwrap();
+                let (program, file) = (program(), file.keep().unwrap().1);
+                fs::write(&file, policy).unwrap();
+                let [program, file] = [&program, &file].map(|path| path.to_str().unwrap());
+                self.spawn(&[program, "exec", "--policy", file, "--", "sh", "-ec", script], streams)
+            }
+        })
     }
 
-    fn command(&self, words: &[&str]) -> Command {
-        let own_home = PathBuf::from(env::var_os("HOME").unwrap());
-        let home = if self.is_ordinary { self.scratch.path().join("home") } else { own_home.clone() };
+    fn spawn(&self, words: &[&str], (stdin, stdout, stderr): Streams) -> Wait {
         let mut command = Command::new("timeout");
-        command.args(["--signal=KILL", "120"]).current_dir(self.scratch.path());
-        if self.is_ordinary {
-            command.args(["unshare", "--mount", "sh", "-ec", BECOME_USER, "sh"]);
-            command.args([own_home.join(".cargo"), own_home.join(".rustup")]).arg(ORDINARY_USER.to_string());
+        command.arg("--signal=KILL").arg(TIME_LIMIT.as_secs().to_string()).args(words);
+        command.current_dir(self.scratch.root()).env_clear().envs(variables());
+        let mut child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().unwrap();
+        Box::new(move || child.wait().unwrap().success())
+    }
+
+    /// Refusals, and why it cannot start, go to standard error as the command's do.
+    fn confine(&self, policy: &str, script: &str, (stdin, stdout, stderr): Streams) -> Wait {
+        let layer = Layer::new("the test's policy", serde_yaml::from_str(policy).unwrap());
+        let anchors = Anchors::new(self.scratch.root()).with_optional_home(Some(home()));
+        let [refusals, mut errors] = [(); 2].map(|()| stderr.try_clone().unwrap());
+        let sandbox = Sandbox::new(Policy::new(layer, &anchors).unwrap())
+            .host_environment(variables())
+            .on_refusal(move |refusal| (&refusals).write_all(format!("{refusal}\n").as_bytes()).unwrap());
+        let command =
+            bailiwick_sandbox::Command::new("sh").args(["-ec", script]).stdin(Stdio::Fd(stdin.into()));
+        match sandbox.spawn(command.stdout(Stdio::Fd(stdout.into())).stderr(Stdio::Fd(stderr.into()))) {
+            Ok(child) => {
+                let end = thread::spawn(move || child.wait_timeout(TIME_LIMIT));
+                Box::new(|| end.join().unwrap().is_some_and(|exit| exit.success()))
+            }
+            Err(error) => {
+                writeln!(errors, "{error}").unwrap();
+                Box::new(|| false)
+            }
         }
-        command.args(["env", "--chdir=project"]).args(words).env_clear().env("HOME", &home);
-        command.env("PATH", format!("{}/.cargo/bin:/usr/local/bin:/usr/bin:/bin", home.display()));
-        command.env("GIT_CONFIG_GLOBAL", "/dev/null");
-        command
     }
 }
+
+type Streams = (PipeReader, PipeWriter, File);
+/// Waits for a script's end, and says whether it succeeded.
+type Wait = Box<dyn FnOnce() -> bool + Send>;
 
 /// A script that is under way. It can wait for the test with `read _`.
 pub(crate) struct Running {
-    child: Child,
-    output: BufReader<ChildStdout>,
     script: String,
+    stdin: PipeWriter,
+    stdout: BufReader<PipeReader>,
+    stderr: NamedTempFile,
+    wait: Wait,
 }
 
 impl Running {
-    fn start(mut command: Command, script: &str) -> Self {
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        Self { output: BufReader::new(child.stdout.take().unwrap()), child, script: script.to_owned() }
+    fn start(script: &str, start: impl FnOnce(Streams) -> Wait) -> Self {
+        let ((its_stdin, stdin), (stdout, its_stdout)) = (io::pipe().unwrap(), io::pipe().unwrap());
+        let stderr = tempfile::Builder::new().append(true).tempfile().unwrap();
+        let wait = start((its_stdin, its_stdout, stderr.as_file().try_clone().unwrap()));
+        Self { script: script.to_owned(), stdin, stdout: BufReader::new(stdout), stderr, wait }
     }
 
     /// Waits until the script has printed `ready`.
     #[track_caller]
     pub(crate) fn ready(mut self) -> Self {
         let mut line = String::new();
-        self.output.read_line(&mut line).unwrap();
+        self.stdout.read_line(&mut line).unwrap();
         assert!(line == "ready\n", "{line}{:#?}", self.finish());
         self
     }
 
     /// Lets the script go on, and waits for its end.
-    pub(crate) fn finish(mut self) -> Finished {
+    pub(crate) fn finish(self) -> Finished {
+        let Self { script, mut stdin, stdout, stderr, wait } = self;
         // A script that reads nothing may have ended.
-        let _ = self.child.stdin.take().unwrap().write_all(b"\n");
-        let reader = thread::spawn(|| std::io::read_to_string(self.output).unwrap());
-        let output = self.child.wait_with_output().unwrap();
+        let _ = stdin.write_all(b"\n");
+        drop(stdin);
+        let (stdout, success) = (io::read_to_string(stdout).unwrap().trim_end().to_owned(), wait());
         Finished {
-            script: self.script,
-            success: output.status.success(),
-            stdout: reader.join().unwrap().trim_end().to_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+            script,
+            success,
+            stdout,
+            stderr: String::from_utf8_lossy(&fs::read(stderr).unwrap()).into(),
         }
     }
 }
@@ -173,7 +196,7 @@ impl Finished {
         self.stdout
     }
 
-    /// Asserts that the script failed, and that `exec` gave this reason.
+    /// Asserts that the script failed, and that this reason was given.
     #[track_caller]
     pub(crate) fn refused(self, reason: &str) -> Self {
         assert!(!self.success && self.stderr.contains(reason), "{self:#?}");

@@ -1,6 +1,6 @@
 //! git in a work tree that holds denied files: tracked, ignored and untracked.
 
-use crate::fixture::{GUARDED, OPEN, Project, as_each_user};
+use crate::fixture::{GUARDED, OPEN, Project, both_ways};
 
 pub(crate) const STATUS: &str = "git --no-optional-locks status --porcelain --untracked-files=all";
 const CONFIG_NAMED: &str = "{fs: {write: ['./**', './.git/config'], deny: ['.env']}, proc: {allow: true}}";
@@ -16,7 +16,7 @@ pub(crate) fn repository(project: &Project) {
 
 #[test]
 fn the_status_is_the_same_before_inside_and_after() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         project.host("echo 101 >>src/numbers; echo new >src/new; rm link");
         let before = project.host(STATUS);
@@ -32,7 +32,7 @@ const RACY: &str = "touch -r tracked/.env $(git rev-parse --git-path index)";
 
 #[test]
 fn a_denied_file_as_young_as_the_index_is_unchanged() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         for version in [2, 4] {
             project.host(&format!("git update-index --index-version {version}; {RACY}"));
@@ -50,7 +50,7 @@ fn a_denied_file_as_young_as_the_index_is_unchanged() {
 
 #[test]
 fn an_edit_in_the_second_of_the_index_is_still_seen() {
-    as_each_user(|project| {
+    both_ways(|project| {
         for (hash, edited) in [("sha1", "note"), ("sha256", "note"), ("sha1", ".env")] {
             // Git can tell such an edit from no edit only by the content.
             project.host(&format!(
@@ -67,7 +67,7 @@ fn an_edit_in_the_second_of_the_index_is_still_seen() {
 
 #[test]
 fn branches_can_be_tracked_and_renamed_and_no_other_setting_changed() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         project.host(
             "git init -q --bare remote.git; git remote add origin remote.git; echo remote.git >>.gitignore",
@@ -97,7 +97,7 @@ fn branches_can_be_tracked_and_renamed_and_no_other_setting_changed() {
 
 #[test]
 fn adding_committing_and_rebasing_work_and_leave_denied_files_alone() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         project.host("echo SECRET >.env");
         project.inside(
@@ -116,7 +116,7 @@ fn adding_committing_and_rebasing_work_and_leave_denied_files_alone() {
 
 #[test]
 fn a_linked_worktree_can_be_the_root() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         project.host("mkdir ../home/main && mv * .git* ../home/main && git -C ../home/main worktree add -qb linked \"$PWD\"");
         project.host(RACY);
@@ -130,7 +130,7 @@ fn a_linked_worktree_can_be_the_root() {
 
 #[test]
 fn a_linked_worktree_can_be_added_and_removed_inside() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         project.inside(
             GUARDED,
@@ -156,7 +156,7 @@ fn a_linked_worktree_can_be_added_and_removed_inside() {
 
 #[test]
 fn its_config_stays_protected_after_the_host_has_replaced_it() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         let script = "echo ready; read _; git config test.host; git config --add test.inside yes";
         let configure = |policy, value: &str| {

@@ -98,7 +98,6 @@ def walk(seed, steps, tally):
         assert status == truth, f"{story}\n{status}\n---\n{truth}"
         if not succeeded and state == before and re.match(REFUSALS, f"{command}\n{said}", re.S):
             tally["refused"] += 1
-            if "TRACE" in os.environ: print(seed, log[-1][:150].replace("\n", " | "))
             continue
         expected, expected_state = host.run(twin, command), host.run(twin, STATE)[1]
         assert (succeeded, state) == (expected[0], expected_state), f"{story}\n{state}\n---\n{expected}\n{expected_state}"

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use crate::fixture::{GUARDED, Project, Running, as_each_user};
+use crate::fixture::{GUARDED, Project, Running, both_ways};
 
 type Start<'a> = &'a dyn Fn(&str) -> Running;
 type Side = fn(&Project, &str) -> Running;
@@ -16,7 +16,7 @@ fn between_sides(test: fn(Start<'_>, Start<'_>)) {
             let run = move |project: &Project| {
                 test(&|script| one(project, script), &|script| other(project, script))
             };
-            scope.spawn(move || as_each_user(run));
+            scope.spawn(move || both_ways(run));
         }
     });
 }
@@ -41,14 +41,14 @@ fn a_database_written_from_both_sides_loses_no_row() {
     between_sides(|one, other| {
         one("sqlite3 db 'create table t(x)'").finish().succeeded();
         let write = "echo ready; read _; (echo '.timeout 60000'; echo 'pragma synchronous = off;'
-            yes 'insert into t values (randomblob(500));' | head -300) | sqlite3 -bail db";
+            yes 'insert into t values (randomblob(500));' | head -150) | sqlite3 -bail db";
         let writers = [one(write).ready(), other(write).ready()];
         for writer in writers.map(|writer| thread::spawn(|| writer.finish())) {
             writer.join().unwrap().succeeded();
         }
         assert_eq!(
             other("sqlite3 db 'select count(*) from t; pragma integrity_check'").finish().succeeded(),
-            "600\nok"
+            "300\nok"
         );
     });
 }

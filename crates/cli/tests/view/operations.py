@@ -1,6 +1,6 @@
 """Runs seeded random file operations in the current folder, and prints the result of each.
 
-Usage: operations.py SEEDS STEPS
+Usage: operations.py FIRST_SEED SEEDS STEPS
 """
 
 import ctypes, errno, mmap, os, random, stat, sys, zlib
@@ -118,8 +118,8 @@ def attempt(operation):
         return "EMPTY"
 
 
-seeds, steps = map(int, sys.argv[1:])
-for seed in range(seeds):
+first, seeds, steps = map(int, sys.argv[1:])
+for seed in range(first, first + seeds):
     random.seed(seed)
     os.umask(0o022)
     os.mkdir(str(seed))

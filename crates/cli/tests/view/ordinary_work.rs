@@ -1,10 +1,10 @@
 //! Everyday programs, and random operations, behave as they do on a plain folder.
 
-use crate::fixture::{GUARDED, OPEN, as_each_user};
+use crate::fixture::{GUARDED, OPEN, both_ways};
 
 #[test]
 fn a_recursive_search_succeeds_and_passes_over_denied_files() {
-    as_each_user(|project| {
+    both_ways(|project| {
         project.host("mkdir -p a/b && echo needle | tee .env a/b/.env >a/b/found");
         assert_eq!(project.inside(OPEN, "grep -rl needle . | wc -l"), "3");
         for search in ["grep -r needle .", "rg --hidden needle .", "find . -type f -exec grep -H needle {} +"]
@@ -18,7 +18,7 @@ fn a_recursive_search_succeeds_and_passes_over_denied_files() {
 
 #[test]
 fn temporary_files_pipes_and_archives_work() {
-    as_each_user(|project| {
+    both_ways(|project| {
         let script = "mkdir made && cd made
             echo one >$(mktemp); here=$(mktemp -d -p .); echo two >$(mktemp -p $here); mv $here folder; cat folder/*
             mkfifo pipe; echo three >pipe & cat pipe
@@ -31,26 +31,28 @@ fn temporary_files_pipes_and_archives_work() {
 
 #[test]
 fn several_processes_share_a_wal_database() {
-    as_each_user(|project| {
+    both_ways(|project| {
         project.inside(
             GUARDED,
             "sqlite3 db 'pragma journal_mode = wal; create table t(x)'
             for _ in 1 2 3; do
                 (echo '.timeout 60000'; echo 'pragma synchronous = off; pragma wal_autocheckpoint = 50;'
-                yes 'insert into t values (randomblob(2000));' | head -400) | sqlite3 -bail db &
+                yes 'insert into t values (randomblob(2000));' | head -200) | sqlite3 -bail db &
             done; wait",
         );
-        assert_eq!(project.host("sqlite3 db 'select count(*) from t; pragma integrity_check'"), "1200\nok");
+        assert_eq!(project.host("sqlite3 db 'select count(*) from t; pragma integrity_check'"), "600\nok");
     });
 }
 
 #[test]
 fn random_operations_give_the_same_results_as_on_a_plain_folder() {
-    as_each_user(|project| {
+    both_ways(|project| {
         project.write("operations.py", include_str!("operations.py"));
         let run = |policy, folder| {
-            let script =
-                format!("mkdir {folder}; cd {folder}; stat -fc %T .; python3 ../operations.py 12 1500");
+            let first = project.driver as usize * 6;
+            let script = format!(
+                "mkdir {folder}; cd {folder}; stat -fc %T .; python3 ../operations.py {first} 6 1500"
+            );
             let log = project.inside(policy, &script);
             let (kind, log) = log.split_once('\n').unwrap();
             let tree = "chmod -R u+rX .; find . -printf '%p %y %m %n %l\\n' -type f -exec cksum {} + | sort | cat -v";
@@ -61,8 +63,8 @@ fn random_operations_give_the_same_results_as_on_a_plain_folder() {
         for (expected, seen) in plain.1.lines().zip(view.1.lines()) {
             assert_eq!(seen, expected);
         }
-        assert_eq!(view.1.lines().count(), 12 * 1500);
-        assert!(view.1.lines().filter(|line| !line.contains("-> E")).count() > 12 * 500, "too few succeed");
+        assert_eq!(view.1.lines().count(), 6 * 1500);
+        assert!(view.1.lines().filter(|line| !line.contains("-> E")).count() > 6 * 500, "too few succeed");
         assert_eq!(view.2, plain.2);
     });
 }

@@ -1,8 +1,7 @@
 //! No `.env` can be read or written, however it is reached.
 
-use crate::fixture::{GUARDED, OPEN, as_each_user};
+use crate::fixture::{GUARDED, OPEN, REASON, both_ways};
 
-const REASON: &str = "it matches `.env` in fs.deny";
 const FRESH_TREE: &str = "
     find . -mindepth 1 -delete
     mkdir -p a/b && echo SECRET | tee .env >a/b/.env && ln -s a/b/.env old-link && echo other >other";
@@ -10,7 +9,7 @@ const SECRETS: &str = "find . -name .env -type f -printf '%m ' -exec cat {} ';'"
 
 #[test]
 fn no_way_of_reading_works() {
-    as_each_user(|project| {
+    both_ways(|project| {
         for script in [
             "cat .env",
             "cat a/b/../b/.env",
@@ -37,7 +36,7 @@ fn no_way_of_reading_works() {
 
 #[test]
 fn no_way_of_writing_works() {
-    as_each_user(|project| {
+    both_ways(|project| {
         for script in [
             "echo more >>.env",
             "echo new >a/.env",
@@ -63,7 +62,7 @@ fn no_way_of_writing_works() {
 
 #[test]
 fn one_that_the_host_makes_after_the_start_is_refused_too() {
-    as_each_user(|project| {
+    both_ways(|project| {
         for (host, path) in [
             ("echo SECRET >a/.env", "a/.env"),
             ("mkdir -p new/deep; echo SECRET >new/deep/.env", "new/deep/.env"),
@@ -87,7 +86,7 @@ fn one_that_the_host_makes_after_the_start_is_refused_too() {
 
 #[test]
 fn a_folder_that_is_taken_out_of_the_view_leaves_it_behind() {
-    as_each_user(|project| {
+    both_ways(|project| {
         let script = "mv a /tmp/a || :; tar cf - . /tmp/a | grep -ac SECRET || :";
         project.host(FRESH_TREE);
         assert_eq!(project.inside(OPEN, script), "2");
@@ -101,7 +100,7 @@ fn a_folder_that_is_taken_out_of_the_view_leaves_it_behind() {
 
 #[test]
 fn a_folder_cannot_be_moved_from_under_a_rule_that_names_it() {
-    as_each_user(|project| {
+    both_ways(|project| {
         let script = "mv a moved; cat moved/b/.env";
         project.host(FRESH_TREE);
         let policy = "{fs: {write: ['./**'], deny: ['./a/*/.env']}, proc: {allow: true}}";
@@ -112,12 +111,23 @@ fn a_folder_cannot_be_moved_from_under_a_rule_that_names_it() {
 
 #[test]
 fn a_program_that_asks_first_is_told_that_it_may_not() {
-    as_each_user(|project| {
+    both_ways(|project| {
         project.host(FRESH_TREE);
         let script = "for test in test /usr/bin/test; do for may in e r w; do $test -$may .env && printf $may || :; done; done
             stat -c ' %A' .env | cut -c-4";
         assert_eq!(project.inside(OPEN, script), "erwerw -rw");
         assert_eq!(project.inside(GUARDED, script), "ee -rw");
         project.start_inside(GUARDED, "test -r .env || cat .env").finish().refused(REASON);
+    });
+}
+
+#[test]
+fn the_rule_is_held_or_named_as_a_gap() {
+    let has_fuse = std::fs::File::options().read(true).write(true).open("/dev/fuse").is_ok();
+    both_ways(|project| {
+        project.host(FRESH_TREE);
+        assert_eq!(project.inside(OPEN, "cat .env"), "SECRET");
+        let reason = if has_fuse { REASON } else { "path-rules" };
+        assert_eq!(project.start_inside(GUARDED, "cat .env").finish().refused(reason).stdout, "");
     });
 }

@@ -1,6 +1,6 @@
 //! The policies of `docs/toolchains.md`, as they are written there.
 
-use crate::fixture::{Project, as_each_user};
+use crate::fixture::{Project, both_ways};
 
 /// The policy under a heading of the page, with the shell that runs the test's script.
 fn documented(project: &Project, heading: &str, script: &str) -> String {
@@ -15,7 +15,7 @@ fn documented(project: &Project, heading: &str, script: &str) -> String {
 
 #[test]
 fn cargo_builds_and_tests_from_an_offline_cache() {
-    as_each_user(|project| {
+    both_ways(|project| {
         project.host("mkdir src");
         // This workspace depends on `itoa` too, so it is in the cache.
         project.write("Cargo.toml", "package = { name = 'app', edition = '2024' }\ndependencies.itoa = '1'");
@@ -28,7 +28,7 @@ fn cargo_builds_and_tests_from_an_offline_cache() {
 
 #[test]
 fn npm_installs_a_local_package_and_runs_tests() {
-    as_each_user(|project| {
+    both_ways(|project| {
         project.host("mkdir answer test");
         project.write("answer/package.json", r#"{"name": "answer", "version": "1.0.0"}"#);
         project.write("answer/index.js", "module.exports = 42");
@@ -44,7 +44,7 @@ fn npm_installs_a_local_package_and_runs_tests() {
 
 #[test]
 fn python_makes_a_virtual_environment_and_runs_asyncio() {
-    as_each_user(|project| {
+    both_ways(|project| {
         project.write(
             "app.py",
             "import asyncio, multiprocessing, pip, sys

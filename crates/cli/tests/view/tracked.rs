@@ -1,9 +1,8 @@
-//! git and a tracked `.env` that is not as the index has it. Nothing is lost, and no commit touches it.
+//! git and a tracked `.env`. Each command completes or is refused whole, the file never changes, and no commit drops it.
 
-use crate::fixture::{GUARDED, OPEN, Project, as_each_user};
+use crate::fixture::{Driver, GUARDED, OPEN, Project, REASON, both_ways, program};
 use crate::git::{STATUS, repository};
 
-const REASON: &str = "it matches `.env` in fs.deny";
 const WORK: &str = "
     git diff --exit-code
     echo 101 >>src/numbers; git stash -q; git stash pop -q; git commit -qam edited
@@ -25,7 +24,7 @@ fn works_after(project: &Project, change: &str) {
 
 #[test]
 fn ordinary_work_passes_over_it() {
-    as_each_user(|project| {
+    both_ways(|project| {
         for change in [
             "echo LONGER-SECRET >new; mv new tracked/.env",
             "echo TERCES >tracked/.env",
@@ -42,7 +41,7 @@ fn ordinary_work_passes_over_it() {
 
 #[test]
 fn the_same_holds_in_a_linked_worktree() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         project.host(
             "git switch -q --detach; mkdir ../home/main; mv * .git* ../home/main
@@ -54,7 +53,7 @@ fn the_same_holds_in_a_linked_worktree() {
 
 #[test]
 fn a_denied_folder_is_passed_over_too() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         project.host("echo LONGER-SECRET >tracked/.env");
         let policy = "{fs: {write: ./**, deny: tracked/}, proc: {allow: true}}";
@@ -67,7 +66,7 @@ fn a_denied_folder_is_passed_over_too() {
 
 #[test]
 fn a_diff_from_a_commit_has_its_committed_content() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         project.host("echo OTHER >tracked/.env; git commit -qam other");
         let patch = project.host("git diff HEAD~");
@@ -81,7 +80,7 @@ fn a_diff_from_a_commit_has_its_committed_content() {
 
 #[test]
 fn its_absence_is_not_committed() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         project.host("rm tracked/.env");
         let work = format!("echo 101 >>src/numbers; git add -A; git commit -qam more; {STATUS}");
@@ -92,53 +91,114 @@ fn its_absence_is_not_committed() {
 
 #[test]
 fn moving_its_folder_does_not_drop_it_from_the_repository() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
-        project.host("git tag start");
-        for work in ["git add -A; git commit -qm moved", "git commit -qam moved"] {
-            project.host("mv tracked moved");
-            project.start_inside(GUARDED, work).finish().refused("would commit the removal of");
-            assert_eq!(project.host("git describe --tags; git ls-files '*.env'"), "start\ntracked/.env");
-            project.inside(OPEN, work);
-            project.host("git reset -q --hard start; rm -rf moved");
+        project.inside(GUARDED, "mv tracked moved; git add -A; git commit -qam moved --allow-empty");
+        assert_eq!(project.host("git show HEAD:tracked/.env; mv moved tracked"), "SECRET");
+        let moved =
+            project.start_inside(GUARDED, &format!("git mv tracked moved; git commit -qm moved; {STATUS}"));
+        assert_eq!(moved.finish().succeeded(), "");
+        assert_eq!(project.host("git show HEAD:moved/.env; git ls-files -v '*.env'"), "SECRET\nH moved/.env");
+    });
+}
+
+/// Has `main` change one `.env` and add another, after `topic` has left it, and goes to `topic`.
+const UPSTREAM: &str = "
+    git switch -qc topic; echo new >src/new; git add -A; git commit -qm topic
+    git switch -q main; echo OTHER | tee tracked/.env >src/.env; echo 101 >>src/numbers; git add -A; git commit -qm main
+    git switch -q topic";
+
+#[test]
+fn a_move_across_a_change_to_it_completes_and_leaves_it_alone() {
+    both_ways(|project| {
+        for command in
+            ["rebase main", "pull --rebase . main", "merge main", "reset --hard main", "checkout -f main"]
+        {
+            project.host("find . -mindepth 1 -delete");
+            repository(project);
+            project.host(UPSTREAM);
+            let moved = project
+                .start_inside(GUARDED, &format!("git {command} >/dev/null; git diff HEAD; {STATUS}"))
+                .finish();
+            assert!(moved.stderr.contains(REASON), "{moved:?}");
+            let status = " D src/.env\n M tracked/.env";
+            assert_eq!([moved.succeeded(), project.host(STATUS)], [status; 2], "{command}");
+            let files =
+                "cat tracked/.env; git show HEAD:tracked/.env; tail -1 src/numbers; git fsck --no-dangling";
+            assert_eq!(project.host(files), "SECRET\nOTHER\n101");
         }
-        project.inside(GUARDED, "git mv tracked moved; git add -A; git commit -qam moved");
-        assert_eq!(project.host("git show HEAD:moved/.env"), "SECRET");
     });
 }
 
 #[test]
-fn a_move_across_a_change_to_it_is_refused_whole() {
-    as_each_user(|project| {
+fn a_move_away_and_back_leaves_it_unchanged() {
+    both_ways(|project| {
         repository(project);
-        project.host(
-            "git switch -qc edits; echo OTHER >tracked/.env; echo 101 >>src/numbers; git commit -qam edits
-            git switch -qc adds main; echo OTHER >src/.env; echo 101 >>src/numbers; git add -A; git commit -qm adds
-            git switch -q main; git tag start",
-        );
-        let overwritten = "would be overwritten";
-        for (command, reason) in [
-            ("git switch edits", overwritten),
-            ("git checkout edits", overwritten),
-            ("git merge edits", overwritten),
-            ("git cherry-pick edits", overwritten),
-            ("git switch adds", REASON),
-            ("git rebase adds", REASON),
-        ] {
-            project.inside(OPEN, command);
-            project.host("git checkout -qfB main start");
-            project.start_inside(GUARDED, command).finish().refused(reason);
+        project.host(&format!("{UPSTREAM}; git switch -q --orphan empty; git commit -qm empty --allow-empty; git switch -q topic"));
+        let trip = format!("git switch -q main; git switch -q empty; git switch -q topic; {STATUS}");
+        assert_eq!([project.inside(GUARDED, &trip), project.host(STATUS)], [""; 2]);
+    });
+}
+
+#[test]
+fn it_leaves_the_index_only_when_it_is_named() {
+    both_ways(|project| {
+        repository(project);
+        project.host(&format!("{UPSTREAM}; git switch -q main; git tag top"));
+        let state = format!("{STATUS}; git describe --tags");
+        project.inside(OPEN, "git reset HEAD~; git reset top");
+        project.start_inside(GUARDED, "git reset HEAD~").finish().refused("git would unstage");
+        assert_eq!(project.host(&state), "top");
+        project.inside(GUARDED, "git rm -r --cached .; git add .");
+        assert_eq!(project.host(&state), "top");
+        project.inside(GUARDED, "git rm --cached src/.env; git reset HEAD~ -- tracked/.env; git reset HEAD~");
+        assert_eq!(project.host(STATUS), " M src/numbers\n M tracked/.env\n?? src/.env");
+        project.start_inside(GUARDED, "git add tracked/.env").finish().refused(REASON);
+    });
+}
+
+#[test]
+fn a_clone_leaves_it_out_and_keeps_it_in_its_commits() {
+    both_ways(|project| {
+        repository(project);
+        let work = "git clone -q . $1; cd $1; echo new >new; git add -A; git -c user.name=a -c user.email=a@b commit -qm new";
+        project.inside(OPEN, &work.replace("$1", "whole"));
+        project.inside(GUARDED, &work.replace("$1", "part"));
+        let state = format!("{STATUS}; git show HEAD:tracked/.env; ls -A tracked; git fsck");
+        assert_eq!(project.host(&format!("cd whole; {state}")), "SECRET\n.env");
+        assert_eq!(project.host(&format!("cd part; {state}")), "SECRET");
+    });
+}
+
+#[test]
+fn the_marks_that_the_host_has_set_stay() {
+    both_ways(|project| {
+        repository(project);
+        for (mark, letter) in [("assume-unchanged", "h"), ("skip-worktree", "S")] {
+            project.host(&format!("git update-index --{mark} tracked/.env; echo EDITED >tracked/.env"));
             assert_eq!(
-                project.host(&format!("{STATUS}; git describe --tags; git branch --show-current")),
-                "start\nmain"
+                project.inside(GUARDED, &format!("echo 101 >>src/numbers; git commit -qam more; {STATUS}")),
+                ""
             );
+            let marks = format!("git ls-files -v tracked; git update-index --no-{mark} tracked/.env");
+            assert_eq!(project.host(&marks), format!("{letter} tracked/.env"));
         }
     });
+}
+
+#[test]
+fn random_git_commands_do_as_they_do_with_no_rule_or_are_refused_whole() {
+    let project = Project::new(Driver::Command);
+    project.write("../walk.py", include_str!("git_walk.py"));
+    project.write("../policy.yaml", "{fs: {write: ./**, deny: [.env, keys/]}, proc: {allow: true}}");
+    let tally = project
+        .host(&format!("python3 ../walk.py 1 4 25 {} exec --policy ../policy.yaml --", program().display()));
+    assert!(tally.contains("changed a denied entry") && tally.contains("refused"), "{tally}");
 }
 
 #[test]
 fn a_folder_of_denied_files_survives_cleaning() {
-    as_each_user(|project| {
+    both_ways(|project| {
         repository(project);
         let litter =
             "mkdir -p new/deep; echo SECRET >new/deep/.env; echo note >new/note; echo 101 >>src/numbers";

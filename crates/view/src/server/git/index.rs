@@ -120,21 +120,22 @@ impl Server {
 
     /// How the host is to have an entry of a draft. `old` is the index that the draft replaces.
     fn settled(&self, entry: &Entry, old: Option<&Index>, tree: &WorkTree) -> Entry {
-        let marks = old.and_then(|old| old.entry(&entry.name)).map(Entry::marks);
+        let before = old.and_then(|old| old.entry(&entry.name));
+        let marks = before.map(Entry::marks);
         if !entry.status.is_of_stand_in() {
             return entry.with(entry.status, marks.unwrap_or(entry.marks()));
         }
         let file = self.status_in_tree(tree, entry);
-        let noted = file.and_then(|file| {
-            let noted = self.indexes.noted.get(&(entry.hash.clone(), Stamp::of(&file).modified))?;
-            (noted.describes(&file) && entry.has_mode_of(*noted)).then_some(*noted)
-        });
+        let modified = file.map(|file| Stamp::of(&file).modified);
+        let noted = modified.and_then(|time| self.indexes.noted.get(&(entry.hash.clone(), time)).copied());
+        let noted = noted
+            .filter(|&noted| entry.has_mode_of(noted) && file.is_some_and(|file| noted.describes(&file)));
+        // Git goes by the second, and so would miss an edit that was made within it.
+        let kept = before.filter(|before| before.content() == entry.content()).map(|before| before.status);
+        let kept = kept.filter(|kept| modified.is_none_or(|(second, _)| second != kept.modified().0));
         // A new clone or worktree never had the file, which no git is to take for its removal.
-        let is_left_out = old.is_none() && file.is_none();
-        entry.with(
-            noted.unwrap_or(entry.status.blank()),
-            marks.unwrap_or(if is_left_out { SKIP_WORKTREE } else { 0 }),
-        )
+        let first_marks = if old.is_none() && file.is_none() { SKIP_WORKTREE } else { 0 };
+        entry.with(noted.or(kept).unwrap_or(entry.status.blank()), marks.unwrap_or(first_marks))
     }
 
     /// Fails the close of a draft that unstages a denied file without naming it, on which git gives up and keeps the
