@@ -1,12 +1,13 @@
 //! Scans and writes through a view under `deny: [".env"]`, beside the same on the plain folder.
 //!
-//! The plain folder comes first in each row, so the ratio is what the view costs.
+//! The plain folder comes first in each row, so the ratio is what the view costs. With `BENCH_REPOSITORY` set to the
+//! path of a work tree, only that is scanned.
 #![expect(clippy::unwrap_used, reason = "a benchmark that cannot run has nothing to report")]
 
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use std::{env, thread};
@@ -29,9 +30,12 @@ fn main() {
         again.args(["--map-root-user", "--mount"]).args(env::args_os()).env(INSIDE, "1");
         return assert!(again.status().unwrap().success());
     }
-    scans("10 KB files", 100, |index| 20 + index * 7 % 620);
-    scans("4 KB files", 20, |index| 20 + index * 7 % 240);
-    scans("one-line files", 100, |_| 1);
+    if let Some(root) = env::var_os("BENCH_REPOSITORY") {
+        return scans("given tree", || PathBuf::from(root));
+    }
+    scans("10 KB files", || repository(100, |index| 20 + index * 7 % 620));
+    scans("4 KB files", || repository(20, |index| 20 + index * 7 % 240));
+    scans("one-line files", || repository(100, |_| 1));
     writes();
     start();
 }
@@ -56,30 +60,30 @@ fn repository(per_folder: usize, lines: fn(usize) -> usize) -> TempDir {
     root
 }
 
-fn scans(tree: &str, per_folder: usize, lines: fn(usize) -> usize) {
+fn scans<Root: AsRef<Path>>(tree: &str, make: impl FnOnce() -> Root) {
     let title = |scan, when| format!("{tree}: `{scan}`, {when}");
     if !SCANS.iter().any(|(scan, _)| wanted(&title(scan, "first")) || wanted(&title(scan, "later"))) {
         return;
     }
-    let root = repository(per_folder, lines);
+    let root = make();
+ let root = root.as_ref();
     for (scan, command) in &SCANS {
-        let expected = run(root.path(), command);
-        assert!(!expected.is_empty());
+        let expected = run(root, command);
         let check = |folder: &Path| assert_eq!(run(folder, command), expected);
         let first = || {
-            let view = Mounted::new(root.path());
+            let view = Mounted::new(root);
             time(|| check(view.path()))
         };
         Race::new(title(scan, "first"))
             .rounds(11)
-            .entry("plain", || check(root.path()))
+            .entry("plain", || check(root))
             .self_timed("view", first)
             .run();
 
-        let view = Mounted::new(root.path());
+        let view = Mounted::new(root);
         (0..2).for_each(|_| check(view.path()));
         Race::new(title(scan, "later"))
-            .entry("plain", || check(root.path()))
+            .entry("plain", || check(root))
             .entry("view", || check(view.path()))
             .run();
     }
