@@ -62,12 +62,14 @@ fn repository(per_folder: usize, lines: fn(usize) -> usize) -> TempDir {
 
 fn scans<Root: AsRef<Path>>(tree: &str, make: impl FnOnce() -> Root) {
     let title = |scan, when| format!("{tree}: `{scan}`, {when}");
-    if !SCANS.iter().any(|(scan, _)| wanted(&title(scan, "first")) || wanted(&title(scan, "later"))) {
+    let is_wanted = |scan| wanted(&title(scan, "first")) || wanted(&title(scan, "later"));
+    let scans: Vec<_> = SCANS.into_iter().filter(|&(scan, _)| is_wanted(scan)).collect();
+    if scans.is_empty() {
         return;
     }
     let root = make();
- let root = root.as_ref();
-    for (scan, command) in &SCANS {
+    let root = root.as_ref();
+    for (scan, command) in scans {
         let expected = run(root, command);
         let check = |folder: &Path| assert_eq!(run(folder, command), expected);
         let first = || {

@@ -72,14 +72,24 @@ impl Disk {
     }
 
     pub(crate) fn holds(&self, path: &Path) -> bool {
-        path.starts_with(OsStr::from_bytes(&self.prefix))
+        self.beneath(path).is_ok()
     }
 
     /// Opens what is at `path`. A link is not followed, there or on the way.
     pub(crate) fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+        open_beneath(self.root.as_fd(), self.beneath(path)?, flags)
+    }
+
+    /// The status of what is at `path`, in one call. That may follow a link on the way, so it serves only to confirm
+    /// what has been found through none.
+    pub(crate) fn peek(&self, path: &Path) -> Result<Statx, Errno> {
+        status_in(&self.root, OsStr::from_bytes(self.beneath(path)?))
+    }
+
+    fn beneath<'a>(&self, path: &'a Path) -> Result<&'a [u8], Errno> {
         match path.as_os_str().as_bytes().strip_prefix(&*self.prefix) {
-            Some(b"" | b"/") => open_beneath(self.root.as_fd(), b".", flags),
-            Some([b'/', beneath @ ..]) => open_beneath(self.root.as_fd(), beneath, flags),
+            Some(b"" | b"/") => Ok(b"."),
+            Some([b'/', beneath @ ..]) => Ok(beneath),
             _ => Err(Errno::XDEV),
         }
     }

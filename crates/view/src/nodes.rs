@@ -65,11 +65,11 @@ pub(crate) struct Folder {
 }
 
 impl Node {
-    fn new(path: Arc<Path>, parent: Option<NodeId>, status: &Statx) -> Self {
+    fn new(path: Arc<Path>, parent: Option<NodeId>, status: &Statx) -> Box<Self> {
         let identity = Identity::of(status);
         let folder = (identity.kind() == FileType::Directory).then(Box::default);
         let (described, cached) = (Stamp::of(status), Cached::Nothing);
-        Self {
+        Box::new(Self {
             path,
             parent,
             was_removed: false,
@@ -82,7 +82,7 @@ impl Node {
             handles: Vec::new(),
             folder,
             lookups: 1,
-        }
+        })
     }
 
     pub(crate) fn watch(&self) -> Option<i32> {
@@ -91,7 +91,8 @@ impl Node {
 }
 
 pub(crate) struct Nodes {
-    nodes: HashMap<NodeId, Node>,
+    /// Boxed, or each growth of the table would copy them all to fresh pages.
+    nodes: HashMap<NodeId, Box<Node>>,
     last: NodeId,
     /// The nodes that were removed from inside, and that the kernel still knows.
     removed: BTreeSet<(Identity, NodeId)>,
@@ -106,12 +107,16 @@ impl Nodes {
         }
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub(crate) fn get(&self, id: NodeId) -> Result<&Node, Errno> {
-        self.nodes.get(&id).ok_or(Errno::STALE)
+        Ok(self.nodes.get(&id).ok_or(Errno::STALE)?)
     }
 
     pub(crate) fn get_mut(&mut self, id: NodeId) -> Result<&mut Node, Errno> {
-        self.nodes.get_mut(&id).ok_or(Errno::STALE)
+        Ok(self.nodes.get_mut(&id).ok_or(Errno::STALE)?)
     }
 
     pub(crate) fn folder_mut(&mut self, id: NodeId) -> Result<&mut Folder, Errno> {
@@ -186,7 +191,7 @@ impl Nodes {
     }
 
     /// Counts references that the kernel has given up, and returns the node if they were its last.
-    pub(crate) fn forget(&mut self, id: NodeId, lookups: u64) -> Option<Node> {
+    pub(crate) fn forget(&mut self, id: NodeId, lookups: u64) -> Option<Box<Node>> {
         let node = self.nodes.get_mut(&id).filter(|_| id != ROOT)?;
         node.lookups = node.lookups.saturating_sub(lookups);
         if node.lookups > 0 {

@@ -76,10 +76,6 @@ impl Watches {
         }
     }
 
-    pub(crate) fn has_changes(&self) -> bool {
-        self.descriptor().is_some_and(|inotify| rustix::io::ioctl_fionread(inotify) != Ok(0))
-    }
-
     /// What has changed since the last call.
     pub(crate) fn changes(&mut self) -> HashSet<Change> {
         let mut changes = HashSet::default();

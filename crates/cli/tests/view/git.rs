@@ -27,6 +27,29 @@ fn the_status_is_the_same_before_inside_and_after() {
     });
 }
 
+#[test]
+fn a_first_look_at_a_large_tree_finds_every_change_and_leaves_no_mark() {
+    both_ways(|project| {
+        repository(project);
+        project.host(
+            "mkdir many moved; for n in $(seq 1200); do echo $n >many/$n; done; echo same | tee moved/a >moved/b
+            touch -d 2001-01-01 many/* moved/*; git add -A; git commit -qm many; git update-index --skip-worktree many/1
+            echo edited | tee many/1 >many/2; rm many/3; chmod +x many/4; touch many/5
+            echo 7 >new; touch -r many/6 new; mv new many/6; mv moved elsewhere; ln -s elsewhere moved",
+        );
+        for look in ["diff HEAD --stat", "status --porcelain"] {
+            let state = format!("git {look}; git ls-files -v | grep -v ^H");
+            project.host("cp -p .git/index ../home");
+            let expected = project.host(&state);
+            project.host("cp -p ../home/index .git");
+            assert!(expected.contains("many/6") && expected.ends_with("S many/1"), "{expected}");
+            assert_eq!(project.inside(GUARDED, &format!("git {look}")) + "\nS many/1", expected);
+            assert_eq!(project.host(&state), expected);
+            project.host("touch -d 2002-02-02 many/5");
+        }
+    });
+}
+
 /// Leaves the index as a clone does whose files were written in the same second.
 const RACY: &str = "touch -r tracked/.env $(git rev-parse --git-path index)";
 

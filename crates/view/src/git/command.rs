@@ -29,6 +29,8 @@ pub(crate) struct Command {
     pub(crate) intent: Intent,
     /// It would leave a staged change behind in an entry that is marked `skip-worktree`, and say nothing.
     pub(crate) overlooks_skipped: bool,
+    /// It compares all of the work tree with the index, and changes neither.
+    pub(crate) only_compares: bool,
     /// The words that could be paths, less any `.` and `..`.
     paths: Vec<PathBuf>,
 }
@@ -66,11 +68,12 @@ impl Command {
                 .filter(|part| !matches!(part, Component::CurDir | Component::ParentDir))
                 .collect::<PathBuf>()
         };
-        Self {
-            intent,
-            overlooks_skipped: restores_index || name == "stash",
-            paths: operands.into_iter().map(path).filter(|path| path.file_name().is_some()).collect(),
-        }
+        let paths: Vec<_> =
+            operands.into_iter().map(path).filter(|path| path.file_name().is_some()).collect();
+        let only_compares = ["status", "diff"].contains(&name)
+            && !["--cached", "--staged"].into_iter().any(has)
+            && paths.iter().all(|path| path == "HEAD");
+        Self { intent, overlooks_skipped: restores_index || name == "stash", only_compares, paths }
     }
 
     /// Whether a word is the path of this very file, from whatever folder.

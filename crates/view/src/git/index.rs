@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use rustix::fs::Statx;
 use sha2::{Digest, Sha256};
@@ -68,6 +69,16 @@ impl Status {
             == (mode, file.stx_size as u32, (file.stx_mtime.tv_sec, file.stx_mtime.tv_nsec))
     }
 
+    /// Whether every git takes `file` for unchanged without reading it. It reads one that is as young as the `index`, or
+    /// of which it has noted no size.
+    pub(crate) fn vouches_for(self, file: &Statx, index: &Statx) -> bool {
+        let changed = [file.stx_ctime.tv_sec as u32, file.stx_ctime.tv_nsec].map(U32::new);
+        self.describes(file)
+            && (self.changed, self.ino.get()) == (changed, file.stx_ino as u32)
+            && self.size != 0
+            && self.modified().0 < index.stx_mtime.tv_sec
+    }
+
     /// With nothing noted, any git that can read the file compares its content.
     pub(crate) fn blank(self) -> Self {
         Self { mode: self.mode, ..Self::new_zeroed() }
@@ -129,7 +140,9 @@ impl Entry {
 }
 
 pub(crate) struct Index {
-    bytes: Vec<u8>,
+    bytes: Arc<Vec<u8>>,
+    /// How many entries it has in all.
+    pub(crate) length: usize,
     /// Those that were asked for, in the order of their names.
     pub(crate) entries: Vec<Entry>,
     /// In version 4 each name is spelled from the one before, and no entry is padded.
@@ -144,12 +157,21 @@ pub(crate) struct Index {
 
 impl Index {
     /// Keeps the entries that are `wanted`. `None` for what is no index, or one that has entries in a second file.
-    pub(crate) fn parse(bytes: Vec<u8>, mut wanted: impl FnMut(&Entry) -> bool) -> Option<Self> {
+    pub(crate) fn parse(
+        bytes: impl Into<Arc<Vec<u8>>>,
+        mut wanted: impl FnMut(&Entry) -> bool,
+    ) -> Option<Self> {
+        let bytes = bytes.into();
         let index = HASH_LENGTHS.into_iter().find_map(|hash_length| {
             let body = bytes.get(..bytes.len().checked_sub(hash_length)?)?;
             Reader { bytes: body, offset: 0 }.index(hash_length, &mut wanted)
         })?;
         Some(Self { bytes, ..index })
+    }
+
+    /// The same file with another choice of entries.
+    pub(crate) fn select(&self, wanted: impl FnMut(&Entry) -> bool) -> Option<Self> {
+        Self::parse(Arc::clone(&self.bytes), wanted)
     }
 
     pub(crate) fn entry(&self, name: &[u8]) -> Option<&Entry> {
@@ -219,7 +241,8 @@ impl<'a> Reader<'a> {
             }
         }
         let (end, extensions) = (self.offset, self.extensions()?);
-        Some(Index { bytes: Vec::new(), entries, is_compact, longer_entries, end, extensions, hash_length })
+        let (bytes, length) = (Arc::default(), count as usize);
+        Some(Index { bytes, length, entries, is_compact, longer_entries, end, extensions, hash_length })
     }
 
     /// Reads over the entry before, with whose name this one's may begin.

@@ -9,8 +9,8 @@ use rustix::io::Errno;
 
 use super::Server;
 use super::files::{Handle, host_flags};
-use crate::disk::{self, Identity, Stamp};
-use crate::nodes::{Cached, NodeId, ROOT};
+use crate::disk::{Identity, Stamp};
+use crate::nodes::{Cached, NodeId};
 use crate::wire::abi::{self, opened};
 
 /// An open file with no descriptor behind it.
@@ -48,14 +48,7 @@ impl Server {
     /// The reply to an open for reading that has been permitted, if it can be a light one.
     pub(super) fn open_lightly(&mut self, id: NodeId) -> Option<abi::OpenOut> {
         let node = self.nodes.get(id).ok().filter(|node| self.crowd.is_rush && node.was_sent_whole)?;
-        let parent = node.parent.filter(|&parent| self.is_way_watched(parent))?;
-        // A folder that is kept open is still the one at its path, unless a watch has something to say.
-        if self.locks.is_locked(node.identity) || self.caching.watches.has_changes() {
-            return None;
-        }
-        let folder = self.kept_open(parent).ok()?;
-        let node = self.nodes.get(id).ok()?;
-        let status = disk::status_in(folder, node.path.file_name()?).ok()?;
+        let status = self.disk.peek(&node.path).ok().filter(|_| !self.locks.is_locked(node.identity))?;
         let stamp = Stamp::of(&status);
         if (node.identity, node.cached, node.described) != (Identity::of(&status), Cached::AsOf(stamp), stamp)
         {
@@ -68,18 +61,6 @@ impl Server {
             flags: opened::KEEP_CACHE | opened::NO_FLUSH,
             padding: 0,
         })
-    }
-
-    fn is_way_watched(&self, mut folder: NodeId) -> bool {
-        while let Ok(node) = self.nodes.get(folder)
-            && node.watch().is_some()
-        {
-            match node.parent {
-                Some(parent) => folder = parent,
-                None => return folder == ROOT,
-            }
-        }
-        false
     }
 
     /// Gives each light open its descriptor.

@@ -196,7 +196,7 @@ impl Server {
     fn answer(&mut self, bytes: &[u8]) -> Option<Reply> {
         let call @ Call { unique, thread, .. } = Call::parse(bytes)?;
         self.caching.count_call();
-        self.crowd.count(thread);
+        self.crowd.count(&call);
         let is_of_stand_in = self.stand_ins.path(call.node).is_some();
         match if is_of_stand_in { self.dispatch_to_stand_in(call) } else { self.dispatch(call) } {
             Ok(body) => Some(Reply { unique, result: Ok(body) }),

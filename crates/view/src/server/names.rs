@@ -76,29 +76,26 @@ impl Server {
         Ok(self.open_node(id, OFlags::PATH)?.0)
     }
 
-    /// The same for requests that come in runs: the folder is kept open until the next tick.
-    pub(super) fn kept_open(&mut self, id: NodeId) -> Result<Arc<OwnedFd>, Errno> {
-        if let Some((_, folder)) = self.entered.iter().find(|(entered, _)| *entered == id) {
-            return Ok(Arc::clone(folder));
-        }
-        let folder = Arc::new(self.enter(id)?);
-        if self.entered.len() < MAX_ENTERED {
-            self.entered.push((id, Arc::clone(&folder)));
-        }
-        Ok(folder)
-    }
-
-    /// Finds an entry. Only a name that is missing from a folder that was kept open costs a fresh look at the
-    /// folder's path. What is found is checked again when it is used.
-    fn find(&mut self, parent: NodeId, name: &OsStr) -> Result<(Arc<OwnedFd>, Result<Statx, Errno>), Errno> {
+    /// Finds an entry. What is found in a folder that was kept open is checked again when it is used, while a name
+    /// that is missing there must be missing at its path too.
+    fn find(
+        &mut self,
+        parent: NodeId,
+        name: &OsStr,
+        path: &Path,
+    ) -> Result<(Arc<OwnedFd>, Result<Statx, Errno>), Errno> {
         if let Some((_, folder)) = self.entered.iter().find(|(id, _)| *id == parent)
-            && let Ok(status) = disk::status_in(folder, name)
+            && let found = disk::status_in(folder, name)
+            && (found.is_ok() || self.disk.peek(path).err() == Some(Errno::NOENT))
         {
-            return Ok((Arc::clone(folder), Ok(status)));
+            return Ok((Arc::clone(folder), found));
         }
         self.entered.retain(|(id, _)| *id != parent);
-        let folder = match self.kept_open(parent) {
+        let folder = match self.enter(parent).map(Arc::new) {
             Err(Errno::STALE) => Arc::new(self.successor(parent, OFlags::PATH)?),
+            Ok(folder) if self.entered.len() < MAX_ENTERED => {
+                Arc::clone(&self.entered.push_mut((parent, folder)).1)
+            }
             opened => opened?,
         };
         let found = disk::status_in(&folder, name);
@@ -108,7 +105,8 @@ impl Server {
     pub(super) fn lookup(&mut self, mut call: Call<'_>) -> Outcome {
         let (parent, name) = (call.node, call.name()?);
         self.watch(parent);
-        let ((folder, found), path) = (self.find(parent, name)?, self.path(parent)?.join(name));
+        let path = self.path(parent)?.join(name);
+        let (folder, found) = self.find(parent, name, &path)?;
         let kind = found.as_ref().ok().map(|status| Identity::of(status).kind());
         let visibility = self.gate.visibility(&path, kind == Some(FileType::Directory));
         if visibility != Visibility::Listed

@@ -20,6 +20,7 @@ use super::{Server, Wait};
 use crate::cores::{self, Seat};
 
 use crate::liaison::Message;
+use crate::wire::abi::opcode;
 use crate::wire::{Call, Device, MAX_CALL};
 
 /// How often the server looks up from requests, at most, to see to messages, changes and waiting locks.
@@ -33,7 +34,8 @@ const RUSH_GOES_ON: u32 = 8;
 /// How often a thread tries for its turn before it sleeps: for some tens of microseconds.
 const MAX_SPINS: u32 = 400;
 
-/// Counts how often a request has come from another thread than the one before.
+/// Counts how often an open has come from another thread than the one before. A crowd that only looks names up has
+/// too little work of its own between requests, and is served faster by one thread.
 #[derive(Default)]
 pub(super) struct Crowd {
     last: u32,
@@ -42,8 +44,8 @@ pub(super) struct Crowd {
 }
 
 impl Crowd {
-    pub(super) fn count(&mut self, thread: u32) {
-        if thread != 0 && mem::replace(&mut self.last, thread) != thread {
+    pub(super) fn count(&mut self, call: &Call<'_>) {
+        if call.opcode == opcode::OPEN && mem::replace(&mut self.last, call.thread) != call.thread {
             self.changes = self.changes.saturating_add(1);
         }
     }
@@ -105,7 +107,7 @@ impl Serving {
         let (mut last_call, mut last_tick) = (Instant::now(), Instant::now());
         while let Ok(answered) = self.answer_next(buffer) {
             let mut rung = false;
-            if answered {
+            if answered.is_some() {
                 last_call = Instant::now();
             } else if last_call.elapsed() < LINGER {
                 hint::spin_loop();
@@ -168,25 +170,29 @@ impl Serving {
         {
             let now = Instant::now();
             seat.make_room(now);
-            if answered {
+            if let Some(opcode) = answered {
                 last_call = now;
+                // Its caller is likely to be on this core. The next request may be another core's, and is best left to that.
+                if opcode != opcode::RELEASE {
+                    seat.give_way(now);
+                }
             } else if now > last_call + LINGER || !seat.give_way(now) {
                 wait([self.device.as_fd()], Some(TICK));
             }
         }
     }
 
-    /// Says whether there was a request. An error means that the mount is gone.
-    fn answer_next(&self, buffer: &mut [u8]) -> Result<bool, Errno> {
+    /// Says what the request asked for, if there was one. An error means that the mount is gone.
+    fn answer_next(&self, buffer: &mut [u8]) -> Result<Option<u32>, Errno> {
         let mut server = self.take_turn();
-        let Some(bytes) = self.device.receive(buffer)? else { return Ok(false) };
+        let Some(bytes) = self.device.receive(buffer)? else { return Ok(None) };
         let reply = server.answer(bytes);
         // The caller may take this core as soon as it has its reply.
         drop(server);
         if let Some(reply) = reply {
             reply.send(&self.device);
         }
-        Ok(true)
+        Ok(Call::parse(bytes).map(|call| call.opcode))
     }
 
     /// Most turns are shorter than a sleep.

@@ -29,9 +29,9 @@ const MAX_NOTED: usize = 1 << 20;
 
 #[derive(Default)]
 pub(in crate::server) struct Indexes {
-    /// The one that was read last, with the entries that may not be read freely, and the top of its work tree.
+    /// The one that was read last, and the top of its work tree.
     last: Option<((Identity, Stamp, PathBuf), Arc<Index>)>,
-    /// What git on the host has noted of such files, by their content and their time. It is true again when a
+    /// What git on the host has noted of their files, by their content and their time. It is true again when a
     /// checkout comes back to that content.
     noted: HashMap<(Vec<u8>, (i64, u32)), Status>,
 }
@@ -46,8 +46,13 @@ impl Server {
     ) -> Option<abi::EntryOut> {
         let command = self.callers.git_command(thread).filter(|command| command.intent != Intent::Verify)?;
         let tree = self.work_tree_of(place.path.parent()?)?;
-        let index = self.index_in(place.folder, &tree).ok()?.filter(|index| !index.entries.is_empty())?;
-        let content = index.rewrite(|entry| self.shown(entry, &command, &tree, status));
+        let index = self.index_in(place.folder, &tree).ok()??;
+        let surveyed = command.only_compares.then(|| self.survey(&index, status, &tree)).flatten();
+        let to_mark = Some(surveyed.as_ref().unwrap_or(&index)).filter(|index| !index.entries.is_empty())?;
+        let content = to_mark.rewrite(|entry| match index.entry(&entry.name) {
+            Some(_) => self.shown(entry, &command, &tree, status),
+            None => entry.with(entry.status, entry.marks() | SKIP_WORKTREE),
+        });
         let (mode, time) = (status.stx_mode.into(), status.stx_mtime);
         let attr = self.stand_in_attributes(mode, status.stx_ino, content.len() as u64);
         let attr = abi::Attr { mtime: time.tv_sec, mtime_ns: time.tv_nsec, ..attr };
@@ -88,12 +93,15 @@ impl Server {
         index: &Place<'_>,
     ) -> Result<(), Errno> {
         let is_draft = draft.parent == index.parent && draft.name == "index.lock" && index.name == "index";
-        let Some(tree) = is_draft.then(|| self.work_tree_for(thread, index.path)).flatten() else {
-            return Ok(());
-        };
+        let command = is_draft.then(|| self.callers.git_command(thread)).flatten();
+        let tree = command.as_ref().and_then(|_| self.work_tree_of(index.path.parent()?));
+        let Some((command, tree)) = command.zip(tree) else { return Ok(()) };
         let old = self.index_in(index.folder, &tree);
+        let of_survey = if command.only_compares { SKIP_WORKTREE } else { 0 };
         let was_marked = |entry: &Entry| {
-            entry.status.is_of_stand_in() || (entry.marks() != 0 && tree.reads(entry) != Decision::Allow)
+            entry.status.is_of_stand_in()
+                || entry.marks() & of_survey != 0
+                || (entry.marks() != 0 && tree.reads(entry) != Decision::Allow)
         };
         let new = disk::read_file(draft.folder, draft.name, MAX_SIZE);
         let Some(new) = new.and_then(|(bytes, _)| Index::parse(bytes, was_marked)) else {
@@ -107,7 +115,11 @@ impl Server {
         };
         // An index that could not be read was shown as it is.
         let (Ok(old), false) = (old, new.entries.is_empty()) else { return Ok(()) };
-        let mut content = new.rewrite(|entry| self.settled(entry, old.as_deref(), &tree));
+        let old =
+            old.and_then(|old| old.select(|entry| entry.marks() != 0 || old.entry(&entry.name).is_some()));
+        let mut content = new.rewrite(|entry| {
+            self.settled(&entry.with(entry.status, entry.marks() & !of_survey), old.as_ref(), &tree)
+        });
         new.sign(&mut content);
         replace_content(draft, &content)
             .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
@@ -169,11 +181,6 @@ impl Server {
             .map(|(name, ..)| tree.top.join(name))
             .filter(|path| !command.names(path))
             .min()
-    }
-
-    /// The work tree of an index that git is asking about.
-    fn work_tree_for(&mut self, thread: u32, index: &Path) -> Option<WorkTree> {
-        self.callers.git_command(thread).and_then(|_| self.work_tree_of(index.parent()?))
     }
 
     /// A git folder's index, if it has one, with the entries that may not be read freely.

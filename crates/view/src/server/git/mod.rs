@@ -6,6 +6,7 @@
 
 mod checkout;
 mod index;
+mod survey;
 mod tracking;
 
 use std::ffi::OsStr;
