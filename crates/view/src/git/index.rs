@@ -199,7 +199,8 @@ impl Index {
             copied = old.place.end;
         }
         let checksum = self.bytes.len() - self.hash_length..self.bytes.len();
-        for range in [copied..self.end].iter().chain(&self.extensions).chain([&checksum]) {
+        file.extend(part(copied..self.end));
+        for range in self.extensions.iter().chain([&checksum]) {
             file.extend(part(range.clone()));
         }
         if let Some(version) = file.get_mut(VERSION).filter(|_| !self.is_compact) {
