@@ -13,5 +13,7 @@ fn main() {
     // Relocating would add a quarter. The heap, the stack and the libraries are still placed at random.
     if !target("FEATURE").contains("crt-static") {
         println!("cargo::rustc-link-arg-bins=-no-pie");
+        // One library fewer to load: the unwinder is all that is used of libgcc_s.
+        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     }
 }

@@ -25,7 +25,7 @@ use sys::{Errno, Script};
 const SIGKILL: usize = 9;
 const SIGTERM: usize = 15;
 const GRACE_NANOSECONDS: usize = 500_000_000;
-const CLONE_VFORK: usize = 0x4000;
+
 const ENOENT: Errno = 2;
 const ENOTDIR: Errno = 20;
 
@@ -49,19 +49,25 @@ fn keeper() -> ! {
 }
 
 fn init(first: Script) -> ! {
-    let Some(whole) = run(&first, Section::Ground).and_then(|_| first.receive_whole()) else { sys::exit(1) };
-    let script = &whole;
-    if run(script, Section::Init).is_none() {
+    if run(&first, Section::Ground).is_none() {
         sys::exit(1);
     }
-    // This returns in the parent once the child has made its exec, or died.
-    match sys::fork(CLONE_VFORK) {
+    match sys::fork(0) {
         Ok(0) => {
-            if let Some([label, errno]) = run(script, Section::Command) {
+            let Some(script) = first.receive_whole() else { sys::exit(1) };
+            if let Some([label, errno]) =
+                run(&script, Section::Network).and_then(|_| run(&script, Section::Command))
+            {
                 sys::send([protocol::FAILED, label, errno]);
             }
         }
         Ok(command) => {
+            run(&first, Section::Root);
+            let Some(script) = &first.receive_whole().filter(|script| run(script, Section::Layout).is_some())
+            else {
+                kill_everything();
+                sys::exit(1)
+            };
             sys::close_above(CHILDREN);
             sys::send([protocol::STARTED, 0, 0]);
             let (status, timed_out) = supervise(script, command);

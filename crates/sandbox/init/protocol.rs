@@ -4,8 +4,8 @@
 //! The host writes a *script*: lists of system calls, and the data that they point to. The init maps it at
 //! [`BASE`], so every pointer in it is final.
 //!
-//! Making namespaces takes as long as planning the mounts, so the script is sent twice: first with only the
-//! sections that the keeper runs and [`Section::Ground`], and later whole, to process 1.
+//! Making namespaces takes as long as planning the mounts, so the script is sent in two stages: first with only the
+//! sections that the keeper runs, [`Section::Ground`] and [`Section::Root`], and later whole, to the command's process and to process 1.
 
 /// Where the script is mapped: free in a small static program, and within a 39-bit address space.
 pub(crate) const BASE: usize = 0x20_0000_0000;
@@ -22,11 +22,15 @@ pub(crate) const MOST_DESCRIPTORS: usize = 20;
 pub(crate) enum Section {
     /// Run by the keeper, outside the namespaces.
     Keeper,
-    /// Run by process 1 while the host writes the rest.
+    /// Run by process 1 while the host writes the rest. It then forks the command's process.
     Ground,
-    /// Run by process 1 before it forks the command.
-    Init,
-    /// Run by the command's process. It ends with the attempts to exec.
+    /// Run by process 1 next. It may wait for the host's plan, which is ready before the rest of the script.
+    Root,
+    /// Run by process 1 once it has the whole script. It ends when the command has made its exec, or died.
+    Layout,
+    /// Run by the command's process meanwhile, while it has every capability and no limit.
+    Network,
+    /// Run by it next. It waits for the layout, and ends with the attempts to exec.
     Command,
     /// Run by process 1 on request, to hand the host a socket of the sandbox's network.
     Ipv4Socket,

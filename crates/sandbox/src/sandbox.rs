@@ -241,6 +241,11 @@ impl Sandbox {
         Self { watch, ..self }
     }
 
+    /// The level that has been [chosen](Self::watch).
+    pub fn watching(&self) -> Watch {
+        self.watch
+    }
+
     /// Looks granted names up with this instead of the system's resolver.
     pub fn resolver(self, resolver: impl Resolver) -> Self {
         Self { resolver: Arc::new(resolver), ..self }

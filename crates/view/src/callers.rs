@@ -2,9 +2,10 @@
 //!
 //! A process can pose as anything here, so this decides what it is told and never what it may do.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -27,8 +28,8 @@ const ACCESS_CALLS: &[libc::c_long] = &[
 ];
 
 pub(crate) struct Callers {
-    init_parent: Option<u32>,
     /// The `/proc` that numbers threads as the kernel's requests do.
+    path: PathBuf,
     processes: Option<Arc<OwnedFd>>,
     /// Git asks about many files in a row.
     recent_gits: HashMap<u32, Arc<Command>>,
@@ -37,9 +38,13 @@ pub(crate) struct Callers {
 }
 
 impl Callers {
-    /// `init_parent` is the parent of process 1, if the mount is in a pid namespace of its own.
-    pub(crate) fn new(init_parent: Option<u32>) -> Self {
-        Self { init_parent, processes: None, recent_gits: HashMap::default(), stragglers: Vec::new() }
+    pub(crate) fn new(path: Option<PathBuf>) -> Self {
+        Self {
+            path: path.unwrap_or_else(|| "/proc".into()),
+            processes: None,
+            recent_gits: HashMap::default(),
+            stragglers: Vec::new(),
+        }
     }
 
     /// The thread's command line, if it is git's.
@@ -75,8 +80,9 @@ impl Callers {
 
     fn processes(&mut self) -> Option<Arc<OwnedFd>> {
         if self.processes.is_none() {
-            let init_parent = self.init_parent;
-            self.processes = self.apart(move || open_processes(init_parent)).map(Arc::new);
+            self.processes = rustix::fs::open(&self.path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+                .ok()
+                .map(Arc::new);
         }
         self.processes.clone()
     }
@@ -94,17 +100,4 @@ fn read(processes: &OwnedFd, thread: u32, name: &str) -> Option<String> {
     let file = disk::open_beneath(processes.as_fd(), path.as_bytes(), OFlags::RDONLY).ok()?;
     File::from(file).take(MAX_TEXT).read_to_end(&mut text).ok()?;
     Some(String::from_utf8_lossy(&text).into_owned())
-}
-
-fn open_processes(init_parent: Option<u32>) -> Option<OwnedFd> {
-    let open = |path: &str| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
-    let Some(parent) = init_parent else { return open("/proc") };
-    // An init lets no one look into it, but its children have the same root.
-    let mut processes = children(parent).into_iter().flat_map(children);
-    processes.find_map(|process| open(&format!("/proc/{process}/root/proc")))
-}
-
-fn children(process: u32) -> Vec<u32> {
-    let list = fs::read_to_string(format!("/proc/{process}/task/{process}/children")).unwrap_or_default();
-    list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
 }

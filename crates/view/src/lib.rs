@@ -58,6 +58,7 @@ mod locks;
 mod nodes;
 mod notifier;
 mod server;
+mod skeleton;
 mod sys;
 mod view;
 mod volumes;
@@ -65,4 +66,5 @@ mod watches;
 mod wire;
 
 pub use gate::{Protected, TRUSTED_BY_GIT};
+pub use skeleton::{Bone, Miss, Skeleton};
 pub use view::{Builder, View, mount_options};

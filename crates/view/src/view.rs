@@ -126,10 +126,10 @@ impl Builder {
         Self { sink: Arc::new(sink), ..self }
     }
 
-    /// Says that the mount is in a pid namespace with a `/proc` of its own, whose process 1 is a child of `parent`.
-    /// The view looks there to tell git, and `access(2)`, from others who ask about a denied file.
-    pub fn pid_namespace(mut self, parent: u32) -> Self {
-        self.additions.init_parent = Some(parent);
+    /// Says where the `/proc` of the mount's pid namespace is, if that is not the server's own. The view looks there
+    /// to tell git, and `access(2)`, from others who ask about a denied file.
+    pub fn processes(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.additions.processes = Some(folder.into());
         self
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bailiwick_policy::{Document, Layer, Limits, LoadError};
-use bailiwick_sandbox::{Child, Command, Exit, GapKind, Sandbox, Stdio};
+use bailiwick_sandbox::{Child, Command, Exit, GapKind, Sandbox, Stdio, Watch};
 use serde_json::Value;
 
 use super::{Launcher, Running, Started, Terms};
@@ -81,6 +81,10 @@ impl Terms {
             let layer = Layer::new("the capsule's default", Document { limits, ..Document::default() });
             // Nobody asked for this limit, so it is no gap where it holds only for each process.
             sandbox = sandbox.narrow(layer)?.accept(GapKind::MemoryLimit);
+        }
+        // Runtimes look for many hidden files of their own accord, and the guest says which one a call failed on.
+        if sandbox.watching() == Watch::Reads {
+            sandbox = sandbox.watch(Watch::Writes);
         }
         let on_refusal = self.on_refusal.clone();
         Ok(sandbox.approvals(self.approvals.clone()).on_refusal(move |refusal| on_refusal(refusal)))

@@ -41,9 +41,9 @@ pub(crate) struct Options {
     /// Behave as on a machine that lacks this mechanism; repeatable
     #[arg(long, value_name = "MECHANISM", value_delimiter = ',', value_parser = named(Mechanism::ALL, Mechanism::name))]
     without: Vec<Mechanism>,
-    /// Which of the paths that a mount refuses are reported [default: writes]
+    /// Which of the paths that a mount refuses are reported [default: reads, with ungranted ones shown only on failure]
     #[arg(long, value_name = "LEVEL", value_parser = named(Watch::ALL, Watch::name))]
-    watch: Option<Watch>,
+    pub(super) watch: Option<Watch>,
     /// Use this address for a name instead of looking it up; the name still needs a grant; repeatable
     #[arg(long, value_name = "NAME=ADDRESS", value_parser = parse_resolution)]
     resolve: Vec<(String, IpAddr)>,

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use bailiwick_host::confine::Installation;
 use bailiwick_sandbox::{Command, Error, Exit, Sandbox};
 
-use super::Invocation;
 use super::console::Console;
 use super::refusals::Refusals;
+use super::{Invocation, Options};
 use crate::context::{Context, Failure, Outcome, note};
 
 const CANNOT_CONFINE: u8 = 125;
@@ -20,7 +20,7 @@ pub(super) fn exec(Invocation { options, words, head_start }: Invocation, contex
     let (program, arguments) = words.split_first().ok_or_else(|| Failure::usage("give a command"))?;
     let sandbox = options.sandbox(context).map_err(|failure| failure.with_status(CANNOT_CONFINE))?;
     let command = head_start.into_iter().fold(Command::new(program).args(arguments), Command::head_start);
-    run(sandbox, command, context, false)
+    run(sandbox, command, &options, context, false)
 }
 
 pub(super) fn launch(invocation: &Invocation, context: &Context) -> Outcome {
@@ -33,17 +33,30 @@ pub(super) fn launch(invocation: &Invocation, context: &Context) -> Outcome {
         Installation::find(program, context.directory.as_std_path(), &path).ok_or_else(|| {
             Failure::new(format!("cannot find the program {}", program.display())).with_status(NOT_FOUND)
         })?;
-    run(installation.expose_to(sandbox), installation.command().args(arguments), context, true)
+    run(
+        installation.expose_to(sandbox),
+        installation.command().args(arguments),
+        &invocation.options,
+        context,
+        true,
+    )
 }
 
-fn run(sandbox: Sandbox, command: Command, context: &Context, draws_on_screen: bool) -> Outcome {
+fn run(
+    sandbox: Sandbox,
+    command: Command,
+    options: &Options,
+    context: &Context,
+    draws_on_screen: bool,
+) -> Outcome {
     let cannot_confine = |error: std::io::Error| Failure::from(error).with_status(CANNOT_CONFINE);
     let (console, sandbox, command) = Console::attach(sandbox, command).map_err(cannot_confine)?;
-    let refusals = Arc::new(Refusals::new(context.json, draws_on_screen && console.has_terminal()));
+    let is_deferred = draws_on_screen && console.has_terminal();
+    let refusals = Arc::new(Refusals::new(context.json, is_deferred, options.watch.is_some()));
     let listener = refusals.clone();
     let started = sandbox.on_refusal(move |refusal| listener.add(refusal)).spawn(command);
     let ended = started.map(|child| console.wait(&child));
-    refusals.finish();
+    refusals.finish(!matches!(&ended, Ok(Ok(exit)) if exit.success()));
     match ended {
         Ok(exit) => {
             let exit = exit.map_err(cannot_confine)?;

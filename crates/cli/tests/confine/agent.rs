@@ -1,12 +1,26 @@
 //! A real coding agent, Codex from npm, in an image and on a terminal. Its model is a script on loopback, and the
 //! only host that it is granted.
 
-use std::sync::mpsc;
+use std::env;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, mpsc};
+
+use bailiwick_host::confine::{self, Installation, Stdio};
+use bailiwick_host::image::Image;
 
 use scripted_model::Site;
 use serde_json::{Value, json};
 
-use crate::fixture::Place;
+use crate::fixture::{Place, Terminal};
+
+/// Names the folder of npm packages, for a user who cannot reach the build folder.
+pub(crate) const PACKAGES: &str = "BAILIWICK_TEST_PACKAGES";
+
+pub(crate) fn packages() -> PathBuf {
+    env::var_os(PACKAGES).map_or_else(|| test_support::packages().into(), PathBuf::from)
+}
+
+const ARGUMENTS: [&str; 5] = ["exec", "--sandbox", "danger-full-access", "--skip-git-repo-check", "Work"];
 
 const STEPS: [&str; 4] = [
     "cd repos/app && echo two >> notes.txt && git commit -qam 'Add a line' && git push -q ../../deliverables/remote.git HEAD:main",
@@ -49,7 +63,46 @@ fn scripted_model() -> (u16, mpsc::Receiver<Vec<String>>) {
 
 #[test]
 fn codex_edits_and_commits_and_its_refused_read_and_forced_push_fail() {
-    let codex = test_support::packages().join(".bin/codex");
+    codex_works_under(|place, codex| {
+        let (codex, arguments) = (codex.display(), ARGUMENTS.join(" "));
+        let launch = format!("bailiwick launch --image ../image --home ../kept -- {codex} {arguments}");
+        place.on_terminal(&format!("{launch} || :; echo 'launch has ended'")).expect("launch has ended")
+    });
+}
+
+#[test]
+fn a_host_launches_codex_through_the_library() {
+    codex_works_under(|place, codex| {
+        let image = Image::open(place.path("../image")).unwrap();
+        let secrets = |_: &str| None;
+        let sandbox = confine::in_image(&image, None, &[], Some(&place.path("../home")), &secrets).unwrap();
+        let sandbox =
+            sandbox.host_environment([("PATH", env::var("PATH").unwrap())]).home(place.path("../kept"));
+        let installation = Installation::find(codex.as_ref(), "/".as_ref(), "".as_ref()).unwrap();
+        let heard = Arc::new(Mutex::new(String::new()));
+        let log = heard.clone();
+        let sandbox = installation
+            .expose_to(sandbox)
+            .on_refusal(move |refusal| *log.lock().unwrap() += &refusal.to_string());
+
+        let (mut terminal, slave) = Terminal::open();
+        let stream = || Stdio::Fd(slave.try_clone().unwrap());
+        let command =
+            installation.command().args(ARGUMENTS).stdin(stream()).stdout(stream()).stderr(stream());
+        match sandbox.spawn(command.controlling_terminal()) {
+            Ok(child) => {
+                let shown = terminal.expect("All steps are done.");
+                assert!(child.wait().success());
+                shown + &heard.lock().unwrap()
+            }
+            Err(error) => error.to_string(),
+        }
+    });
+}
+
+/// `launch` gives all that was shown or reported.
+fn codex_works_under(launch: impl FnOnce(&Place, PathBuf) -> String) {
+    let codex = packages().join(".bin/codex");
     assert!(codex.exists(), "run scripts/install-test-tools");
     let (port, results) = scripted_model();
     let settings = format!(
@@ -76,15 +129,10 @@ fn codex_edits_and_commits_and_its_refused_read_and_forced_push_fail() {
         "cp -r ../image ../copy; bailiwick exec --policy ../open.yaml --root ../copy -- sh -e < ../steps";
     assert!(place.sh(granted).ok().contains("KEY=hidden"));
 
-    let launch = format!(
-        "bailiwick launch --image ../image --home ../kept -- {} exec --sandbox danger-full-access --skip-git-repo-check Work",
-        codex
-    );
-    let mut terminal = place.on_terminal(&format!("{launch} || :; echo 'launch has ended'"));
-    let shown = terminal.expect("launch has ended");
+    let shown = launch(&place, codex);
     if !place.has("fuse") {
         eprintln!("/dev/fuse is closed to this user, so the named gap is what is tested");
-        return assert!(shown.contains("--accept-gap path-rules"), "{shown}");
+        return assert!(shown.contains("path-rules: "), "{shown}");
     }
     assert!(shown.contains("All steps are done."), "{shown}");
     assert!(

@@ -37,6 +37,7 @@ fn the_status_says_what_happened() {
     let place = under("{fs: {read: ./**}, proc: {allow: [cat *, ./data/file, sleep *]}, limits: {wall: 2s}}");
     assert_eq!(place.sh(&format!("echo in | {EXEC} -- cat - data/file")).ok(), "in\ntext");
     place.sh(&format!("{EXEC} -- sh -c 'exit 9'")).ends(9, "");
+    place.sh(&format!("{EXEC} -- sleep 0")).ok();
     place.sh(&format!("{EXEC} -- sleep 60")).ends(124, "limits.wall");
     under("proc: {allow: id}").sh(&format!("{EXEC} -- id")).ok();
     place.sh(&format!("{EXEC} -- id")).ends(126, "`id` in proc.allow would");
@@ -50,10 +51,10 @@ fn the_status_says_what_happened() {
 
 #[test]
 fn a_broken_policy_runs_nothing() {
+    under("{fs: {write: ./**}, proc: {allow: true}}").sh(&format!("{EXEC} -- touch ran")).ok();
     let place = under("fs: {write: ./**, denny: .env}\nproc: {allow: true}");
     place.sh(&format!("{EXEC} -- touch ran")).ends(125, "policy.yaml:1:");
     assert!(!place.path("ran").exists());
-    under("{fs: {write: ./**}, proc: {allow: true}}").sh(&format!("{EXEC} -- touch ran")).ok();
 }
 
 #[test]
@@ -90,6 +91,38 @@ fn each_refusal_is_printed_once_and_cannot_steer_the_terminal() {
     let line = place.sh(&format!("{EXEC} --json -- id")).ends(126, "").stderr;
     let event: serde_json::Value = serde_json::from_str(&line).unwrap();
     assert_eq!(event["refused"]["ruling"]["rule"], "id");
+}
+
+#[test]
+fn a_hidden_path_is_printed_if_a_rule_names_it_or_the_command_fails() {
+    let place = under("{fs: {read: [.., ~/.ssh]}, proc: {allow: true}}")
+        .with("../home/.ssh/key", "")
+        .with("../diary", "");
+    place.sh(&format!("{EXEC} -- sh -c 'cat ~/.ssh/key ../diary'")).ok();
+    place.write("../policy.yaml", "{fs: {read: ./**}, proc: {allow: true}}");
+    let printed = |words: &str, status| place.sh(&format!("{EXEC} {words}")).ends(status, "").stderr;
+    let has_fuse = place.has("fuse");
+    assert_eq!(printed("-- cat ../diary", 1).contains("/diary` in fs.read would"), has_fuse);
+    assert_eq!(printed("--json -- sh -c '! test -e ../diary'", 0).contains(r#"/diary""#), has_fuse);
+    assert_eq!(printed("--watch reads -- sh -c '! test -e ../diary'", 0).contains("/diary`"), has_fuse);
+    assert_eq!(printed("-- sh -c '! test -e ../diary'", 0), "");
+    assert_eq!(printed("-- sh -c 'ls; id; git --version; grep absent data/file' >/dev/null", 1), "");
+    place.write("../policy.yaml", "{fs: {read: ./**, deny: ~/.ssh}, proc: {allow: true}}");
+    assert!(printed("-- sh -c '! test -e ~/.ssh/key'", 0).contains("it matches `~/.ssh` in fs.deny"));
+}
+
+#[test]
+fn a_datagram_a_bind_and_a_change_through_a_descriptor_are_printed() {
+    let python = |code: &str| format!("{EXEC} -- python3 -Sc 'import os; from socket import *; {code}'");
+    let send = |to| format!(r#"socket(AF_INET, SOCK_DGRAM).sendto(b"x", ("{to}", 9))"#);
+    let (bind, change) =
+        (r#"socket(AF_UNIX).bind("socket")"#, r#"os.fchmod(os.open("data/file", 0), 0o600)"#);
+    let all = format!("{}; {bind}; {change}", send("127.0.0.1"));
+    under("{fs: {write: ./**}, proc: {allow: true}}").sh(&python(&all)).ok();
+    let place = under("{fs: {read: ./**}, proc: {allow: true}}");
+    place.sh(&python(&send("192.0.2.1"))).ends(1, "a datagram to `192.0.2.1:9` is denied");
+    place.sh(&python(bind)).ends(1, "`./socket` in fs.write");
+    place.sh(&python(change)).ends(1, "`./data/file` in fs.write");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::env;
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -63,15 +64,11 @@ impl Place {
     }
 
     pub(crate) fn on_terminal(&self, script: &str) -> Terminal {
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        pty::unlockpt(&master).unwrap();
-        let name = pty::ptsname(&master, Vec::new()).unwrap();
-        let slave = || {
-            rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap()
-        };
+        let (mut terminal, slave) = Terminal::open();
+        let slave = || slave.try_clone().unwrap();
         let mut command = self.command(&["--ctty"], &format!("stty rows 40 cols 100; {script}"));
-        let child = command.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
-        Terminal { master: master.into(), child, unread: String::new() }
+        terminal.child = Some(command.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap());
+        terminal
     }
 
     /// Whether this user can have a mechanism, by `doctor`.
@@ -85,11 +82,21 @@ impl Place {
 
 pub(crate) struct Terminal {
     pub(crate) master: File,
-    child: Child,
+    child: Option<Child>,
     unread: String,
 }
 
 impl Terminal {
+    /// Also gives the end for a program.
+    pub(crate) fn open() -> (Self, OwnedFd) {
+        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        pty::unlockpt(&master).unwrap();
+        let name = pty::ptsname(&master, Vec::new()).unwrap();
+        let slave =
+            rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
+        (Self { master: master.into(), child: None, unread: String::new() }, slave)
+    }
+
     /// Waits for `text` to be shown, and gives all that was shown up to it.
     #[track_caller]
     pub(crate) fn expect(&mut self, text: &str) -> String {
@@ -112,6 +119,6 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        let _ = self.child.take().map(|mut child| child.kill().and_then(|()| child.wait()));
     }
 }

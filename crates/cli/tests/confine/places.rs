@@ -31,9 +31,11 @@ fn an_image_is_seen_at_workspace_with_its_environment_and_modes() {
     for (options, refusal) in [("", "Read-only file system"), ("--without namespaces", "Permission denied")] {
         exec(options, "echo $TONE $TOKEN $OTHER > deliverables/out").ok();
         assert_eq!(place.sh("cat ../image/deliverables/out; rm ../image/deliverables/out").ok(), "plain t\n");
-        for write in ["touch inputs/new", "touch AGENTS.md"] {
+        for (write, reason) in
+            [("touch inputs/new", "`./inputs` in fs.deny.write"), ("touch AGENTS.md", "`./AGENTS.md` in fs.")]
+        {
             place.sh(&format!("{AS_A_FOLDER} {options} -- {write}")).ok();
-            exec(options, write).ends(1, refusal).ends(1, "fs.write");
+            exec(options, write).ends(1, refusal).ends(1, reason);
         }
     }
     place.sh("bailiwick exec --image ../image -- true").ends(125, "TOKEN");

@@ -53,6 +53,35 @@ fn real_clients_reach_an_allowed_name_and_no_other() {
     assert_eq!(under("\"api.test:443\"").ends(0, "`api.test:80` is denied").stdout, "hello".repeat(4));
 }
 
+/// In a network of its own, is the machine's name server, which knows no name, and prints what it was asked while its
+/// argument ran.
+const NAME_SERVER: &str = r#"#!/usr/bin/env python3
+import os, socket, sys, threading
+os.system("ip link set lo up; echo nameserver 127.0.0.1 > resolv.conf; mount --bind resolv.conf /etc/resolv.conf")
+server, asked = socket.socket(type=socket.SOCK_DGRAM), set()
+server.bind(("127.0.0.1", 53))
+def serve():
+    while True:
+        query, client = server.recvfrom(512)
+        asked.add(query[13:13 + query[12]].decode())
+        server.sendto(query[:2] + b"\x81\x83" + query[4:], client)
+threading.Thread(target=serve, daemon=True).start()
+os.system(open(sys.argv[1]).read())
+print(*sorted(asked))
+"#;
+
+#[test]
+fn no_lookup_of_a_refused_name_leaves() {
+    let place = Place::new().with("serve", NAME_SERVER);
+    let under = |grant: &str| {
+        let policy = format!("{{network: {{allow: [{grant}]}}, proc: {{allow: true}}}}");
+        place.write("run", format!("{} -- curl -s one.test two.test", exec(&policy)));
+        place.sh("unshare --map-root-user --net --mount ./serve run")
+    };
+    assert_eq!(under("one.test, two.test").ok(), "one two\n");
+    assert_eq!(under("one.test").ends(0, "`two.test` in network.allow").stdout, "one\n");
+}
+
 #[test]
 fn a_push_works_and_a_forced_one_is_refused_however_deep() {
     let place = Place::new()

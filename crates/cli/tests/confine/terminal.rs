@@ -45,12 +45,21 @@ fn an_escalation_is_put_to_the_person() {
 }
 
 #[test]
+fn a_question_about_the_command_itself_can_be_interrupted() {
+    let place = place();
+    let mut terminal = place.on_terminal(&format!("trap : INT; {EXEC} expr 1 || echo status $?"));
+    terminal.expect(QUESTION);
+    terminal.type_in("\x03");
+    terminal.expect("status 130");
+}
+
+#[test]
 fn the_command_cannot_type_into_a_terminal() {
     let place = place().with("type.py", "import fcntl, termios\nfcntl.ioctl(0, termios.TIOCSTI, b'x')");
-    for pipe in ["", "| cat"] {
-        place.on_terminal(&format!("{EXEC} python3 type.py {pipe}")).expect("Operation not permitted");
-    }
     // Many kernels forbid it themselves, with another error.
     let unconfined = place.on_terminal("python3 type.py || :; echo end").expect("end");
     assert!(!unconfined.contains("Operation not permitted"), "{unconfined}");
+    for pipe in ["", "| cat"] {
+        place.on_terminal(&format!("{EXEC} python3 type.py {pipe}")).expect("Operation not permitted");
+    }
 }

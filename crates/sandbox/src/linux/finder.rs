@@ -1,19 +1,22 @@
 //! Follows a path as a stopped process would, to learn which file it means.
 //!
-//! Paths are followed through the layout to the host's own files. Going in through `/proc/PID/root` could lead
-//! into a view, and a host that waits on its own view cannot even be killed.
+//! Paths are followed through the layout to the host's own files. The kernel keeps the host out of the views and the
+//! root that it serves, or it could come to wait for itself.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
+use rustix::fs::{Mode, OFlags, ResolveFlags, StatVfsMountFlags};
 use rustix::io::Errno;
 
+use crate::platform::caller::{Caller, errno_of};
 use crate::platform::layout::{Content, MOST_LINKS, locate};
-use crate::platform::notification::{Notification, errno_of};
 use crate::platform::plan::Plan;
 
 /// Where the host can look at a part of the sandbox's file system.
@@ -24,8 +27,9 @@ enum Place {
         source: PathBuf,
         is_open: bool,
     },
-    /// Only through the process's root: a private file system.
-    Private,
+    /// In the folder of this number, in the file system that holds the private folders.
+    Private(usize),
+    Processes,
     /// In the process's own folder of `/proc`.
     OwnProcess,
     Link(PathBuf),
@@ -35,38 +39,61 @@ enum Place {
 
 /// The layout, indexed by the bytes of each path, since it is consulted several times for every exec.
 #[derive(Debug)]
-pub(super) struct Places(HashMap<OsString, Place>);
+pub(super) struct Places {
+    index: HashMap<OsString, Place>,
+    private: OnceLock<OwnedFd>,
+    processes: OnceLock<OwnedFd>,
+}
 
 impl Places {
     pub(super) fn new(plan: &Plan) -> Self {
-        let place = |content: &Content| match content {
+        let place = |number, content: &Content| match content {
             Content::Link(target) => Place::Link(target.clone()),
-            Content::Scratch | Content::Processes => Place::Private,
+            Content::Scratch => Place::Private(number),
+            Content::Processes => Place::Processes,
             Content::Bind(bind) => Place::Host { source: bind.source.clone(), is_open: bind.is_writable },
             Content::View(view) => Place::Host { source: view.source.clone(), is_open: true },
             _ => Place::Bare,
         };
-        let mut places: HashMap<OsString, _> = match plan.means.namespaces {
-            true => plan.layout.entries.iter().map(|(path, content)| (path.into(), place(content))).collect(),
+        let entries = plan.layout.entries.iter().enumerate();
+        let mut index: HashMap<OsString, _> = match plan.means.namespaces {
+            true => entries.map(|(number, (path, content))| (path.into(), place(number, content))).collect(),
             false => [(OsString::new(), Place::Host { source: "/".into(), is_open: false })].into(),
         };
-        places.extend(["/proc/self", "/proc/thread-self"].map(|path| (path.into(), Place::OwnProcess)));
-        Self(places)
+        index.extend(["/proc/self", "/proc/thread-self"].map(|path| (path.into(), Place::OwnProcess)));
+        Self { index, private: OnceLock::new(), processes: OnceLock::new() }
+    }
+
+    pub(super) fn set_private(&self, folder: OwnedFd) {
+        let _ = self.private.set(folder);
+    }
+
+    pub(super) fn set_processes(&self, folder: OwnedFd) {
+        let _ = self.processes.set(folder);
+    }
+
+    /// Where the host sees the sandbox's `/proc`.
+    pub(super) fn processes(&self) -> Option<PathBuf> {
+        self.processes.get().map(path_of)
     }
 
     /// The place that a normal, absolute path is in, and the rest of the path.
     fn of<'a>(&self, path: &'a Path) -> (&Place, &'a Path) {
         let path = path.as_os_str().as_bytes();
         let mut ends = (0..=path.len()).rev().filter(|&end| path.get(end).is_none_or(|&byte| byte == b'/'));
-        let found = ends.find_map(|end| Some((self.0.get(OsStr::from_bytes(path.get(..end)?))?, end)));
+        let found = ends.find_map(|end| Some((self.index.get(OsStr::from_bytes(path.get(..end)?))?, end)));
         let (place, end) = found.unwrap_or((&Place::Bare, 0));
         (place, Path::new(OsStr::from_bytes(path.get(end + 1..).unwrap_or_default())))
     }
 }
 
+fn path_of(held: &OwnedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", held.as_raw_fd()).into()
+}
+
 pub(super) struct Finder<'a> {
     pub(super) places: &'a Places,
-    pub(super) notification: &'a Notification,
+    pub(super) caller: &'a Caller,
 }
 
 enum Seen {
@@ -81,8 +108,8 @@ enum Seen {
 struct Walk {
     at: PathBuf,
     links: usize,
-    /// Whether a link of `/proc` was followed, which may lead to a file that has no name.
-    through_proc: bool,
+    /// The last link of `/proc` that was followed. It may lead to a file that has no name, or none inside.
+    through_proc: Option<PathBuf>,
 }
 
 impl Finder<'_> {
@@ -91,18 +118,40 @@ impl Finder<'_> {
         let mut walk = Walk::default();
         match self.follow(&mut walk, path) {
             Ok(()) => Ok(walk.at),
-            Err(Errno::NOENT) if walk.through_proc => Ok(walk.at),
+            Err(Errno::NOENT) if walk.through_proc.is_some() => Ok(walk.at),
             Err(errno) => Err(errno),
         }
     }
 
-    /// The absolute `path` with its links followed, as far as it exists.
-    pub(super) fn resolve(&self, path: &Path, follows_link: bool) -> PathBuf {
+    /// The absolute `path` with its links followed, as far as it exists. `None` if it is a way back to a descriptor
+    /// that no mount restricts, as `/dev/stdout` is.
+    pub(super) fn resolve(&self, path: &Path, follows_link: bool) -> Option<PathBuf> {
         let mut walk = Walk::default();
         let last = path.file_name().filter(|_| !follows_link);
         let _ = self.follow(&mut walk, last.and(path.parent()).unwrap_or(path));
         walk.at.extend(last);
-        walk.at
+        let descriptor =
+            walk.through_proc.filter(|link| link.parent().is_some_and(|folder| folder.ends_with("fd")));
+        descriptor
+            .and_then(|link| self.on_host(&link))
+            .is_none_or(|link| is_read_only(&link))
+            .then_some(walk.at)
+    }
+
+    /// Removes the link at a resolved path, if `is_meant` says so of its target.
+    pub(super) fn remove_link(&self, path: &Path, is_meant: impl FnOnce(&Path) -> bool) -> Option<()> {
+        let (top, rest) = (
+            self.on_host(path.ancestors().nth(self.places.of(path).1.iter().count())?)?,
+            self.places.of(path).1,
+        );
+        // The command may be putting links in the way, to have one of the host's removed.
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let top = rustix::fs::open(top, flags, Mode::empty()).ok()?;
+        let parent = Path::new(".").join(rest.parent()?);
+        let folder =
+            rustix::fs::openat2(top, parent, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
+        let link = path_of(&folder).join(rest.file_name()?);
+        is_meant(&fs::read_link(&link).ok()?).then(|| drop(fs::remove_file(link)))
     }
 
     /// Whether an absolute path lies in a writable bind or a view and has no link on it, which one call can tell.
@@ -131,7 +180,9 @@ impl Finder<'_> {
                 Some(Seen::Link(_)) if walk.links == MOST_LINKS => return Err(Errno::LOOP),
                 Some(Seen::Link(target)) => {
                     walk.links += 1;
-                    walk.through_proc |= walk.at.starts_with("/proc");
+                    if walk.at.starts_with("/proc") {
+                        walk.through_proc = Some(walk.at.clone());
+                    }
                     walk.at.pop();
                     self.follow(walk, &target)
                 }
@@ -150,8 +201,9 @@ impl Finder<'_> {
             Place::Link(_) | Place::Bare => return None,
             Place::Host { source, .. } if rest.as_os_str().is_empty() => source.clone(),
             Place::Host { source, .. } => source.join(rest),
-            Place::OwnProcess => self.notification.in_proc(rest),
-            Place::Private => self.notification.in_proc("root").join(path.strip_prefix("/").unwrap_or(path)),
+            Place::OwnProcess => self.caller.in_proc(rest),
+            Place::Processes => self.places.processes()?.join(rest),
+            Place::Private(number) => path_of(self.places.private.get()?).join(number.to_string()).join(rest),
         })
     }
 
@@ -170,4 +222,9 @@ impl Finder<'_> {
         });
         seen.unwrap_or_else(|error| Seen::Other(errno_of(&error)))
     }
+}
+
+/// Whether a path leads into a read-only mount.
+pub(super) fn is_read_only(path: &Path) -> bool {
+    rustix::fs::statvfs(path).is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::RDONLY))
 }

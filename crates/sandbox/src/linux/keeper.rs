@@ -37,21 +37,20 @@ impl Remote {
         let _ = retry_on_intr(|| net::send(&self.0, bytes.as_flattened(), SendFlags::NOSIGNAL));
     }
 
-    /// In process 1, `descriptors` get the numbers from 1 up.
-    pub(super) fn send_script(&self, script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-        let file = memory_file("bailiwick-script", script, MemfdFlags::NOEXEC_SEAL)?;
+    /// Sends the whole script to process 1 and to the command's, in which `descriptors` get the numbers from 1 up.
+    pub(super) fn send_whole(&self, script: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+        let file = script_file(script)?;
+        (0..2).try_for_each(|_| self.send_script(&file, script.len(), descriptors))
+    }
+
+    fn send_script(&self, file: &File, length: usize, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
         let all: Vec<_> = [file.as_fd()].into_iter().chain(descriptors.iter().copied()).collect();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
         let mut attached = SendAncillaryBuffer::new(&mut space);
         if !attached.push(SendAncillaryMessage::ScmRights(&all)) {
             return Err(Errno::MFILE.into());
         }
-        net::sendmsg(
-            &self.0,
-            &[IoSlice::new(&script.len().to_ne_bytes())],
-            &mut attached,
-            SendFlags::NOSIGNAL,
-        )?;
+        net::sendmsg(&self.0, &[IoSlice::new(&length.to_ne_bytes())], &mut attached, SendFlags::NOSIGNAL)?;
         Ok(())
     }
 
@@ -61,8 +60,13 @@ impl Remote {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut attached = RecvAncillaryBuffer::new(&mut space);
         let buffers = &mut [IoSliceMut::new(bytes.as_flattened_mut())];
-        let received =
-            retry_on_intr(|| net::recvmsg(&self.0, buffers, &mut attached, RecvFlags::CMSG_CLOEXEC));
+        let received = loop {
+            match net::recvmsg(&self.0, buffers, &mut attached, RecvFlags::CMSG_CLOEXEC) {
+                // A keeper that ends with a script unread causes a reset, which comes before its last messages.
+                Err(Errno::INTR | Errno::CONNRESET) => {}
+                received => break received,
+            }
+        };
         let descriptor = attached.drain().find_map(|message| match message {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
             _ => None,
@@ -91,13 +95,17 @@ pub(super) fn start(script: &[u8]) -> io::Result<(process::Child, Remote)> {
     let (ours, theirs) =
         net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
     let remote = Remote(ours);
-    remote.send_script(script, &[])?;
+    remote.send_script(&script_file(script)?, script.len(), &[])?;
 
     let program = memory_file("bailiwick-init", INIT, MemfdFlags::EXEC)?;
     // Clear of the standard streams, which a host may have closed and the new process replaces.
     let program = rustix::io::fcntl_dupfd_cloexec(program, 3)?;
     let mut keeper = process::Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
     Ok((keeper.arg0("sandbox-init").env_clear().stdin(theirs).spawn()?, remote))
+}
+
+fn script_file(script: &[u8]) -> io::Result<File> {
+    memory_file("bailiwick-script", script, MemfdFlags::NOEXEC_SEAL)
 }
 
 /// A sealed file in memory. Kernels before 6.3 know neither of the flags about execution.

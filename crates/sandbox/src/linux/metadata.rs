@@ -10,7 +10,8 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 
-use super::notification::{Answer, Notification, errno_of};
+use super::caller::errno_of;
+use super::notification::{Answer, Notification};
 use super::plan::Plan;
 use super::witness;
 
@@ -70,10 +71,10 @@ pub(super) fn serve(plan: &Plan, notification: Notification) {
 }
 
 fn apply(plan: &Plan, notification: &Notification) -> Result<(), Errno> {
-    let [a, b, c, d, e, _] = notification.arguments;
+    let [a, b, c, d, e, _] = notification.caller.arguments;
     #[cfg(target_arch = "x86_64")]
     let here = libc::AT_FDCWD as u64;
-    let (folder, path, flags, change) = match notification.call {
+    let (folder, path, flags, change) = match notification.caller.call {
         #[cfg(target_arch = "x86_64")]
         libc::SYS_chmod => (here, a, 0, Change::Mode(b)),
         #[cfg(target_arch = "x86_64")]
@@ -123,14 +124,14 @@ fn apply(plan: &Plan, notification: &Notification) -> Result<(), Errno> {
 /// Opens the file that the caller means, as a place only.
 fn open(notification: &Notification, folder: i32, path: u64, flags: i32) -> Result<OwnedFd, Errno> {
     let place = OFlags::PATH | OFlags::CLOEXEC;
-    let named = if path == 0 { None } else { Some(notification.memory().path(path)?) };
-    let start = notification.descriptor_link(folder);
+    let named = if path == 0 { None } else { Some(notification.caller.memory().path(path)?) };
+    let start = notification.caller.descriptor_link(folder);
     let Some(named) = named.filter(|named| named != Path::new("") || flags & libc::AT_EMPTY_PATH == 0) else {
         return rustix::fs::open(start, place, Mode::empty());
     };
     let whole = match named.strip_prefix("/proc/self") {
         _ if named == Path::new("") => return Err(Errno::NOENT),
-        Ok(own) => notification.in_proc(own),
+        Ok(own) => notification.caller.in_proc(own),
         Err(_) => start.join(named),
     };
     let follow = if flags & libc::AT_SYMLINK_NOFOLLOW == 0 { OFlags::empty() } else { OFlags::NOFOLLOW };
@@ -138,7 +139,7 @@ fn open(notification: &Notification, folder: i32, path: u64, flags: i32) -> Resu
 }
 
 fn times(notification: &Notification, address: u64) -> Result<Timestamps, Errno> {
-    let mut memory = notification.memory();
+    let mut memory = notification.caller.memory();
     let mut time = |offset: u64| -> Result<Timespec, Errno> {
         if address == 0 {
             return Ok(Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_NOW });

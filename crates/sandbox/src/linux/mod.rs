@@ -7,6 +7,7 @@
 //! 4. `supervisor`, a thread of the host, serves the views, the exec `gate`, the `gateway` and the `witness` until
 //!    the end.
 
+mod caller;
 mod finder;
 mod gate;
 mod gateway;
@@ -29,9 +30,12 @@ mod sys;
 mod witness;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -49,12 +53,13 @@ use crate::{Child, Command, Error, Gap, Mechanism, Sandbox, Stdio, Support};
 pub(crate) fn spawn(sandbox: &Sandbox, mut command: Command) -> Result<Child, Error> {
     let mut pipes = Pipes::default();
     let descriptors = open_descriptors(&mut command, &mut pipes)?;
+    let terminal = descriptors.get(&0).filter(|_| command.owns_terminal).and_then(terminal_name);
     let mut means = Means::assumed(sandbox);
     loop {
         let ground = Ground::new(sandbox, means)?;
         let prepared = command.head_start.take().and_then(|head_start| head_start.0.adopt(&ground));
         let begun = prepared.map_or_else(|| Begun::new(&ground), Ok)?;
-        let plan = Plan::new(sandbox, &command, ground, &begun.survey)?;
+        let plan = Plan::new(sandbox, &command, terminal.clone(), ground, &begun.survey)?;
         if let Err(gaps) = sandbox.require_accepted(&plan.gaps) {
             // The list must be whole, and would be longer without namespaces.
             if means.namespaces && try_namespaces().is_err() {
@@ -83,7 +88,7 @@ pub(crate) fn gaps(sandbox: &Sandbox) -> Result<Vec<Gap>, Error> {
     } else if means.fuse && try_view().is_err() {
         means.lose(Mechanism::Fuse);
     }
-    Ok(Plan::new(sandbox, &Command::new("true"), Ground::new(sandbox, means)?, &Survey::take())?.gaps)
+    Ok(Plan::new(sandbox, &Command::new("true"), None, Ground::new(sandbox, means)?, &Survey::take())?.gaps)
 }
 
 pub(crate) fn has_namespaces(sandbox: &Sandbox) -> bool {
@@ -130,8 +135,9 @@ fn run_trial(script: Script) -> Result<(), Error> {
     let (file, labels) = (script.file(), script.into_labels());
     let (mut keeper, remote) = keeper::start(&file).map_err(Error::during("start the sandbox's init"))?;
     // If this fails, the init has ended, and says why.
-    let _ = remote.send_script(&file, &[]);
-    let failure = match remote.receive() {
+    let _ = remote.send_whole(&file, &[]);
+    let mut messages = std::iter::from_fn(|| remote.receive());
+    let failure = match messages.find(|([kind, ..], _)| *kind != protocol::DESCRIPTOR) {
         Some(([protocol::NO_NAMESPACES, _, errno], _)) => Some(("make a user namespace", errno)),
         Some(([protocol::FAILED, label, errno], _)) => match labels.get(label as usize) {
             Some(Label::Trying(_, step)) => Some((step.as_str(), errno)),
@@ -142,6 +148,10 @@ fn run_trial(script: Script) -> Result<(), Error> {
     remote.hang_up();
     let _ = keeper.wait();
     failure.map_or(Ok(()), |(step, errno)| Err(Error::during(step)(os_error(errno))))
+}
+
+fn terminal_name(terminal: &OwnedFd) -> Option<PathBuf> {
+    Some(OsString::from_vec(rustix::termios::ttyname(terminal, Vec::new()).ok()?.into_bytes()).into())
 }
 
 fn os_error(errno: u32) -> io::Error {

@@ -59,6 +59,8 @@ pub(super) struct Ground {
     pub(super) means: Means,
     pub(super) limits: Limits,
     pub(super) network: Network,
+    /// What the host asks for.
+    pub(super) watch: Watch,
     /// Without namespaces, the host folder that holds the private home and temporary files.
     pub(super) scratch: Option<PathBuf>,
     gaps: Vec<Gap>,
@@ -75,7 +77,8 @@ impl Ground {
         let scratch = (!means.namespaces).then(|| scratch_parent(sandbox).join(&name));
         let mut gaps = gaps_without_namespaces(means, network);
         let limits = Limits::new(sandbox.policy.limits(), means, &name, &mut gaps);
-        Ok(Self { means, limits, network, scratch, gaps })
+        let watch = if sandbox.referee.is_heard() { sandbox.watch } else { Watch::Nothing };
+        Ok(Self { means, limits, network, watch, scratch, gaps })
     }
 
     /// Whether the keeper makes anything outside the namespaces.
@@ -92,6 +95,7 @@ pub(super) struct Plan {
     pub(super) layout: Layout,
     pub(super) limits: Limits,
     pub(super) network: Network,
+    /// At [`Watch::Reads`], the host serves the skeleton.
     pub(super) watch: Watch,
     pub(super) variables: Variables,
     /// The folder to start in, as seen inside.
@@ -105,10 +109,11 @@ impl Plan {
     pub(super) fn new(
         sandbox: &Sandbox,
         command: &Command,
+        terminal: Option<PathBuf>,
         ground: Ground,
         survey: &Survey,
     ) -> Result<Self, Error> {
-        let Ground { means, limits, network, scratch, mut gaps } = ground;
+        let Ground { means, limits, network, mut watch, scratch, mut gaps } = ground;
         let real = |what: &str, path: &Path| {
             path.canonicalize().map_err(Error::during(format!("use {} as {what}", path.display())))
         };
@@ -127,7 +132,17 @@ impl Plan {
         sandbox.policy = sandbox.policy.on_disk().policy().clone();
         check_home(&sandbox)?;
 
-        let layout = Layout::new(&sandbox, means, network, scratch.as_deref(), survey, &mut gaps)?;
+        let mut layout = Layout::new(&sandbox, means, network, scratch.as_deref(), survey, &mut gaps)?;
+
+        if watch >= Watch::Reads && means.namespaces {
+            layout.mark_withheld(&sandbox);
+        }
+        if watch == Watch::Reads && !means.fuse {
+            watch = if layout.withholds_by_rule(&sandbox) { Watch::Everything } else { Watch::Writes };
+        }
+        if let Some(terminal) = terminal.filter(|_| means.namespaces) {
+            layout.add_console(terminal);
+        }
 
         let start = layout.inside(&sandbox.start);
         let home = match (&scratch, &sandbox.home, layout.granted_home(&sandbox.policy)) {
@@ -149,7 +164,6 @@ impl Plan {
             variables.set_default("TMPDIR", "/dev/shm");
         }
         check_text(command, &variables)?;
-        let watch = if sandbox.referee.is_heard() { sandbox.watch } else { Watch::Nothing };
         Ok(Self { sandbox, means, layout, limits, network, watch, variables, start, home, gaps })
     }
 }

@@ -28,16 +28,27 @@ impl Processors {
         let _ = sched_setaffinity(pid, &self.others);
     }
 
-    pub(super) fn release(&self, pid: Option<Pid>) {
-        let _ = sched_setaffinity(pid, &self.allowed);
+    pub(super) fn release_this_thread(&self) {
+        let _ = sched_setaffinity(None, &self.allowed);
     }
 
-    /// Frees process 1, and so the command, of whatever it has inherited.
-    pub(super) fn release_init(&self, script: &mut Script) {
-        let bit = |first: usize, bit: usize| u8::from(self.allowed.is_set(first + bit)) << bit;
-        let byte = |first| (0..8).fold(0, |byte, index| byte | bit(first, index));
-        let mask: Vec<u8> = (0..CpuSet::MAX_CPU).step_by(8).map(byte).collect();
-        script.doing(Section::Init, "use every processor");
-        call!(script, SYS_sched_setaffinity(0, mask.len(), mask.as_slice())).may_fail();
+    /// Moves the command's process to the processor of this thread, which is about to wait.
+    pub(super) fn bring_command_here(script: &mut Script) {
+        let here = sched_getcpu();
+        confine(script, Section::Network, |processor| processor == here);
     }
+
+    /// Frees process 1 and the command of whatever they have inherited.
+    pub(super) fn release_both(&self, script: &mut Script) {
+        for section in [Section::Layout, Section::Command] {
+            confine(script, section, |processor| self.allowed.is_set(processor));
+        }
+    }
+}
+
+fn confine(script: &mut Script, section: Section, is_allowed: impl Fn(usize) -> bool) {
+    let byte = |first: usize| (0..8).fold(0, |byte, bit| byte | u8::from(is_allowed(first + bit)) << bit);
+    let mask: Vec<u8> = (0..CpuSet::MAX_CPU).step_by(8).map(byte).collect();
+    script.doing(section, "choose the processors");
+    call!(script, SYS_sched_setaffinity(0, mask.len(), mask.as_slice())).may_fail();
 }

@@ -17,6 +17,10 @@ impl Slot {
     pub(super) const TREE: Self = Self(35);
     pub(super) const RULES: Self = Self(36);
 
+    /// The two ends of the line between process 1 and the command's.
+    pub(super) const TO_COMMAND: Self = Self(56);
+    pub(super) const TO_INIT: Self = Self(57);
+
     /// Holds the file that joins the command to its first or second cgroup.
     pub(super) const fn cgroup(index: usize) -> Self {
         Self(37 + index)
@@ -39,6 +43,14 @@ pub(super) enum Handover {
     Resolver,
     /// A TCP socket that the host asked for.
     Socket,
+    /// The FUSE connection of the root.
+    Skeleton,
+    /// The file system that holds the private folders.
+    Private,
+    /// The sandbox's `/proc`.
+    Processes,
+    /// A raw socket that hears of the datagrams that reached no one.
+    Bounces,
 }
 
 impl Handover {
@@ -48,11 +60,24 @@ impl Handover {
             Self::Notifications => [1, 0],
             Self::Resolver => [2, 0],
             Self::Socket => [3, 0],
+            Self::Skeleton => [4, 0],
+            Self::Private => [5, 0],
+            Self::Processes => [6, 0],
+            Self::Bounces => [7, 0],
         }
     }
 
     pub(super) fn decode(kind: u32, index: u32) -> Option<Self> {
-        let all = [Self::View(index), Self::Notifications, Self::Resolver, Self::Socket];
+        let all = [
+            Self::View(index),
+            Self::Notifications,
+            Self::Resolver,
+            Self::Socket,
+            Self::Skeleton,
+            Self::Private,
+            Self::Processes,
+            Self::Bounces,
+        ];
         all.into_iter().find(|handover| handover.encode() == [kind, index])
     }
 }

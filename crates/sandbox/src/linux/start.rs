@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
-use std::thread::{self, JoinHandle};
-use std::{fs, process};
+use std::sync::{Arc, mpsc};
+use std::{fs, io, process, thread};
 
+use parking_lot::Mutex;
 use rustix::process::Pid;
 
 use super::layout::Survey;
 use super::plan::{Ground, Plan};
 use super::processors::Processors;
-use super::script::Script;
-use super::{keeper, setup, supervisor};
+use super::script::{Label, Script};
+use super::supervisor::{Stop, Supervisor};
+use super::{gate, keeper, program, setup};
 use crate::{Command, Error, Exit, Handle, Mechanism};
 
 /// Why the command did not start.
@@ -28,28 +30,26 @@ impl From<Error> for Failure {
     }
 }
 
-/// A thread that begins a sandbox which needs nothing outside its namespaces.
+/// The sandbox's thread, while it begins one that needs nothing outside its namespaces.
 #[derive(Debug)]
-pub(crate) struct Preparation(Option<JoinHandle<Option<Begun>>>);
+pub(crate) struct Preparation(Mutex<mpsc::Receiver<Begun>>);
 
 impl Preparation {
     pub(crate) fn begin() -> Self {
-        let processors = Processors::of_this_thread();
-        let prepare = move || {
-            processors.inspect(|processors| processors.send_elsewhere(None));
-
-            let (script, ending) = start_keeper(None).ok()?;
-            Some(Begun { script, ending, processors, survey: Survey::take() })
+        let (processors, (hand_back, begun)) = (Processors::of_this_thread(), mpsc::sync_channel(1));
+        let (thread, work) = mpsc::sync_channel(1);
+        let begin = move || {
+            if let Ok((script, ending)) = start_keeper(None) {
+                let _ = hand_back.send(Begun { script, ending, processors, survey: Survey::take(), thread });
+            }
         };
-        let thread = thread::Builder::new().name("sandbox:prepare".to_owned()).spawn(prepare);
-        // It may be queued behind this thread, and can move only once it runs.
-        thread::yield_now();
-        Self(thread.ok())
+        let _ = start_thread(processors, begin, work);
+        Self(Mutex::new(begun))
     }
 
     /// Gives `None` if what was begun does not suit `ground`.
     pub(super) fn adopt(self, ground: &Ground) -> Option<Begun> {
-        let mut begun = self.0.filter(|_| !ground.needs_cleanup())?.join().ok()??;
+        let mut begun = (!ground.needs_cleanup()).then(|| self.0.into_inner())?.recv().ok()?;
         ground.limits.write(&mut begun.script);
         Some(begun)
     }
@@ -61,17 +61,20 @@ pub(super) struct Begun {
     ending: Ending,
     processors: Option<Processors>,
     pub(super) survey: Survey,
+    thread: Thread,
 }
+
+/// Sets the sandbox's thread to work. Dropping it ends that thread.
+type Thread = mpsc::SyncSender<Supervisor>;
 
 impl Begun {
     pub(super) fn new(ground: &Ground) -> Result<Self, Error> {
         let (script, ending) = start_keeper(Some(ground))?;
-        let keeper = Some(Pid::from_child(&ending.keeper));
-        let processors = Processors::of_this_thread().inspect(|processors| {
-            processors.send_elsewhere(keeper);
-            processors.release(keeper);
-        });
-        Ok(Self { script, ending, processors, survey: Survey::take() })
+        let processors = Processors::of_this_thread();
+        processors.inspect(|processors| processors.send_elsewhere(Some(Pid::from_child(&ending.keeper))));
+        let (thread, work) = mpsc::sync_channel(1);
+        start_thread(processors, || (), work)?;
+        Ok(Self { script, ending, processors, survey: Survey::take(), thread })
     }
 
     /// Returns once the command's program is running.
@@ -81,24 +84,48 @@ impl Begun {
         command: &Command,
         descriptors: &BTreeMap<u8, OwnedFd>,
     ) -> Result<Handle, Failure> {
-        let Self { mut script, ending, processors, .. } = self;
+        let Self { mut script, ending, processors, thread, .. } = self;
         for folder in &plan.layout.to_create {
             fs::create_dir_all(folder).map_err(Error::during(format!("create {}", folder.display())))?;
         }
-        setup::finish(&mut script, &plan, command, descriptors);
-        processors.inspect(|processors| processors.release_init(&mut script));
-        let (handle, passed) = (ending.handle.clone(), Vec::from_iter(descriptors.values().map(AsFd::as_fd)));
-        handle
-            .remote()
-            .send_script(&script.file(), &passed)
-            .map_err(Error::during("send the init its script"))?;
-        match supervisor::start(plan, command, script.into_labels(), ending) {
-            Ok(()) => Ok(handle),
-            Err(failure) => {
-                handle.wait();
-                Err(failure)
-            }
+        let (handle, plan, (report, outcome)) =
+            (ending.handle.clone(), Arc::new(plan), mpsc::sync_channel(1));
+        let supervisor = Supervisor::new(plan.clone(), command, ending, report);
+        // If the thread is gone, so is `report`.
+        let _ = thread.send(supervisor);
+
+        setup::finish(&mut script, &plan, command, descriptors, processors);
+        let passed = Vec::from_iter(descriptors.values().map(AsFd::as_fd));
+        let sent =
+            handle.remote().send_whole(&script.file(), &passed).inspect_err(|_| handle.remote().hang_up());
+        gate::warm_up(&plan.sandbox.policy);
+        let failure = match outcome.recv() {
+            Ok(Ok(())) => return Ok(handle),
+            Ok(Err(stop)) => explain(stop, &script.into_labels(), &plan, command),
+            Err(_) => Error::during("set the sandbox up")(
+                sent.err().unwrap_or_else(|| io::Error::other("its init was killed")),
+            )
+            .into(),
+        };
+        handle.wait();
+        Err(failure)
+    }
+}
+
+fn explain(stop: Stop, labels: &[Label], plan: &Plan, command: &Command) -> Failure {
+    let (label, source, refusal) = match stop {
+        Stop::Step { label, source, refusal } => (labels.get(label as usize), source, refusal),
+        Stop::Other(failure) => return failure,
+    };
+    match (label, refusal) {
+        (Some(Label::Doing(step)), _) => Error::during(step)(source).into(),
+        (Some(Label::Trying(mechanism, step)), _) => Failure::Lacks(*mechanism, Error::during(step)(source)),
+        (Some(Label::Exec), Some(refusal)) => Error::Refused(refusal).into(),
+        (Some(Label::Exec), None) => {
+            let source = program::explain(plan, &command.program, source);
+            Error::Program { program: command.program.display().to_string(), source }.into()
         }
+        (None, _) => Error::during("start the command's process")(source).into(),
     }
 }
 
@@ -110,11 +137,28 @@ fn start_keeper(ground: Option<&Ground>) -> Result<(Script, Ending), Error> {
     Ok((script, Ending { handle: Handle::new(remote), keeper, exit: Exit::KILLED, needs_cleanup }))
 }
 
+/// It works on the init's processors, where the two wake each other fastest.
+fn start_thread(
+    processors: Option<Processors>,
+    first: impl FnOnce() + Send + 'static,
+    work: mpsc::Receiver<Supervisor>,
+) -> Result<(), Error> {
+    let run = move || {
+        processors.inspect(|processors| processors.send_elsewhere(None));
+        first();
+        let _ = work.recv().map(|supervisor| supervisor.run(processors));
+    };
+    thread::Builder::new().name("sandbox".to_owned()).spawn(run).map_err(Error::during("start a thread"))?;
+    // It may be queued behind this thread, and can move only once it runs.
+    thread::yield_now();
+    Ok(())
+}
+
 /// However it is dropped, by a panic in the host's listener included, the sandbox ends and its waiters wake.
 pub(super) struct Ending {
     pub(super) handle: Handle,
     pub(super) exit: Exit,
-    pub(super) keeper: process::Child,
+    keeper: process::Child,
     needs_cleanup: bool,
 }
 

@@ -1,13 +1,13 @@
 //! The host's thread for one sandbox. It hears the init, and hands each event to the part that it is for.
 
-use std::ffi::OsString;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::{Arc, mpsc};
-use std::{io, thread};
 
-use bailiwick_view::View;
+use bailiwick_policy::Refusal;
+use bailiwick_view::{Skeleton, View};
 use rustix::event::{PollFd, PollFlags};
 
 use super::finder::{Finder, Places};
@@ -16,53 +16,38 @@ use super::gateway::Gateway;
 use super::layout::Content;
 use super::notification::{Answer, Notification};
 use super::plan::Plan;
-use super::script::{Handover, Label};
+use super::processors::Processors;
+use super::script::Handover;
 use super::start::{Ending, Failure};
 use super::witness::limits::Overruns;
-use super::{metadata, os_error, program, protocol, sys, witness};
+use super::{metadata, os_error, protocol, sys, witness};
 use crate::sandbox::rebase;
-use crate::{Command, Error, Exit, Mechanism};
+use crate::{Command, Error, Exit, Mechanism, Watch};
 
-/// Starts the thread, and returns once the command's program is running.
-pub(super) fn start(
-    plan: Plan,
-    command: &Command,
-    labels: Vec<Label>,
-    ending: Ending,
-) -> Result<(), Failure> {
-    let (places, plan) = (Arc::new(Places::new(&plan)), Arc::new(plan));
-    let (gate, (report, outcome)) =
-        (Arc::new(Gate::new(plan.clone(), places.clone(), command)), mpsc::channel());
-    let supervisor = Supervisor {
-        gate: gate.clone(),
-        places,
-        overruns: Overruns::new(command),
-        ending,
-        plan,
-        labels,
-        program: command.program.clone(),
-        report: Some(report),
-        views: Vec::new(),
-        listener: None,
-        gateway: None,
-    };
-    let thread = thread::Builder::new().name("sandbox".to_owned());
-    thread.spawn(move || supervisor.run()).map_err(Error::during("start a thread"))?;
-    gate.warm_up();
-    let vanished =
-        |_| Err(Error::during("set the sandbox up")(io::Error::other("its init was killed")).into());
-    outcome.recv().unwrap_or_else(vanished)
+/// Why the command did not start.
+pub(super) enum Stop {
+    /// A step of the script failed. If that was the exec, the gate may have refused it.
+    Step {
+        label: u32,
+        source: io::Error,
+        refusal: Option<Box<Refusal>>,
+    },
+    Other(Failure),
 }
 
-struct Supervisor {
+type Report = mpsc::SyncSender<Result<(), Stop>>;
+
+pub(super) struct Supervisor {
     plan: Arc<Plan>,
-    labels: Vec<Label>,
-    program: OsString,
+
     places: Arc<Places>,
     overruns: Overruns,
     /// Where to say whether the command started, until that has been said.
-    report: Option<mpsc::Sender<Result<(), Failure>>>,
+    report: Option<Report>,
     views: Vec<View>,
+    skeleton: Skeleton,
+    /// What this thread may use, while it is kept beside the init.
+    processors: Option<Processors>,
     listener: Option<Arc<OwnedFd>>,
     gate: Arc<Gate>,
     gateway: Option<Gateway>,
@@ -75,14 +60,39 @@ struct Supervisor {
 struct Ready {
     message: bool,
     notification: bool,
+    lookup: bool,
     sockets: bool,
     overrun: bool,
 }
 
 impl Supervisor {
-    fn run(mut self) {
+    pub(super) fn new(plan: Arc<Plan>, command: &Command, ending: Ending, report: Report) -> Self {
+        let places = Arc::new(Places::new(&plan));
+        Self {
+            gate: Arc::new(Gate::new(plan.clone(), places.clone(), command)),
+            skeleton: Skeleton::new([]),
+            overruns: Overruns::new(command),
+            report: Some(report),
+            views: Vec::new(),
+            listener: None,
+            gateway: None,
+            plan,
+            places,
+            processors: None,
+            ending,
+        }
+    }
+
+    pub(super) fn run(mut self, processors: Option<Processors>) {
+        self.processors = processors;
+        if self.plan.watch == Watch::Reads {
+            self.skeleton = Skeleton::new(self.plan.layout.bones());
+        }
         loop {
             let ready = self.wait();
+            if ready.lookup {
+                self.skeleton.serve(|miss| witness::observe_miss(&self.plan, &self.places, miss));
+            }
             if ready.notification {
                 self.serve_notification();
             }
@@ -98,10 +108,17 @@ impl Supervisor {
         }
     }
 
+    /// Threads that are started from this one would inherit its place.
+    fn use_every_processor(&mut self) {
+        self.processors.take().inspect(Processors::release_this_thread);
+    }
+
     fn wait(&mut self) -> Ready {
         let listener = self.listener.as_ref().map(|listener| listener.as_fd());
+        let skeleton = self.skeleton.device();
         let sockets = self.gateway.iter().flat_map(Gateway::sockets);
-        let watched = [self.ending.handle.remote().as_fd()].into_iter().chain(listener).chain(sockets);
+        let watched =
+            [self.ending.handle.remote().as_fd()].into_iter().chain(listener).chain(skeleton).chain(sockets);
         let mut polled: Vec<_> =
             watched.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN)).collect();
         polled.extend(self.overruns.events().map(|events| PollFd::from_borrowed_fd(events, PollFlags::PRI)));
@@ -116,30 +133,41 @@ impl Supervisor {
         let mut events = polled.iter().map(PollFd::revents);
         let message = events.next().is_some_and(|events| !events.is_empty());
         let from_filter = listener.and_then(|_| events.next()).unwrap_or(PollFlags::empty());
+        let lookup = skeleton.and_then(|_| events.next()).is_some_and(|events| !events.is_empty());
         let sockets = events.any(|events| !events.is_empty());
         // No process under the filter is left.
         if from_filter.contains(PollFlags::HUP) {
             self.listener = None;
         }
-        Ready { message, notification: from_filter.contains(PollFlags::IN), sockets, overrun }
+        Ready { message, notification: from_filter.contains(PollFlags::IN), lookup, sockets, overrun }
     }
 
     fn serve_notification(&mut self) {
+        self.use_every_processor();
         let Some(notification) = self.listener.as_ref().and_then(Notification::receive) else { return };
-        match (notification.call, &mut self.gateway) {
+        let finder = Finder { places: &self.places, caller: &notification.caller };
+        match (notification.caller.call, &mut self.gateway) {
             (libc::SYS_execve | libc::SYS_execveat, _) => self.gate.serve(notification),
             (libc::SYS_connect, Some(gateway)) => {
+                witness::observe(&self.plan, &finder);
                 gateway.serve_connect(notification, self.ending.handle.remote())
             }
+            (libc::SYS_sendto, Some(gateway)) => gateway.serve_send(notification),
+            (libc::SYS_socket, _) => {
+                witness::report_socket(&self.plan);
+                notification.answer(Answer::Fail(rustix::io::Errno::ACCESS));
+            }
             (libc::SYS_exit_group, _) => {
-                self.overruns.check_failure(&self.plan, &notification);
+                self.places
+                    .processes()
+                    .inspect(|processes| self.overruns.check_failure(&self.plan, processes));
                 notification.answer(Answer::Proceed);
             }
             (call, _) if !self.plan.means.namespaces && metadata::JUDGED.contains(&call) => {
                 metadata::serve(&self.plan, notification);
             }
             _ => {
-                witness::observe(&self.plan, &Finder { places: &self.places, notification: &notification });
+                witness::observe(&self.plan, &finder);
                 notification.answer(Answer::Proceed);
             }
         }
@@ -153,9 +181,10 @@ impl Supervisor {
         let outcome = match kind {
             protocol::DESCRIPTOR => match self.take_descriptor(Handover::decode(first, second), descriptor) {
                 Ok(()) => return true,
-                Err(error) => Err(error.into()),
+                Err(error) => Err(Stop::Other(error.into())),
             },
             protocol::STARTED => {
+                self.use_every_processor();
                 self.overruns.check_cgroup(&self.plan);
                 Ok(())
             }
@@ -163,12 +192,17 @@ impl Supervisor {
             protocol::FAILED if self.report.is_none() => {
                 return self.take_descriptor(Some(Handover::Socket), None).is_ok();
             }
-            protocol::FAILED => Err(self.explain(first, os_error(second))),
+            protocol::FAILED => Err(Stop::Step {
+                label: first,
+                source: os_error(second),
+                refusal: self.gate.last_refusal().map(Box::new),
+            }),
             protocol::NO_NAMESPACES => {
                 let error = Error::during("make the sandbox's first process")(os_error(second));
-                Err(Failure::Lacks(Mechanism::Namespaces, error))
+                Err(Stop::Other(Failure::Lacks(Mechanism::Namespaces, error)))
             }
             protocol::EXITED => {
+                self.gateway.iter().for_each(Gateway::hear_bounces);
                 self.overruns.check_at_end(&self.plan);
                 self.ending.exit = self.interpret(ExitStatus::from_raw(first.cast_signed()), second != 0);
                 return false;
@@ -194,6 +228,18 @@ impl Supervisor {
             (Some(Handover::Resolver), Some(socket)) => {
                 self.gateway = Some(Gateway::new(self.plan.clone(), socket))
             }
+            (Some(Handover::Bounces), Some(socket)) => {
+                if let Some(gateway) = &mut self.gateway {
+                    gateway.listen_for_bounces(socket);
+                }
+            }
+            (Some(Handover::Private), Some(folder)) => self.places.set_private(folder),
+            (Some(Handover::Processes), Some(folder)) => self.places.set_processes(folder),
+            // A head start cannot know whether it will be wanted.
+            (Some(Handover::Skeleton), _) if self.plan.watch != Watch::Reads => {}
+            (Some(Handover::Skeleton), Some(device)) => {
+                self.skeleton.attach(device).map_err(Error::during("serve the root"))?;
+            }
             (Some(Handover::Notifications), Some(listener)) => {
                 let _ = sys::wake_synchronously(listener.as_fd());
                 self.listener = Some(Arc::new(listener));
@@ -205,11 +251,12 @@ impl Supervisor {
     }
 
     fn serve_view(&mut self, index: usize, device: OwnedFd) -> Result<(), Error> {
+        self.use_every_processor();
         let (layout, referee) = (&self.plan.layout, self.plan.sandbox.referee.clone());
         let Some((inside, view)) = layout.views().nth(index) else { return Ok(()) };
         let seen = self.plan.sandbox.as_seen(&view.source);
         let mut builder = View::builder(&view.source, &seen, view.policy.clone())
-            .pid_namespace(self.ending.keeper.id())
+            .processes(self.places.processes().unwrap_or_default())
             .approvals(referee.approvals.clone())
             .on_refusal(move |refusal| referee.report(&refusal));
         if let Some((folder, inside)) = &layout.shown {
@@ -233,21 +280,6 @@ impl Supervisor {
         }
         self.views.push(builder.serve(device).map_err(Error::during("start a view"))?);
         Ok(())
-    }
-
-    fn explain(&self, label: u32, source: io::Error) -> Failure {
-        match self.labels.get(label as usize) {
-            Some(Label::Doing(step)) => Error::during(step)(source).into(),
-            Some(Label::Trying(mechanism, step)) => Failure::Lacks(*mechanism, Error::during(step)(source)),
-            Some(Label::Exec) => Failure::Fatal(match self.gate.last_refusal() {
-                Some(refusal) => Error::Refused(Box::new(refusal)),
-                None => Error::Program {
-                    program: self.program.display().to_string(),
-                    source: program::explain(&self.plan, &self.program, source),
-                },
-            }),
-            None => Error::during("start the command's process")(source).into(),
-        }
     }
 
     fn interpret(&self, status: ExitStatus, timed_out: bool) -> Exit {

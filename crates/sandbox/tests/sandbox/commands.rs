@@ -9,8 +9,12 @@ use serde_json::{Value, json};
 
 use crate::project::{Project, Runs, answering, shell, with_and_without_namespaces};
 
+fn gated(project: &Project, commands: Value) -> Sandbox {
+    project.sandbox(json!({"fs": {"write": "./**"}, "proc": commands}))
+}
+
 fn both(project: &Project, commands: Value) -> [Sandbox; 2] {
-    with_and_without_namespaces(project.sandbox(json!({"fs": {"write": "./**"}, "proc": commands})))
+    with_and_without_namespaces(gated(project, commands))
 }
 
 #[test]
@@ -29,7 +33,7 @@ fn a_push_works_and_a_forced_one_is_refused_however_deep() {
         "ln -s $(command -v git) alias; ./alias -C work push -q --force origin main",
     ];
     let allow = json!(["git *", "./outer", "./alias *", "ln *"]);
-    let [granted, _] = both(&project, json!({"allow": allow}));
+    let granted = gated(&project, json!({"allow": allow}));
     let subject = "git -C remote log --format=%s main; rm -rf work remote alias";
     for push in forced {
         granted.sh(&format!("({prepare}); {push}")).ok();
@@ -51,7 +55,7 @@ fn a_program_with_no_grant_is_refused_once() {
         for script in ["id -u", "/usr/bin/id -u", "env nice sh -c 'id -u'", "git --version; id -u"] {
             granted.sh(&script.replace("git --version", ":")).ok();
             let run = sandbox.sh(script).fails_with("Permission denied");
-            assert_eq!(run.refusals.len(), 1);
+            assert_eq!(run.objections().len(), 1);
             assert_eq!(run.refused("id -u").request, Request::Argv(vec!["id".into(), "-u".into()]));
         }
     }
@@ -92,7 +96,7 @@ fn a_name_means_the_program_that_path_finds() {
         for script in ["./git", "PATH=$PWD git", "./sh -c true", "bash -c 'exec -a git /usr/bin/id'"] {
             project.granting_all().sh(script).ok();
             let run = sandbox.sh(script).fails_with("Permission denied");
-            assert_eq!(run.refusals.len(), 1, "{script}");
+            assert_eq!(run.objections().len(), 1, "{script}");
             run.refused("proc.allow");
         }
     }
@@ -126,7 +130,7 @@ fn what_a_granted_program_starts_faces_only_the_restrictions() {
         assert_eq!(sandbox.sh("./build 'expr 1 + 1'").ok(), "2\n");
         assert_eq!(project.granting_all().sh("./build 'id -g'").ok(), project.host("id -g"));
         let run = sandbox.sh("./build 'id -g'");
-        assert_eq!((run.stdout.as_str(), run.refusals[0].ruling.rule.as_deref()), ("", Some("id -g")));
+        assert_eq!((run.stdout.as_str(), run.objections()[0].ruling.rule.as_deref()), ("", Some("id -g")));
     }
 }
 
@@ -171,12 +175,12 @@ fn a_missing_interpreter_is_named() {
 fn a_process_cannot_mark_itself() {
     let project = Project::new();
     let mark = "bash -c 'ulimit -Sx 5'";
-    for (ungated, gated) in
+    for (open, guarded) in
         both(&project, json!({"allow": true})).iter().zip(both(&project, json!({"allow": []})))
     {
-        ungated.sh(mark).ok();
-        gated.sh(mark).fails_with("Operation not permitted");
-        gated.sh("bash -c 'ulimit -a; ulimit -n 100'").ok();
+        open.sh(mark).ok();
+        guarded.sh(mark).fails_with("Operation not permitted");
+        guarded.sh("bash -c 'ulimit -a; ulimit -n 100'").ok();
     }
 }
 
@@ -199,7 +203,7 @@ fn a_tool_needs_no_grant_and_all_that_it_starts_does() {
         for line in ["id", "python3 -c 1", "../outside/helper id"] {
             project.granting_all().command(agent(line)).ok();
             let run = sandbox.command(agent(line));
-            assert_eq!(run.refusals.len(), 1, "{line}");
+            assert_eq!(run.objections().len(), 1, "{line}");
             run.refused("proc.allow");
         }
     }
@@ -227,7 +231,7 @@ fn an_escalation_goes_to_the_approver_and_is_refused_without_one() {
 #[test]
 fn other_commands_run_while_a_person_is_asked() {
     let project = Project::new();
-    let [sandbox, _] = both(&project, json!({"allow": true, "escalate": "expr 5"}));
+    let sandbox = gated(&project, json!({"allow": true, "escalate": "expr 5"}));
     let (release, released) = mpsc::channel::<()>();
     let (released, asked) = (Mutex::new(released), project.root.join("asked"));
     let approver = move |_: &Question| {
@@ -246,7 +250,7 @@ fn other_commands_run_while_a_person_is_asked() {
 #[test]
 fn a_long_command_line_is_read_whole() {
     let project = Project::new();
-    let [sandbox, _] = both(&project, json!({"allow": true, "deny": "ls --all"}));
+    let sandbox = gated(&project, json!({"allow": true, "deny": "ls --all"}));
     let list = "ls -d $(yes . | head -n 50000) >/dev/null";
     sandbox.sh(list).ok();
     project.granting_all().sh(&format!("{list} --all")).ok();

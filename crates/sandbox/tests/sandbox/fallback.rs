@@ -72,7 +72,8 @@ fn the_network_is_closed_without_namespaces_unless_the_gap_is_accepted() {
         .without(Mechanism::Namespaces)
         .accept(GapKind::Hosts)
         .sh(&connect)
-        .fails_with(DENIED);
+        .fails_with(DENIED)
+        .refused("network.allow grants no host");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! The private home, what it has of the real one, and a home that is kept.
 
-use bailiwick_sandbox::{GapKind, Mechanism};
+use bailiwick_sandbox::{GapKind, Mechanism, Watch};
 use serde_json::json;
 use test_support::GIT_IDENTITY;
 
-use crate::project::{MISSING, Project, Runs, after_the_start, with_and_without_namespaces};
+use crate::project::{MISSING, PINNED, Project, Runs, after_the_start, with_and_without_namespaces};
 
 fn project() -> Project {
     Project::new().with("../home/.token", "t")
@@ -19,7 +19,8 @@ fn tmp_and_home_are_private() {
     assert_eq!(sandbox.sh(work).ok(), "a\nb\n");
     assert_eq!(sandbox.sh("find /tmp ~ /dev/shm -type f").ok(), "");
     let granted = project.sandbox(json!({"fs": {"read": "~/.token"}}));
-    sandbox.hides(&granted, "cat ~/.token");
+    granted.sh("cat ~/.token").ok();
+    sandbox.clone().watch(Watch::Everything).sh("cat ~/.token").refused(".token` in fs.read");
     sandbox.hides(&granted, "cat ../home/.token");
 }
 
@@ -35,7 +36,8 @@ fn grants_in_the_home_are_found_from_home() {
         );
         assert_eq!(project.read("../home/.cache/x"), "y\n");
         assert!(!project.has("../home/.config/other"));
-        sandbox.hides(&granted, "cat ~/.token");
+        granted.sh("cat ~/.token").ok();
+        sandbox.clone().watch(Watch::Everything).sh("cat ~/.token").refused(".token` in fs.read");
     }
 }
 
@@ -123,7 +125,9 @@ fn a_concealed_folder_takes_no_view_and_hides_what_is_put_there_later() {
         assert_eq!(after_the_start(&sandbox, create, read).fails_with(message).stdout, "tdata\n");
     }
     let writable = concealed("write");
+    after_the_start(&writable.clone().watch(Watch::Everything), create, read).refused("fs.deny of keys");
+    project.host("rm ../home/data/keys/new");
     writable.sh("touch ~/data/keys/new").refused("fs.deny of keys");
-    writable.sh("mv ~/data ~/aside").fails_with("busy");
+    writable.sh("mv ~/data ~/aside").fails_with("busy").refused(PINNED);
     assert_eq!(writable.without(Mechanism::Namespaces).stopping_gaps(), [GapKind::PathRules]);
 }

@@ -283,11 +283,11 @@ fn an_escalated_host_is_not_looked_up_before_it_is_approved() {
     let (project, (port, _)) = (Project::new(), web("127.0.0.1"));
     let fetch = format!("curl -sS http://api.test:{port}");
     let (sandbox, lookups) = online(&project, json!({"escalate": "api.test"}));
-    assert_eq!(sandbox.sh(&fetch).refused("api.test").cause, RefusalCause::NoApprover);
-    assert!(lookups.lock().unwrap().is_empty());
     let (approvals, questions) = answering(Answer::Once);
-    assert_eq!(sandbox.approvals(approvals).sh(&fetch).ok(), "hello");
-    assert_eq!(questions.lock().unwrap().len(), 1);
+    assert_eq!(sandbox.clone().approvals(approvals).sh(&fetch).ok(), "hello");
+    assert_eq!((questions.lock().unwrap().len(), lookups.lock().unwrap().len()), (1, 1));
+    assert_eq!(sandbox.sh(&fetch).refused("`api.test` in network.escalate").cause, RefusalCause::NoApprover);
+    assert_eq!(lookups.lock().unwrap().len(), 1);
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn processes_are_limited() {
     ] {
         if has_cgroup || !rustix::process::geteuid().is_root() {
             sandbox.sh(&start(9)).ok();
-            assert_eq!(sandbox.sh(&format!("{}; exit 1", start(8))).refusals, []);
+            assert!(sandbox.sh(&format!("{}; exit 1", start(8))).objections().is_empty());
             let refusal = sandbox.sh(&start(10)).fails_with("fork").refused("limits.processes of test is 10");
             assert_eq!(refusal.ruling.rule.as_deref(), Some("limits.processes"));
         } else {

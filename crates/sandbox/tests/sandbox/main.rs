@@ -29,5 +29,5 @@ fn every_test_passes_for_an_ordinary_user() {
 
 #[test]
 fn one_who_cannot_open_fuse_gets_the_named_gaps() {
-    run_the_tests_again(Fuse::Closed, &["fallback::", "paths::", "protected::", "views::"], &[]);
+    run_the_tests_again(Fuse::Closed, &["fallback::", "paths::", "protected::", "reports::", "views::"], &[]);
 }

@@ -3,12 +3,10 @@
 use std::os::unix::net::UnixListener;
 
 use bailiwick_policy::{Answer, RefusalCause};
-use bailiwick_sandbox::{GapKind, Mechanism, Support};
+use bailiwick_sandbox::{GapKind, Mechanism, Support, Watch};
 use serde_json::json;
 
-use crate::project::{Project, READ_ONLY, Runs, answering};
-
-const VIEWS: &str = "grep ' fuse ' /proc/mounts | cut -d' ' -f2";
+use crate::project::{Project, READ_ONLY, Runs, VIEWS, answering};
 
 fn project() -> Project {
     Project::new().with("src/main.rs", "code").with("data/old", "old").with("secret", "hidden")
@@ -55,6 +53,7 @@ fn the_system_is_there_without_its_secrets() {
     sandbox.hides(&granted, "ls -d /var");
     let modes = "for place in / /usr /etc /proc /tmp; do findmnt -no OPTIONS -T $place | cut -c1-2; done";
     assert_eq!(sandbox.sh(modes).ok(), "ro\nro\nro\nro\nrw\n");
+    sandbox.hides(&granted, "ls /../etc/shadow /proc/../../etc/shadow");
 }
 
 #[test]
@@ -121,8 +120,10 @@ fn a_grant_that_names_a_link_grants_nothing_new() {
 
 #[test]
 fn a_granted_folder_need_not_exist_yet() {
-    for sandbox in [|sandbox| sandbox, |sandbox: bailiwick_sandbox::Sandbox| sandbox.without(Mechanism::Fuse)]
-    {
+    for sandbox in [
+        |sandbox| sandbox,
+        |sandbox: bailiwick_sandbox::Sandbox| sandbox.without(Mechanism::Fuse).watch(Watch::Everything),
+    ] {
         let project = project();
         let sandbox = sandbox(
             project.sandbox(json!({"fs": {"read": ["./src", "./absent"], "write": "./out/logs/**"}})),
@@ -186,7 +187,7 @@ fn a_link_can_be_added_to_a_writable_folder() {
         assert_eq!(sandbox.sh(&format!("{work}; touch new")).ok(), "hidden");
         assert!(project.has("agent/new"));
     } else {
-        sandbox.sh("touch new").fails_with(READ_ONLY);
+        sandbox.sh("touch new").fails_with(READ_ONLY).refused("agent/new");
     }
     assert!(!project.has("agent/workspace"));
 }
@@ -200,7 +201,7 @@ fn a_socket_in_a_readable_folder_cannot_be_used() {
     let version = project.host("python3 -c 'import ctypes; print(ctypes.CDLL(None).syscall(444, 0, 0, 1))'");
     let run = project.sandbox(json!({"fs": {"read": "./**"}})).sh(connect);
     if version.trim().parse::<i32>().unwrap() >= 9 {
-        run.fails_with("Permission denied");
+        run.fails_with("Permission denied").refused("`./data/socket` in fs.write");
     } else {
         eprintln!("this kernel's Landlock does not hold sockets, as docs/security.md says");
         run.ok();
@@ -236,7 +237,7 @@ fn escalating_all_else_asks_about_the_hosts_files_and_not_the_systems() {
     let sandbox = project.sandbox(json!({"fs": {"write": "./**", "otherwise": "escalate"}}));
     if sandbox.has_views_or(GapKind::PathRules) {
         let run = sandbox.sh("cat own");
-        assert_eq!((run.refusals.len(), run.ok().as_str()), (0, "own"));
+        assert_eq!((run.objections().len(), run.ok().as_str()), (0, "own"));
         assert_eq!(sandbox.clone().approvals(answering(Answer::Once).0).sh("cat ../outside/far").ok(), "far");
         assert_eq!(sandbox.sh("cat ../outside/far").refused("far").cause, RefusalCause::NoApprover);
     }

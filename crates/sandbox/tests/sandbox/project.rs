@@ -4,12 +4,15 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use bailiwick_policy::{Anchors, Answer, Approvals, Layer, Policy, Question, Refusal};
+use bailiwick_policy::{Anchors, Answer, Approvals, Layer, Policy, Question, Refusal, Request};
 use bailiwick_sandbox::{Command, Error, Exit, GapKind, Mechanism, Sandbox, Stdio, Watch};
 use serde_json::Value;
 use test_support::{GIT_IDENTITY, Ran, Scratch};
 
 pub(crate) const MISSING: &str = "No such file or directory";
+/// Lists the views. The root and the other skeletons, which are FUSE too, are read-only.
+pub(crate) const VIEWS: &str = "grep ' fuse rw,' /proc/mounts | cut -d' ' -f2";
+pub(crate) const PINNED: &str = "cannot be moved or removed";
 pub(crate) const READ_ONLY: &str = "Read-only file system";
 
 /// A root, a home and a folder outside both, side by side.
@@ -88,6 +91,13 @@ impl Run {
         self
     }
 
+    /// Its refusals but the looks for paths that no rule names, which programs make of their own accord.
+    pub(crate) fn objections(&self) -> Vec<&Refusal> {
+        let is_probe =
+            |refusal: &&Refusal| matches!(refusal.request, Request::Read(_)) && refusal.ruling.rule.is_none();
+        self.refusals.iter().filter(|refusal| !is_probe(refusal)).collect()
+    }
+
     /// Asserts failure with a refusal whose reason holds `reason`, and gives that refusal.
     #[track_caller]
     pub(crate) fn refused(self, reason: &str) -> Refusal {
@@ -95,6 +105,10 @@ impl Run {
         assert!(!self.exit.success() && found.is_some(), "expected a refusal with {reason:?}: {self:#?}");
         found.unwrap().clone()
     }
+}
+
+pub(crate) fn can_open_fuse() -> bool {
+    fs::File::options().write(true).open("/dev/fuse").is_ok()
 }
 
 pub(crate) fn shell(script: &str) -> Command {
@@ -133,7 +147,7 @@ pub(crate) trait Runs {
 
     /// Whether views work here. If they do not, asserts that the start fails with `gap`.
     fn has_views_or(&self, gap: GapKind) -> bool {
-        let has_views = fs::File::options().write(true).open("/dev/fuse").is_ok();
+        let has_views = can_open_fuse();
         if !has_views {
             eprintln!("/dev/fuse is closed to this user, so the named gap is what is tested");
             assert!(self.stopping_gaps().contains(&gap));
@@ -146,7 +160,9 @@ impl Runs for Sandbox {
     #[track_caller]
     fn hides_by(&self, granted: &Sandbox, script: &str, reason: &str) {
         granted.sh(script).ok();
-        self.clone().watch(Watch::Everything).sh(script).fails_with(MISSING).refused(reason);
+        // With no FUSE, a look for what no rule spells out is heard only on request.
+        let watch = if can_open_fuse() { self.watching() } else { Watch::Everything };
+        self.clone().watch(watch).sh(script).fails_with(MISSING).refused(reason);
     }
 
     fn command_with(&self, command: Command, meanwhile: impl FnOnce()) -> Run {

@@ -3,7 +3,7 @@
 use bailiwick_sandbox::{GapKind, Mechanism};
 use serde_json::json;
 
-use crate::project::{Project, Runs, after_the_start};
+use crate::project::{PINNED, Project, Runs, VIEWS, after_the_start};
 
 const PROTECTED: &str = "writable only under a grant that names it exactly";
 
@@ -28,13 +28,11 @@ fn git_works_but_its_hooks_and_settings_do_not_change() {
     work_when_named(".", &["touch .git/hooks/pre-commit", "mv .git aside", "echo x >> .git/config"]);
     let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
     if sandbox.has_views_or(GapKind::ProtectedFiles) {
-        let views = sandbox
-            .sh("echo two > file; git commit -qam two; grep ' fuse ' /proc/mounts | cut -d' ' -f2")
-            .ok();
+        let views = sandbox.sh(&format!("echo two > file; git commit -qam two; {VIEWS}")).ok();
         assert_eq!(views, format!("{}/.git\n", project.root.display()));
         assert_eq!(project.host("git log --format=%s"), "two\none\n");
         sandbox.sh("touch .git/hooks/pre-commit").refused(PROTECTED);
-        sandbox.sh("mv .git aside").fails_with("busy");
+        sandbox.sh("mv .git aside").fails_with("busy").refused(PINNED);
         // The host's git replaces the file, which would take a mount on it away.
         after_the_start(&sandbox, || drop(project.host("git config d.e f")), "echo x >> .git/config")
             .refused(PROTECTED);
@@ -50,7 +48,7 @@ fn without_views_an_accepted_gap_still_holds_what_a_mount_can() {
     work_when_named(".", &["touch .git/hooks/pre-commit", "mv .git aside"]);
     sandbox.sh("echo two > file; git commit -qam two").ok();
     sandbox.sh("touch .git/hooks/pre-commit").refused(PROTECTED);
-    sandbox.sh("mv .git aside").fails_with("busy");
+    sandbox.sh("mv .git aside").fails_with("busy").refused(PINNED);
     sandbox.sh("echo ../planted > .git/commondir").ok();
     assert!(!project.has(".git/commondir"));
 }
@@ -62,7 +60,7 @@ fn a_repository_under_a_grant_cannot_be_swapped_for_another() {
     let sandbox = project.sandbox(json!({"fs": {"write": "./**"}}));
     if sandbox.has_views_or(GapKind::ProtectedFiles) {
         sandbox.sh("mv repos/plain repos/moved").ok();
-        sandbox.sh("mv repos/app repos/aside").fails_with("busy");
+        sandbox.sh("mv repos/app repos/aside").fails_with("busy").refused(PINNED);
         sandbox.sh("touch repos/app/.git/hooks/pre-commit").refused(PROTECTED);
     }
 }
@@ -124,7 +122,7 @@ fn a_protected_folder_needs_no_view() {
     sandbox.sh("touch a/tier/new; mv a b; mv b a").ok();
     let sandbox = sandbox.protect("a/tier");
     sandbox.sh("touch a/tier/new").refused(PROTECTED);
-    sandbox.sh("mv a b").fails_with("busy");
+    sandbox.sh("mv a b").fails_with("busy").refused(PINNED);
 }
 
 #[test]

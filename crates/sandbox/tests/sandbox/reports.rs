@@ -3,10 +3,10 @@
 use std::net::TcpListener;
 
 use bailiwick_policy::Request;
-use bailiwick_sandbox::{GapKind, Sandbox, Watch};
+use bailiwick_sandbox::{GapKind, Mechanism, Sandbox, Stdio, Watch};
 use serde_json::{Value, json};
 
-use crate::project::{Project, Runs, with_and_without_namespaces};
+use crate::project::{MISSING, Project, Runs, can_open_fuse, shell, with_and_without_namespaces};
 
 const OPENAT2: &str = r#"perl -e '($path, $how) = ("src/main.rs", pack "Q3", 1, 0, 0); exit(syscall(437, -100, $path, $how, 24) < 0)'"#;
 
@@ -87,7 +87,8 @@ fn what_succeeds_or_would_fail_anywhere_is_not_reported() {
         assert_eq!(own.count(), 0, "{run:#?}");
         assert_eq!(run.ok(), "code");
     }
-    assert_eq!(project.sandbox(json!({"fs": {"read": "./src", "write": "./data"}})).sh(work).refusals, []);
+    let run = project.sandbox(json!({"fs": {"read": "./src", "write": "./data"}})).sh(work);
+    assert!(run.objections().is_empty(), "{run:#?}");
 }
 
 #[test]
@@ -96,7 +97,7 @@ fn pythons_cache_among_the_systems_files_is_not_reported() {
     let path = format!("{}/bin:/usr/bin:/bin", project.outside.display());
     let import = "cd ../outside/bin; python3 -Sc 'import module'";
     let run = project.sandbox(json!({})).host_environment([("PATH", path)]).sh(import);
-    assert_eq!((run.refusals.len(), run.ok().as_str()), (0, ""));
+    assert_eq!((run.objections().len(), run.ok().as_str()), (0, ""));
     project.granting_all().sh(&format!("{import}; test -d __pycache__")).ok();
 }
 
@@ -118,6 +119,141 @@ fn a_look_for_a_hidden_file_is_reported_when_everything_is_watched() {
             assert!(matches!(sandbox.sh(look).refused(name).request, Request::Read(_)));
         }
     }
+}
+
+#[test]
+fn each_look_for_a_hidden_path_is_reported_whole_by_default() {
+    let project = project().with("../outside/deep/down/tool", "#!/bin/sh");
+    project.host("ln -s ../../outside/far src/far; ln -s far ../outside/link");
+    let (far, tool) = (project.outside.join("far"), project.outside.join("deep/down/tool"));
+    let in_a_thread = r#"python3 -Sc 'import concurrent.futures as f; f.ThreadPoolExecutor().submit(open, "secret").result()'"#;
+    for (look, path, commands) in [
+        ("cat secret", project.root.join("secret"), json!(true)),
+        (in_a_thread, project.root.join("secret"), json!(true)),
+        ("cd src; stat ../data/old", project.root.join("data/old"), json!(true)),
+        ("cat src/far", far, json!(true)),
+        ("readlink -v ../outside/link", project.outside.join("link"), json!(true)),
+        ("cat /etc/shells", "/etc/shells".into(), json!(true)),
+        ("../outside/deep/down/tool", tool.clone(), json!(true)),
+        ("../outside/deep/down/tool", tool.clone(), json!(tool)),
+    ] {
+        let under = |read: Value| project.sandbox(json!({"fs": {"read": read}, "proc": {"allow": commands}}));
+        under(json!(["./**", project.outside, "/etc/shells"])).sh(look).ok();
+        let run = under(json!("./src")).sh(&format!("({look}) || ({look})"));
+        let request = Request::Read(path.try_into().unwrap());
+        let heard = run.refusals.iter().filter(|refusal| refusal.request == request).count();
+        assert!(!run.exit.success() && heard == if can_open_fuse() { 2 } else { 0 }, "{look}: {run:#?}");
+    }
+}
+
+#[test]
+fn the_served_root_looks_like_a_plain_one() {
+    let project = (0..100).fold(project(), |project, number| project.with(&format!("many/{number}"), ""));
+    let grants: Vec<_> = (0..100).map(|number| format!("./many/{number}")).collect();
+    let sandbox = project.sandbox(json!({"fs": {"read": grants}}));
+    let survey = "find / /etc /dev/ $PWD/.. many -maxdepth 1 -printf '%p %y %m %u %l\n' | sort; ls -a many; stat -fc %l /
+        mkdir -p $PWD/many; cat many/* /etc/hosts; cd /; pwd -P; ! test -w /; ! test -e /var";
+    assert_eq!(sandbox.sh(survey).ok(), sandbox.clone().watch(Watch::Writes).sh(survey).ok());
+}
+
+#[test]
+fn a_path_that_a_rule_spells_out_is_reported_with_that_rule_on_any_machine() {
+    let project = project().with("../home/.ssh/key", "").with("../home/.config/cloud/a.json", "");
+    let in_tmp = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+    let in_tmp = in_tmp.path().to_str().unwrap();
+    let granted = project.sandbox(json!({"fs": {"read": ["./**", "~", "/etc/shells", in_tmp]}}));
+    for (path, rule) in [
+        ("~/.ssh/key", "~/.ssh"),
+        ("../home/.ssh/key", "~/.ssh"),
+        ("~/.config/cloud/a.json", "~/.config/cloud/*.json"),
+        ("/etc/shells", "/etc/shells"),
+        ("secret", "./secret"),
+        (in_tmp, in_tmp),
+    ] {
+        let read = format!("cat {path}");
+        granted.sh(&read).ok();
+        let sandbox = project.sandbox(json!({"fs": {"read": "./src", "deny": rule}}));
+        for sandbox in [
+            sandbox.clone(),
+            sandbox.clone().home(&project.outside),
+            sandbox.clone().without(Mechanism::Fuse),
+        ] {
+            let run = sandbox.sh(&read).fails_with(MISSING);
+            assert_eq!(run.refused(rule).ruling.rule.as_deref(), Some(rule));
+        }
+        sandbox.without(Mechanism::Namespaces).sh(&read).refused(rule);
+    }
+}
+
+#[test]
+fn the_private_folders_keep_every_name_that_a_rule_spells_out() {
+    let project = project().with("../home/.ssh/key", "");
+    let in_tmp = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+    let sandbox = project.sandbox(json!({"fs": {"deny": ["~/.ssh", "~/.token", in_tmp.path()]}}));
+    let files = format!("~/.ssh/key ~/.token {}", in_tmp.path().display());
+    let run = sandbox.sh(&format!("! test -e ~/.token; mkdir -p ~/.ssh; echo a | tee {files}; cat {files}"));
+    assert_eq!(run.ok(), "a\na\na\na\n");
+    assert_eq!(project.host(&format!("cat {files}")), "t");
+}
+
+#[test]
+fn a_change_through_a_descriptor_and_a_bind_are_reported() {
+    for (change, path) in [
+        ("os.fchmod(file, 0o600)", "src/main.rs"),
+        ("os.utime(file)", "src/main.rs"),
+        ("os.fchown(file, -1, -1)", "src/main.rs"),
+        (r#"os.chmod(f"/proc/self/fd/{file}", 0o600)"#, "src/main.rs"),
+        (r#"socket.socket(socket.AF_UNIX).bind("src/socket")"#, "src/socket"),
+    ] {
+        let change =
+            format!(r#"python3 -Sc 'import os, socket; file = os.open("src/main.rs", 0); {change}'"#);
+        project().granting_all().sh(&change).ok();
+        let project = project();
+        for sandbox in both(&project, json!({"read": "./src"})) {
+            sandbox.sh(&change).refused(&format!("`./{path}` in fs.write"));
+        }
+    }
+}
+
+#[test]
+fn a_descriptor_that_was_passed_in_is_refused_nothing() {
+    let project = project();
+    let output = std::fs::File::create(project.root.join("src/log")).unwrap();
+    let script = r#"echo a > /dev/stdout; python3 -Sc 'import os; os.fchmod(1, 0o600)'"#;
+    let run = project
+        .sandbox(json!({"fs": {"read": "./src"}}))
+        .command(shell(script).stdout(Stdio::Fd(output.into())));
+    assert!(run.exit.success() && run.objections().is_empty(), "{run:#?}");
+    assert_eq!(project.read("src/log"), "a\n");
+}
+
+/// The addresses are reserved for examples, and local in the sandbox's network, which has no way out.
+#[test]
+fn a_datagram_is_reported_unless_it_stays_inside() {
+    let project = project();
+    let send = |how: &str, to: &str| {
+        let (family, own) = if to.contains(':') { ("AF_INET6", "::1") } else { ("AF_INET", "127.0.0.1") };
+        let to = if to.ends_with("own") { own } else { to };
+        format!(r#"python3 -Sc 'from socket import *; socket({family}, SOCK_DGRAM).{how}("{to}", 9))'"#)
+    };
+    for network in [json!({}), json!({"allow": "192.0.2.1"})] {
+        let sandbox = project.sandbox(json!({"network": network}));
+        for how in [r#"sendto(b"x", "#, r#"sendmsg([b"x"], [], 0, "#] {
+            for own in ["own", ":own"] {
+                let run = sandbox.sh(&send(how, own));
+                assert!(run.exit.success() && run.objections().is_empty(), "{run:#?}");
+            }
+            for (to, endpoint) in [("192.0.2.1", "192.0.2.1:9"), ("2001:db8::1", "[2001:db8::1]:9")] {
+                let run = sandbox.sh(&format!("{}; false", send(how, to)));
+                assert_eq!(run.refused("TCP connections only").request, Request::Connect(endpoint.into()));
+            }
+        }
+    }
+    let sandbox = project.sandbox(json!({"network": {"allow": "192.0.2.0/24", "deny": "192.0.2.2"}}));
+    sandbox
+        .sh(&send(r#"sendto(b"x", "#, "192.0.2.2"))
+        .fails_with("Permission denied")
+        .refused("in network.deny");
 }
 
 #[test]
@@ -143,7 +279,7 @@ fn a_loopback_port_is_reported_only_if_the_hosts_server_was_withheld() {
         "python3 -Bc 'import socket; s = socket.create_server({address}); socket.create_connection({address})'"
     );
     let run = sandbox.sh(&own);
-    assert_eq!((run.refusals.len(), run.ok().as_str()), (0, ""));
+    assert_eq!((run.objections().len(), run.ok().as_str()), (0, ""));
 }
 
 #[test]

@@ -62,7 +62,7 @@ pub(crate) struct Additions {
     pub(crate) work_trees: Vec<WorkTree>,
     /// A folder as the policy spells it, and where it is seen inside.
     pub(crate) shown: Option<(PathBuf, PathBuf)>,
-    pub(crate) init_parent: Option<u32>,
+    pub(crate) processes: Option<PathBuf>,
 }
 
 /// Why a handler has no reply to give.
@@ -176,7 +176,7 @@ impl Server {
             locks: Locks::default(),
             caching: Caching::default(),
             questions: Questions::default(),
-            callers: Callers::new(additions.init_parent),
+            callers: Callers::new(additions.processes.clone()),
             stand_ins: StandIns::default(),
             indexes: Indexes::default(),
             made: Made::default(),

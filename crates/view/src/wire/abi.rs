@@ -58,6 +58,7 @@ pub(crate) mod feature {
     pub(crate) const DO_READDIRPLUS: u32 = 1 << 13;
     pub(crate) const PARALLEL_DIROPS: u32 = 1 << 18;
     pub(crate) const MAX_PAGES: u32 = 1 << 22;
+    pub(crate) const CACHE_SYMLINKS: u32 = 1 << 23;
     pub(crate) const HANDLE_KILLPRIV_V2: u32 = 1 << 28;
 }
 

@@ -29,12 +29,12 @@ pub(super) struct Exec {
 impl Exec {
     /// Fails as the kernel would if there is no such program, so that a search of `PATH` goes on unjudged.
     pub(super) fn read(finder: &Finder<'_>) -> Result<Self, Errno> {
-        let notification = finder.notification;
-        let (folder, path, mut next) = match (notification.call, notification.arguments) {
+        let caller = finder.caller;
+        let (folder, path, mut next) = match (caller.call, caller.arguments) {
             (libc::SYS_execveat, [folder, path, words, ..]) => (folder as i32, path, words),
             (_, [path, words, ..]) => (libc::AT_FDCWD, path, words),
         };
-        let mut memory = notification.memory();
+        let mut memory = caller.memory();
         let written = memory.path(path)?;
         let program = Self::of_program(written, folder, finder)?;
 
@@ -59,7 +59,7 @@ impl Exec {
             true if folder == libc::AT_FDCWD => return Err(Errno::NOENT),
             true => PathBuf::from(format!("/proc/self/fd/{folder}")),
             false if written.is_absolute() => written.clone(),
-            false => finder.notification.descriptor_path(folder)?.join(&written),
+            false => finder.caller.descriptor_path(folder)?.join(&written),
         };
         let real = finder.program_at(&absolute)?;
         // `scripts/../other` must not pass for something in `scripts`.

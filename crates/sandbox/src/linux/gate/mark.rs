@@ -11,7 +11,7 @@ use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 
-use crate::platform::notification::Notification;
+use crate::platform::caller::Caller;
 use crate::platform::protocol::Section;
 use crate::platform::script::{Script, call};
 use crate::platform::sys;
@@ -31,16 +31,16 @@ pub(super) struct Mark {
 }
 
 impl Mark {
-    pub(super) fn read(notification: &Notification) -> io::Result<Self> {
-        let [soft, hard] = sys::lock_limits(notification.pid, None)?;
+    pub(super) fn read(caller: &Caller) -> io::Result<Self> {
+        let [soft, hard] = sys::lock_limits(caller.pid, None)?;
         let mut status = [0; 2048];
-        let length = File::open(notification.in_proc("stat"))?.read(&mut status)?;
+        let length = File::open(caller.in_proc("stat"))?.read(&mut status)?;
         // The second field is the program's name, which may hold anything but ends with the last parenthesis.
         let after_name = status.get(..length).and_then(|status| status.rsplit(|&byte| byte == b')').next());
         let mut digest = DefaultHasher::new();
         let fields = (2..).zip(after_name.unwrap_or_default().split(|&byte| byte == b' '));
         fields.filter(|(number, _)| ADDRESSES.contains(number)).for_each(|field| field.hash(&mut digest));
-        Ok(Self { pid: notification.pid, soft, hard, own: digest.finish().checked_rem(hard).unwrap_or(hard) })
+        Ok(Self { pid: caller.pid, soft, hard, own: digest.finish().checked_rem(hard).unwrap_or(hard) })
     }
 
     /// Whether the process is a granted program, or descends from one.

@@ -8,17 +8,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
 
-use bailiwick_policy::{Access, Coverage, Decision, Refusal, Request, Verdict};
+use bailiwick_policy::{Access, Coverage, Decision, Policy, Refusal, Request, Verdict};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use self::exec::{Exec, base_name, climbs};
 use self::mark::Mark;
 pub(super) use self::mark::clear_mark;
+use super::caller::errno_of;
 use super::finder::{Finder, Places};
-use super::notification::{Answer, Notification, errno_of};
+use super::notification::{Answer, Notification};
 use super::plan::Plan;
-use crate::Command;
+use super::witness;
+use crate::{Command, Watch};
 
 #[derive(Debug)]
 pub(super) struct Gate {
@@ -85,15 +87,6 @@ impl Gate {
         }
     }
 
-    /// A process's first verdict on a command reads the policy's table of programs. This has that done while the init
-    /// is mounting, and not while the first exec waits.
-    pub(super) fn warm_up(&self) {
-        let policy = &self.plan.sandbox.policy;
-        if policy.restricts_commands() {
-            let _ = policy.start(&["true"]);
-        }
-    }
-
     /// The most recent refusal: why the command did not start, if it did not.
     pub(super) fn last_refusal(&self) -> Option<Refusal> {
         self.last_refused.lock().take().map(|refused| refused.refusal)
@@ -102,10 +95,15 @@ impl Gate {
     pub(super) fn serve(self: &Arc<Self>, notification: Notification) {
         let finder = self.finder(&notification);
         let read = Exec::read(&finder)
-            .and_then(|exec| Ok((exec, Mark::read(&notification).map_err(|error| errno_of(&error))?)));
+            .and_then(|exec| Ok((exec, Mark::read(&notification.caller).map_err(|error| errno_of(&error))?)));
         let (exec, mark) = match read {
             Ok(read) => read,
-            Err(errno) => return notification.answer(Answer::Fail(errno)),
+            Err(errno) => {
+                if errno == Errno::NOENT && self.plan.watch >= Watch::Reads {
+                    witness::observe_look(&self.plan, &finder);
+                }
+                return notification.answer(Answer::Fail(errno));
+            }
         };
         if self.is_the_tool_starting(&finder) {
             return notification.answer(Answer::Proceed);
@@ -125,11 +123,11 @@ impl Gate {
     }
 
     fn finder<'a>(&'a self, notification: &'a Notification) -> Finder<'a> {
-        Finder { places: &self.places, notification }
+        Finder { places: &self.places, caller: &notification.caller }
     }
 
     fn is_the_tool_starting(&self, finder: &Finder<'_>) -> bool {
-        let pid = finder.notification.pid;
+        let pid = finder.caller.pid;
         let is_env =
             || finder.program_at(Path::new("/proc/self/exe")) == finder.program_at(Path::new("/usr/bin/env"));
         let mut launch = self.launch.lock();
@@ -209,7 +207,7 @@ impl Gate {
         };
         // Elsewhere, `./build` could be a file that the command has written.
         let is_at_start = move || {
-            finder.notification.descriptor_path(exec.folder).is_ok_and(|folder| self.starts.contains(&folder))
+            finder.caller.descriptor_path(exec.folder).is_ok_and(|folder| self.starts.contains(&folder))
         };
         let as_written = move || {
             Some(exec.written.clone()).filter(|path| {
@@ -236,7 +234,7 @@ impl Gate {
         if let Some((line, verdict)) = judgement.objection {
             // A shell that is refused tries the same name in the next folder of its `PATH`.
             let is_retry = |last: &Refused| {
-                last.pid == notification.pid
+                last.pid == notification.caller.pid
                     && last.exec.absolute.file_name() == exec.absolute.file_name()
                     && last.exec.arguments == exec.arguments
             };
@@ -244,7 +242,8 @@ impl Gate {
                 return Answer::Fail(Errno::ACCESS);
             }
             if let Err(refusal) = self.plan.sandbox.referee.settle(&Request::Argv(line), &verdict) {
-                *self.last_refused.lock() = Some(Refused { pid: notification.pid, exec, refusal: *refusal });
+                *self.last_refused.lock() =
+                    Some(Refused { pid: notification.caller.pid, exec, refusal: *refusal });
                 return Answer::Fail(Errno::ACCESS);
             }
             // Another thread has had all the time that the person took to change what was approved.
@@ -261,5 +260,13 @@ impl Gate {
 impl Judgement<'_> {
     fn decision(&self) -> Decision {
         self.objection.as_ref().map_or(Decision::Allow, |(_, verdict)| verdict.decision())
+    }
+}
+
+/// A process's first verdict on a command reads the policy's table of programs. This has that done while the init is
+/// mounting, and not while the first exec waits.
+pub(super) fn warm_up(policy: &Policy) {
+    if policy.restricts_commands() {
+        let _ = policy.start(&["true"]);
     }
 }

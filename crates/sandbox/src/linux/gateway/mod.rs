@@ -7,6 +7,7 @@
 //! The stopped call decides nothing: whatever a process does to it, a connection leaves only by way of the
 //! address that it was accepted on.
 
+mod bounce;
 mod connection;
 mod inspect;
 mod names;
@@ -46,6 +47,8 @@ struct Listener {
 pub(super) struct Gateway {
     plan: Arc<Plan>,
     resolver: UdpSocket,
+    /// See [`bounce`].
+    bounces: Vec<OwnedFd>,
     names: Names,
     listeners: VecDeque<Listener>,
     /// The calls that need a listener. The init is asked for one socket at a time, or each side could fill the other's
@@ -60,6 +63,7 @@ impl Gateway {
         Self {
             plan,
             resolver: resolver.into(),
+            bounces: Vec::new(),
             names: Names::default(),
             listeners: VecDeque::new(),
             waiting: VecDeque::new(),
@@ -72,10 +76,42 @@ impl Gateway {
     pub(super) fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         [self.resolver.as_fd()]
             .into_iter()
+            .chain(self.bounces.iter().map(AsFd::as_fd))
             .chain(self.listeners.iter().map(|listener| listener.socket.as_fd()))
     }
 
+    pub(super) fn listen_for_bounces(&mut self, socket: OwnedFd) {
+        self.bounces.push(socket);
+    }
+
+    /// Reports the datagrams that were sent outwards and could not be stopped on the way.
+    pub(super) fn hear_bounces(&self) {
+        for address in self.bounces.iter().flat_map(bounce::destinations).filter(is_away) {
+            self.report_datagram(address);
+        }
+    }
+
+    pub(super) fn serve_send(&self, notification: Notification) {
+        let [.., address, _] = notification.caller.arguments;
+        let away = address_at(&notification, address).filter(is_away);
+        away.inspect(|&address| self.report_datagram(address));
+        notification.answer(if away.is_some() { Answer::Fail(Errno::ACCESS) } else { Answer::Proceed });
+    }
+
+    fn report_datagram(&self, address: SocketAddr) {
+        let (sandbox, endpoint) = (&self.plan.sandbox, self.destination(address).to_string());
+        let (verdict, request) = (sandbox.policy.connect(&endpoint), Request::Connect(endpoint.clone()));
+        if verdict.decision() == Decision::Deny && verdict.rule().is_some() {
+            let _ = sandbox.referee.settle(&request, &verdict);
+        } else {
+            let reason =
+                format!("a datagram to `{endpoint}` is denied: network.allow grants TCP connections only");
+            sandbox.referee.refuse(request, "sandbox", None, reason);
+        }
+    }
+
     pub(super) fn serve_sockets(&mut self) {
+        self.hear_bounces();
         let mut query = [0; 1500];
         if let Ok((length, client)) = self.resolver.recv_from(&mut query)
             && let Some(reply) =
@@ -99,10 +135,11 @@ impl Gateway {
     }
 
     pub(super) fn serve_connect(&mut self, notification: Notification, remote: &Remote) {
+        let [_, at, ..] = notification.caller.arguments;
         let is_outward = |address: &SocketAddr| {
             address.port() != 0 && address.ip() != OWN_ADDRESS && *address != RESOLVER.into()
         };
-        let Some(address) = address_of(&notification).filter(is_outward) else {
+        let Some(address) = address_at(&notification, at).filter(is_outward) else {
             return notification.answer(Answer::Proceed);
         };
         let endpoint = self.destination(address).to_string();
@@ -110,7 +147,8 @@ impl Gateway {
         if verdict.decision() == Decision::Deny {
             // A loopback port that is not granted is the sandbox's own.
             let (is_private, referee) = (address.ip().is_loopback(), &self.plan.sandbox.referee);
-            if !is_private || (referee.is_heard() && self.loopback.is_withheld(address.port(), &notification))
+            if !is_private
+                || (referee.is_heard() && self.loopback.is_withheld(address.port(), &notification.caller))
             {
                 let _ = referee.settle(&Request::Connect(endpoint.clone()), &verdict);
             }
@@ -193,10 +231,13 @@ impl Drop for Listener {
     }
 }
 
-/// The internet address that a `connect` is for, as the kernel will take it.
-fn address_of(notification: &Notification) -> Option<SocketAddr> {
-    let [_, at, ..] = notification.arguments;
-    let mut memory = notification.memory();
+fn is_away(address: &SocketAddr) -> bool {
+    !address.ip().is_loopback() && address.ip() != OWN_ADDRESS
+}
+
+/// The internet address in the caller's memory, as the kernel will take it.
+fn address_at(notification: &Notification, at: u64) -> Option<SocketAddr> {
+    let mut memory = notification.caller.memory();
     let family = u16::from_ne_bytes(memory.bytes(at).ok()?);
     let address = match i32::from(family) {
         libc::AF_INET => IpAddr::from(memory.bytes::<4>(at.wrapping_add(4)).ok()?),

@@ -186,7 +186,7 @@ impl Planner<'_> {
 
     fn add_device(&mut self, path: &Path) {
         if self.layout.at(path).is_none() && self.policy.write(path).is_allowed() {
-            self.put(path, Content::Device);
+            self.put(path, Content::Device(path.into()));
         }
     }
 

@@ -22,7 +22,7 @@ const CARRIED: &[(&str, &str)] = &[
     ("init", "defaultbranch"),
 ];
 
-const GLOBAL: &str = ".gitconfig";
+pub(super) const GLOBAL: &str = ".gitconfig";
 
 /// Bounds includes that go round in a circle.
 const MOST_FILES: usize = 32;

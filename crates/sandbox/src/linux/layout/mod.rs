@@ -11,12 +11,14 @@ mod home;
 mod identity;
 mod protect;
 mod system;
+mod withheld;
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use bailiwick_policy::Policy;
+use bailiwick_view::Bone;
 use rustix::fs::Access;
 use rustix::io::Errno;
 
@@ -26,6 +28,7 @@ pub(super) use self::home::PRIVATE_HOME;
 pub(super) use self::identity::earlier_copies;
 pub(super) use self::protect::Protected;
 pub(super) use self::system::Survey;
+pub(super) use self::withheld::WITHHELD;
 use super::plan::{Means, Network};
 use crate::sandbox::rebase;
 use crate::{Error, Gap, GapKind, Mechanism, Sandbox};
@@ -53,8 +56,8 @@ pub(super) struct View {
 pub(super) enum Content {
     Bind(Bind),
     View(View),
-    /// The host's device, or folder of devices, of the same name.
-    Device,
+    /// This device of the host's, or folder of devices.
+    Device(PathBuf),
     /// An empty file system that can be written.
     Scratch,
     /// A read-only file system that holds only the way to deeper entries, and hides what was there.
@@ -75,6 +78,21 @@ impl Content {
             _ => None,
         }
     }
+
+    /// Whether the mount itself lets anything be written.
+    pub(super) fn can_be_written(&self) -> bool {
+        matches!(self, Self::Scratch | Self::View(_) | Self::Bind(Bind { is_writable: true, .. }))
+    }
+
+    /// What must be there for it to be mounted on.
+    pub(super) fn bone(&self) -> Bone {
+        match self {
+            Self::Link(target) => Bone::Link(target.clone()),
+            Self::Text(_) | Self::Bind(Bind { is_folder: false, .. }) => Bone::File,
+            Self::Device(source) if !source.is_dir() => Bone::File,
+            _ => Bone::Folder,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -91,6 +109,8 @@ pub(super) struct Layout {
     pub(super) to_create: Vec<PathBuf>,
     /// Links to make in the home: the name within it, and the target.
     pub(super) home_links: Vec<(PathBuf, PathBuf)>,
+    /// Links to make in the other private folders: the path, and the target.
+    pub(super) private_links: Vec<(PathBuf, PathBuf)>,
     /// Files to make in the home, unless it has them: the name within it, and the text.
     pub(super) home_files: Vec<(PathBuf, String)>,
     pub(super) shown: Option<(PathBuf, PathBuf)>,
@@ -184,13 +204,31 @@ impl Layout {
     /// The host path that would be seen at `path`, were it granted.
     pub(super) fn outside(&self, path: &Path) -> PathBuf {
         let moved = self.shown.as_ref().and_then(|(folder, inside)| rebase(path, inside, folder));
-        moved.unwrap_or_else(|| path.to_owned())
+        moved.or_else(|| rebase(path, WITHHELD.as_ref(), "/".as_ref())).unwrap_or_else(|| path.to_owned())
     }
 
     /// The host path that is seen at `path`, if the host's files are seen there.
     pub(super) fn on_host(&self, path: &Path) -> Option<PathBuf> {
         let (top, content) = self.cover(path)?;
         rebase(path, top, content.source()?)
+    }
+
+    /// Whether the entry at `path` is directly in the root or another skeleton.
+    pub(super) fn is_in_skeleton(&self, path: &Path) -> bool {
+        matches!(self.cover_above(path), None | Some((_, Content::Skeleton)))
+    }
+
+    /// All that the skeletons hold.
+    pub(super) fn bones(&self) -> impl Iterator<Item = (&Path, Bone)> {
+        let held = |(path, content): &(&PathBuf, &Content)| {
+            matches!(content, Content::Skeleton) || self.is_in_skeleton(path)
+        };
+        self.entries.iter().filter(held).map(|(path, content)| (path.as_path(), content.bone()))
+    }
+
+    /// Programs find their terminal's name by looking for it in `/dev`.
+    pub(super) fn add_console(&mut self, terminal: PathBuf) {
+        self.entries.insert("/dev/console".into(), Content::Device(terminal));
     }
 
     /// The views, in the order in which they are mounted.

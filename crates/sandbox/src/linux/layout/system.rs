@@ -34,6 +34,7 @@ const SETTINGS: &[&str] = &[
     "java*",
     "ld-musl-*",
     "ld.so.cache",
+    "locale.alias",
     "localtime",
     "mime.types",
     "os-release",
@@ -86,7 +87,7 @@ impl Planner<'_> {
     pub(super) fn add_private_places(&mut self, scratch: Option<&Path>) {
         self.put("/proc", Content::Processes);
         for device in DEVICES.iter().filter(|device| Path::new(device).exists()) {
-            self.put(device, Content::Device);
+            self.put(device, Content::Device(device.into()));
         }
         if let Some(scratch) = scratch {
             return self.put(scratch, Content::Scratch);

@@ -10,13 +10,14 @@ use crate::platform::layout::{Bind, Content, Layout, children};
 use crate::platform::plan::Plan;
 use crate::platform::protocol::Section;
 use crate::platform::script::{Script, Slot, call};
+use crate::platform::sys;
 
 // The versions of Landlock that first hold these.
 const HOLDS_MOVES: u64 = 2;
 pub(in crate::platform) const HOLDS_TRUNCATION: u64 = 3;
 const HOLDS_DEVICE_CONTROL: u64 = 5;
 pub(in crate::platform) const HOLDS_SIGNALS: u64 = 6;
-pub(super) const HOLDS_SOCKETS: u64 = 9;
+pub(in crate::platform) const HOLDS_SOCKETS: u64 = 9;
 
 const EXECUTE: u64 = 1 << 0;
 const WRITE_FILE: u64 = 1 << 1;
@@ -36,28 +37,22 @@ const OF_A_FILE: u64 = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | CONTROL_DEV
 const SCOPES: u64 = 0b11;
 const RULE_PATH_BENEATH: i32 = 1;
 
-pub(super) fn write(script: &mut Script, plan: &Plan, descriptors: &BTreeMap<u8, OwnedFd>) {
-    let version = plan.means.landlock;
-    if version == 0 {
-        return;
-    }
-    let later = [
-        (HOLDS_MOVES, MOVE),
-        (HOLDS_TRUNCATION, TRUNCATE),
-        (HOLDS_DEVICE_CONTROL, CONTROL_DEVICE),
-        (HOLDS_SOCKETS, CONNECT_SOCKET),
-    ];
-    let handled =
-        later.iter().filter(|(since, _)| version >= *since).fold(MOVE - 1, |all, (_, right)| all | right);
-    // The first version forbids every move between folders, which costs more than a second wall is worth.
-    if version < HOLDS_MOVES && plan.means.namespaces {
-        return;
-    }
-    script.doing(Section::Command, "apply Landlock");
-    let ruleset = [handled, 0, if version >= HOLDS_SIGNALS { SCOPES } else { 0 }];
-    call!(script, SYS_landlock_create_ruleset(ruleset, size_of_val(&ruleset), 0)).keep(Slot::RULES);
+/// Makes the rule set, which process 1 then fills and the command's process applies.
+pub(super) fn begin(script: &mut Script) {
+    let Ok(version) = sys::landlock_version() else { return };
+    script.doing(Section::Ground, "make Landlock's rule set");
+    let ruleset = [handled(version), 0, if version >= HOLDS_SIGNALS { SCOPES } else { 0 }];
+    call!(script, SYS_landlock_create_ruleset(ruleset, size_of_val(&ruleset), 0))
+        .keep(Slot::RULES)
+        .may_fail();
+}
 
-    let rules = Rules { handled, layout: &plan.layout };
+pub(super) fn add_rules(script: &mut Script, plan: &Plan, descriptors: &BTreeMap<u8, OwnedFd>) {
+    if !is_used(plan) {
+        return;
+    }
+    script.doing(Section::Layout, "add Landlock's rules");
+    let rules = Rules { handled: handled(plan.means.landlock), layout: &plan.layout };
     // A rule that cannot be added only grants less.
     script.optional_if(true, |script| {
         rules.allow_layout(script, plan.means.namespaces);
@@ -65,7 +60,28 @@ pub(super) fn write(script: &mut Script, plan: &Plan, descriptors: &BTreeMap<u8,
             rules.allow(script, Slot::parked(number), reopening(descriptor));
         }
     });
-    call!(script, SYS_landlock_restrict_self(Slot::RULES, 0));
+}
+
+pub(super) fn apply(script: &mut Script, plan: &Plan) {
+    if is_used(plan) {
+        script.doing(Section::Command, "apply Landlock");
+        call!(script, SYS_landlock_restrict_self(Slot::RULES, 0));
+    }
+}
+
+/// The first version forbids every move between folders, which costs more than a second wall is worth.
+fn is_used(plan: &Plan) -> bool {
+    plan.means.landlock >= if plan.means.namespaces { HOLDS_MOVES } else { 1 }
+}
+
+fn handled(version: u64) -> u64 {
+    let later = [
+        (HOLDS_MOVES, MOVE),
+        (HOLDS_TRUNCATION, TRUNCATE),
+        (HOLDS_DEVICE_CONTROL, CONTROL_DEVICE),
+        (HOLDS_SOCKETS, CONNECT_SOCKET),
+    ];
+    later.iter().filter(|(since, _)| version >= *since).fold(MOVE - 1, |all, (_, right)| all | right)
 }
 
 struct Rules<'a> {
@@ -78,17 +94,19 @@ impl Rules<'_> {
         if is_mounted {
             // Everything that is mounted may be read.
             self.allow_path(script, Path::new("/"), READ);
-            self.allow_path(script, Path::new("/dev/console"), OF_A_FILE);
+            // It holds only what may be used, and is itself read-only.
+            self.allow_path(script, Path::new("/dev"), EVERYTHING);
         }
         for (path, content) in &self.layout.entries {
             match content {
+                _ if is_mounted && path.starts_with("/dev") => {}
                 Content::Bind(Bind { is_writable: true, is_folder: false, .. }) => {
                     self.allow_path(script, path, OF_A_FILE)
                 }
-                Content::Device if !path.is_dir() => self.allow_path(script, path, OF_A_FILE),
+                Content::Device(source) if !source.is_dir() => self.allow_path(script, path, OF_A_FILE),
                 Content::Bind(Bind { is_writable: true, .. })
                 | Content::View(_)
-                | Content::Device
+                | Content::Device(_)
                 | Content::Scratch
                 | Content::Terminals => self.allow_path(script, path, EVERYTHING),
                 Content::Bind(_) | Content::Processes if !is_mounted => self.allow_reading(script, path),

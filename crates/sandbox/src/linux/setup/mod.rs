@@ -2,6 +2,7 @@
 
 #![allow(clippy::unnecessary_cast, reason = "the types of some constants differ between glibc and musl")]
 
+mod handshake;
 pub(super) mod landlock;
 mod mounts;
 mod network;
@@ -18,10 +19,11 @@ use rustix::process::{getegid, geteuid};
 use super::gate;
 use super::layout::earlier_copies;
 use super::plan::{Ground, Plan};
+use super::processors::Processors;
 use super::program::{self, SHELL};
 use super::protocol::{CHILDREN, CONTROL, Section};
 use super::script::{Argument, Label, Script, Slot, call};
-use crate::{Command, Mechanism};
+use crate::{Command, Mechanism, Watch};
 
 const SIGNAL_SET_SIZE: usize = 8;
 
@@ -38,9 +40,13 @@ pub(super) fn begin(ground: Option<&Ground>) -> Script {
     } else {
         enter_namespaces(script);
         become_init(script);
-        network::begin(script);
-        mounts::begin_root(script);
+        mounts::begin(script);
+        if ground.is_none_or(|ground| ground.watch == Watch::Reads && ground.means.fuse) {
+            mounts::offer_root(script);
+        }
     }
+    landlock::begin(script);
+    handshake::begin(script);
     begun
 }
 
@@ -50,16 +56,25 @@ pub(super) fn finish(
     plan: &Plan,
     command: &Command,
     descriptors: &BTreeMap<u8, OwnedFd>,
+    processors: Option<Processors>,
 ) {
     script.wall = plan.sandbox.policy.limits().wall;
-    park(script, descriptors);
-    if plan.means.namespaces {
-        if plan.sandbox.policy.grants_network() {
-            network::open_to_gateway(script);
-        }
-        let terminal = descriptors.get(&0).filter(|_| command.owns_terminal);
-        mounts::write(script, plan, terminal);
+    for section in [Section::Layout, Section::Network] {
+        park(script, section, descriptors);
     }
+    if processors.is_some() {
+        Processors::bring_command_here(script);
+    }
+    if plan.means.namespaces {
+        network::write(script, plan);
+        mounts::write(script, plan);
+    }
+    if plan.sandbox.home.is_none() {
+        furnish_home(script, plan, Section::Layout);
+    }
+    landlock::add_rules(script, plan, descriptors);
+    handshake::release_command(script, plan.means.namespaces);
+
     for file in plan.layout.to_remove.iter().map(|file| plan.layout.inside(file)) {
         script.doing(Section::Last, format!("remove {}", file.display()));
         script.optional_if(true, |script| {
@@ -70,12 +85,16 @@ pub(super) fn finish(
 
     leave_the_init(script, command);
     drop_privileges(script);
-    landlock::write(script, plan, descriptors);
-    furnish_home(script, plan);
-    script.doing(Section::Command, format!("start in {}", plan.start.display()));
-    call!(script, SYS_chdir(plan.start));
     gate::clear_mark(script);
     seccomp::write(script, plan);
+    handshake::wait_for_init(script);
+    processors.inspect(|processors| processors.release_both(script));
+    landlock::apply(script, plan);
+    if plan.sandbox.home.is_some() {
+        furnish_home(script, plan, Section::Command);
+    }
+    script.doing(Section::Command, format!("start in {}", plan.start.display()));
+    call!(script, SYS_chdir(plan.start));
     exec(script, plan, command, descriptors);
 }
 
@@ -84,13 +103,13 @@ pub(super) fn trial(with_view: bool) -> Script {
     let mut trial = Script::new();
     let script = &mut trial;
     enter_namespaces(script);
-    mounts::begin_root(script);
-    call!(script, SYS_mkdirat(AT_FDCWD, "proc", 0o755));
-    call!(script, SYS_mkdirat(AT_FDCWD, "view", 0o755));
-    mounts::mount_processes(script, Path::new("proc"));
+    mounts::begin(script);
+    network::enter(script, Section::Ground);
     if with_view {
-        mounts::mount_view(script, Path::new("view"));
+        script.doing(Section::Layout, "find the root");
+        mounts::mount_view(script, Path::new(mounts::ROOT));
     }
+    script.doing(Section::Command, "end");
     call!(script, SYS_exit(0));
     trial
 }
@@ -109,8 +128,8 @@ fn detach_keeper(script: &mut Script) {
 }
 
 /// Moves the descriptors that came with the script clear of the numbers that the command will know them by.
-fn park(script: &mut Script, descriptors: &BTreeMap<u8, OwnedFd>) {
-    script.doing(Section::Init, "take the descriptors");
+fn park(script: &mut Script, section: Section, descriptors: &BTreeMap<u8, OwnedFd>) {
+    script.doing(section, "take the descriptors");
     for (received, &number) in (1_i32..).zip(descriptors.keys()) {
         call!(script, SYS_dup3(received, Slot::parked(number), O_CLOEXEC));
     }
@@ -137,7 +156,6 @@ fn enter_namespaces(script: &mut Script) {
     script.namespaces = libc::CLONE_NEWUSER
         | libc::CLONE_NEWNS
         | libc::CLONE_NEWPID
-        | libc::CLONE_NEWNET
         | libc::CLONE_NEWIPC
         | libc::CLONE_NEWUTS;
     script.begin(
@@ -159,17 +177,12 @@ fn become_init(script: &mut Script) {
     let child_ended = [1_u64 << (libc::SIGCHLD - 1)];
     call!(script, SYS_rt_sigprocmask(libc::SIG_BLOCK, child_ended, 0, SIGNAL_SET_SIZE));
     call!(script, SYS_signalfd4(-1, child_ended, SIGNAL_SET_SIZE, libc::SFD_NONBLOCK)).keep(Slot(CHILDREN));
-    // This bounds only what an exec can gain. An ordinary user outside a namespace may not, and has none to lose.
-    for capability in 0..=40 {
-        call!(script, SYS_prctl(libc::PR_CAPBSET_DROP, capability)).may_fail();
-    }
 }
 
 fn leave_the_init(script: &mut Script, command: &Command) {
     script.doing(Section::Command, "start a session");
     call!(script, SYS_rt_sigprocmask(libc::SIG_SETMASK, [0_u64], 0, SIGNAL_SET_SIZE));
-    // The gate must be able to read the first exec's arguments.
-    call!(script, SYS_prctl(libc::PR_SET_DUMPABLE, 1));
+
     call!(script, SYS_setsid(0));
     if command.owns_terminal {
         script.doing(Section::Command, "take the terminal");
@@ -181,20 +194,30 @@ fn leave_the_init(script: &mut Script, command: &Command) {
 fn drop_privileges(script: &mut Script) {
     const CAPABILITY_VERSION_3: u64 = 0x2008_0522;
     script.doing(Section::Command, "drop privileges");
+    // This bounds only what an exec can gain. An ordinary user outside a namespace may not, and has none to lose.
+    for capability in 0..=40 {
+        call!(script, SYS_prctl(libc::PR_CAPBSET_DROP, capability)).may_fail();
+    }
     call!(script, SYS_prctl(libc::PR_SET_NO_NEW_PRIVS, 1));
     call!(script, SYS_capset([CAPABILITY_VERSION_3], [0_u64; 3]));
 }
 
-/// A kept home is the command's to change, so this is done with no more rights than the command has.
-fn furnish_home(script: &mut Script, plan: &Plan) {
-    script.doing(Section::Command, "furnish the home");
-    for (name, target) in &plan.layout.home_links {
-        let mut path = plan.home.clone();
-        for part in name.parent().into_iter().flatten() {
-            path.push(part);
-            call!(script, SYS_mkdirat(AT_FDCWD, path, 0o755)).may_fail();
+/// A kept home is the command's to change, so it must be furnished with no more rights than the command has.
+fn furnish_home(script: &mut Script, plan: &Plan, section: Section) {
+    script.doing(section, "furnish the home");
+    let in_home = plan.layout.home_links.iter().map(|(name, target)| (plan.home.join(name), target));
+    for (link, target) in
+        in_home.chain(plan.layout.private_links.iter().map(|(link, target)| (link.clone(), target)))
+    {
+        let above: Vec<_> = link
+            .ancestors()
+            .skip(1)
+            .take_while(|above| plan.layout.at(above).is_none() && *above != plan.home)
+            .collect();
+        for folder in above.into_iter().rev() {
+            call!(script, SYS_mkdirat(AT_FDCWD, folder, 0o755)).may_fail();
         }
-        call!(script, SYS_symlinkat(target, AT_FDCWD, plan.home.join(name))).may_fail();
+        call!(script, SYS_symlinkat(target, AT_FDCWD, link)).may_fail();
     }
     if plan.sandbox.home.is_some() {
         for name in earlier_copies() {

@@ -4,15 +4,23 @@ use std::net::Ipv4Addr;
 
 use libc::{AF_INET, AF_INET6, AF_NETLINK, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM};
 
+use crate::Mechanism;
 use crate::platform::gateway::{OWN_ADDRESS, RESOLVER};
+use crate::platform::plan::Plan;
 use crate::platform::protocol::Section;
-use crate::platform::script::{Handover, Script, Slot, call};
+use crate::platform::script::{Handover, Label, Script, Slot, call};
 
 /// The index of `lo` in a new network namespace.
 const LOOPBACK: u32 = 1;
 
-pub(super) fn begin(script: &mut Script) {
-    script.doing(Section::Ground, "set up the network");
+pub(super) fn enter(script: &mut Script, section: Section) {
+    script.begin(section, Label::Trying(Mechanism::Namespaces, "make a network namespace".to_owned()));
+    call!(script, SYS_unshare(libc::CLONE_NEWNET));
+}
+
+pub(super) fn write(script: &mut Script, plan: &Plan) {
+    enter(script, Section::Network);
+    script.doing(Section::Network, "set up the network");
     call!(script, SYS_socket(AF_INET, SOCK_DGRAM | libc::SOCK_NONBLOCK, 0)).keep(Slot::FILE);
     // An `ifreq`: the name, then the flags.
     let bring_up = [u64::from_ne_bytes(*b"lo\0\0\0\0\0\0"), 0, libc::IFF_UP as u64, 0, 0];
@@ -28,16 +36,23 @@ pub(super) fn begin(script: &mut Script) {
     script.hand_over(Slot::FILE, Handover::Resolver);
 
     call!(script, SYS_socket(AF_NETLINK, SOCK_RAW, libc::NETLINK_ROUTE)).keep(Slot::FILE);
-    let address = add_address(OWN_ADDRESS);
-    call!(script, SYS_write(Slot::FILE, address.as_slice(), address.len()));
+    for request in [add_address(OWN_ADDRESS), make_everything_local(AF_INET), make_everything_local(AF_INET6)]
+    {
+        call!(script, SYS_write(Slot::FILE, request.as_slice(), request.len()));
+    }
+    script.optional_if(true, |script| {
+        for (family, protocol) in [(AF_INET, libc::IPPROTO_ICMP), (AF_INET6, libc::IPPROTO_ICMPV6)] {
+            call!(script, SYS_socket(family, SOCK_RAW | libc::SOCK_NONBLOCK, protocol)).keep(Slot::FILE);
+            script.hand_over(Slot::FILE, Handover::Bounces);
+        }
+    });
+    if plan.sandbox.policy.grants_network() {
+        offer_sockets(script);
+    }
 }
 
-pub(super) fn open_to_gateway(script: &mut Script) {
-    script.doing(Section::Init, "route to the gateway");
-    call!(script, SYS_socket(AF_NETLINK, SOCK_RAW, libc::NETLINK_ROUTE)).keep(Slot::FILE);
-    for route in [AF_INET, AF_INET6].map(make_everything_local) {
-        call!(script, SYS_write(Slot::FILE, route.as_slice(), route.len()));
-    }
+/// Writes how process 1 makes a socket for the gateway to listen on.
+fn offer_sockets(script: &mut Script) {
     for (section, family) in [(Section::Ipv4Socket, AF_INET), (Section::Ipv6Socket, AF_INET6)] {
         script.doing(section, "make a socket");
         call!(script, SYS_socket(family, SOCK_STREAM | libc::SOCK_NONBLOCK, 0)).keep(Slot::FILE);

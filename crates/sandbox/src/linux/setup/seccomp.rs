@@ -122,7 +122,14 @@ fn add_network(rules: &mut BTreeMap<i64, Code>, plan: &Plan) {
     if plan.network != Network::Closed {
         families.extend([libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(i32::cast_unsigned));
     }
-    rules.insert(libc::SYS_socket, one_of(0, &families, ALLOW, fail(libc::EACCES)));
+    let (allowed, internet) =
+        (families.into_iter().map(|family| (family, ALLOW)), [libc::AF_INET, libc::AF_INET6]);
+    // The host refuses these too, and can say so.
+    let reported = internet
+        .into_iter()
+        .filter(|_| plan.sandbox.referee.is_heard())
+        .map(|family| (family as u32, NOTIFY));
+    rules.insert(libc::SYS_socket, by_value(0, allowed.chain(reported), fail(libc::EACCES)));
     if !holds_local_sockets {
         // One of a pair of datagram sockets can still send to any address.
         rules.insert(
@@ -132,6 +139,9 @@ fn add_network(rules: &mut BTreeMap<i64, Code>, plan: &Plan) {
     }
     if plan.network == Network::Gateway {
         always(rules, &[libc::SYS_connect], NOTIFY);
+        // By the length of its address, which leaves Unix sockets and connected ones alone.
+        let lengths = [size_of::<libc::sockaddr_in>(), size_of::<libc::sockaddr_in6>()];
+        rules.insert(libc::SYS_sendto, one_of(5, &lengths.map(|length| length as u32), NOTIFY, ALLOW));
     }
 }
 
@@ -187,8 +197,12 @@ fn always(rules: &mut BTreeMap<i64, Code>, calls: &[i64], action: u32) {
 }
 
 fn one_of(argument: u32, values: &[u32], action: u32, otherwise: u32) -> Code {
-    let tests: Vec<_> = values.iter().map(|&value| [Test::Is(argument, value)]).collect();
-    cases(&tests.iter().map(|test| (&test[..], action)).collect::<Vec<_>>(), otherwise)
+    by_value(argument, values.iter().map(|&value| (value, action)), otherwise)
+}
+
+fn by_value(argument: u32, actions: impl Iterator<Item = (u32, u32)>, otherwise: u32) -> Code {
+    let tests: Vec<_> = actions.map(|(value, action)| ([Test::Is(argument, value)], action)).collect();
+    cases(&tests.iter().map(|(test, action)| (&test[..], *action)).collect::<Vec<_>>(), otherwise)
 }
 
 /// Gives the action of the first case whose tests all pass.

@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
 use bailiwick_policy::{Limits, Request};
 
 use crate::Command;
-use crate::platform::notification::Notification;
 use crate::platform::plan::Plan;
 
 #[derive(Debug)]
@@ -42,8 +42,8 @@ impl Overruns {
 
     /// With no cgroup, a process that fails while the sandbox is full is taken to have been refused. Forks cannot be
     /// stopped to be counted: a signal would then fail them with `EINTR`, which shells do not expect.
-    pub(in crate::platform) fn check_failure(&mut self, plan: &Plan, failing: &Notification) {
-        if !self.has_reported_processes && plan.limits.is_full(&failing.in_proc("root/proc")) {
+    pub(in crate::platform) fn check_failure(&mut self, plan: &Plan, processes: &Path) {
+        if !self.has_reported_processes && plan.limits.is_full(processes) {
             self.report_processes(plan);
         }
     }

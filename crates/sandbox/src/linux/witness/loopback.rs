@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::platform::notification::Notification;
+use crate::platform::caller::Caller;
 
 /// Listing the host's sockets takes the kernel a millisecond or more, so one list serves a run of connections.
 const FRESH: Duration = Duration::from_millis(250);
@@ -17,7 +17,7 @@ pub(in crate::platform) struct Loopback {
 }
 
 impl Loopback {
-    pub(in crate::platform) fn is_withheld(&mut self, port: u16, caller: &Notification) -> bool {
+    pub(in crate::platform) fn is_withheld(&mut self, port: u16, caller: &Caller) -> bool {
         self.on_host.take_if(|(listed, _)| listed.elapsed() > FRESH);
         let (_, on_host) =
             self.on_host.get_or_insert_with(|| (Instant::now(), served_ports("/proc/self/net".as_ref())));

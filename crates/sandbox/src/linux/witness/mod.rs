@@ -1,8 +1,9 @@
 //! Tells the host of the refusals that the kernel makes alone, by a mount, Landlock, a private network or a limit.
 //!
-//! The kernel reports no failed call to a user, so the filter stops the calls that could be refused, and what will
-//! become of each is worked out from the layout. Every call then goes on: nothing here decides, and a process that
-//! misleads it only spoils a report.
+//! The kernel reports no failed call to a user. So the filter stops the calls that could be refused a write, and what
+//! will become of each is worked out from the layout. A look for a hidden path needs no stop: it ends at a name that a
+//! skeleton lacks, and the host serves those. Every call then goes on: nothing here decides, and a process that misleads
+//! it only spoils a report.
 
 mod calls;
 pub(super) mod limits;
@@ -10,26 +11,111 @@ pub(super) mod loopback;
 
 use std::path::{Path, PathBuf};
 
-use bailiwick_policy::{Access, Decision, Request};
+use bailiwick_policy::{Access, Decision, Refusal, RefusalCause, Request};
+use bailiwick_view::Miss;
 
 use self::calls::{Attempt, Need};
 pub(super) use self::calls::{CHANGES, LOOKS, OPENS};
-use super::finder::Finder;
-use super::layout::{Bind, Content};
+use super::caller::Caller;
+use super::finder::{Finder, Places};
+use super::layout::{Bind, Content, WITHHELD};
 use super::plan::Plan;
+use super::setup::landlock::HOLDS_SOCKETS;
 use crate::Watch;
+
+/// Its looks are the sandbox's own.
+const INIT: u32 = 1;
 
 /// Reports what the stopped call is about to be refused.
 pub(super) fn observe(plan: &Plan, finder: &Finder<'_>) {
-    for Attempt { path, follows_link, need } in calls::attempts(finder.notification) {
+    if plan.watch == Watch::Nothing {
+        return;
+    }
+    for Attempt { path, follows_link, need } in calls::attempts(finder.caller) {
         if (need == Need::Look && plan.watch < Watch::Everything) || finder.is_plainly_open(&path) {
             continue;
         }
-        let inside = finder.resolve(&path, follows_link);
-        if let Some(on_host) = refused(plan, finder, &inside, need) {
-            return report(plan, if need == Need::Look { Access::Read } else { Access::Write }, &on_host);
+        if matches!(need, Need::Make | Need::MakeOrChange) && make_way(plan, finder, &path) {
+            continue;
+        }
+        if finder
+            .resolve(&path, follows_link)
+            .is_some_and(|inside| report_if_refused(plan, finder, &inside, need))
+        {
+            return;
         }
     }
+}
+
+/// Reports the path that a call has failed to find, if it is hidden.
+pub(super) fn observe_look(plan: &Plan, finder: &Finder<'_>) {
+    for attempt in calls::attempts(finder.caller) {
+        finder.resolve(&attempt.path, attempt.follows_link).inspect(|inside| {
+            report_if_refused(plan, finder, inside, Need::Look);
+        });
+    }
+}
+
+/// Reports the hidden path that a thread is on its way to. Gives true if the host has nothing of that name either.
+pub(super) fn observe_miss(plan: &Plan, places: &Places, miss: Miss<'_>) -> bool {
+    let on_host = plan.layout.outside(miss.path);
+    if on_host.symlink_metadata().is_err() {
+        return true;
+    } else if miss.thread == INIT {
+        return false;
+    }
+    let whole =
+        places.processes().and_then(|processes| Caller::waiting(processes, miss.thread)).and_then(|caller| {
+            let finder = Finder { places, caller: &caller };
+            calls::attempts(&caller).find_map(|Attempt { path, follows_link, need }| {
+                finder
+                    .resolve(&path, follows_link)
+                    .filter(|inside| inside.starts_with(miss.path))
+                    .map(|inside| (inside, need))
+            })
+        });
+    match whole.map(|(inside, need)| (plan.layout.outside(&inside), need)) {
+        Some((on_host, Need::Look)) if on_host.symlink_metadata().is_ok() => {
+            report(plan, Access::Read, &on_host)
+        }
+        // Any other has been stopped and looked at already.
+        Some(_) => {}
+        None if miss.path == WITHHELD => {}
+        None => report(plan, Access::Read, &on_host),
+    }
+    false
+}
+
+/// With no namespaces and no host granted, the refusal comes before the command has said where it wants to go.
+pub(super) fn report_socket(plan: &Plan) {
+    let reason = "an internet socket is denied: network.allow grants no host".to_owned();
+    plan.sandbox.referee.refuse(Request::Connect("*".to_owned()), "sandbox", None, reason);
+}
+
+/// A private folder stays writable throughout, so a link that only leads to a refusal gives its name up.
+fn make_way(plan: &Plan, finder: &Finder<'_>, path: &Path) -> bool {
+    let is_private = |path: &Path| {
+        path.starts_with(&plan.home) || plan.layout.private_links.iter().any(|(link, _)| link == path)
+    };
+    let path: PathBuf = path.components().collect();
+    is_private(&path)
+        && finder.remove_link(&path, |target| plan.layout.marks(&plan.sandbox, &path, target)).is_some()
+}
+
+fn report_if_refused(plan: &Plan, finder: &Finder<'_>, inside: &Path, need: Need) -> bool {
+    let is_pinned = || {
+        let is_mounted = plan.means.namespaces && plan.layout.at(inside).is_some();
+        is_mounted && plan.layout.cover_above(inside).is_some_and(|(_, above)| above.can_be_written())
+    };
+    if let Some(on_host) = refused(plan, finder, inside, need) {
+        report(plan, if need == Need::Look { Access::Read } else { Access::Write }, &on_host);
+    } else if need == Need::Remove && is_pinned() {
+        let why = "cannot be moved or removed, as it is or holds a path that is protected or has a grant of its own";
+        report_as(plan, Access::Write, &plan.layout.outside(inside), why);
+    } else {
+        return false;
+    }
+    true
 }
 
 /// The host's path that is meant by one inside, if the call would have worked there and will not here.
@@ -45,6 +131,7 @@ fn refused(plan: &Plan, finder: &Finder<'_>, inside: &Path, need: Need) -> Optio
         {
             return None;
         }
+        Some((top, Content::Bind(_))) if need == Need::Connect && !refuses_sockets(plan, top) => return None,
         Some((_, Content::Bind(Bind { is_writable: false, .. }))) if need != Need::Look => {
             layout.on_host(inside)?
         }
@@ -66,7 +153,7 @@ fn refused(plan: &Plan, finder: &Finder<'_>, inside: &Path, need: Need) -> Optio
     let exists = on_host.symlink_metadata().is_ok();
     let could_be_made = || !exists && on_host.parent().is_some_and(Path::is_dir);
     let would_work = match need {
-        Need::Look | Need::Change => exists,
+        Need::Look | Need::Change | Need::Remove | Need::Connect => exists,
         // `mkdir -p` would pass over a folder that the host has, and here has to make it.
         Need::Make => {
             could_be_made()
@@ -80,21 +167,40 @@ fn refused(plan: &Plan, finder: &Finder<'_>, inside: &Path, need: Need) -> Optio
     would_work.then_some(on_host)
 }
 
+/// Landlock's rights reach down through mounts, so a read-only one within a writable one has them all.
+fn refuses_sockets(plan: &Plan, top: &Path) -> bool {
+    let mut above = top.ancestors().filter_map(|above| plan.layout.at(above));
+    plan.means.landlock >= HOLDS_SOCKETS && !above.any(Content::can_be_written)
+}
+
 /// Reports a path that the mounts refuse. The policy may grant it all the same: it is then protected, or in a place
 /// that the sandbox keeps private.
 pub(super) fn report(plan: &Plan, access: Access, on_host: &Path) {
-    let path = &plan.sandbox.as_seen(on_host);
+    let why = match access {
+        Access::Read => "is hidden under a grant that does not name it",
+        Access::Write => "is writable only under a grant that names it exactly",
+    };
+    report_as(plan, access, on_host, why);
+}
+
+/// `why` is said only of a path that the policy grants.
+fn report_as(plan: &Plan, access: Access, on_host: &Path, why: &str) {
+    let (path, referee) = (&plan.sandbox.as_seen(on_host), &plan.sandbox.referee);
     let (verdict, text) = (plan.sandbox.policy.path(access, path), path.to_string_lossy().into_owned());
-    let (request, reason) = match access {
-        Access::Read => {
-            (Request::Read(text.as_str().into()), "is hidden under a grant that does not name it")
-        }
-        Access::Write => {
-            (Request::Write(text.as_str().into()), "is writable only under a grant that names it exactly")
-        }
+    let request = match access {
+        Access::Read => Request::Read(text.as_str().into()),
+        Access::Write => Request::Write(text.as_str().into()),
     };
     match verdict.decision() {
-        Decision::Deny => drop(plan.sandbox.referee.settle(&request, &verdict)),
-        _ => plan.sandbox.referee.refuse(request, "sandbox", None, format!("{text} {reason}")),
+        Decision::Deny => drop(referee.settle(&request, &verdict)),
+        // No view covers it, so an approval could not be carried out.
+        Decision::Escalate => {
+            referee.report(&Refusal {
+                request,
+                ruling: verdict.to_ruling(),
+                cause: RefusalCause::NoApprover,
+            });
+        }
+        Decision::Allow => referee.refuse(request, "sandbox", None, format!("{text} {why}")),
     }
 }
