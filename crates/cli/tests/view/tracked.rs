@@ -171,6 +171,20 @@ fn a_clone_leaves_it_out_and_keeps_it_in_its_commits() {
 }
 
 #[test]
+fn a_hook_that_stages_files_passes_over_it_too() {
+    both_ways(|project| {
+        repository(project);
+        project.write(".git/hooks/pre-commit", "#!/bin/sh\necho more >>src/hooked; git add -A");
+        project.host("echo EDITED >tracked/.env");
+        // Enough requests for the view to be caching.
+        let work = "for _ in $(seq 600); do [ -e none ] || :; done
+            for _ in 1 2; do echo 101 >>src/numbers; git commit -qam all; git add -A; done; git commit -qm part --allow-empty src";
+        project.inside(GUARDED, work);
+        assert_eq!(project.host("git show HEAD:tracked/.env HEAD:src/hooked"), "SECRET\nmore\nmore\nmore");
+    });
+}
+
+#[test]
 fn the_marks_that_the_host_has_set_stay() {
     both_ways(|project| {
         repository(project);

@@ -12,10 +12,12 @@ use zerocopy::IntoBytes;
 
 use super::attributes::SET_ID;
 use super::files::host_flags;
+use super::git::is_index_or_draft;
 use super::names::Place;
 use super::{Outcome, Server, reply};
 use crate::disk::{self, Identity};
 use crate::gate::Escalations;
+use crate::notifier::Notice;
 use crate::wire::Call;
 use crate::wire::abi::{self, opcode};
 
@@ -164,6 +166,9 @@ impl Server {
         }
         rustix::fs::renameat_with(old.folder, old.name, new.folder, new.name, flags)?;
 
+        if is_index_or_draft(new_name) && !is_index_or_draft(old_name) {
+            let _ = self.notify(vec![Notice::Name { folder: new_parent, name: new_name.into() }]);
+        }
         let moved = self.nodes.unname(old.parent, old.name);
         if !exchanges {
             self.nodes.remove(new.parent, new.name);

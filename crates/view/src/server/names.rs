@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
 use super::caching::WATCHED;
+use super::git::is_index_or_draft;
 use super::{Outcome, Server, Unanswered, reply};
 use crate::disk::{self, Identity};
 use crate::gate::Visibility;
@@ -156,9 +157,9 @@ impl Server {
             status = again.filter(|again| Identity::of(again) == identity).unwrap_or(status);
         }
         let abi::AttrOut { attr, valid_seconds, .. } = self.describe(node, &status)?;
-        // Git may be shown something else at these names. A name keeps its term when it is moved.
-        let depends_on_caller = ["index", "index.lock"].map(OsStr::new).contains(&place.name)
-            || (valid_seconds == 0 && self.gate.is_unlisted(place.path));
+        // Git may be shown something else at these names.
+        let depends_on_caller =
+            is_index_or_draft(place.name) || (valid_seconds == 0 && self.gate.is_unlisted(place.path));
         let is_watched = self.nodes.get(place.parent)?.watch().is_some();
         let entry_seconds = if is_watched && !depends_on_caller { WATCHED } else { 0 };
         Ok(abi::EntryOut { node, entry_seconds, attr_seconds: valid_seconds, attr, ..Default::default() })

@@ -39,6 +39,12 @@ impl WorkTree {
     }
 }
 
+/// Whether a name is `index`, or one that git moves there: `index.lock`, or a hook's `index.lock.lock`. The kernel keeps
+/// a name for as long as it was told to when it is moved.
+pub(super) fn is_index_or_draft(name: &OsStr) -> bool {
+    name.to_str().is_some_and(|name| name.trim_end_matches(".lock") == "index")
+}
+
 impl Server {
     /// The work tree of a git folder that is in the view, if its index may be read.
     fn work_tree_of(&self, git_folder: &Path) -> Option<WorkTree> {
