@@ -36,7 +36,7 @@ def summary(status):
 
 def open_file(name, flags):
     descriptor = os.open(name, flags, random.choice([0o666, 0o755, 0o400]))
-    # A folder has no handle in a view, so one that is removed while it is open has no status.
+    # A folder has no handle in a view, so one that is removed while it is open loses its mode and attributes.
     if stat.S_ISDIR(os.fstat(descriptor).st_mode):
         return os.close(descriptor)
     files.append(descriptor)

@@ -30,6 +30,14 @@ fn temporary_files_pipes_and_archives_work() {
 }
 
 #[test]
+fn a_process_can_look_round_in_a_folder_that_it_has_removed_and_leave_it() {
+    both_ways(|project| {
+        let script = "mkdir gone; cd gone; rmdir ../gone; ls -A; stat -c %h .; touch new 2>&1 || cd -P ..; basename $PWD";
+        assert_eq!(project.inside(GUARDED, script), project.inside(OPEN, script));
+    });
+}
+
+#[test]
 fn several_processes_share_a_wal_database() {
     both_ways(|project| {
         project.inside(

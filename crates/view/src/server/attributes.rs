@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::{Outcome, Server, Unanswered, Wait, reply};
 use crate::disk::{self, Identity, Stamp};
-use crate::nodes::NodeId;
+use crate::nodes::{Node, NodeId};
 use crate::wire::Call;
 use crate::wire::abi::{self, opcode, set};
 
@@ -74,6 +74,17 @@ impl Server {
             }
             Err(Errno::STALE) if let Some(status) = self.light_opens.status_of_orphan(call.node) => {
                 reply(self.describe(call.node, &status)?)
+            }
+            // A process may still be in it. The kernel knows that it is empty.
+            Err(Errno::STALE)
+                if let Node { was_removed: true, folder: Some(_), identity, .. } =
+                    self.nodes.get(call.node)? =>
+            {
+                let attr = abi::Attr {
+                    links: 0,
+                    ..self.stand_in_attributes(libc::S_IFDIR | 0o700, identity.ino, 0)
+                };
+                reply(abi::AttrOut { attr, ..Default::default() })
             }
             Err(Errno::STALE) => {
                 let status = disk::status(self.successor(call.node, OFlags::PATH)?)?;
