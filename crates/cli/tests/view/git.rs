@@ -50,6 +50,25 @@ fn a_first_look_at_a_large_tree_finds_every_change_and_leaves_no_mark() {
     });
 }
 
+#[test]
+fn a_first_look_keeps_a_sparse_checkout_sparse_and_a_split_index_unmarked() {
+    both_ways(|project| {
+        repository(project);
+        project.host(
+            "mkdir many; for n in $(seq 400); do echo $n >many/$n; done; touch -d 2001-01-01 many/*
+            git rm -qr tracked; git add -A; git commit -qm many; git sparse-checkout set --sparse-index many",
+        );
+        for setting in ["index.sparse false", "core.splitIndex true"] {
+            project.host(&format!("git config --worktree {setting}; touch many/1"));
+            assert_eq!(project.inside(GUARDED, "git status --porcelain"), "");
+            assert_eq!(
+                project.host("git -c core.sparseCheckout=false ls-files -v | grep -v ^H"),
+                "S src/numbers"
+            );
+        }
+    });
+}
+
 /// Leaves the index as a clone does whose files were written in the same second.
 const RACY: &str = "touch -r tracked/.env $(git rev-parse --git-path index)";
 

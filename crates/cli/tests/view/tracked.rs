@@ -185,11 +185,12 @@ fn a_hook_that_stages_files_passes_over_it_too() {
 }
 
 #[test]
-fn the_marks_that_the_host_has_set_stay() {
+fn the_marks_that_the_user_sets_stay() {
     both_ways(|project| {
         repository(project);
         for (mark, letter) in [("assume-unchanged", "h"), ("skip-worktree", "S")] {
-            project.host(&format!("git update-index --{mark} tracked/.env; echo EDITED >tracked/.env"));
+            project.inside(GUARDED, &format!("git update-index --{mark} tracked/.env"));
+            project.host("echo EDITED >tracked/.env");
             assert_eq!(
                 project.inside(GUARDED, &format!("echo 101 >>src/numbers; git commit -qam more; {STATUS}")),
                 ""

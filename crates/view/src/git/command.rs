@@ -76,9 +76,10 @@ impl Command {
         Self { intent, overlooks_skipped: restores_index || name == "stash", only_compares, paths }
     }
 
-    /// Whether a word is the path of this very file, from whatever folder.
+    /// Whether a word is the path of this very file, from whatever folder. To a checkout it could as well be a branch.
     pub(crate) fn names(&self, file: &Path) -> bool {
-        self.paths.iter().any(|path| file.ends_with(path))
+        !matches!(self.intent, Intent::Checkout | Intent::Report)
+            && self.paths.iter().any(|path| file.ends_with(path))
     }
 }
 

@@ -121,9 +121,9 @@ impl Server {
             Ok(_) if !self.is_spelled_exactly(&place)? => {}
             Ok(status)
                 if name == "index"
-                    && let Some(entry) = self.index_for_git(call.thread, &place, &status) =>
+                    && let Some(answer) = self.index_for_git(call.thread, &place, &status) =>
             {
-                return reply(entry);
+                return answer;
             }
             Ok(status) if visibility != Visibility::Absent => return reply(self.introduce(&place, status)?),
             Ok(_) => self.report(Access::Read, &path),

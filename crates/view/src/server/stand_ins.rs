@@ -63,6 +63,11 @@ impl StandIns {
         Some(&self.nodes.get(&id)?.path)
     }
 
+    /// The bytes of content that they hold.
+    pub(super) fn size(&self) -> usize {
+        self.nodes.values().filter_map(|stand_in| stand_in.content.as_ref()).map(Vec::len).sum()
+    }
+
     pub(super) fn forget(&mut self, id: NodeId, lookups: u64) {
         let Some(stand_in) = self.nodes.get_mut(&id) else { return };
         stand_in.lookups = stand_in.lookups.saturating_sub(lookups);

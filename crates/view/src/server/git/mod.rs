@@ -5,6 +5,7 @@
 //! index, which the sandbox can write, would let it test guesses at a secret.
 
 mod checkout;
+mod draft;
 mod index;
 mod survey;
 mod tracking;
