@@ -55,15 +55,19 @@ fn place(verdict: &Verdict<'_>) -> Option<String> {
 }
 
 pub(super) fn run(Arguments { files, cwd, action }: Arguments, context: &Context) -> Outcome {
+    let view = files.view(context)?;
+    let followed = |path: Utf8PathBuf| {
+        view.as_ref().filter(|_| cwd.is_none()).and_then(|view| view.through_link(&path)).unwrap_or(path)
+    };
     let request = match action {
-        Action::Read { path } => Request::Read(path),
-        Action::Write { path } => Request::Write(path),
+        Action::Read { path } => Request::Read(followed(path)),
+        Action::Write { path } => Request::Write(followed(path)),
         Action::Connect { endpoint } => Request::Connect(endpoint),
         Action::Shell { line } => Request::Shell(line),
         Action::Argv { words } => Request::Argv(words),
         Action::Tool { name } => Request::Tool(name),
     };
-    let policy = files.load(context)?.on_disk();
+    let policy = files.load_for(view.as_ref(), context)?.on_disk();
     let cwd = cwd.map_or_else(|| policy.policy().root().to_owned(), |cwd| context.path(cwd));
     let verdict = policy.decide_in(&cwd, &request);
 

@@ -4,6 +4,7 @@ mod decide;
 mod explain;
 mod hook;
 
+use bailiwick_host::workspace::AgentView;
 use bailiwick_policy::{Anchors, Policy};
 use camino::Utf8PathBuf;
 
@@ -39,8 +40,16 @@ pub(crate) struct Files {
 
 impl Files {
     fn load(&self, context: &Context) -> Result<Policy, Failure> {
-        let base = match (&self.agent, &self.policy) {
-            (Some(name), _) => workspace::open(context)?.agent_view(name)?.policy,
+        self.load_for(self.view(context)?.as_ref(), context)
+    }
+
+    fn view(&self, context: &Context) -> Result<Option<AgentView>, Failure> {
+        self.agent.as_ref().map(|name| Ok(workspace::open(context)?.agent_view(name)?)).transpose()
+    }
+
+    fn load_for(&self, view: Option<&AgentView>, context: &Context) -> Result<Policy, Failure> {
+        let base = match (view, &self.policy) {
+            (Some(view), _) => view.policy.clone(),
             (None, Some(file)) => {
                 let root = context.path(self.root.as_deref().unwrap_or(".".into()));
                 let anchors = Anchors::new(root).with_optional_home(context.home.as_ref());

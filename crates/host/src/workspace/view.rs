@@ -68,6 +68,15 @@ impl AgentView {
         Ok(())
     }
 
+    /// What a relative path leads to if it is spelt as the agent would, through a link such as `workspace/`, and the
+    /// root has nothing of that name.
+    pub fn through_link(&self, path: &Utf8Path) -> Option<Utf8PathBuf> {
+        let inside = self.start.join(path);
+        let (name, target) = self.links.iter().find(|(name, _)| inside.starts_with(name))?;
+        let rest = inside.strip_prefix(name).ok()?;
+        (!self.root.join(name.file_name()?).exists()).then(|| target.join(rest))
+    }
+
     /// Where the host finds what the agent sees at `path`, which is absolute and has no `..`.
     pub fn locate(&self, path: &Utf8Path) -> Utf8PathBuf {
         self.apart.as_ref().map_or_else(|| path.to_owned(), |apart| apart.locate(path))

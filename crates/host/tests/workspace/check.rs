@@ -31,6 +31,19 @@ fn a_new_workspace_checks_clean_and_nothing_is_overwritten() {
 }
 
 #[test]
+fn a_search_passes_over_the_manifests_of_other_programs() {
+    let tree = Scratch::new(&[
+        ("app/manifests/web.yaml", "apiVersion: apps/v1\nkind: Deployment\nmetadata: { name: web }"),
+        ("app/policy.yaml", "fs: { deny: .env }"),
+        ("desk/manifests/job.yaml", "apiVersion: bailiwick/v1\nkind: Manifset\nmetadata: { slug: job }"),
+    ]);
+    let checked = open(tree.root()).check(&[]).unwrap();
+    let files = ["app/policy.yaml", "desk/manifests/job.yaml"].map(|name| tree.path(name).to_string());
+    assert_eq!(checked.files, files.clone().into());
+    assert!(checked.errors() > 0 && checked.diagnostics.iter().all(|fault| fault.file == files[1]));
+}
+
+#[test]
 fn the_examples_check_clean() {
     for (name, files) in [("bakery", 20), ("shop-repo", 6)] {
         let checked = open(&example(name)).check(&[]).unwrap();

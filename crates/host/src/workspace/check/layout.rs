@@ -31,6 +31,15 @@ pub(super) fn kind_of(path: &Utf8Path) -> Option<Kind> {
     }
 }
 
+/// Whether `folder` is a `manifests/` of another program's, such as Kubernetes.
+pub(super) fn is_foreign(folder: &Utf8Path) -> bool {
+    let is_ours = |text: String| ["WorkspaceManifest", "slug:"].iter().any(|word| text.contains(word));
+    folder.ends_with(Kind::Manifest.folder())
+        && entries(folder).is_ok_and(|files| {
+            !files.is_empty() && !files.iter().any(|file| read_text(file).is_ok_and(is_ours))
+        })
+}
+
 /// The kind of a file that someone asked about by name.
 pub(super) fn guess_kind(path: &Utf8Path) -> Result<Kind, Error> {
     let text = read_text(path)?;

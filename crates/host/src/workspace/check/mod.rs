@@ -105,10 +105,11 @@ impl Workspace {
         for path in entries(folder)? {
             if !path.is_dir() {
                 files.extend(layout::kind_of(&path).map(|kind| (kind, path)));
-            } else if Tiers::is_root(&path) {
+            } else if Tiers::is_root(&path) && !layout::is_foreign(&path.join(Kind::Manifest.folder())) {
                 self.at(&path)?.check_folder(&path, depth + 1, checked, files)?;
             } else if depth < MAX_DEPTH
                 && !path.is_symlink()
+                && !layout::is_foreign(&path)
                 && !matches!(path.file_name(), Some("node_modules" | "target"))
             {
                 self.check_folder(&path, depth + 1, checked, files)?;
