@@ -22,13 +22,14 @@ fn main() {
     if scale::serve_as_child() {
         return;
     }
-    let races: [(&str, Contest); 6] = [
+    let races: [(&str, Contest); 7] = [
         ("First apply from a folder, digests cached", from_folder),
         ("First apply from a folder, empty cache", from_folder),
         ("Re-apply, nothing changed", again),
         ("Re-apply, one file changed", again),
         ("First apply from git, fetched before", from_git),
         ("First apply from git, at a new commit", from_git),
+        ("First use of a repository, empty cache", from_git),
     ];
     let mut bench = None;
     for (title, race) in races.into_iter().filter(|(title, _)| wanted(title)) {
@@ -38,13 +39,16 @@ fn main() {
     scale::run();
 }
 
+fn cache(title: &str, image: &str) -> String {
+    if title.contains("empty cache") { format!("{image}-cache") } else { "cache".to_owned() }
+}
+
 fn from_folder(bench: &Bench, title: &str) {
-    let cache = || if title.contains("empty cache") { bench.fresh_name() } else { "cache".to_owned() };
     Race::new(title)
         .rounds(3)
         .self_timed("Bailiwick", || {
             bench.first(FOLDER_IN_IMAGE, |into| {
-                assert_eq!(bench.apply("folder", into, &cache()), Outcome::Applied)
+                assert_eq!(bench.apply("folder", into, &cache(title, into)), Outcome::Applied)
             })
         })
         .self_timed("`cp -a`", || bench.first(".", |into| bench.run(&["cp", "-a", SOURCE, into])))
@@ -102,7 +106,7 @@ fn from_git(bench: &Bench, title: &str) {
         .self_timed("Bailiwick", || {
             advance();
             bench.first(CLONE_IN_IMAGE, |into| {
-                assert_eq!(bench.apply("clone", into, "cache"), Outcome::Applied)
+                assert_eq!(bench.apply("clone", into, &cache(title, into)), Outcome::Applied)
             })
         })
         .self_timed("`git clone --local`", || {

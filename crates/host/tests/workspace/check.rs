@@ -216,3 +216,10 @@ fn two_entries_on_one_path_are_found_unless_a_caller_could_part_them() {
         assert_eq!(faults(input, ["deliverables/${input.a}.md", "deliverables/${input.b}.md"]), []);
     }
 }
+
+#[test]
+fn an_axon_project_among_the_agents_is_not_misplaced() {
+    let tree = Scratch::new(&[("agents/barry/axon.config.ts", ""), ("agents/stray/notes.txt", "")]);
+    let found = open(tree.root()).check(&[]).unwrap().diagnostics;
+    assert!(matches!(&found[..], [stray] if stray.file.ends_with("agents/stray")), "{found:#?}");
+}

@@ -3,6 +3,7 @@
 use std::io;
 
 use bailiwick_manifest::{Diagnostic, Origin, nearest};
+use bailiwick_resolve::deployed::AXON_CONFIG;
 use bailiwick_resolve::{Kind, Snapshot, Tier, Tiers};
 use camino::Utf8Path;
 
@@ -77,6 +78,7 @@ pub(super) fn misplaced(ladder: &Snapshot) -> Vec<Diagnostic> {
             let is_known = ladder
                 .namesakes(Kind::Agent, path.file_name().unwrap_or_default())
                 .is_ok_and(|all| !all.is_empty());
+            let is_known = is_known || path.join(AXON_CONFIG).exists();
             if !is_known && name != "README" && (path.is_dir() || path.extension() == Some("md")) {
                 found.push(ignored(
                     path,
