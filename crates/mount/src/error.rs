@@ -24,7 +24,10 @@ pub enum Error {
     #[error("{path:?} cannot be a path in the image: {reason}")]
     BadPath { path: String, reason: &'static str },
 
-    #[error("two entries want the path `{path}` in the image; rename or drop one")]
+    #[error(
+        "two entries want the path `{path}` in the image; rename or drop one. The files of a repository, a \
+         knowledge space or a skill count too, and no seed can replace one"
+    )]
     Collision { path: String },
 
     #[error("{what} needs the slot `{slot}`, which is not mounted; add `{slot}: true` under spec.mounts")]
@@ -78,7 +81,7 @@ pub enum Error {
     #[error("{} is damaged: {message}", path.display())]
     Unreadable { path: PathBuf, message: String },
 
-    #[error("{} has format {found}, and this version of Bailiwick reads only {}", path.display(), crate::FORMAT)]
+    #[error("{} has format {found}, and this version of Bailiwick reads only {}; upgrade it", path.display(), crate::FORMAT)]
     NewerFormat { path: PathBuf, found: u32 },
 
     #[error(

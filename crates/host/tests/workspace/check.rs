@@ -194,11 +194,12 @@ fn two_entries_on_one_path_are_found_unless_a_caller_could_part_them() {
         let manifest = format!(
             "apiVersion: bailiwick/v1\nkind: WorkspaceManifest\nmetadata: {{slug: job, version: 1.0.0}}\nspec:
   inputs: {{a: {{type: {input}}}, b: {{type: {input}}}, c: {{type: string, default: notes}}}}
-  mounts: {{inputs: true, deliverables: true, repos: {{work: [./app]}}}}
-  seedFiles:{}",
+  mounts: {{inputs: true, deliverables: true, references: {{kbSpaces: [docs]}}, repos: {{work: [./app]}}}}
+  seedFiles:{}
+  persistence: {{paths: [deliverables/kept/inner]}}",
             seeds.concat()
         );
-        let tree = Scratch::new(&[("manifests/job.yaml", &manifest)]);
+        let tree = Scratch::new(&[("manifests/job.yaml", &manifest), ("knowledge/docs/a.md", "")]);
         let found = open(tree.root()).check(&[]).unwrap().diagnostics;
         found.iter().map(|it| (it.line, it.code)).collect::<Vec<_>>()
     };
@@ -206,11 +207,13 @@ fn two_entries_on_one_path_are_found_unless_a_caller_could_part_them() {
         "deliverables/notes/more",
         "deliverables/${input.c}",
         "inputs/inputs.json",
+        "references/kb/docs/a.md",
         "repos/app",
         "repos/app/.git/config",
     ] {
         assert_eq!(faults("string", ["deliverables/notes", second]), [(9, "duplicate-entry")], "{second}");
     }
+    assert_eq!(faults("string", ["references/kb/docs/b.md", "deliverables/kept"]), [(9, "duplicate-entry")]);
     assert_eq!(faults("string", ["deliverables/${input.a}", "deliverables/${input.b}/x"]), []);
     for input in ["string", "number"] {
         assert_eq!(faults(input, ["deliverables/${input.a}.md", "deliverables/${input.b}.md"]), []);

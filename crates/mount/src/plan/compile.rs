@@ -1,7 +1,7 @@
 //! From a bound composition and its pins to entries and terms.
 
 use bailiwick_manifest::{EnvPart, EnvVar, Mode, Slot};
-use bailiwick_resolve::{Bound, Seed};
+use bailiwick_resolve::{Bound, Bundle, Seed};
 use serde_json::{Value, json};
 
 use super::render::render;
@@ -32,15 +32,33 @@ pub(super) fn compile(bound: &Bound, pinned: &Pinned) -> Result<(Terms, Value, V
     Ok((terms, inputs, entries))
 }
 
-/// Finds a path that cannot be in the image, whatever the sources and the templates hold.
+/// Finds a path that cannot be in the image, without pinning or rendering anything.
 pub(crate) fn rehearse(bound: &Bound) -> Result<()> {
     let mut pinned = Pinned::default();
     let clones = pin::repositories(bound)?.into_iter().map(|(path, _)| path);
     pinned.contents.extend(clones.map(|path| (path, Content::Repository(Repository::unpinned()))));
-    pinned.contents.extend(pin::bundles(bound)?.into_iter().map(|(path, _)| (path, Content::Folder)));
-    let mut contents = contents(bound, &pinned, &Value::Null, |_, _| Ok(rendered(String::new(), "")))?;
+    let bundles = pin::bundles(bound)?;
+    pinned.contents.extend(bundles.iter().map(|(path, _)| (path.clone(), Content::Folder)));
+    let mut contents = contents(bound, &pinned, &Value::Null, |_, path| {
+        match bundles.iter().any(|(place, bundle)| has_on_disk(bundle, place, path)) {
+            true => Err(Error::Collision { path: path.to_string() }),
+            false => Ok(rendered(String::new(), "")),
+        }
+    })?;
     let terms = terms(bound, &pinned, &mut contents)?;
     entries(contents, &terms).map(drop)
+}
+
+/// Whether the bundle that goes to `place` has something at `path` in the image.
+fn has_on_disk(bundle: &Bundle, place: &ImagePath, path: &ImagePath) -> bool {
+    bundle.parts.iter().any(|part| {
+        match (&part.content, path.as_path().strip_prefix(place.as_path().join(&part.path))) {
+            (bailiwick_resolve::Content::Folder(folder), Ok(rest)) => {
+                folder.as_std_path().join(rest).exists()
+            }
+            _ => false,
+        }
+    })
 }
 
 fn entries(contents: Contents, terms: &Terms) -> Result<Vec<Entry>> {
@@ -158,6 +176,12 @@ fn divide(bound: &Bound, contents: &Contents) -> Result<(Vec<ImagePath>, Vec<Ima
 fn persist(path: ImagePath, read_only: &[ImagePath], contents: &mut Contents) -> Result<ImagePath> {
     if let Some(other) = read_only.iter().find(|other| other.overlaps(&path)) {
         return Err(Error::PersistenceInReadOnly { path: path.to_string(), read_only: other.to_string() });
+    }
+    let is_a_file = |(other, content): (&ImagePath, &Content)| {
+        matches!(content, Content::Text { .. }) && other.covers(&path) && *other != path
+    };
+    if contents.iter().any(is_a_file) {
+        return Err(Error::Collision { path: path.to_string() });
     }
     let is_filled = |content: &Content| matches!(content, Content::Text { .. } | Content::Files(_));
     if !contents.iter().any(|(other, content)| other.covers(&path) && is_filled(content)) {
