@@ -48,7 +48,7 @@ impl<'a> Stage<'a> {
 
     /// Stages the files that differ, and an index for each repository that is made or mended. This comes first.
     pub(super) fn content(&mut self, differences: &[Difference<'_>], options: &ApplyOptions) -> Result<()> {
-        let Survey { old, target, checkouts, .. } = self.survey;
+        let Survey { old, new, target, checkouts, .. } = self.survey;
         let indexes: Vec<_> = checkouts.keys().map(|path| path.as_path().join(INDEX)).collect();
         let differences: Vec<_> = differences
             .iter()
@@ -57,11 +57,15 @@ impl<'a> Stage<'a> {
         let bytes = differences.iter().filter_map(|difference| difference.after).map(Node::bytes).sum();
         (self.progress)(Progress::Writing { bytes });
 
-        // Git reads a file again unless it is older than the index, which it goes by to the second.
+        // Git reads a file again unless it is older than the index, which it goes by to the second. But `make`
+        // would take an earlier file for one that it has built from, so a clone that is in use gets the present.
+        let resumed = old.as_ref().filter(|old| old.session == new.session);
+        let is_unused = |clone| resumed.is_none_or(|old| !old.repositories.contains_key(clone));
+        let unused: Vec<_> = checkouts.keys().filter(|clone| is_unused(*clone)).collect();
         let earlier = SystemTime::now().checked_sub(Duration::from_secs(2));
         let written = differences.par_iter().enumerate().map(|(number, difference)| {
-            let is_clone = checkouts.keys().any(|path| path.overlaps(&difference.path));
-            let writer = Writer::new(self.progress).for_image(earlier.filter(|_| is_clone));
+            let is_unused = unused.iter().any(|path| path.overlaps(&difference.path));
+            let writer = Writer::new(self.progress).for_image(earlier.filter(|_| is_unused));
             let write = |node| writer.write(&node, &self.staging, number.to_string().as_ref());
             let written = target.extract(&difference.path).map(write).transpose().map_err(|error| {
                 renamed(error, &self.staging.path().join(number.to_string()), &difference.path)
