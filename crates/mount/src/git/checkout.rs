@@ -1,7 +1,7 @@
 //! A clone as a tree to copy.
 //!
 //! Most of a clone's time goes on inflating files. So the cache keeps a work tree beside each mirror and moves it
-//! from commit to commit, and an image's clone is a plain copy of that tree and of the mirror's objects, with the
+//! from commit to commit, and an image's clone is a plain copy of that tree and of the objects that it needs, with the
 //! rest of `.git` written here. Nothing else of the mirror, or of the user's git settings, can reach an image.
 
 use std::fmt::Write as _;
@@ -35,10 +35,11 @@ impl Checkout {
             mirror.pin(Some(&repository.commit))?;
         }
         let (folder, lock, files) = work_tree(&mirror, &repository.commit)?;
+        let git = git_folder(&mirror, repository)?;
         let readers = mirror.readers()?;
         readers.lock_shared().during("lock", &folder)?;
         Ok(Self {
-            tree: files.edited([(".git".into(), Some(git_folder(&mirror, repository)?))]),
+            tree: files.edited([(".git".into(), Some(git))]),
             index: folder.join("index"),
             id_length: repository.commit.len() / 2,
             _locks: [lock, readers],
@@ -118,15 +119,14 @@ fn move_to(mirror: &Mirror<'_>, folder: &Utf8Path, old: Option<&str>, commit: &s
 }
 
 fn git_folder(mirror: &Mirror<'_>, repository: &Repository) -> Result<Node> {
-    let objects = mirror.cache.scan(mirror.git_folder().join("objects").as_ref())?;
+    let references = mirror.references()?;
+    let objects = mirror.cache.scan(mirror.objects_for(&repository.commit, &references)?.as_ref())?;
     let is_draft = |name: &std::ffi::OsStr| {
         [&b"tmp_"[..], b".tmp"].iter().any(|start| name.as_encoded_bytes().starts_with(start))
     };
     let drafts = objects.get("pack").map_or(&[][..], Node::entries).iter().filter(|(name, _)| is_draft(name));
     let objects = objects.edited(drafts.map(|(name, _)| (PathBuf::from("pack").join(name), None)));
 
-    let list = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags"];
-    let references = String::from_utf8_lossy(&mirror.git()?.args(list).run()?).into_owned();
     let Repository { commit, branch, .. } = repository;
     let head = branch.as_ref().map_or_else(|| commit.clone(), |branch| format!("ref: refs/heads/{branch}"));
     let mut entries = vec![

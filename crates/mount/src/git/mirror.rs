@@ -117,8 +117,12 @@ impl<'a> Mirror<'a> {
 
     fn list_remote(&self, wanted: &str) -> Result<String> {
         let path = Utf8Path::new(&self.address.url);
-        if path.is_absolute() && !path.exists() && !path.as_std_path().with_added_extension("git").exists() {
-            return Err(self.address.fault("there is no such folder"));
+        if path.is_absolute() && !path.as_std_path().with_added_extension("git").exists() {
+            if !path.exists() {
+                return Err(self.address.fault("there is no such folder"));
+            } else if path.is_dir() && ![".git", "HEAD"].iter().any(|name| path.join(name).exists()) {
+                return Err(self.address.fault("that folder is not the top of a git repository"));
+            }
         }
         let list = ["ls-remote", "--symref", "--", &self.address.url, "HEAD", "refs/heads/*", "refs/tags/*"];
         self.git()?.args(list).args(wanted.starts_with("refs/").then_some(wanted)).text()
@@ -133,10 +137,15 @@ impl<'a> Mirror<'a> {
         }
         (self.cache.progress)(Progress::Fetching { url: &self.address.url });
         if exists {
+            let earlier = self.expect_strays()?.then(|| self.references()).transpose()?;
             self.fetch(&["--prune"], &["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"])?;
+            if earlier.map_or(Ok(false), |earlier| self.still_reaches(&earlier))? {
+                self.note_no_strays()?;
+            }
             self.repack_if_due()?;
         } else {
             self.clone_remote()?;
+            self.note_no_strays()?;
         }
         publish(&marker, digest)
     }
@@ -171,6 +180,7 @@ impl<'a> Mirror<'a> {
     /// Fetches a commit that is on no branch or tag, as a pull request's may be.
     fn fetch_commit(&self, id: &str) -> Option<String> {
         let refspec = is_full_id(id).then(|| format!("+{id}:refs/pinned/{id}"))?;
+        self.expect_strays().ok()?;
         self.fetch(&[], &[&refspec]).ok()?;
         self.cached_commit(id)
     }

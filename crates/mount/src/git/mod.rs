@@ -7,6 +7,7 @@ mod checkout;
 mod history;
 mod index;
 mod mirror;
+mod objects;
 mod patch;
 mod submodule;
 

@@ -112,7 +112,8 @@ fn a_stored_blob_is_used() {
 fn a_stored_mirror_and_checkout_are_used() {
     let world = stored();
     world.sh("rm -r image");
-    let checkout = world.stamps("cache/git-v1");
+    let files = || world.sh("stat -c '%i %z' cache/git-v1/*/checkout-0/tree/note.md");
+    let checkout = files();
     for (commit, note, is_checked_out) in
         [("c68839f27f0d", "newer\n", true), ("fea03f7b64ec", "stored\n", false)]
     {
@@ -122,7 +123,7 @@ fn a_stored_mirror_and_checkout_are_used() {
         world.apply();
         assert_eq!(world.read("image/repos/app/note.md"), note);
         assert_eq!(world.sh("cd image/repos/app; git fsck; git status --porcelain"), "");
-        assert_eq!(world.stamps("cache/git-v1") == checkout, is_checked_out);
+        assert_eq!(files() == checkout, is_checked_out);
     }
 }
 

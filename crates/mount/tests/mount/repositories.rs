@@ -238,3 +238,57 @@ fn what_a_local_repository_has_dropped_or_stashed_stays_out_of_the_image() {
     let objects = world.sh("git -C image/repos/app cat-file --batch-all-objects --batch-check");
     assert_eq!(ids.lines().map(|id| objects.contains(id)).collect::<Vec<_>>(), [false, false]);
 }
+
+#[test]
+fn a_commit_that_left_the_remote_or_was_pinned_by_another_stays_out_of_new_images() {
+    let has = |world: &World, image: &str, id: &str| {
+        world.apply_to(image, &ApplyOptions::default()).unwrap();
+        world
+            .sh(&format!("cd {image}/repos/app; git fsck; git cat-file --batch-all-objects --batch-check"))
+            .contains(id)
+    };
+    for (leak, purge) in [
+        ("git commit -qam leak", "git reset -q --hard HEAD~2; echo clean > a.txt"),
+        ("git checkout -qb side; git commit -qam leak; git checkout -q main", "git branch -qD side"),
+        ("git tag blob $(git hash-object -w a.txt); git checkout -q a.txt", "git tag -d blob"),
+    ] {
+        let world = World::full();
+        let secret = world.sh(&format!(
+            "cd origin; git tag -am note v1; echo secret > a.txt; git hash-object a.txt; {leak}"
+        ));
+        assert!(has(&world, "first", &secret));
+        world.origin("echo forward > other");
+        assert!(has(&world, "second", &secret));
+        assert_eq!(world.sh("find cache -name exports"), "", "the mirror's own packs will do");
+        let stored = world.plan();
+        world.origin(purge);
+        assert!(!has(&world, "third", &secret), "{purge}");
+        world.mounter.apply(&stored, world.root.join("stored"), &ApplyOptions::default()).unwrap();
+        world.sh("git -C stored/repos/app fsck");
+    }
+
+    let world = World::full();
+    let pull = world.sh("cd origin; git commit-tree -m pull -p HEAD HEAD^{tree}");
+    world.sh(&format!("git -C origin update-ref refs/pull/1/head {pull}"));
+    for (reference, is_there) in [("refs/pull/1/head", true), ("main", false)] {
+        world.manifest(&at(reference));
+        assert_eq!(has(&world, &is_there.to_string(), &pull), is_there);
+    }
+}
+
+#[test]
+fn a_file_that_a_new_commit_changes_is_newer_than_what_was_built_from_it() {
+    let world = World::full();
+    world.apply();
+    world.origin("echo newer > a.txt");
+    world.write("built", "");
+    world.apply();
+    world.sh("test image/repos/app/a.txt -nt built");
+}
+
+#[test]
+fn a_folder_inside_a_repository_is_refused_as_such() {
+    let world = World::full();
+    world.manifest("mounts: {repos: {work: [$ROOT/origin/src]}}");
+    fails(world.try_plan(), &["not the top of a git repository"]);
+}
