@@ -40,12 +40,14 @@ fn variables() -> [(&'static str, String); 3] {
 }
 
 /// What starts the sandboxes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Driver {
     /// `bailiwick exec`.
     Command,
     /// `Sandbox::spawn`, in this process.
     Library,
+    /// The same, with the project seen at `/workspace` as an image is.
+    Moved,
 }
 
 /// It has an empty folder `../home` beside it.
@@ -93,7 +95,7 @@ impl Project {
 
     pub(crate) fn start_inside(&self, policy: &str, script: &str) -> Running {
         Running::start(script, |streams| match self.driver {
-            Driver::Library => self.confine(policy, script, streams),
+            Driver::Library | Driver::Moved => self.confine(policy, script, streams),
             Driver::Command => {
                 let file = NamedTempFile::with_suffix_in(".yaml", self.scratch.path("..")).unwrap();
                 let (program, file) = (program(), file.keep().unwrap().1);
@@ -120,6 +122,7 @@ impl Project {
         let sandbox = Sandbox::new(Policy::new(layer, &anchors).unwrap())
             .host_environment(variables())
             .on_refusal(move |refusal| (&refusals).write_all(format!("{refusal}\n").as_bytes()).unwrap());
+        let sandbox = if self.driver == Driver::Moved { sandbox.show_at(".", "/workspace") } else { sandbox };
         let command =
             bailiwick_sandbox::Command::new("sh").args(["-ec", script]).stdin(Stdio::Fd(stdin.into()));
         match sandbox.spawn(command.stdout(Stdio::Fd(stdout.into())).stderr(Stdio::Fd(stderr.into()))) {

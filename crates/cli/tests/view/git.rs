@@ -1,6 +1,6 @@
 //! git in a work tree that holds denied files: tracked, ignored and untracked.
 
-use crate::fixture::{GUARDED, OPEN, Project, both_ways};
+use crate::fixture::{Driver, GUARDED, OPEN, Project, both_ways};
 
 pub(crate) const STATUS: &str = "git --no-optional-locks status --porcelain --untracked-files=all";
 const CONFIG_NAMED: &str = "{fs: {write: ['./**', './.git/config'], deny: ['.env']}, proc: {allow: true}}";
@@ -194,6 +194,15 @@ fn a_linked_worktree_can_be_added_and_removed_inside() {
             "H tracked/.env"
         );
     });
+}
+
+#[test]
+fn a_worktree_can_be_added_where_the_project_is_seen_at_another_path() {
+    let project = Project::new(Driver::Moved);
+    repository(&project);
+    let work = "git worktree add -q tree; cd tree; echo new >new; git add -A; git commit -qm new; pwd; git status -s";
+    assert_eq!(project.inside(GUARDED, work), "/workspace/tree");
+    assert_eq!(project.host("git show tree:tracked/.env; ls -A tree/tracked"), "SECRET");
 }
 
 #[test]
