@@ -18,7 +18,7 @@ use crate::git::command::Command;
 
 /// How long `/proc` is waited for.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// The most that is read of a command line.
+/// The most that is read of a command line or an environment.
 const MAX_TEXT: u64 = 64 << 10;
 const ACCESS_CALLS: &[libc::c_long] = &[
     libc::SYS_faccessat,
@@ -54,8 +54,10 @@ impl Callers {
         }
         let processes = self.processes()?;
         read(&processes, thread, "comm").filter(|name| name == "git\n")?;
-        let line = self.apart(move || read(&processes, thread, "cmdline"))?;
-        let command = Arc::new(Command::parse(line.split_terminator('\0').skip(1)));
+        let texts = move || read(&processes, thread, "cmdline").zip(read(&processes, thread, "environ"));
+        let (line, environment) = self.apart(texts)?;
+        let words: Vec<_> = line.split_terminator('\0').skip(1).collect();
+        let command = Arc::new(Command::parse(&words, environment.split('\0')));
         Some(Arc::clone(self.recent_gits.entry(thread).or_insert(command)))
     }
 

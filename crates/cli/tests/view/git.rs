@@ -69,6 +69,32 @@ fn a_first_look_keeps_a_sparse_checkout_sparse_and_a_split_index_unmarked() {
     });
 }
 
+#[test]
+fn a_first_look_at_another_work_tree_finds_its_changes() {
+    both_ways(|project| {
+        repository(project);
+        project.host(
+            "for n in $(seq 400); do echo $n >src/$n; done; touch -d 2001-01-01 src/*; git add -A; git commit -qm many
+            mkdir copy; cp -a src copy; echo edited >copy/src/1",
+        );
+        for git in ["git --work-tree=copy", "GIT_WORK_TREE=copy git", "cd copy; GIT_DIR=../.git git"] {
+            assert_eq!(project.inside(GUARDED, &format!("{git} diff --name-only --diff-filter=M")), "src/1");
+        }
+    });
+}
+
+#[test]
+fn neither_side_gets_the_others_list_of_untracked_files() {
+    both_ways(|project| {
+        repository(project);
+        project.host("git rm -qr tracked; git commit -qm gone; git config core.untrackedCache true; echo SECRET >src/.env; touch -d 2001-01-01 src");
+        for _ in 0..2 {
+            assert_eq!(project.inside(GUARDED, "git status --porcelain"), "");
+            assert_eq!(project.host("git status --porcelain"), "?? src/.env");
+        }
+    });
+}
+
 /// Leaves the index as a clone does whose files were written in the same second.
 const RACY: &str = "touch -r tracked/.env $(git rev-parse --git-path index)";
 

@@ -135,6 +135,11 @@ fn a_move_away_and_back_leaves_it_unchanged() {
     both_ways(|project| {
         repository(project);
         project.host(&format!("{UPSTREAM}; git switch -q --orphan empty; git commit -qm empty --allow-empty; git switch -q topic"));
+        let away = project.start_inside(GUARDED, "git switch -q empty").finish();
+        assert!(away.success && away.stderr.contains(REASON), "{away:?}");
+        assert_eq!(project.host(STATUS), "?? ignored/.env\n?? tracked/.env");
+        project.inside(GUARDED, "git switch -q topic");
+        assert_eq!(project.host("git status --porcelain"), "");
         let trip = format!("git switch -q main; git switch -q empty; git switch -q topic; {STATUS}");
         assert_eq!([project.inside(GUARDED, &trip), project.host(STATUS)], [""; 2]);
     });
@@ -181,6 +186,50 @@ fn a_hook_that_stages_files_passes_over_it_too() {
             for _ in 1 2; do echo 101 >>src/numbers; git commit -qam all; git add -A; done; git commit -qm part --allow-empty src";
         project.inside(GUARDED, work);
         assert_eq!(project.host("git show HEAD:tracked/.env HEAD:src/hooked"), "SECRET\nmore\nmore\nmore");
+    });
+}
+
+#[test]
+fn the_same_holds_in_a_sparse_checkout() {
+    both_ways(|project| {
+        repository(project);
+        project.host("git sparse-checkout set src tracked");
+        assert_eq!(project.inside(GUARDED, STATUS), "");
+        project.host("echo LONGER-SECRET >tracked/.env");
+        let status = [project.inside(GUARDED, &format!("{WORK}; {STATUS}")), project.host(STATUS)];
+        assert_eq!(status, [" M tracked/.env"; 2]);
+        assert_eq!(project.host("git show HEAD:tracked/.env"), "SECRET");
+    });
+}
+
+#[test]
+fn a_checkout_that_names_it_is_refused() {
+    both_ways(|project| {
+        repository(project);
+        for command in ["git restore tracked/.env", "git checkout HEAD -- tracked/.env"] {
+            project.host("echo EDITED >tracked/.env");
+            project.start_inside(GUARDED, command).finish().refused(REASON);
+            assert_eq!(
+                project.inside(OPEN, &format!("cat tracked/.env; {command}; cat tracked/.env")),
+                "EDITED\nSECRET"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_checkout_goes_into_a_submodule_that_tracks_one() {
+    both_ways(|project| {
+        repository(project);
+        project.host(&format!(
+            "{UPSTREAM}; git clone -qb topic . ../home/sub; git -c protocol.file.allow=always submodule -q add ../home/sub
+            git commit -qm added; git -C sub fetch -q ../ main; git -C sub checkout -q FETCH_HEAD; git commit -qam moved"
+        ));
+        let pointer = project.host("cat sub/.git");
+        let work = "git checkout -q --recurse-submodules HEAD~; cat sub/.git sub/src/new; git -C sub log -1 --format=%s";
+        assert_eq!(project.inside(GUARDED, work), format!("{pointer}\nnew\ntopic"));
+        assert_eq!(project.host("cat sub/.git sub/tracked/.env"), format!("{pointer}\nOTHER"));
+        project.start_inside(GUARDED, "echo >sub/.git").finish().refused("names it exactly");
     });
 }
 

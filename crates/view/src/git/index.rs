@@ -19,8 +19,10 @@ const HASH_LENGTHS: [usize; 2] = [SHA1_LENGTH, 32];
 const SIGNATURE: [u8; 4] = *b"DIRC";
 /// Where the version is, which the number of entries follows.
 const VERSION: Range<usize> = 4..8;
-/// The extensions that hold offsets into the file. Git does without them.
-const SHORTCUTS: [[u8; 4]; 2] = [*b"EOIE", *b"IEOT"];
+/// The extension that remembers which files are not tracked. That differs between a view and the host.
+const UNTRACKED: [u8; 4] = *b"UNTR";
+/// The extensions that a rewritten index does without. The others here hold offsets into the file.
+const DROPPED: [[u8; 4]; 3] = [UNTRACKED, *b"EOIE", *b"IEOT"];
 
 // An entry's flags, with the further flags of version 3 in the high half.
 const NAME_LENGTH: u32 = 0xfff;
@@ -29,7 +31,7 @@ const HAS_MORE_FLAGS: u32 = 0x4000;
 pub(crate) const ASSUME_UNCHANGED: u32 = 0x8000;
 pub(crate) const SKIP_WORKTREE: u32 = 0x4000 << 16;
 /// The flags on which git takes a file to be as its entry says, without a look.
-const MARKS: u32 = ASSUME_UNCHANGED | SKIP_WORKTREE;
+pub(crate) const MARKS: u32 = ASSUME_UNCHANGED | SKIP_WORKTREE;
 
 /// What git noted of a file's status, each field cut to 32 bits.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
@@ -151,7 +153,7 @@ pub(crate) struct Index {
     longer_entries: usize,
     /// Where the entries end.
     end: usize,
-    extensions: Vec<Range<usize>>,
+    extensions: Vec<([u8; 4], Range<usize>)>,
     hash_length: usize,
 }
 
@@ -167,6 +169,10 @@ impl Index {
             Reader { bytes: body, offset: 0 }.index(hash_length, &mut wanted)
         })?;
         Some(Self { bytes, ..index })
+    }
+
+    pub(crate) fn lists_untracked(&self) -> bool {
+        self.extensions.iter().any(|(signature, _)| *signature == UNTRACKED)
     }
 
     /// The same file with another choice of entries.
@@ -200,7 +206,8 @@ impl Index {
         }
         let checksum = self.bytes.len() - self.hash_length..self.bytes.len();
         file.extend(part(copied..self.end));
-        for range in self.extensions.iter().chain([&checksum]) {
+        let kept = self.extensions.iter().filter(|(signature, _)| !DROPPED.contains(signature));
+        for range in kept.map(|(_, range)| range).chain([&checksum]) {
             file.extend(part(range.clone()));
         }
         if let Some(version) = file.get_mut(VERSION).filter(|_| !self.is_compact) {
@@ -267,17 +274,16 @@ impl<'a> Reader<'a> {
         (name.len() == (*flags & NAME_LENGTH) as usize).then_some(())
     }
 
-    /// Those that stay true when an entry's length changes.
-    fn extensions(&mut self) -> Option<Vec<Range<usize>>> {
-        let mut kept: Vec<Range<usize>> = Vec::new();
+    fn extensions(&mut self) -> Option<Vec<([u8; 4], Range<usize>)>> {
+        let mut found = Vec::new();
         while self.offset != self.bytes.len() {
             let start = self.offset;
             let signature = self.take::<[u8; 4]>().filter(|signature| signature != b"link")?;
             let length = self.take::<U32>()?.get();
             self.slice(length as usize)?;
-            kept.extend((!SHORTCUTS.contains(&signature)).then_some(start..self.offset));
+            found.push((signature, start..self.offset));
         }
-        Some(kept)
+        Some(found)
     }
 
     fn slice(&mut self, length: usize) -> Option<&'a [u8]> {

@@ -30,7 +30,8 @@ pub(super) struct Handle {
 }
 
 impl Handle {
-    pub(super) fn for_reading(file: OwnedFd) -> Self {
+    /// One that gives no right to change the node.
+    pub(super) fn plain(file: OwnedFd) -> Self {
         Self { file: Arc::new(file), writable: false }
     }
 }

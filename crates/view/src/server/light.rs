@@ -75,7 +75,7 @@ impl Server {
     fn complete(&mut self, open: &Light) -> Result<(), Errno> {
         let (file, _) = self.open_node(open.node, host_flags(OFlags::RDONLY))?;
         self.nodes.get_mut(open.node)?.handles.push(open.handle);
-        self.handles.insert(open.handle, Handle::for_reading(file));
+        self.handles.insert(open.handle, Handle::plain(file));
         Ok(())
     }
 }

@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 
 use bailiwick_policy::{Access, Decision};
 use foldhash::HashMap;
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
 use crate::git::command::Intent;
 use crate::git::index::Status;
+use crate::server::files::Handle;
 use crate::server::{Outcome, Server, reply};
 use crate::wire::Call;
 use crate::wire::abi::{self, opcode, opened};
@@ -37,7 +38,7 @@ impl Server {
         if holds_exception || !self.is_checking_out(thread, path) {
             return None;
         }
-        // Git looks at a marked file only to replace or remove it.
+        // Git looks at a marked file only to replace or remove it, unless the checkout is sparse.
         if found.is_some() {
             self.report(Access::Write, path);
         }
@@ -59,6 +60,7 @@ impl Server {
             }
             opcode::SYMLINK => (Some(libc::S_IFLNK | 0o777), call.name().ok()?),
             opcode::UNLINK | opcode::RMDIR => (None, call.name().ok()?),
+            opcode::OPEN => return self.excuse_pointer(&call),
             _ => return None,
         };
         let path = self.path(call.node).ok()?.join(name);
@@ -79,8 +81,31 @@ impl Server {
     /// Whether `path` is a denied part of a work tree, and the thread that of a checkout.
     fn is_checking_out(&mut self, thread: u32, path: &Path) -> bool {
         self.gate.decision(Access::Read, path) == Decision::Deny
-            && self.callers.git_command(thread).is_some_and(|command| command.intent == Intent::Checkout)
+            && self.is_checkout_past(thread, path)
             && self.has_index_in_view(path)
+    }
+
+    /// One that names the file is told that it cannot have it.
+    fn is_checkout_past(&mut self, thread: u32, path: &Path) -> bool {
+        self.callers
+            .git_command(thread)
+            .is_some_and(|command| command.intent == Intent::Checkout && !command.names(path))
+    }
+
+    /// A checkout of a submodule writes its protected `.git` file again, as it was.
+    fn excuse_pointer(&mut self, call: &Call<'_>) -> Option<Vec<u8>> {
+        let path = self.path(call.node).ok()?;
+        if !path.ends_with(".git")
+            || self.gate.decision(Access::Write, &path) != Decision::Allow
+            || !self.is_checkout_past(call.thread, &path)
+        {
+            return None;
+        }
+        let nowhere = rustix::fs::open("/dev/null", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        self.last_handle += 1;
+        self.handles.insert(self.last_handle, Handle::plain(nowhere));
+        let flags = opened::DIRECT_IO;
+        Some(abi::OpenOut { handle: self.last_handle, flags, padding: 0 }.as_bytes().to_vec())
     }
 
     fn stand_in_for(&mut self, path: &Path, mode: u32) -> abi::EntryOut {

@@ -48,7 +48,7 @@ impl Server {
         };
         let new = disk::read_file(draft.folder, draft.name, MAX_SIZE);
         match new.and_then(|(bytes, _)| Index::parse(bytes, could_be_ours)) {
-            Some(new) if !new.entries.is_empty() => {
+            Some(new) if tree.rewrites(&new) => {
                 let mut content = new.rewrite(|entry| self.settled(entry, old.as_deref(), &tree));
                 new.sign(&mut content);
                 self.replace_draft(draft, &content)

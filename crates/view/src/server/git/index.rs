@@ -15,7 +15,7 @@ use super::WorkTree;
 use crate::disk::{self, Identity, Stamp};
 use crate::gate::{self, Visibility};
 use crate::git::command::{Command, Intent};
-use crate::git::index::{ASSUME_UNCHANGED, Entry, Index, MAX_SIZE, SKIP_WORKTREE, Status};
+use crate::git::index::{ASSUME_UNCHANGED, Entry, Index, MARKS, MAX_SIZE, SKIP_WORKTREE, Status};
 use crate::server::names::Place;
 use crate::server::{Outcome, Server, reply};
 use crate::wire::abi;
@@ -46,7 +46,7 @@ impl Server {
         let tree = self.work_tree_of(place.path.parent()?)?;
         let index = self.index_in(place.folder, &tree).ok()??;
         let surveyed = command.only_compares.then(|| self.survey(&index, status, &tree)).flatten();
-        let to_mark = Some(surveyed.as_ref().unwrap_or(&index)).filter(|index| !index.entries.is_empty())?;
+        let to_mark = Some(surveyed.as_ref().unwrap_or(&index)).filter(|index| tree.rewrites(index))?;
         let content = to_mark.rewrite(|entry| match index.entry(&entry.name) {
             Some(_) => self.shown(entry, &command, &tree, status),
             None => entry.with(entry.status, entry.marks() | SKIP_WORKTREE),
@@ -65,7 +65,8 @@ impl Server {
         let (path, owner) = (tree.top.join(entry.path()), [self.owner.uid, self.owner.gid]);
         let is_unchanged =
             || self.status_in_tree(tree, entry).is_some_and(|file| entry.status.describes(&file));
-        let marks = entry.marks() | if command.overlooks_skipped { ASSUME_UNCHANGED } else { SKIP_WORKTREE };
+        // One mark would not do: in a sparse checkout, git takes `skip-worktree` off a file that is there.
+        let marks = if command.overlooks_skipped { entry.marks() | ASSUME_UNCHANGED } else { MARKS };
         // A command that names the file is refused as any program is, or changes the entry on purpose.
         if entry.is_in_conflict() || command.names(&path) {
             return entry.clone();

@@ -15,7 +15,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use bailiwick_policy::{Access, Decision, Policy};
+use bailiwick_policy::{Access, Coverage, Decision, Policy};
 use rustix::fs::{Mode, OFlags, Statx};
 
 pub(super) use self::checkout::Made;
@@ -23,7 +23,7 @@ pub(super) use self::index::Indexes;
 use super::Server;
 use crate::disk;
 use crate::git::config;
-use crate::git::index::Entry;
+use crate::git::index::{Entry, Index};
 
 /// A work tree and its git folder, of which one at least is in the view.
 #[derive(Clone)]
@@ -35,6 +35,12 @@ pub(crate) struct WorkTree {
 }
 
 impl WorkTree {
+    /// Whether an index, with the entries that are to change, must be rewritten on its way in or out.
+    fn rewrites(&self, index: &Index) -> bool {
+        !index.entries.is_empty()
+            || (index.lists_untracked() && self.policy.beneath(Access::Read, &self.top) != Coverage::Allowed)
+    }
+
     fn reads(&self, entry: &Entry) -> Decision {
         self.policy.read(&self.top.join(entry.path())).decision()
     }

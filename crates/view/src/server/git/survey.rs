@@ -11,6 +11,7 @@ use rustix::fs::{OFlags, Statx};
 
 use super::WorkTree;
 use crate::disk;
+use crate::git::config;
 use crate::git::index::{Entry, Index};
 use crate::server::Server;
 
@@ -22,6 +23,12 @@ impl Server {
     /// that of its file.
     pub(super) fn survey(&self, index: &Index, status: &Statx, tree: &WorkTree) -> Option<Index> {
         if self.nodes.len() > index.length / 2 || !self.disk.holds(&tree.top) {
+            return None;
+        }
+        // It could put the work tree elsewhere, or leave that to another file.
+        let settings =
+            self.read_granted(&tree.git_folder.join("config"), config::MAX_SIZE).unwrap_or_default();
+        if String::from_utf8_lossy(&settings).to_lowercase().contains("worktree") {
             return None;
         }
         let (top, mut all) = (self.open_folder(&tree.top)?, index.select(|_| true)?);
