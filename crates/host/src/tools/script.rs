@@ -134,11 +134,14 @@ fn last_words(output: &str) -> Option<&str> {
 /// while all that it starts does.
 pub(super) fn command(Source { sandbox, search_path, .. }: &Source, words: &[String]) -> Command {
     let (program, arguments) = (words.first().map_or("", String::as_str), words.iter().skip(1));
-    if sandbox.policy().argv(words).is_allowed() {
-        return Command::new(program).args(arguments);
-    }
-    let direct = behind_shim(program, search_path, sandbox.policy().root().as_ref());
-    Command::new(direct.unwrap_or_else(|| program.into())).args(arguments).as_tool()
+    let command = if sandbox.policy().argv(words).is_allowed() {
+        Command::new(program)
+    } else {
+        let direct = behind_shim(program, search_path, sandbox.policy().root().as_ref());
+        Command::new(direct.unwrap_or_else(|| program.into())).as_tool()
+    };
+    // A tool's code is read-only, so each of Python's imports would be reported as a refused write.
+    command.args(arguments).env("PYTHONDONTWRITEBYTECODE", "1")
 }
 
 /// The interpreter that a shim of pyenv or its kin leads to. The shim itself starts a dozen programs on the way,

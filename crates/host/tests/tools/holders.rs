@@ -1,7 +1,9 @@
 //! Whose tools and whose policy: a project's, or an agent's.
 
+use std::sync::Arc;
+
 use bailiwick_host::confine::Command;
-use bailiwick_host::tools::{ErrorKind, Holder, Tools};
+use bailiwick_host::tools::{ErrorKind, Event, Holder, Tools};
 use bailiwick_host::workspace::Surroundings;
 use serde_json::json;
 
@@ -128,4 +130,31 @@ fn a_script_tool_finds_its_program_in_scripts_and_no_nearer_tier_replaces_anothe
         tools.sandbox().spawn(command).unwrap().output().unwrap().exit.success()
     };
     assert_eq!(["note", "scripts/b.sh", "workspace/scripts/b.sh"].map(can_write), [true, false, false]);
+}
+
+#[test]
+fn a_librarys_server_comes_from_its_own_scripts_and_imports_with_no_refusal() {
+    let server = "import json, sys, place
+for line in sys.stdin:
+    result = {'protocolVersion': '2024-11-05', 'tools': [{'name': place.NAME}]}
+    print(json.dumps({'jsonrpc': '2.0', 'id': json.loads(line).get('id', 0), 'result': result}), flush=True)";
+    let project = Project::new(&[
+        ("library/tools/docs.md", "---\ncommand: python3\nargs: [scripts/server.py]\n---"),
+        ("library/tools/count.md", "---\nrun: scripts/count.py\n---"),
+        ("library/scripts/count.py", "import place; print(place.NAME)"),
+        ("library/scripts/server.py", server),
+        ("library/scripts/place.py", "NAME = 'shared'"),
+        ("workspaces/desk/scripts/server.py", server),
+        ("workspaces/desk/scripts/place.py", "NAME = 'nearer'"),
+        ("workspaces/desk/agents/clerk/agent.md", "---\ntools: [docs, count]\n---"),
+    ]);
+    let (heard, events) = std::sync::mpsc::channel();
+    let mut options = options();
+    options.on_event =
+        Some(Arc::new(move |event| heard.send(matches!(event, Event::Refused { .. })).unwrap_or_default()));
+    let desk = Surroundings::new(project.path("workspaces/desk"));
+    let tools = Tools::open(&desk, Holder::Agent("clerk".into()), options).unwrap();
+    assert_eq!(names(&tools), ["count", "docs.shared"]);
+    assert_eq!(tools.capsule().call("count", &json!({})).unwrap(), "shared");
+    assert!(!events.try_iter().any(|is_refusal| is_refusal));
 }

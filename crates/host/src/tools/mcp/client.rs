@@ -64,9 +64,11 @@ impl Server {
     ) -> Result<Self, BoxError> {
         let places =
             [&source.folder, &site.workspace.source(), site.sandbox.policy().root()].map(Utf8Path::to_owned);
-        let mut words = Vec::new();
+        let (mut words, script) = (Vec::new(), site.own_ladder()?.program(file));
+        source = source.with_scripts(script.iter().flat_map(|script| script.searched.clone()).collect());
         for word in [program].into_iter().chain(arguments) {
-            let own = file_named(word, &places);
+            let script = script.as_ref().filter(|script| script.written == *word);
+            let own = script.map(|script| script.file.clone()).or_else(|| file_named(word, &places));
             if let Some(own) = &own {
                 source = source.with_program(own).with_imports(own)?;
             }
