@@ -216,7 +216,7 @@ spec:
   policy: {proc: {allow: true}}";
 
 #[test]
-fn files_that_others_can_write_grant_themselves_no_variable() {
+fn a_workspaces_own_grant_of_a_variable_yields_to_the_hosts_list_and_to_a_deploy() {
     let place = Place::new()
         .with("desk/AGENTS.md", "A desk.")
         .with("desk/agents/clerk/agent.md", "---\ntools: code\npolicy: {env: {allow: '*'}}\n---\nWork.")
@@ -226,8 +226,7 @@ fn files_that_others_can_write_grant_themselves_no_variable() {
         .with("plain/tools/env.ts", "export const get = (): string => process.env.TOKEN ?? ''")
         .with("plain/rules.yaml", "env: {allow: TOKEN}")
         .with("../live/AGENTS.md", "A server.");
-    place.sh("git init -q; git add -A; git -c user.name=A -c user.email=a@example.com commit -qm Start").ok();
-    place.sh("git clone -q . ../clone; bailiwick deploy desk --to ../live; bailiwick -C desk apply job --into ../../image").ok();
+    place.sh("bailiwick deploy desk --to ../live; bailiwick -C desk apply job --into ../../image").ok();
     let in_image =
         format!("bailiwick exec --image {} -- printenv TOKEN", place.sh("realpath ../image").ok().trim());
     let gets = |folder: &str, list: &str, line: &str| {
@@ -237,16 +236,10 @@ fn files_that_others_can_write_grant_themselves_no_variable() {
     };
     let (listed, other) = ("BAILIWICK_ALLOW_ENV=TOKEN", "BAILIWICK_ALLOW_ENV=OTHER");
     for (folder, line) in [("desk", SHOW), ("desk", &in_image), ("axon", "bailiwick call env.get")] {
-        let clone = format!("../clone/{folder}");
-        let cases = [(folder, ""), (folder, other), (&clone, ""), (&clone, listed)];
-        assert_eq!(
-            cases.map(|(folder, list)| gets(folder, list, line)),
-            [true, false, false, true],
-            "{line}"
-        );
+        assert_eq!(["", listed, other].map(|list| gets(folder, list, line)), [true, true, false], "{line}");
     }
     assert_eq!(["", listed].map(|list| gets("../live/workspaces/desk", list, SHOW)), [false, true]);
-    assert!(gets("../clone/plain", "", "bailiwick call --policy rules.yaml env.get"));
+    assert!(gets("plain", other, "bailiwick call --policy rules.yaml env.get"));
 }
 
 #[test]

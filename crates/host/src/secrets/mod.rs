@@ -31,6 +31,7 @@ pub use bailiwick_capsule::Redactor;
 use bailiwick_manifest::{Credential, SecretText};
 use bailiwick_policy::Policy;
 use bailiwick_resolve::Tier;
+use bailiwick_resolve::deployed::Deployment;
 use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
 use parking_lot::Mutex;
@@ -41,9 +42,9 @@ pub use self::key::KeyFile;
 pub(crate) use self::store::FILE;
 use self::store::Opened;
 pub use self::store::{LONGEST_VALUE, Store};
+use self::variables::Offers;
 pub use self::variables::Variables;
 pub(crate) use self::variables::variable;
-use self::variables::{Authors, Offers};
 use crate::confine;
 use crate::image::Image;
 use crate::workspace::Workspace;
@@ -82,9 +83,10 @@ impl Workspace {
         let stores: Vec<_> = stores.iter().map(|(_, store)| store.values()).collect();
         let mut redactor = Redactor::default();
         redactor.extend(stores.iter().flatten().flat_map(BTreeMap::values).flatten());
+        let is_deployed = !matches!(Deployment::of(self.home()), Ok(None));
         Ok(Secrets {
             stores: stores.into(),
-            variables: Offers::new(variables, Authors::of(self.home())),
+            variables: Offers::new(variables, is_deployed),
             redactor: Arc::new(Mutex::new(redactor)),
         })
     }
@@ -126,7 +128,7 @@ pub struct Secrets {
 
 impl Secrets {
     /// The secrets for what runs under `policy`. A host variable that the policy passes in stands in too, as with
-    /// [`granting`](Self::granting). One that a ceiling or a narrowing keeps out never does.
+    /// [`allowing`](Self::allowing). One that a ceiling or a narrowing keeps out never does.
     #[must_use]
     pub fn under(&self, policy: &Policy) -> Self {
         Self { variables: self.variables.under(policy), ..self.clone() }
@@ -137,13 +139,6 @@ impl Secrets {
     #[must_use]
     pub fn allowing(&self, is_allowed: impl Fn(&str) -> bool) -> Self {
         Self { variables: self.variables.allowing(is_allowed), ..self.clone() }
-    }
-
-    /// As [`allowing`](Self::allowing), for variables that the workspace's own files ask for. Those get none in a git
-    /// repository that has a remote either, since others may have written them.
-    #[must_use]
-    pub fn granting(&self, is_granted: impl Fn(&str) -> bool) -> Self {
-        Self { variables: self.variables.granting(is_granted), ..self.clone() }
     }
 
     /// The sandbox with a variable for each of `names` that has a value under its policy, and with its `env.allow`
@@ -235,7 +230,7 @@ impl bailiwick_mount::Secrets for Secrets {
         &self,
         credential: &Credential,
     ) -> Result<Option<String>, Box<dyn std::error::Error + Send + Sync>> {
-        let secrets = self.granting(|name| name == credential.name);
+        let secrets = self.allowing(|name| name == credential.name);
         match secrets.require(&credential.name) {
             Err(refusal @ (Error::NotAllowed(_) | Error::Withheld(_))) if credential.required => {
                 Err(refusal.into())

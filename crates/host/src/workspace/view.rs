@@ -112,7 +112,7 @@ impl Workspace {
         links.sort_by(|(one, _), (other, _)| one.cmp(other));
         links.dedup_by(|(later, _), (first, _)| later == first);
         let tiers = agent.ladder.tiers().clone();
-        let apart = Apart::of(&tiers)?;
+        let apart = agent.ladder.apart()?;
         let is_free = |name: &Utf8Path| {
             name.symlink_metadata().is_err() && apart.as_ref().is_none_or(|apart| apart.locate(name) == name)
         };

@@ -73,7 +73,7 @@ impl<'a> Reach<'a> {
         let tiers = agent.ladder.tiers();
         let accounts = tiers.folder(Tier::Org).into_iter().chain(tiers.home().and_then(account_of));
         let accounts = accounts.filter_map(|folder| folder.canonicalize_utf8().ok()).collect();
-        let apart = Apart::of(tiers)?;
+        let apart = agent.ladder.apart()?;
         Ok(Self {
             agent,
             root: agent.root()?,

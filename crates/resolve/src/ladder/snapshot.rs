@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::place::{Place, Role};
 use super::resource::Resource;
 use super::shelf::{Earlier, Reading, Shelf};
-use crate::deployed::AXON_CONFIG;
+use crate::deployed::{AXON_CONFIG, Apart};
 use crate::source::Stamp;
 use crate::{Error, Kind, Tier, Tiers, system};
 
@@ -30,6 +30,7 @@ struct Common {
     enclosing: Vec<Arc<Shelf>>,
     /// Each agent's own folder, by its name in messages.
     own: OnceLock<HashMap<String, Arc<Shelf>>>,
+    apart: OnceLock<Result<Option<Apart>, Error>>,
     reading: Reading,
     lineage: Lineage,
 }
@@ -105,6 +106,7 @@ impl Snapshot {
             shared,
             enclosing,
             own: OnceLock::new(),
+            apart: OnceLock::new(),
             reading,
             lineage: lineage.clone(),
         };
@@ -117,6 +119,14 @@ impl Snapshot {
     /// Where the tiers are, each at the revision that this snapshot reads.
     pub fn tiers(&self) -> &Tiers {
         &self.common.tiers
+    }
+
+    /// The workspace's source, if it lies apart from its data.
+    ///
+    /// # Errors
+    /// If it cannot be listed.
+    pub fn apart(&self) -> Result<Option<Apart>, Error> {
+        self.common.apart.get_or_init(|| Apart::of(self.tiers())).clone()
     }
 
     /// The same ladder with `.agents/` on it, as an agent that opts in has it.

@@ -1,5 +1,6 @@
 //! An agent's engine, and keeping its key from its tools.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use bailiwick_host::image::Image;
@@ -31,7 +32,8 @@ pub(super) fn without_keys(
     engine: &dyn Engine,
     variables: &Variables,
 ) -> Result<Variables, Error> {
-    let policy = agent.policy(workspace.surroundings().home.as_deref())?;
+    // Most agents name no secret, and a policy takes a look at every skill.
+    let policy = LazyCell::new(|| agent.policy(workspace.surroundings().home.as_deref()));
     let granted = workspace.secrets(variables)?;
     // These values are only compared, so any variable may be looked at.
     let secrets = granted.allowing(|_| true);
@@ -53,12 +55,14 @@ pub(super) fn without_keys(
         }
     }
 
-    agent.definition.secrets.iter().try_for_each(|name| granted.require_under(&policy, name).map(drop))?;
+    for name in &agent.definition.secrets {
+        granted.require_under(policy.as_ref().map_err(Clone::clone)?, name)?;
+    }
 
     let stays_in_host = |name: &str| {
         image.is_none()
-            && !policy.passes_env(name)
             && of_host.iter().any(|tool| tool.secrets().contains(&name))
+            && policy.as_ref().is_ok_and(|policy| !policy.passes_env(name))
     };
     let mut variables = variables.clone();
     variables.retain(|name, value| {

@@ -1,7 +1,6 @@
 //! The site of an Axon project, or of any folder with a `tools/`.
 
 use bailiwick_policy::{Anchors, Document, Grant, Layer, Policy, Rules, escape_path};
-use bailiwick_resolve::deployed::Apart;
 use bailiwick_resolve::{Ceiling, Inheritance, Snapshot, Tier};
 use bailiwick_sandbox::Sandbox;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -22,7 +21,7 @@ impl Site {
     ) -> Result<Self, Error> {
         let workspace = open_project(surroundings)?.held()?;
         let (root, ladder) = (workspace.root().canonicalize_utf8()?, workspace.snapshot()?);
-        let (inheritance, apart) = (ladder.inheritance()?, Apart::of(ladder.tiers())?);
+        let (inheritance, apart) = (ladder.inheritance()?, ladder.apart()?);
         let Config { policy: written, escalation, settings } =
             config::evaluate(&workspace.source().canonicalize_utf8()?, &options, equip)?;
         let EnvConfig { needs, passthrough } = settings.env.clone();
@@ -72,7 +71,7 @@ fn secrets_as_variables(
     options: &mut Options,
 ) -> Result<Secrets, Error> {
     let is_needed = |name: &str| needs.iter().any(|needed| needed == name);
-    let secrets = workspace.secrets(&options.variables)?.granting(is_needed);
+    let secrets = workspace.secrets(&options.variables)?.allowing(is_needed);
     options.variables.retain(|name, _| !name.to_str().is_some_and(is_needed));
     options
         .variables
