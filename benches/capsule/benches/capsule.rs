@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bailiwick_host::secrets::Redactor;
 use bailiwick_host::tools::{Capsule, Holder, Options, Runtime, Tools};
-use bailiwick_host::workspace::Surroundings;
+use bailiwick_host::workspace::{Surroundings, read_policy};
 use bench_harness::{Race, time, wanted};
 use camino::{Utf8Path, Utf8PathBuf};
 use serde_json::{Value, json};
@@ -45,6 +45,7 @@ fn main() {
 
 fn open(folder: &Utf8Path, policy: Option<Utf8PathBuf>, runtime: Option<Runtime>) -> Tools {
     let options = Options { runtime, ..Options::default() };
+    let policy = policy.map(|file| read_policy(&folder.join(file)).unwrap());
     Tools::open(&Surroundings::new(folder), Holder::Project { policy }, options).unwrap()
 }
 

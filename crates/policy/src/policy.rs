@@ -151,9 +151,10 @@ impl Policy {
         self.compiled().all(|layer| layer.env.judge(name).decision == Decision::Allow)
     }
 
-    /// Whether a narrowing keeps the host's variable of this name out, whatever the base grants.
-    pub fn withholds_env(&self, name: &str) -> bool {
-        self.compiled().skip(1).any(|layer| layer.env.judge(name).decision != Decision::Allow)
+    /// The first narrowing that keeps the variable of this name out, whatever the base grants.
+    pub fn env_withheld_by(&self, name: &str) -> Option<&Layer> {
+        let mut narrowings = self.compiled().skip(1);
+        narrowings.find(|layer| layer.env.judge(name).decision != Decision::Allow).map(|layer| &layer.source)
     }
 
     /// The lowest of the layers' limits.

@@ -64,7 +64,12 @@ impl Variables {
         let path = join_paths(sandbox.host_variables.path()).unwrap_or_else(|_| STANDARD_PATH.into());
         variables.insert("PATH".into(), path);
         let is_withheld = |name: &OsString| {
-            sandbox.secrets.get(name).into_iter().flatten().any(|secret| sandbox.policy.withholds_env(secret))
+            sandbox
+                .secrets
+                .get(name)
+                .into_iter()
+                .flatten()
+                .any(|secret| sandbox.policy.env_withheld_by(secret).is_some())
         };
         variables.extend(sandbox.variables.0.clone().into_iter().filter(|(name, _)| !is_withheld(name)));
         variables.extend(command.variables.0.clone());

@@ -7,7 +7,8 @@ use std::sync::Once;
 use bailiwick_host::confine;
 use bailiwick_host::image::Image;
 use bailiwick_host::secrets::KeyFile;
-use bailiwick_policy::Anchors;
+use bailiwick_host::workspace::read_policy;
+use bailiwick_policy::{Anchors, Layer};
 use bailiwick_sandbox::{GapKind, Mechanism, Proxy, Sandbox, Watch};
 use camino::Utf8PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -28,7 +29,7 @@ pub(crate) struct Options {
     pub(crate) agent: Option<String>,
     /// A further policy, which can only take away; repeatable
     #[arg(long, value_name = "FILE")]
-    pub(crate) narrow: Vec<Utf8PathBuf>,
+    narrow: Vec<Utf8PathBuf>,
     /// Where relative rules and the command start [default: the current folder]
     #[arg(long, value_name = "DIR", conflicts_with_all = ["image", "agent"])]
     pub(crate) root: Option<Utf8PathBuf>,
@@ -75,8 +76,18 @@ impl Options {
         Ok(self.without.iter().copied().fold(sandbox, Sandbox::without))
     }
 
+    /// Reads the `--narrow` files. A command does so once, as one may be a pipe.
+    pub(crate) fn narrowings(&self, context: &Context) -> Result<Vec<Layer>, Failure> {
+        self.narrow.iter().map(|file| Ok(read_policy(&context.path(file))?)).collect()
+    }
+
+    /// Reads the `--policy` file, likewise.
+    pub(crate) fn given_policy(&self, context: &Context) -> Result<Option<Layer>, Failure> {
+        Ok(self.policy.as_ref().map(|file| read_policy(&context.path(file))).transpose()?)
+    }
+
     fn place(&self, context: &Context) -> Result<Sandbox, Failure> {
-        let narrowings: Vec<_> = self.narrow.iter().map(|file| context.path(file)).collect();
+        let narrowings = self.narrowings(context)?;
         let policy = self.policy.as_ref().map(|file| context.path(file));
         let secrets =
             || Ok::<_, Failure>(crate::workspace::open(context)?.secrets(&env::vars_os().collect())?);

@@ -43,7 +43,7 @@ impl Host {
         let (surroundings, options) = self.tools.read(context, tools::show_event, approvals)?;
         let mut settings = Settings::new(surroundings);
         settings.tools = options;
-        settings.policy = confinement.policy.as_ref().map(|file| context.path(file));
+        settings.policy = confinement.given_policy(context)?;
         settings.cache = crate::image::cache_folder(context).ok();
         settings.on_notice = Arc::new(tools::show_notice);
         // As variables, they also name the service whose key must stay out of every capsule.

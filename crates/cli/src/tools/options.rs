@@ -43,7 +43,7 @@ impl Options {
         on_event: fn(&Event),
         approvals: Approvals,
     ) -> Result<(Surroundings, tools::Options), Failure> {
-        let confine::Options { image, narrow, root, .. } = &self.confinement;
+        let confine::Options { image, root, .. } = &self.confinement;
         if image.is_some() {
             return Err(Failure::usage("an image has no tools; give --agent or --policy"));
         }
@@ -54,7 +54,7 @@ impl Options {
 
         let options = tools::Options {
             variables: std::env::vars_os().collect(),
-            narrowings: narrow.iter().map(|file| context.path(file)).collect(),
+            narrowings: self.confinement.narrowings(context)?,
             runtime: self.runtime.as_deref().map(runtime).transpose()?,
             approvals,
             timeout: self.timeout,
@@ -71,9 +71,8 @@ impl Options {
         approvals: Approvals,
     ) -> Result<Tools, Failure> {
         let (surroundings, options) = self.read(context, on_event, approvals)?;
-        let confine::Options { policy, agent, .. } = &self.confinement;
-        let policy = policy.as_ref().map(|file| context.path(file));
-        let holder = agent.clone().map_or(Holder::Project { policy }, Holder::Agent);
+        let policy = self.confinement.given_policy(context)?;
+        let holder = self.confinement.agent.clone().map_or(Holder::Project { policy }, Holder::Agent);
         let equip = |sandbox| Ok(self.confinement.equip(sandbox, context).map_err(Failure::into_message)?);
         Ok(Tools::open_with(&surroundings, holder, options, &equip)?)
     }

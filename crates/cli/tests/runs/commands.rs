@@ -1,11 +1,12 @@
 //! What the commands print, and runs in several processes.
 
+use std::io::Write;
 use std::process::Command;
 use std::sync::{Arc, Barrier};
 
 use scripted_model::Reply;
 use serde_json::json;
-use test_support::comes_true;
+use test_support::{Ran, comes_true};
 
 use crate::{DESK, Home, echo, text};
 
@@ -197,4 +198,33 @@ fn approving_with_no_model_uses_up_nothing_and_tells_what_has_changed() {
         "{approved:?}"
     );
     assert!(home.model.requests()[0].prompt().ends_with("from a pipe"));
+}
+
+#[test]
+fn a_narrowing_is_read_once_and_holds_for_every_step_case_and_process() {
+    let home = Home::new(|_, request| match request.results().pop() {
+        None => Reply::call("code.run", json!({ "command": "echo has ${#TOKEN}" })),
+        Some(printed) => Reply::text(printed),
+    })
+    .with_desk("desk");
+    home.write(format!("{DESK}/agents/a/agent.md"), "---\ntools: code\nsecrets: TOKEN\n---\nYou are A.");
+    home.write(format!("{DESK}/flows/two.md"), "1. [[a]] - go\n2. [[a]] - go\n3! [[a]] - go");
+    let case = "## case\ntask: go\nexpect:\n  - contains: has 0\n";
+    home.write(format!("{DESK}/evals/e.md"), format!("---\nagent: a\n---\n{case}{case}"));
+    let piping = |text: &str, words: &[&str]| {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(text.as_bytes()).unwrap();
+        drop(writer);
+        Ran::of(home.command(DESK, words).stdin(reader))
+    };
+    piping("s3cret", &["secret", "set", "TOKEN"]).ok();
+    assert_eq!(home.run(DESK, &["run", "a", "go"]).ok().trim(), "has 6");
+
+    let none = "env: {allow: []}";
+    piping(none, &["eval", "--narrow", "/dev/stdin"]).ok();
+    let parked = piping(none, &["run", "two", "--json", "--narrow", "/dev/stdin"]).json();
+    let ended = home.json(DESK, &["approve", text(&parked["id"])]);
+    let replies: Vec<_> =
+        ended["steps"].as_array().unwrap().iter().map(|step| text(&step["reply"]).trim()).collect();
+    assert_eq!(replies, ["has 0"; 3]);
 }

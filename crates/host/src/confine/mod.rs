@@ -48,9 +48,9 @@ pub enum Error {
     Image(#[from] bailiwick_mount::Error),
 }
 
-/// The policy in a file, narrowed by those in others, over the folders where they are. The files cannot be
-/// written from inside.
-pub fn in_place(policy: &Utf8Path, narrowings: &[Utf8PathBuf], anchors: &Anchors) -> Result<Sandbox, Error> {
+/// The policy in a file, with its narrowings, over the folders where they are. Neither that file nor one that a
+/// narrowing was [read](read_policy) from can be written from inside.
+pub fn in_place(policy: &Utf8Path, narrowings: &[Layer], anchors: &Anchors) -> Result<Sandbox, Error> {
     let policy = absolute(policy);
     let sandbox = Sandbox::new(Policy::new(read_policy(&policy)?, anchors)?).protect(policy);
     // A root that is a deployed workspace shows its source, as it would to an agent.
@@ -67,7 +67,7 @@ pub fn in_place(policy: &Utf8Path, narrowings: &[Utf8PathBuf], anchors: &Anchors
 pub fn in_image(
     image: &Image,
     policy: Option<&Utf8Path>,
-    narrowings: &[Utf8PathBuf],
+    narrowings: &[Layer],
     home: Option<&Utf8Path>,
     secrets: &dyn Secrets,
 ) -> Result<Sandbox, Error> {
@@ -78,7 +78,7 @@ pub fn in_image(
 pub(crate) fn around_image(
     image: &Image,
     policy: Option<&Utf8Path>,
-    narrowings: &[Utf8PathBuf],
+    narrowings: &[Layer],
     home: Option<&Utf8Path>,
 ) -> Result<Sandbox, Error> {
     let supplied = policy.map(absolute);
@@ -107,7 +107,7 @@ pub(crate) fn with_environment(
 }
 
 /// A workspace as one of its agents sees it. The host adds the [secrets](AgentView::secrets) that the agent asks for.
-pub fn as_agent(view: &AgentView, narrowings: &[Utf8PathBuf]) -> Result<Sandbox, Error> {
+pub fn as_agent(view: &AgentView, narrowings: &[Layer]) -> Result<Sandbox, Error> {
     let sandbox = Sandbox::new(view.policy.clone()).start_in(&view.start);
     let sandbox = with_source(sandbox, view.apart.as_ref(), &view.tiers);
     let sandbox = view.policy_files.iter().fold(sandbox, Sandbox::protect);
@@ -122,15 +122,14 @@ pub(crate) fn with_source(sandbox: Sandbox, apart: Option<&Apart>, tiers: &Tiers
         .fold(sandbox.holding(tiers.clone()), |sandbox, apart| sandbox.graft(apart.source(), apart.names()))
 }
 
-fn narrowed(
-    sandbox: Sandbox,
-    files: &[Utf8PathBuf],
-    adapt: impl Fn(Layer) -> Layer,
-) -> Result<Sandbox, Error> {
-    files
-        .iter()
-        .map(|file| absolute(file))
-        .try_fold(sandbox, |sandbox, file| Ok(sandbox.narrow(adapt(read_policy(&file)?))?.protect(file)))
+fn narrowed(sandbox: Sandbox, layers: &[Layer], adapt: impl Fn(Layer) -> Layer) -> Result<Sandbox, Error> {
+    let sandbox = layers.iter().cloned().map(adapt).try_fold(sandbox, Sandbox::narrow)?;
+    Ok(layers.iter().filter_map(file_of).fold(sandbox, Sandbox::protect))
+}
+
+/// The file that a layer was [read](read_policy) from. One that a host made in code has none.
+pub(crate) fn file_of(layer: &Layer) -> Option<Utf8PathBuf> {
+    Some(absolute(Utf8Path::new(&layer.name))).filter(|file| file.is_file())
 }
 
 /// The file that is protected must be the one that was read, and a sandbox starts relative paths at its root.

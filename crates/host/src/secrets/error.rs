@@ -20,8 +20,13 @@ pub enum Error {
     )]
     NotAllowed(String),
     /// The `env.allow` of a ceiling or a narrowing leaves this name out.
-    #[error("the policy keeps the secret `{0}` out: a ceiling or a narrowing has an `env.allow` without it")]
-    Withheld(String),
+    #[error("the policy keeps the secret `{name}` out: `env.allow` in {layer} does not have it")]
+    Withheld {
+        /// The secret.
+        name: String,
+        /// The layer's name, which is usually its file.
+        layer: String,
+    },
     /// `${NAME}` could not refer to this name. It is not shown, since it may be a value in the wrong place.
     #[error("a secret's name is 1 to 128 letters, digits, `_` and `-`")]
     Name,

@@ -29,7 +29,7 @@ use std::{fmt, slice};
 
 pub use bailiwick_capsule::Redactor;
 use bailiwick_manifest::{Credential, SecretText};
-use bailiwick_policy::Policy;
+use bailiwick_policy::{Layer, Policy};
 use bailiwick_resolve::Tier;
 use bailiwick_resolve::deployed::Deployment;
 use bailiwick_sandbox::Sandbox;
@@ -162,7 +162,7 @@ impl Secrets {
         &self,
         image: &Image,
         policy: Option<&Utf8Path>,
-        narrowings: &[Utf8PathBuf],
+        narrowings: &[Layer],
         home: Option<&Utf8Path>,
     ) -> Result<Sandbox, confine::Error> {
         let sandbox = confine::around_image(image, policy, narrowings, home)?;
@@ -191,8 +191,8 @@ impl Secrets {
     /// As [`require`](Self::require), for the environment of a program that runs under `policy`. Stored or not, a
     /// secret enters that only if the `env.allow` of each ceiling and narrowing has its name.
     pub fn require_under(&self, policy: &Policy, name: &str) -> Result<String, Error> {
-        if policy.withholds_env(name) {
-            return Err(Error::Withheld(name.to_owned()));
+        if let Some(layer) = policy.env_withheld_by(name) {
+            return Err(Error::Withheld { name: name.to_owned(), layer: layer.name.clone() });
         }
         self.under(policy).require(name)
     }
@@ -232,7 +232,7 @@ impl bailiwick_mount::Secrets for Secrets {
     ) -> Result<Option<String>, Box<dyn std::error::Error + Send + Sync>> {
         let secrets = self.allowing(|name| name == credential.name);
         match secrets.require(&credential.name) {
-            Err(refusal @ (Error::NotAllowed(_) | Error::Withheld(_))) if credential.required => {
+            Err(refusal @ (Error::NotAllowed(_) | Error::Withheld { .. })) if credential.required => {
                 Err(refusal.into())
             }
             _ => Ok(secrets.get(&credential.name)?),

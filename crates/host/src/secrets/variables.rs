@@ -16,14 +16,14 @@ const ALLOWED: &str = "BAILIWICK_ALLOW_ENV";
 /// A host's environment, such as `std::env::vars_os().collect()`.
 pub type Variables = BTreeMap<OsString, OsString>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 enum Standing {
     Allowed,
     /// The host has no list, so a grant can allow it.
     Grantable,
     Unlisted,
-    /// A layer of the policy keeps it out.
-    Withheld,
+    /// The policy's layer of this name keeps it out.
+    Withheld(String),
 }
 
 /// The host's variables, and how each stands.
@@ -48,7 +48,9 @@ impl Offers {
     pub(super) fn get(&self, name: &str) -> Result<String, Error> {
         match self.0.get(name).filter(|(_, value)| !value.is_empty()) {
             Some((Standing::Allowed, value)) => Ok(value.clone()),
-            Some((Standing::Withheld, _)) => Err(Error::Withheld(name.to_owned())),
+            Some((Standing::Withheld(layer), _)) => {
+                Err(Error::Withheld { name: name.to_owned(), layer: layer.clone() })
+            }
             Some(_) => Err(Error::NotAllowed(name.to_owned())),
             None => Err(Error::Missing(name.to_owned())),
         }
@@ -59,17 +61,20 @@ impl Offers {
     }
 
     pub(super) fn allowing(&self, is_allowed: impl Fn(&str) -> bool) -> Self {
-        self.setting(Standing::Allowed, |name, standing| standing == Standing::Grantable && is_allowed(name))
+        self.changing(|name, now| {
+            (*now == Standing::Grantable && is_allowed(name)).then_some(Standing::Allowed)
+        })
     }
 
     pub(super) fn under(&self, policy: &Policy) -> Self {
         self.allowing(|name| policy.passes_env(name))
-            .setting(Standing::Withheld, |name, _| policy.withholds_env(name))
+            .changing(|name, _| Some(Standing::Withheld(policy.env_withheld_by(name)?.name.clone())))
     }
 
-    fn setting(&self, next: Standing, applies: impl Fn(&str, Standing) -> bool) -> Self {
+    /// `next` gives a variable's new standing, if it has one.
+    fn changing(&self, next: impl Fn(&str, &Standing) -> Option<Standing>) -> Self {
         let mut offers = self.0.clone();
-        for (name, _) in self.0.iter().filter(|(name, (now, _))| *now != next && applies(name, *now)) {
+        for (name, next) in self.0.iter().filter_map(|(name, (now, _))| Some((name, next(name, now)?))) {
             Arc::make_mut(&mut offers).entry(name.clone()).and_modify(|(standing, _)| *standing = next);
         }
         Self(offers)

@@ -42,7 +42,7 @@ pub use bailiwick_capsule::javascript::Runtime;
 pub use bailiwick_capsule::{
     BoxError, Call, CallError, CallId, Canceller, Capsule, Context, ErrorKind, Event, Kit, Stream, Tool,
 };
-use bailiwick_policy::{Approvals, LoadError};
+use bailiwick_policy::{Approvals, Layer, LoadError};
 use bailiwick_sandbox::Sandbox;
 use bailiwick_toolset::Toolset;
 pub use bailiwick_toolset::{Diagnostic, Severity};
@@ -100,12 +100,13 @@ pub enum Error {
 
 /// Whose tools they are, and so which policy holds them.
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each opening of the tools")]
 pub enum Holder {
     /// An Axon project, or any folder with a `tools/`.
     Project {
-        /// A policy file: the base, unless `axon.config.ts` has a policy, which it then narrows. With neither,
+        /// The base, unless `axon.config.ts` has a policy, which it then narrows. With neither,
         /// nothing is granted.
-        policy: Option<Utf8PathBuf>,
+        policy: Option<Layer>,
     },
     /// The workspace's agent of this name.
     Agent(String),
@@ -125,8 +126,8 @@ pub type Equip<'a> = &'a dyn Fn(Sandbox) -> Result<Sandbox, BoxError>;
 pub struct Options {
     /// The host's environment: its `PATH`, what `env.allow` may pass in, and what may stand in for a secret.
     pub variables: Variables,
-    /// Policy files that narrow the holder's.
-    pub narrowings: Vec<Utf8PathBuf>,
+    /// What narrows the holder's policy, such as files from [`read_policy`](workspace::read_policy).
+    pub narrowings: Vec<Layer>,
     /// What runs JavaScript. The default is Bun if it is on `PATH`, else Node.
     pub runtime: Option<Runtime>,
     /// Who is asked when a rule escalates.

@@ -38,6 +38,11 @@ pub(super) fn kit<'a>(
         Code::File(name) => {
             let Program { file: program, searched, .. } = found
                 .ok_or_else(|| format!("cannot find `{name}` beside the tool's file or in `scripts/`"))?;
+            if interpreter.is_none() && program.metadata()?.permissions().mode() & 0o111 == 0 {
+                return Err(
+                    format!("`{name}` is not executable: `chmod +x` it, or name an `interpreter`").into()
+                );
+            }
             let mut source = source.with_scripts(searched).with_program(&program);
             if source.owns(&program) {
                 source = source.exposing(siblings(&program)).with_imports(&program)?;

@@ -1,5 +1,5 @@
 use bailiwick_host::tools::{Capsule, Holder, Options, Runtime, Tools};
-use bailiwick_host::workspace::Surroundings;
+use bailiwick_host::workspace::{Surroundings, read_policy};
 use bailiwick_policy::Layer;
 use scripted_model::Site;
 use test_support::{Scratch, packages};
@@ -54,7 +54,9 @@ impl Project {
 
     /// Under its `rules.json`, if it has one.
     pub(crate) fn open(&self, options: Options) -> Tools {
-        let policy = Some(self.root().join("rules.json")).filter(|file| file.exists());
+        let policy = Some(self.root().join("rules.json"))
+            .filter(|file| file.exists())
+            .map(|file| read_policy(&file).unwrap());
         Tools::open(&Surroundings::new(self.root()), Holder::Project { policy }, options).unwrap()
     }
 }

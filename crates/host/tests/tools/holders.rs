@@ -158,3 +158,49 @@ for line in sys.stdin:
     assert_eq!(tools.capsule().call("count", &json!({})).unwrap(), "shared");
     assert!(!events.try_iter().any(|is_refusal| is_refusal));
 }
+
+#[test]
+fn an_agent_that_may_write_the_workspace_cannot_change_what_another_runs() {
+    let project = Project::new(&[
+        ("agents/editor/agent.md", "---\ntools: code\npolicy: {fs: {write: [., ./evals]}}\n---"),
+        ("agents/clerk/agent.md", "---\ntools: [keyed, bare]\nsecrets: TOKEN\n---"),
+        ("tools/keyed.md", "---\nrun: scripts/keyed.sh\nsecrets: TOKEN\n---"),
+        ("tools/bare.md", "---\nrun: scripts/bare\n---"),
+        ("scripts/keyed.sh", ""),
+        ("scripts/bare", "#!/bin/sh"),
+        ("flows/both.md", "1. [[editor]] - edit\n2. [[clerk]] - count"),
+        ("policy.yaml", "env: {allow: CI}"),
+    ]);
+    project.write("evals/README.md", "");
+    let open = |name: &str| {
+        Tools::open(&Surroundings::new(project.root()), Holder::Agent(name.into()), options()).unwrap()
+    };
+    let editor = open("editor");
+    let can_write = |file: &str| {
+        let line = format!("exec 2> /dev/null; cd ../..; mkdir -p $(dirname {file}) && echo > {file}");
+        editor
+            .sandbox()
+            .spawn(Command::new("sh").args(["-c", &line]))
+            .unwrap()
+            .output()
+            .unwrap()
+            .exit
+            .success()
+    };
+    assert_eq!(["knowledge/new.md", "agents/clerk/memory/note", "evals/new.txt"].map(can_write), [true; 3]);
+    let guarded = [
+        "scripts/keyed.sh",
+        "agents/clerk/scripts/keyed.sh",
+        "agents/clerk/agent.md",
+        "agents/clerk/tools/keyed.md",
+        "flows/both.md",
+    ];
+    assert_eq!(guarded.map(can_write), [false; 5]);
+
+    let said =
+        format!("{:?} {:?}", open("clerk").diagnostics(), editor.workspace().check(&[]).unwrap().diagnostics);
+    for part in ["`chmod +x` it", "policy.yaml does not have it", "policy.yaml keeps the secret `TOKEN` out"]
+    {
+        assert!(said.contains(part), "{part}: {said}");
+    }
+}

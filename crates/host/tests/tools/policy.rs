@@ -95,7 +95,9 @@ fn tools_run_without_user_namespaces() {
     on_both(|options| {
         let (place, holder) = (
             bailiwick_host::workspace::Surroundings::new(project.root()),
-            Holder::Project { policy: Some("rules.json".into()) },
+            Holder::Project {
+                policy: Some(bailiwick_host::workspace::read_policy(&project.path("rules.json")).unwrap()),
+            },
         );
         let tools = Tools::open_with(&place, holder, options, &|sandbox| {
             Ok(sandbox.without(bailiwick_sandbox::Mechanism::Namespaces))

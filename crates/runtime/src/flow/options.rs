@@ -63,7 +63,7 @@ impl Options {
     /// For a run that began on `terms`. This host's narrowings hold as well.
     pub(super) fn under(&self, Terms { mut narrowings, inputs, uploads, image: folder, .. }: Terms) -> Self {
         let mut options = self.clone();
-        narrowings.retain(|file| !self.agent.tools.narrowings.contains(file));
+        narrowings.retain(|layer| !self.agent.tools.narrowings.contains(layer));
         options.agent.tools.narrowings.extend(narrowings);
         options.agent.image = ImageOptions { folder, inputs, uploads, ..options.agent.image };
         options

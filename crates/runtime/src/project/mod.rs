@@ -46,6 +46,7 @@ use std::time::Duration;
 use bailiwick_capsule::BoxError;
 use bailiwick_host::tools::{self, Diagnostic, Tools};
 use bailiwick_host::workspace::{Surroundings, Workspace};
+use bailiwick_policy::Layer;
 use bailiwick_resolve::deployed::AXON_CONFIG;
 use bailiwick_resolve::files::Stamps;
 use bailiwick_sandbox::Sandbox;
@@ -76,7 +77,7 @@ pub struct Settings {
     /// Where the project is.
     pub surroundings: Surroundings,
     /// A policy file, which narrows the config's policy or stands in for a missing one.
-    pub policy: Option<Utf8PathBuf>,
+    pub policy: Option<Layer>,
     /// The host's variables, approver and listener. What routes and plugins print goes to that listener.
     pub tools: tools::Options,
     /// Adds the host's own settings to each sandbox: a proxy, a resolver, accepted gaps.

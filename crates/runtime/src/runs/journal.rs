@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bailiwick_manifest::{Inputs, Target};
-use bailiwick_policy::Refusal;
+use bailiwick_policy::{Layer, Refusal};
 use bailiwick_resolve::Tier;
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
@@ -95,7 +95,8 @@ pub(crate) enum Event {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Terms {
-    pub(crate) narrowings: Vec<Utf8PathBuf>,
+    /// With their rules, as a file may be a pipe, or be changed or gone by the next step.
+    pub(crate) narrowings: Vec<Layer>,
     /// The tiers that the host gave rather than found, each with its name.
     pub(crate) tiers: Vec<(Tier, String)>,
     /// These three are for an agent's image.

@@ -4,7 +4,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::{Arc, Mutex};
 
 use bailiwick_host::tools::{Holder, Tools};
-use bailiwick_host::workspace::Surroundings;
+use bailiwick_host::workspace::{Surroundings, read_policy};
 use bailiwick_policy::{Answer, Approvals, Question};
 use bailiwick_runtime::{Task, Thread, builtin};
 use scripted_model::{Reply, Server, Site};
@@ -350,7 +350,7 @@ fn a_project_gets_the_groups_that_its_policy_has_a_use_for() {
     let project = Folder::new(&[("tools/.keep", ""), ("knowledge/a.md", ""), ("knowledge/b.md", "")]);
     let equip = |policy: &str| {
         project.write("rules.yaml", policy);
-        let holder = Holder::Project { policy: Some("rules.yaml".into()) };
+        let holder = Holder::Project { policy: Some(read_policy(&project.path("rules.yaml")).unwrap()) };
         let tools = Tools::open(&Surroundings::new(project.root()), holder, options(&[]).tools).unwrap();
         let (capsule, index) = builtin::equip(&tools).unwrap();
         (capsule.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>().join(" "), index)

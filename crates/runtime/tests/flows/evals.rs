@@ -1,5 +1,6 @@
 //! A case's copy of the data, and the rules over it.
 
+use bailiwick_host::workspace::read_policy;
 use bailiwick_runtime::eval::{Report, Suite};
 
 use crate::Desk;
@@ -42,7 +43,6 @@ fn a_rule_that_names_the_real_workspace_holds_on_the_copy() {
         .with("../../library/knowledge/pay", "");
     let (root, account) = (desk.root.clone(), desk.root.ancestors().nth(2).unwrap().to_owned());
     let (ceiling, narrowing) = ("../../policy.yaml", "../../../narrow.yaml");
-    desk.options.agent.tools.narrowings.push(root.join(narrowing));
     let (state, library) = ("../../state/pay/june", "account/knowledge/pay");
     for (file, rules, path, is_readable) in [
         (ceiling, "nothing".to_owned(), state, true),
@@ -59,6 +59,7 @@ fn a_rule_that_names_the_real_workspace_holds_on_the_copy() {
     ] {
         [ceiling, narrowing].iter().for_each(|file| desk.write(file, "{}"));
         desk.write(file, &format!("fs: {{deny: ['{rules}']}}"));
+        desk.options.agent.tools.narrowings = vec![read_policy(&root.join(narrowing)).unwrap()];
         let report =
             evaluate(&desk, "agent: a", "true", &["run: cat ../../state/open", &format!("run: cat {path}")]);
         assert_eq!(

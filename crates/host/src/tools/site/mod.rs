@@ -43,7 +43,7 @@ impl Site {
         let mut site = match holder {
             Holder::Agent(name) => Self::of_agent(workspace.held()?, name, options)?,
             Holder::AgentInImage(name, image) => Self::in_image(workspace.held()?, name, image, options)?,
-            Holder::Project { policy } => Self::of_project(surroundings, policy.as_deref(), options, equip)?,
+            Holder::Project { policy } => Self::of_project(surroundings, policy.as_ref(), options, equip)?,
         };
         site.secrets = site.secrets.under(site.sandbox.policy());
         if site.agent.is_some() {

@@ -10,12 +10,12 @@ use crate::confine;
 use crate::secrets::Secrets;
 use crate::tools::config::{self, Config, EnvConfig};
 use crate::tools::{Equip, Error, Options};
-use crate::workspace::{Surroundings, Workspace, read_policy};
+use crate::workspace::{Surroundings, Workspace};
 
 impl Site {
     pub(super) fn of_project(
         surroundings: &Surroundings,
-        policy_file: Option<&Utf8Path>,
+        given: Option<&Layer>,
         mut options: Options,
         equip: Equip<'_>,
     ) -> Result<Self, Error> {
@@ -28,12 +28,11 @@ impl Site {
         let secrets = secrets_as_variables(&workspace, &needs, &mut options)?;
         settings.withhold(&mut options, &secrets, &inheritance);
 
-        let files = policy_file.into_iter().chain(options.narrowings.iter().map(AsRef::as_ref));
-        let files: Vec<_> = files.map(|file| surroundings.start.join(file)).collect();
-        let mut layers =
-            files.iter().map(|file| read_policy(file)).collect::<Result<Vec<_>, _>>()?.into_iter();
-        let is_hosts_own = written.is_none() && policy_file.is_some() && passthrough.is_empty();
-        let base = written.or_else(|| policy_file.and_then(|_| layers.next()));
+        let files: Vec<_> =
+            given.into_iter().chain(&options.narrowings).filter_map(confine::file_of).collect();
+        let mut layers = given.into_iter().chain(&options.narrowings).cloned();
+        let is_hosts_own = written.is_none() && given.is_some() && passthrough.is_empty();
+        let base = written.or_else(|| given.and_then(|_| layers.next()));
         let mut base = base.unwrap_or_else(|| Layer::new("the empty policy", Document::default()));
         grant(
             &mut base.document.env.get_or_insert_default().allow,

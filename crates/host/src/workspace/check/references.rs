@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bailiwick_manifest::{
-    Code, Diagnostic, Flow, Frontmatter, Group, Notify, Origin, Pin, Report, Severity, Target, Tool,
+    Code, Diagnostic, Flow, Frontmatter, Group, Located, Notify, Origin, Pin, Report, Severity, Target, Tool,
     Transport, WrittenPolicy, nearest,
 };
 use bailiwick_mount::{check_deliverable, check_seeds};
 use bailiwick_policy::{Anchors, Layer, Policy};
-use bailiwick_resolve::{Definition, Error, Kind, Resource, Snapshot};
+use bailiwick_resolve::{Agent, Definition, Error, Kind, Resource, Snapshot};
 use camino::Utf8Path;
 
 pub(super) struct Checker<'a> {
@@ -81,6 +81,23 @@ impl Checker<'_> {
         missing_program(self.ladder, resource, tool).filter(|_| !agents().into_iter().any(finds_it))
     }
 
+    /// Each of an agent's `secrets` that a ceiling keeps out, which stops its runs.
+    fn withheld_secrets(&self, agent: &Agent) -> Vec<Diagnostic> {
+        let names = &agent.definition.secrets;
+        let Some(Ok(policy)) = (!names.is_empty()).then(|| agent.policy(self.home)) else {
+            return Vec::new();
+        };
+        let warn = |name: &Located<String>| {
+            let layer = &policy.env_withheld_by(name)?.name;
+            let message = format!(
+                "`env.allow` in {layer} keeps the secret `{}` out, so the agent cannot run",
+                name.value
+            );
+            Some(name.origin.warning("no-effect", message, "add the name there, or remove it here"))
+        };
+        names.iter().filter_map(warn).collect()
+    }
+
     fn agent(&self, resource: &Arc<Resource>, agent: &bailiwick_manifest::Agent) -> Vec<Diagnostic> {
         let resolved = self.ladder.agent_from(resource);
         let is_preview = self.ladder.tiers().preview().is_ok_and(|preview| preview.is_some());
@@ -89,12 +106,13 @@ impl Checker<'_> {
         let programs: Vec<_> = tools
             .filter_map(|(ladder, tool)| missing_program(ladder, &tool.resource, tool.declared()?))
             .collect();
+        let withheld: Vec<_> = resolved.iter().flat_map(|agent| self.withheld_secrets(agent)).collect();
         let errors = [resolved.err(), self.ladder.compose_agent(resource).err()];
         let mut found: Vec<_> =
             errors.into_iter().flatten().flat_map(|error| error.at(&resource.origin())).collect();
         let refused = refused.into_iter().flat_map(|error| error.at(&resource.origin()));
         found.extend(refused.filter(|fault| fault.code == "preview-host"));
-        found.extend(programs);
+        found.extend(programs.into_iter().chain(withheld));
         found.extend(agent.policy.iter().flat_map(|policy| self.linked_grants(policy)));
         let Ok(ladder) = self.ladder.ladder_of(resource) else { return found };
         let is_tool = |name: &str| ladder.lookup(Kind::Tool, name).is_ok_and(|tool| tool.is_some());
