@@ -236,7 +236,9 @@ impl Tiers {
 
     fn enclosed(mut self, inner: &Utf8Path) -> Self {
         let is_owner = |folder: &&Utf8Path| {
-            is_workspace(folder) || (folder.parent().is_some() && folder.join("workspaces").is_dir())
+            is_workspace(folder)
+                || (folder.parent().is_some() && folder.join("workspaces").is_dir())
+                || is_ruled_repository(folder)
         };
         for folder in inner.ancestors().skip(1).filter(is_owner) {
             let is_known = |other: &Enclosing| other.folder == folder;
@@ -272,6 +274,12 @@ fn is_account(folder: &Utf8Path) -> bool {
     let has_files = ["library", "AGENTS.md", "policy.yaml"].iter().any(|name| folder.join(name).exists());
     folder.parent().is_some()
         && (has_files || workspaces.any(|entry| entry.is_ok_and(|entry| is_marked(entry.path()))))
+}
+
+/// The top of a repository whose agents lie beneath it, with a policy for them all.
+fn is_ruled_repository(folder: &Utf8Path) -> bool {
+    let has = |name: &str| folder.join(name).symlink_metadata().is_ok();
+    has(".agents") && has(".git") && ["policy.yaml", "policy.yml", "policy.json"].into_iter().any(has)
 }
 
 fn is_marked(folder: &Utf8Path) -> bool {

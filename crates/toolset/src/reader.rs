@@ -51,7 +51,12 @@ impl<'s, 'a> Reader<'s, 'a> {
             }
         }
         if self.tools.len() == before {
-            let message = "this file gives no tools; `export` a function, or an object of them";
+            let message = match module.is_commonjs() {
+                true => {
+                    "this file gives no tools; `export` a function, or assign an object of them to `module.exports`"
+                }
+                false => "this file gives no tools; `export` a function, or an object of them",
+            };
             self.sources.warn(module, 0, "no-tools", message.to_owned());
         } else if file.globals != Globals::None && names::is_identifier(&file.name) {
             self.claims.entry(file.name.clone()).or_default().push(Claim {
@@ -120,7 +125,7 @@ impl<'s, 'a> Reader<'s, 'a> {
         let returns = Some(signature.doc.returns().text)
             .filter(|text| !text.is_empty())
             .map(|text| format!("Returns: {text}"));
-        let declared = self.printer.signature(signature, module, &export);
+        let (head, result) = self.printer.signature(signature, module, &export);
         let implementation = Implementation {
             module: self.compiler.add(module),
             export,
@@ -135,7 +140,8 @@ impl<'s, 'a> Reader<'s, 'a> {
             input_schema: schema::input(self.sources, signature),
             implementation: Some(implementation),
             comment: signature.doc.0.to_owned(),
-            signature: declared,
+            head,
+            result,
         }
     }
 

@@ -59,7 +59,9 @@ pub struct Tool {
     /// Where it is in the [`Code`]; `None` for one that was only [declared](Toolset::declare).
     pub implementation: Option<Implementation>,
     pub(crate) comment: String,
-    pub(crate) signature: String,
+    /// Its type parameters and parameters, as TypeScript.
+    pub(crate) head: String,
+    pub(crate) result: String,
 }
 
 /// How to call a [`Tool`].
@@ -120,9 +122,17 @@ impl Toolset {
         } else {
             format!("/** {} */", description.replace("*/", "* /"))
         };
-        let signature = "(input?: Record<string, unknown>): Promise<unknown>".to_owned();
+        let (head, result) = ("(input?: Record<string, unknown>)".to_owned(), "unknown".to_owned());
         let (name, description) = (name.to_owned(), description.to_owned());
-        self.tools.push(Tool { name, description, input_schema, implementation: None, comment, signature });
+        self.tools.push(Tool {
+            name,
+            description,
+            input_schema,
+            implementation: None,
+            comment,
+            head,
+            result,
+        });
     }
 
     /// Keeps only some tools, such as those that a policy offers.

@@ -39,5 +39,8 @@ pub(super) fn pick(mut targets: Vec<Target>) -> Result<Option<Target>, Failure> 
     let columns = usize::from(Term::stderr().size().1).saturating_sub(3);
     let lines = lines.iter().map(|line| dialoguer::console::truncate_str(line, columns, "…"));
     let chosen = FuzzySelect::new().with_prompt("Run").items(lines).default(0).interact_opt();
-    Ok(chosen.inspect_err(|_| drop(Term::stderr().show_cursor()))?.map(|index| targets.swap_remove(index)))
+    match chosen.inspect_err(|_| drop(Term::stderr().show_cursor())).map_err(io::Error::from) {
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(None),
+        chosen => Ok(chosen?.map(|index| targets.swap_remove(index))),
+    }
 }

@@ -89,13 +89,17 @@ pub(super) fn attend(
     context: &Context,
     perform: impl FnOnce(Errand, Option<Sink>) -> Result<Finished, Error>,
 ) -> Outcome {
-    let sink = (!context.json).then(|| printer(cancel));
+    let unread = Cancel::new();
+    let sink = (!context.json).then(|| printer(&unread, cancel));
     let finished = match errand {
         Errand::Script(name, arguments) => lines::relay(|typed| {
             perform(Errand::Script(name, typed.into_iter().fold(arguments, Arguments::with_stdin)), sink)
         })?,
         errand => perform(errand, sink),
     };
+    if unread.is_cancelled() {
+        return Ok(ExitCode::SUCCESS);
+    }
     let finished = finished.map_err(failure)?;
     let rest = match &finished {
         Finished::Script(output) if output.value.is_null() => String::new(),
@@ -121,9 +125,9 @@ fn refusal(error: dispatch::Error) -> Failure {
     if error.is_usage() { Failure::usage(error) } else { error.into() }
 }
 
-/// Prints text as it comes. Once nobody reads it, as after `| head`, the work ends.
-fn printer(cancel: &Cancel) -> Sink {
-    let (cancel, is_terminal) = (cancel.clone(), io::stdout().is_terminal());
+/// Prints text as it comes. If it cannot, the `work` ends; and `unread` is given if that is as after `| head`.
+fn printer(unread: &Cancel, work: &Cancel) -> Sink {
+    let (unread, work, is_terminal) = (unread.clone(), work.clone(), io::stdout().is_terminal());
     Arc::new(move |entry| {
         if let Entry::Retry { reason, .. } = entry {
             crate::tools::show_notice(&format!("\nnote: the reply starts again: {reason}"));
@@ -132,9 +136,13 @@ fn printer(cancel: &Cancel) -> Sink {
         // A model must not be able to redraw the terminal that a person is asked on.
         let plain = is_terminal.then(|| anstream::adapter::strip_str(text).to_string());
         let mut stdout = io::stdout().lock();
-        if stdout.write_all(plain.as_ref().unwrap_or(text).as_bytes()).and_then(|()| stdout.flush()).is_err()
+        if let Err(error) =
+            stdout.write_all(plain.as_ref().unwrap_or(text).as_bytes()).and_then(|()| stdout.flush())
         {
-            cancel.cancel();
+            if error.kind() == io::ErrorKind::BrokenPipe {
+                unread.cancel();
+            }
+            work.cancel();
         }
     })
 }

@@ -59,9 +59,7 @@ fn list(tools: &Tools, context: &Context) -> Outcome {
             format!("{:width$}  {}", tool.name(), tool.description().lines().next().unwrap_or_default());
         writeln!(text, "{}", line.trim_end())?;
     }
-    if listed.is_empty() {
-        note(format_args!("note: no tool file offers a tool in {}; {BUILT_IN}", tools.root()));
-    }
+    note_if_empty(tools);
     context.print(&listed, text)?;
     Ok(report(tools))
 }
@@ -71,10 +69,20 @@ fn prepare(tools: &Tools, context: &Context) -> Outcome {
     let cache = crate::image::cache_folder(context).ok();
     let Prepared { types, vue, .. } =
         project::prepare(tools, cache.as_deref(), &std::env::vars_os().collect())?;
+    note_if_empty(tools);
     let mut text = format!("declared {} in {file}\n", counted(count, "tool"));
     text.extend(vue.iter().map(|vue| format!("prompts use the Vue in {vue}\n")));
     context.print(&json!({ "file": file, "tools": count, "types": types, "vue": vue }), text)?;
     Ok(report(tools))
+}
+
+fn note_if_empty(tools: &Tools) {
+    if tools.capsule().tools().is_empty() {
+        note(format_args!("note: no tool file offers a tool in {}; {BUILT_IN}", tools.root()));
+        if tools.config().sources.is_empty() {
+            note("note: for an agent project elsewhere, give its folder with -C");
+        }
+    }
 }
 
 fn call(tools: &Tools, name: &str, words: &[String], context: &Context) -> Outcome {

@@ -19,6 +19,8 @@ fn a_script_reads_what_is_piped_to_it_and_one_that_it_starts_does_not() {
         assert_eq!(project.sh("seq 100000 | bailiwick run outer | sed -n '1p;$p'").ok(), "<>\n100000\n");
         assert_eq!(project.sh("echo left | { bailiwick run deaf; cat; }").ok(), "done\nleft\n");
         assert_eq!(project.sh("printf 'a task' | bailiwick run bo -").ok(), "heard: a task\n");
+        let closed = "{ seq 1000000 | bailiwick run outer; echo status $? >&2; } 2>log | head -1; cat log";
+        assert_eq!(project.sh(closed).ok(), "<>\nstatus 0\n");
         project.sh("echo Hello | bailiwick run bo").ends(2, "an agent needs a task");
     }
 }
@@ -71,6 +73,7 @@ fn an_agent_with_no_task_converses_on_one_thread() {
     terminal.expect("status 0");
 
     project.sh("bailiwick run bo last --thread t").ok();
+    assert_eq!(project.sh("git init -q; git status --porcelain runs").ok(), "");
     let requests = project.model.requests();
     assert_eq!(
         requests.iter().map(|request| request.system()).collect::<Vec<_>>(),
@@ -90,6 +93,12 @@ fn an_agent_is_found_from_anywhere_in_its_repository() {
     run("workspace:scout").ends(1, "with -C");
     project.sh("git init -q").ok();
     assert_eq!(run("workspace:scout").ends(0, "using the agent in").stdout, "fern\n");
+
+    project.sh("mkdir -p copy/bot; touch copy/.git copy/bot/axon.config.ts").ok();
+    project.write("policy.yaml", "tools: { deny: '*' }");
+    project.write(".agents/tools/a.ts", "export const b = (): number => 1");
+    assert_eq!(project.sh("bailiwick -C agents/fern tools").ok(), "");
+    project.sh("rm policy.yaml; bailiwick -C agents/fern tools | grep workspace.a.b").ok();
 
     project.write("agents/fern/axon.config.ts", "export default defineAgent({ identity: 'Bracken' })");
     project.write("agents/fern/src/scripts/deploy.ts", "");
@@ -166,12 +175,13 @@ fn what_is_typed_ahead_is_left_for_the_shell_unless_the_script_reads() {
     let project = Project::new("bun", "{}")
         .with(
             "src/scripts/deaf.ts",
-            "await axon.request('a'); await new Promise(done => setTimeout(done, 100))",
+            "process.stdin.isTTY; await axon.request('a'); await new Promise(done => setTimeout(done, 100))",
         )
         .with("src/scripts/all.ts", READ_ALL)
         .with("src/scripts/text.ts", "export default `<${await Bun.stdin.text()}>`");
-    let mut terminal = project
-        .on_terminal("bailiwick run deaf; read next; echo got $next; bailiwick run all; bailiwick run text");
+    let mut terminal = project.on_terminal(
+        "bailiwick run deaf; read next; echo got $next; bailiwick run all | cat; bailiwick run text",
+    );
     terminal.type_in("ahead\r");
     terminal.expect("got ahead");
     for word in ["blocking", "polling"] {

@@ -247,6 +247,7 @@ impl Tools {
     /// Writes the TypeScript declarations, and gives their path.
     pub fn prepare(&self) -> Result<Utf8PathBuf, Error> {
         let declarations = self.catalogue.lock().toolset.declarations();
+        self.write_generated(".gitignore", "*\n")?;
         self.write_generated(
             Utf8Path::new(Toolset::DECLARATIONS).file_name().unwrap_or_default(),
             &declarations,

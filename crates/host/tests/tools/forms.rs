@@ -40,6 +40,9 @@ const FILES: &[(&str, &str)] = &[
     ("src/tools/old.cjs", "module.exports = { /** @returns {number} */ one: () => 1 }\n/** @returns {number} */ module.exports.two = function () { return this.one() + 1 }"),
     ("src/tools/whole.js", "/** @returns {string} */ exports = module.exports = () => 'whole'"),
     ("src/tools/typed.cts", "import path = require('node:path'); export = { base: (file: string): string => path.basename(file) }"),
+    ("src/lib/units.cjs", "/** @returns {number} */ exports.mile = () => 1609"),
+    ("src/tools/units.cjs", "const { mile: far } = require('../lib/units.cjs'); module.exports = require('../lib/units.cjs'); Object.assign(module.exports, { far })"),
+    ("src/tools/mixed.cts", "import legacy = require('../lib/legacy.cjs'); export const where = (): string => legacy.where"),
     ("src/tools/view.tsx", "export const title = (): string => 'title'"),
     ("src/tools/time.test.ts", "throw new Error('not a tool')"),
     ("src/tools/extra.d.ts", "declare const x: 1"),
@@ -66,6 +69,7 @@ fn every_form_lists_and_runs() {
         "kanban.delete": [{}, 1],
         "kanban.double": [{ "n": 4 }, 8],
         "kanban.list": [{ "size": "s" }, [{ "id": "s", "level": 1 }]],
+        "mixed.where": [{}, "lib"],
         "notes.half": [{ "n": 1 }, 0.5],
         "notes.remark": [{ "input": { "text": "x" } }, { "on": { "text": "x" } }],
         "notes.store.key": [{ "name": "a" }, "k:a"],
@@ -77,6 +81,8 @@ fn every_form_lists_and_runs() {
         "time.millis": [{ "text": "2s" }, 2000],
         "time.sum": [{ "more": [2, 3] }, 6],
         "typed.base": [{ "file": "a/b" }, "b"],
+        "units.far": [{}, 1609],
+        "units.mile": [{}, 1609],
         "view.title": [{}, "title"],
         "whole": [{}, "whole"],
         "workspace.ops.ping": [{}, "pong"],
@@ -106,7 +112,9 @@ fn tsc_accepts_the_declarations_and_right_calls_and_no_wrong_one() {
         pull: async () => ({ number: 1, at: new Date(), tags: new Set(['a']) }),
         async next() { return (await axon.tools.bare.pull()).number + await one() },
         *pages() { yield 'a' },
-    }",
+        find: (): Deal | undefined => undefined,
+    }
+    interface Deal { history: Step[] }; type Step = { at: Date }",
     );
     let declared = std::fs::read_to_string(project.open(options()).prepare().unwrap()).unwrap();
     assert!(
@@ -129,6 +137,8 @@ fn tsc_accepts_the_declarations_and_right_calls_and_no_wrong_one() {
         "remark({ id: 'x', level: 0 })",
         "greet(1)",
         "sum().toFixed()",
+        "bare.find().then((deal) => deal?.history[0].at.getTime())",
+        "bare.find().then((deal) => deal === undefined || deal.history)",
         "bare.pull().then(({ at }) => at.getTime())",
         "bare.next().then((next) => next.length)",
     ];

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use bailiwick_host::workspace::Workspace;
 use bailiwick_resolve::{self as ladder, Snapshot};
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use serde::Serialize;
 
 use super::{Error, Order, repository};
@@ -69,8 +69,8 @@ pub(super) struct Menu {
     pub(super) targets: Vec<Target>,
     /// The name of the project's agent, unless something else has that.
     pub(super) own_agent: Option<String>,
-    /// The repository's agents, if the command is in none of them and none could be chosen.
-    elsewhere: Vec<Utf8PathBuf>,
+    /// Where the repository's agents are, if the command is in none of them and none could be chosen.
+    elsewhere: Option<String>,
 }
 
 impl Menu {
@@ -79,7 +79,7 @@ impl Menu {
         let workspace = Workspace::open(&settings.surroundings)?;
         let targets = declared(&workspace.snapshot()?, order.is_none())?;
         let is_declared = order.is_some_and(|order| targets.iter().any(|target| order.names(target)));
-        let mut menu = Self { workspace, project: None, targets, own_agent: None, elsewhere: Vec::new() };
+        let mut menu = Self { workspace, project: None, targets, own_agent: None, elsewhere: None };
         // A workspace's flows and agents need no project, and its `scripts/` are mostly its tools' programs.
         if is_declared && !Project::is_configured(&menu.workspace) {
             return Ok(menu);
@@ -89,7 +89,7 @@ impl Menu {
         let project = match agents.choose(name, &settings)? {
             Some(project) => project,
             None => {
-                menu.elsewhere = agents.folders;
+                menu.elsewhere = agents.hint();
                 Project::open(settings)?
             }
         };
@@ -107,7 +107,7 @@ impl Menu {
         match namesakes.map(|target| target.kind).collect::<Vec<_>>()[..] {
             [only] => Ok(only),
             // The project knows best why it has no such script.
-            [] if name.contains(':') && self.elsewhere.is_empty() => Ok(Kind::Script),
+            [] if name.contains(':') && self.elsewhere.is_none() => Ok(Kind::Script),
             [] => {
                 // A name that two files claim is on no list, and this says so.
                 let snapshot = self.workspace.snapshot()?;
@@ -121,9 +121,10 @@ impl Menu {
     }
 
     fn hint(&self, name: &str) -> String {
-        if !self.elsewhere.is_empty() {
-            let folders: Vec<_> = self.elsewhere.iter().map(|folder| folder.as_str()).collect();
-            return format!(" here; choose an agent with -C {}", folders.join(" or -C "));
+        if let Some(elsewhere) = &self.elsewhere {
+            return elsewhere.clone();
+        } else if self.targets.is_empty() {
+            return " here; for a project or a workspace elsewhere, give its folder with -C".to_owned();
         }
         let others = self.targets.iter().map(|target| target.name.as_str()).filter(|other| *other != name);
         let nearest = bailiwick_manifest::nearest(Utf8Path::new(name).file_stem().unwrap_or(name), others);

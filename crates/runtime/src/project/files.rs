@@ -15,10 +15,10 @@ use super::Error;
 
 /// All that is beneath some folders, in order, without what is hidden or installed.
 #[derive(Default)]
-pub(crate) struct Listing {
-    pub(crate) files: Vec<Utf8PathBuf>,
+pub(super) struct Listing {
+    pub(super) files: Vec<Utf8PathBuf>,
     /// The tops too, whether or not they exist.
-    pub(crate) folders: Vec<Utf8PathBuf>,
+    pub(super) folders: Vec<Utf8PathBuf>,
 }
 
 impl Listing {
@@ -27,7 +27,7 @@ impl Listing {
     }
 
     /// Stops at `most` folders, those nearest the tops.
-    pub(crate) fn nearest(tops: impl IntoIterator<Item = Utf8PathBuf>, most: usize) -> Self {
+    pub(super) fn nearest(tops: impl IntoIterator<Item = Utf8PathBuf>, most: usize) -> Self {
         let (mut listing, mut seen) =
             (Self { files: Vec::new(), folders: tops.into_iter().collect() }, BTreeSet::new());
         let mut next = 0;

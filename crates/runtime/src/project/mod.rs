@@ -57,7 +57,6 @@ use serde_json::{Map, Value};
 pub use self::arguments::{Arguments, typed_values};
 use self::edition::{Common, Edition};
 pub use self::error::Error;
-pub(crate) use self::files::Listing;
 pub use self::prepare::{Prepared, prepare};
 pub use self::request::Request;
 use self::scope::Scope;

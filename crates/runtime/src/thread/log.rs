@@ -164,6 +164,8 @@ fn open(path: &Utf8Path) -> io::Result<File> {
     options.open(path).or_else(|error| match path.parent() {
         Some(folder) if error.kind() == io::ErrorKind::NotFound => {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            // A thread may hold anything that the agent has read.
+            File::create_new(folder.join(".gitignore")).and_then(|mut file| file.write_all(b"*\n")).ok();
             options.open(path)
         }
         _ => Err(error),

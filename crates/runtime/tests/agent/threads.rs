@@ -84,7 +84,8 @@ fn any_name_is_a_thread_of_its_own_inside_the_folder() {
     names.iter().for_each(|name| open(&threads, name).append(Message::user(*name)).unwrap());
     let fresh = Threads::new(folder.root().join("threads"));
     names.iter().for_each(|name| assert_eq!(open(&fresh, name).messages(), [Message::user(*name)]));
-    assert_eq!(folder.root().join("threads").read_dir().unwrap().count(), names.len());
+    assert!(folder.root().join("threads/.gitignore").exists());
+    assert_eq!(folder.root().join("threads").read_dir().unwrap().count(), names.len() + 1);
 }
 
 #[test]

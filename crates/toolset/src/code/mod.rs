@@ -11,7 +11,7 @@ use std::io;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use oxc_allocator::Allocator;
-use oxc_ast::ast::{Decorator, ImportMeta};
+use oxc_ast::ast::{Decorator, ImportMeta, TSExternalModuleReference};
 use oxc_ast_visit::{Visit, VisitMut, walk};
 use oxc_codegen::{Codegen, CodegenOptions, CommentOptions};
 use oxc_parser::Parser;
@@ -141,8 +141,10 @@ impl<'s, 'a> Compiler<'s, 'a> {
         let checked =
             SemanticBuilder::new().with_check_syntax_error(true).with_enum_eval(true).build(&program);
         let (mut faults, scoping) = (checked.diagnostics, checked.semantic.into_scoping());
-        let is_free =
-            |name: &str| scoping.root_unresolved_references().keys().any(|free| free.as_str() == name);
+        let is_free = |name: &str| {
+            (survey.requires && name == "require")
+                || scoping.root_unresolved_references().keys().any(|free| free.as_str() == name)
+        };
         let (mut prelude, has_require) = (prelude(module, has_meta, &is_free), is_free("require"));
         let transformer = Transformer::new(arena, module.path.as_std_path(), &options);
         faults.extend(transformer.build_with_scoping(scoping, &mut program).diagnostics);
@@ -249,11 +251,17 @@ fn prelude(module: &Module<'_>, has_meta: bool, is_free: &dyn Fn(&str) -> bool) 
 struct Survey {
     metas: Vec<(Span, String)>,
     decorator: Option<u32>,
+    /// Whether it has an `import x = require("x")`, which becomes a call.
+    requires: bool,
 }
 
 impl<'a> Visit<'a> for Survey {
     fn visit_import_meta(&mut self, it: &ImportMeta) {
         self.metas.push((it.span, META.to_owned()));
+    }
+
+    fn visit_ts_external_module_reference(&mut self, _: &TSExternalModuleReference<'a>) {
+        self.requires = true;
     }
 
     fn visit_decorator(&mut self, it: &Decorator<'a>) {

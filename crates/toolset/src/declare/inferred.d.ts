@@ -4,8 +4,9 @@ type $Result<F> = F extends (...given: any) => infer R ? $Whole<Awaited<R>> : un
 type $Whole<T> = unknown extends T ? T
     : T extends AsyncIterable<infer Item> | Generator<infer Item, any, any> ? $Item<Item>[]
     : $Item<T>
+/** A result, or an item of an array, once it has travelled as JSON. */
 type $Item<T> = unknown extends T ? T : T extends void | Function | symbol ? null : $Sent<T>
-/** A value once it has travelled as JSON. */
+/** The same for a property, which is left out where those are null. */
 type $Sent<T> = unknown extends T ? T
     : T extends string | number | boolean | null | undefined ? T
     : T extends { toJSON(...given: any): infer Json } ? $Sent<Json>

@@ -1,5 +1,6 @@
 //! The declaration file: the tools as scripts see them.
 
+mod altered;
 mod copier;
 mod printer;
 
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
+use self::altered::Altered;
 pub(crate) use self::printer::Printer;
 use crate::Tool;
 use crate::names::{is_identifier, is_standard, quote};
@@ -20,16 +22,25 @@ const HEADER: &str =
 /// The type in `inferred.d.ts` that gives a function's result, as a caller gets it.
 const RESULT: &str = "$Result";
 
+/// And the one that does so for a result that is written out.
+const SENT: &str = "$Item";
+
 const AXON: &str = "        /** Aborted when the running call is cancelled or runs out of time. */
         readonly signal: AbortSignal
         /** Calls one of the host's own methods. */
         ask(method: string, input?: unknown): Promise<unknown>
 ";
 
+struct Declared<'t> {
+    comment: &'t str,
+    /// All that follows its name.
+    signature: String,
+}
+
 /// A dotted name: a tool, a group of them, or both.
 #[derive(Default)]
 struct Node<'t> {
-    tool: Option<&'t Tool>,
+    tool: Option<Declared<'t>>,
     children: IndexMap<&'t str, Node<'t>>,
 }
 
@@ -38,10 +49,15 @@ pub(crate) fn file(
     globals: &BTreeMap<String, String>,
     types: &BTreeMap<String, String>,
 ) -> String {
-    let mut root = Node::default();
+    let (mut root, altered) = (Node::default(), Altered::among(types));
     for tool in tools {
+        let Tool { head, result, comment, .. } = tool;
+        let signature = match !result.starts_with(RESULT) && altered.touches(result) {
+            true => format!("{head}: Promise<{SENT}<{result}>>"),
+            false => format!("{head}: Promise<{result}>"),
+        };
         tool.name.split('.').fold(&mut root, |node, key| node.children.entry(key).or_default()).tool =
-            Some(tool);
+            Some(Declared { comment, signature });
     }
     // Indenting within a template literal would change it.
     let indented = |text: &String| {
@@ -63,13 +79,17 @@ pub(crate) fn file(
     ));
     parts.push(format!("{INDENT}const axon: AxonApi\n"));
     let body = parts.join("\n");
-    let helpers = if body.contains(RESULT) { concat!("\n", include_str!("inferred.d.ts")) } else { "" };
+    let helpers = if body.contains(RESULT) || body.contains(SENT) {
+        concat!("\n", include_str!("inferred.d.ts"))
+    } else {
+        ""
+    };
     format!("{HEADER}{body}}}\n{helpers}")
 }
 
 impl Node<'_> {
-    fn only_tool(&self) -> Option<&Tool> {
-        self.tool.filter(|_| self.children.is_empty())
+    fn only_tool(&self) -> Option<&Declared<'_>> {
+        self.tool.as_ref().filter(|_| self.children.is_empty())
     }
 
     /// A function or a namespace, where the names allow that: a namespace can hold no `delete`.
@@ -77,7 +97,7 @@ impl Node<'_> {
         if let Some(tool) = self.only_tool() {
             return format!(
                 "{}{indent}function {name}{}\n",
-                Doc(&tool.comment).indented(indent),
+                Doc(tool.comment).indented(indent),
                 tool.signature
             );
         }
@@ -91,8 +111,8 @@ impl Node<'_> {
 
     fn object(&self, indent: &str) -> String {
         let inner = format!("{indent}{INDENT}");
-        let method = |key: &str, tool: &Tool| {
-            format!("{}{inner}{key}{};\n", Doc(&tool.comment).indented(&inner), tool.signature)
+        let method = |key: &str, tool: &Declared<'_>| {
+            format!("{}{inner}{key}{};\n", Doc(tool.comment).indented(&inner), tool.signature)
         };
         let members = self.children.iter().map(|(key, node)| {
             // Unquoted, `new` would declare a constructor.
@@ -108,7 +128,7 @@ impl Node<'_> {
         });
         format!(
             "{{\n{}{indent}}}",
-            self.tool.map(|tool| method("", tool)).into_iter().chain(members).collect::<String>()
+            self.tool.as_ref().map(|tool| method("", tool)).into_iter().chain(members).collect::<String>()
         )
     }
 }

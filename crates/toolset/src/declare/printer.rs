@@ -39,13 +39,13 @@ impl<'s, 'a> Printer<'s, 'a> {
         }
     }
 
-    /// What follows the function's name: `<T>(a: T): Promise<T>`. `export` is the way to it from `module`.
+    /// What follows the function's name, such as `<T>(a: T)`, and what its promise holds. `export` is the way to it from `module`.
     pub(crate) fn signature(
         &mut self,
         signature: &Signature<'a>,
         module: &Module<'a>,
         export: &[String],
-    ) -> String {
+    ) -> (String, String) {
         let own = names_in(signature.generics);
         let generics = self.generics(&signature.scope, signature.generics);
         let last_required = signature.parameters.iter().rposition(|parameter| !parameter.is_optional);
@@ -57,7 +57,7 @@ impl<'s, 'a> Printer<'s, 'a> {
             Some(written) => self.result(written, &own),
             None => self.inferred(module, export).unwrap_or_else(|| "unknown".to_owned()),
         };
-        format!("{generics}({}): Promise<{result}>", parameters.join(", "))
+        (format!("{generics}({})", parameters.join(", ")), result)
     }
 
     /// A result that the reader's compiler works out. Importing JavaScript or JSX would need options that it may lack.

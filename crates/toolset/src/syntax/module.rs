@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use camino::{Utf8Path, Utf8PathBuf};
 use indexmap::IndexMap;
 use oxc_ast::ast::{
-    AssignmentExpression, AssignmentOperator, Class, Declaration, ExportDefaultDeclarationKind, Expression,
-    Function, ImportDeclaration, ImportDeclarationSpecifier, Program, Statement, TSEnumDeclaration,
-    TSInterfaceDeclaration, TSTypeAliasDeclaration, VariableDeclarator,
+    AssignmentExpression, AssignmentOperator, BindingPattern, Class, Declaration,
+    ExportDefaultDeclarationKind, Expression, Function, ImportDeclaration, ImportDeclarationSpecifier,
+    Program, PropertyKey, Statement, TSEnumDeclaration, TSInterfaceDeclaration, TSTypeAliasDeclaration,
+    VariableDeclarator,
 };
 use oxc_span::GetSpan;
 
@@ -53,7 +54,13 @@ pub(crate) enum Binding<'a> {
         at: u32,
         class: &'a Class<'a>,
     },
-    /// A `namespace`, or a name that a pattern binds.
+    /// A property of a module, as in `const { name } = require(from)`.
+    Required {
+        at: u32,
+        from: &'a str,
+        name: &'a str,
+    },
+    /// A `namespace`, or another name that a pattern binds.
     Opaque {
         at: u32,
     },
@@ -87,8 +94,8 @@ pub(crate) struct Module<'a> {
     types: HashMap<&'a str, Binding<'a>>,
     /// Each with whether it is exported as a type only.
     exports: IndexMap<&'a str, (Export<'a>, bool)>,
-    /// What CommonJS assigns to each property of `module.exports`, or with no name to all of it.
-    assigned: IndexMap<Option<&'a str>, Binding<'a>>,
+    /// What CommonJS assigns to each property of `module.exports`, or with no name to all of them, in order.
+    assigned: Vec<(Option<&'a str>, Binding<'a>)>,
     docs: HashMap<u32, &'a str>,
     /// Where each line but the first starts.
     line_starts: OnceCell<Vec<usize>>,
@@ -209,6 +216,8 @@ impl<'a> Module<'a> {
             Statement::ExportDefaultDeclaration(export) => self.add_default(at, &export.declaration),
             Statement::TSExportAssignment(export) => self.assign(None, at, &export.expression),
             Statement::ExpressionStatement(statement) => {
+                let merged = merged_into_exports(&statement.expression);
+                self.assigned.extend(merged.map(|expression| (None, Binding::Expression { at, expression })));
                 // As in `exports = module.exports = value`.
                 let (mut chain, mut value) = (Vec::new(), &statement.expression);
                 while let Expression::AssignmentExpression(assignment) = value {
@@ -235,10 +244,9 @@ impl<'a> Module<'a> {
         else {
             return;
         };
-        let owner = target.object();
         if target.is_specific_member_access("module", "exports") {
             self.assign(None, at, value);
-        } else if owner.is_specific_id("exports") || owner.is_specific_member_access("module", "exports") {
+        } else if is_exports(target.object()) {
             self.assign(Some(name), at, value);
         }
     }
@@ -247,7 +255,22 @@ impl<'a> Module<'a> {
         if name.is_none() {
             self.assigned.clear();
         }
-        self.assigned.insert(name, Binding::Expression { at, expression });
+        self.assigned.push((name, Binding::Expression { at, expression }));
+    }
+
+    fn add_required(&mut self, at: u32, declarator: &'a VariableDeclarator<'a>) {
+        let (BindingPattern::ObjectPattern(pattern), Some(from)) =
+            (&declarator.id, declarator.init.as_ref().and_then(required))
+        else {
+            return;
+        };
+        for property in &pattern.properties {
+            if let (PropertyKey::StaticIdentifier(key), BindingPattern::BindingIdentifier(id)) =
+                (&property.key, &property.value)
+            {
+                self.values.insert(id.name.as_str(), Binding::Required { at, from, name: key.name.as_str() });
+            }
+        }
     }
 
     fn add_import(&mut self, import: &'a ImportDeclaration<'a>) {
@@ -297,6 +320,7 @@ impl<'a> Module<'a> {
                     let bound = declarator.id.get_binding_identifiers();
                     names
                         .extend(bound.iter().map(|id| self.bind(id.name.as_str(), &[Space::Value], binding)));
+                    self.add_required(at, declarator);
                 }
                 return names;
             }
@@ -349,4 +373,26 @@ impl<'a> Module<'a> {
         }
         name
     }
+}
+
+/// What a `require("...")` asks for.
+pub(super) fn required<'a>(expression: &'a Expression<'a>) -> Option<&'a str> {
+    let Expression::CallExpression(call) = expression else { return None };
+    Some(call.common_js_require()?.value.as_str())
+}
+
+fn is_exports(expression: &Expression<'_>) -> bool {
+    expression.is_specific_id("exports") || expression.is_specific_member_access("module", "exports")
+}
+
+/// The further arguments of an `Object.assign(module.exports, ...)`.
+fn merged_into_exports<'a>(expression: &'a Expression<'a>) -> impl Iterator<Item = &'a Expression<'a>> {
+    let arguments = match expression {
+        Expression::CallExpression(call) if call.callee.is_specific_member_access("Object", "assign") => {
+            &call.arguments[..]
+        }
+        _ => &[],
+    };
+    let mut arguments = arguments.iter().filter_map(|argument| argument.as_expression());
+    arguments.next().is_some_and(is_exports).then_some(arguments).into_iter().flatten()
 }

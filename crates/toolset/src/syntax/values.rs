@@ -11,6 +11,7 @@ use oxc_ast::ast::{
 use oxc_span::GetSpan;
 use serde_json::Value as Json;
 
+use super::module::required;
 use super::{Binding, Doc, Found, MAX_DEPTH, Member, Module, Scope, Sources, Space, Type};
 use crate::names;
 
@@ -66,23 +67,42 @@ struct Reader<'s, 'a> {
 impl<'a> Sources<'a> {
     /// All that a module exports as a value. One with no name is the whole of `module.exports`.
     pub(crate) fn exports(&self, module: &'a Module<'a>) -> IndexMap<Option<String>, Value<'a>> {
-        let reader = Reader { sources: self, steps: Cell::new(0) };
+        Reader { sources: self, steps: Cell::new(0) }.either_exports(module, 0)
+    }
+}
+
+impl<'a> Reader<'_, 'a> {
+    fn either_exports(&self, module: &'a Module<'a>, depth: usize) -> IndexMap<Option<String>, Value<'a>> {
         let named = |(name, value)| (Some(name), value);
         if !module.is_commonjs() {
-            return reader.exports(module, 0).into_iter().map(named).collect();
+            return self.exports(module, depth).into_iter().map(named).collect();
         }
         let mut exports = IndexMap::new();
         for (name, binding) in module.assigned() {
-            match (name, reader.found(Found::Own(module, binding), Setting::default())) {
+            match (name, self.found(Found::Own(module, binding), Setting { depth, ..Setting::default() })) {
                 (None, Value::Object(properties)) => exports.extend(properties.into_iter().map(named)),
                 (name, value) => drop(exports.insert(name.map(str::to_owned), value)),
             }
         }
         exports
     }
-}
 
-impl<'a> Reader<'_, 'a> {
+    /// What `require` gives for one of the user's files, or its property of this name.
+    fn required(
+        &self,
+        module: &Module<'a>,
+        from: &str,
+        name: Option<&str>,
+        mut setting: Setting<'a>,
+    ) -> Option<Value<'a>> {
+        let other = self.sources.imported(module, from).filter(|_| !self.is_spent(&mut setting))?;
+        let mut exports = self.either_exports(other, setting.depth);
+        exports.shift_remove(&name.map(str::to_owned)).or_else(|| {
+            let properties = exports.into_iter().filter_map(|(name, value)| Some((name?, value)));
+            name.is_none().then(|| Value::Object(properties.collect()))
+        })
+    }
+
     fn exports(&self, module: &'a Module<'a>, depth: usize) -> IndexMap<String, Value<'a>> {
         let value = |name: &str| {
             let found = self.sources.export(module, name, Space::Value)?;
@@ -115,6 +135,9 @@ impl<'a> Reader<'_, 'a> {
                     .or(setting.hint.clone());
                 let setting = Setting { hint, ..documented(at) };
                 declarator.init.as_ref().map_or(Value::Data, |init| self.expression(module, init, setting))
+            }
+            Binding::Required { at, from, name } => {
+                self.required(module, from, Some(name), setting).unwrap_or(Value::Unknown(module, *at))
             }
             Binding::Opaque { at } => Value::Unknown(module, *at),
             _ => Value::Data,
@@ -172,6 +195,9 @@ impl<'a> Reader<'_, 'a> {
                     .and_then(|argument| argument.as_expression())
                     .map(|own| self.expression(module, own, setting.clone()))
             }
+            Expression::CallExpression(_) => {
+                required(expression).and_then(|from| self.required(module, from, None, inner))
+            }
             Expression::NewExpression(new) => self.instance(module, &new.callee, &inner),
             Expression::ArrayExpression(_)
             | Expression::BinaryExpression(_)
@@ -198,12 +224,10 @@ impl<'a> Reader<'_, 'a> {
                 ObjectPropertyKind::SpreadProperty(spread) => {
                     match self.expression(module, &spread.argument, inner.clone()) {
                         Value::Object(more) => properties.extend(more),
-                        other => {
-                            drop(properties.insert(
-                                spread.span.source_text(module.program.source_text).to_owned(),
-                                other,
-                            ))
-                        }
+                        other => drop(properties.insert(
+                            format!("[{}]", spread.span.source_text(module.program.source_text)),
+                            other,
+                        )),
                     }
                 }
                 ObjectPropertyKind::ObjectProperty(own) if own.kind == PropertyKind::Init => {

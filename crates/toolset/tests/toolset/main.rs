@@ -70,7 +70,7 @@ fn no_file_goes_missing_in_silence() {
         ("export function (", "syntax"),
         ("let a; let a; export const f = (): void => {}", "syntax"),
         ("function f() {}", "no-tools"),
-        ("module.exports = require('./good')", "unknown-export"),
+        ("module.exports = require('./bad')", "unknown-export"),
         ("export const f = wrap(() => 1), g = (): void => {}", "unknown-export"),
         ("export const f = () => 1", "unannotated"),
         ("export const f = (when: Date): void => {}", "not-json"),

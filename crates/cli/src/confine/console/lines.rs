@@ -1,7 +1,7 @@
 //! Lines that the person types, read so that a question's answer is never taken for one.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use rustix::pty::ptsname;
 use rustix::termios::{self, LocalModes, OptionalActions};
 
 use super::prompt::KEYBOARD;
-use super::terminal::{is_attended, is_background, is_readable, open_pair};
+use super::terminal::{is_background, is_readable, open_pair};
 
 /// How often a wait for the person looks whether it is still wanted.
 pub(super) const PULSE: Duration = Duration::from_millis(20);
@@ -41,7 +41,7 @@ pub(crate) fn read(gives_up: impl Fn() -> bool) -> io::Result<Option<Vec<u8>>> {
 /// Gives `work` a terminal of its own, if there is one to relay. Nothing that is written to it is shown. Lines are
 /// passed to it only once it is read, so that what is typed ahead for the shell is not lost.
 pub(crate) fn relay<T>(work: impl FnOnce(Option<OwnedFd>) -> T) -> io::Result<T> {
-    if !is_attended() {
+    if !io::stdin().is_terminal() {
         return Ok(work(None));
     }
     let ((master, slave), done) = (open_pair()?, Cancel::new());

@@ -98,7 +98,7 @@ impl Terminal {
 }
 
 /// Whether this process has a terminal to itself, which it does not in the background or before `| less`.
-pub(super) fn is_attended() -> bool {
+fn is_attended() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal() && !is_background()
 }
 

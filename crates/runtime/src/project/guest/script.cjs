@@ -48,10 +48,15 @@ function redirectOutput() {
 
 /** The host passes on typed lines only once they are wanted. It sees a read that blocks, but must be told of one that polls. */
 function announceReaders() {
+  /** @type {number | undefined} */
+  let written;
+  const announce = () => (written ??= writeSync(0, "\0"));
   /** @type {(original: Function) => (...given: unknown[]) => unknown} */
-  const announced = (original) => (...given) => (writeSync(0, "\0"), original(...given));
+  const announced = (original) => (...given) => (announce(), original(...given));
   const original = Object.getOwnPropertyDescriptor(process, "stdin");
-  const open = announced(() => original?.get?.call(process) ?? original?.value);
+  // A look at `isTTY` is no reading.
+  const onListener = (/** @type {string} */ event) => ["data", "readable", "end"].includes(event) && announce();
+  const open = () => (original?.get?.call(process) ?? original?.value).on("newListener", onListener);
   /** @type {unknown} */
   let stream;
   Object.defineProperty(process, "stdin", { get: () => (stream ??= open()), configurable: true });
