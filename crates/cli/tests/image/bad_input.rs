@@ -25,7 +25,7 @@ fn bad_input_names_its_cause_and_leaves_the_target_alone() {
         (with(""), "", "--upload absent.pdf", "absent.pdf"),
         (repository("./nowhere"), "", "", "nowhere"),
         (repository("acme/app"), "", "", "--repo-base"),
-        (repository("./knowledge"), "", "", "does not appear to be a git repository"),
+        (repository("./knowledge"), "", "", "is not the top of a git repository"),
     ];
     let project = Project::new(good);
     project.sh("mkdir -p targets/empty; bailiwick apply job --into targets/image; echo work > targets/image/deliverables/out");

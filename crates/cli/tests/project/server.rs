@@ -104,7 +104,7 @@ fn a_hundred_threads_work_at_once() {
         assert_eq!(lines.next().unwrap(), "HTTP/1.1 200 OK");
         assert_eq!(lines.skip_while(|line| !line.is_empty()).nth(1).unwrap(), format!("to {number:02}"));
     }
-    assert_eq!(project.place.path("runs/threads").read_dir().unwrap().count(), 100);
+    assert_eq!(project.sh("ls runs/threads").ok().lines().count(), 100);
 }
 
 #[test]

@@ -172,6 +172,7 @@ fn an_agent_that_may_write_the_workspace_cannot_change_what_another_runs() {
         ("policy.yaml", "env: {allow: CI}"),
     ]);
     project.write("evals/README.md", "");
+    project.run(&["chmod", "-x", "scripts/bare"]);
     let open = |name: &str| {
         Tools::open(&Surroundings::new(project.root()), Holder::Agent(name.into()), options()).unwrap()
     };
