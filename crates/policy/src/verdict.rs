@@ -158,7 +158,13 @@ impl<'a> Verdict<'a> {
                 let judge =
                     |layer: &Compiled| layer.paths.judge(*access, base, path).unwrap_or(Outcome::FREE);
                 let (layer, outcome) = policy.strictest(judge);
-                (layer, outcome.rule)
+                // An any-depth rule starts to count once the path is granted, so a grant is no cure.
+                let waiting = || {
+                    let rule = layer.paths.restriction(*access, base, path, true)?;
+                    rule.rule
+                        .filter(|_| rule.decision == Decision::Deny && outcome.decision == Decision::Deny)
+                };
+                (layer, outcome.rule.or_else(waiting))
             }
             (Deciding::ByPath(policy), _) => (&policy.base, None),
         }

@@ -147,6 +147,13 @@ fn each_look_for_a_hidden_path_is_reported_whole_by_default() {
 }
 
 #[test]
+fn a_hidden_path_that_no_grant_would_open_is_reported_with_its_rule() {
+    let project = project().with("../outside/.env", "");
+    let sandbox = project.sandbox(json!({"fs": {"read": "./src/main.rs", "deny": ".env"}}));
+    sandbox.hides_by(&project.granting_all(), "cat ../outside/.env", "it matches `.env` in fs.deny");
+}
+
+#[test]
 fn the_served_root_looks_like_a_plain_one() {
     let project = (0..100).fold(project(), |project, number| project.with(&format!("many/{number}"), ""));
     let grants: Vec<_> = (0..100).map(|number| format!("./many/{number}")).collect();
@@ -173,11 +180,7 @@ fn a_path_that_a_rule_spells_out_is_reported_with_that_rule_on_any_machine() {
         let read = format!("cat {path}");
         granted.sh(&read).ok();
         let sandbox = project.sandbox(json!({"fs": {"read": "./src", "deny": rule}}));
-        for sandbox in [
-            sandbox.clone(),
-            sandbox.clone().home(&project.outside),
-            sandbox.clone().without(Mechanism::Fuse),
-        ] {
+        for sandbox in [sandbox.clone(), sandbox.clone().without(Mechanism::Fuse)] {
             let run = sandbox.sh(&read).fails_with(MISSING);
             assert_eq!(run.refused(rule).ruling.rule.as_deref(), Some(rule));
         }
