@@ -9,7 +9,7 @@ use bailiwick_host::image::Image;
 use bailiwick_host::secrets::KeyFile;
 use bailiwick_host::workspace::read_policy;
 use bailiwick_policy::{Anchors, Layer};
-use bailiwick_sandbox::{GapKind, Mechanism, Proxy, Sandbox, Watch};
+use bailiwick_sandbox::{GapKind, Mechanism, Proxy, Sandbox, Support, Watch};
 use camino::Utf8PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -58,7 +58,7 @@ impl Options {
     /// Adds this process's environment, and all the options but those that choose the policy.
     pub(crate) fn equip(&self, sandbox: Sandbox, context: &Context) -> Result<Sandbox, Failure> {
         let mut sandbox =
-            self.watch.into_iter().fold(sandbox.host_environment(env::vars_os()), Sandbox::watch);
+            self.watch().into_iter().fold(sandbox.host_environment(env::vars_os()), Sandbox::watch);
         warn_of_lost_variables(&sandbox);
         if let Some(home) = self.home.as_ref().map(|home| context.path(home)) {
             std::fs::create_dir_all(&home)
@@ -74,6 +74,17 @@ impl Options {
             self.resolve.iter().fold(sandbox, |sandbox, (name, address)| sandbox.resolve(name, *address));
         let sandbox = self.accept_gap.iter().copied().fold(sandbox, Sandbox::accept);
         Ok(self.without.iter().copied().fold(sandbox, Sandbox::without))
+    }
+
+    /// Reads that were asked for by name are reported on any machine, at whatever cost.
+    fn watch(&self) -> Option<Watch> {
+        let is_served = || {
+            let support = Support::probe();
+            [Mechanism::Namespaces, Mechanism::Fuse]
+                .iter()
+                .all(|one| support.has(*one) && !self.without.contains(one))
+        };
+        self.watch.map(|watch| if watch == Watch::Reads && !is_served() { Watch::Everything } else { watch })
     }
 
     /// Reads the `--narrow` files. A command does so once, as one may be a pipe.

@@ -104,7 +104,7 @@ fn a_hidden_path_is_printed_if_a_rule_names_it_or_the_command_fails() {
     let has_fuse = place.has("fuse");
     assert_eq!(printed("-- cat ../diary", 1).contains("/diary` in fs.read would"), has_fuse);
     assert_eq!(printed("--json -- sh -c '! test -e ../diary'", 0).contains(r#"/diary""#), has_fuse);
-    assert_eq!(printed("--watch reads -- sh -c '! test -e ../diary'", 0).contains("/diary`"), has_fuse);
+    assert!(printed("--watch reads -- sh -c '! test -e ../diary'", 0).contains("/diary`"));
     assert_eq!(printed("-- sh -c '! test -e ../diary'", 0), "");
     assert_eq!(printed("-- sh -c 'ls; id; git --version; grep absent data/file' >/dev/null", 1), "");
     place.write("../policy.yaml", "{fs: {read: ./**, deny: ~/.ssh}, proc: {allow: true}}");

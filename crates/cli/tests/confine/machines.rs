@@ -62,7 +62,7 @@ fn a_gap_stops_the_start_until_it_is_accepted() {
         let stderr = exec("-- touch data/ran").ends(125, "--accept-gap path-rules").stderr;
         assert!(stderr.contains(fix) && !place.path("data/ran").exists(), "{stderr}");
         exec("--accept-gap path-rules -- cat src/a data/.env").ok();
-        exec("--accept-gap path-rules --watch everything -- cat secret").ends(1, "`./secret` in fs.read");
+        exec("--accept-gap path-rules --watch reads -- cat secret").ends(1, "`./secret` in fs.read");
         exec("--accept-gap path-rules -- id").ends(126, "proc.allow");
     }
 }

@@ -54,6 +54,14 @@ fn a_question_about_the_command_itself_can_be_interrupted() {
 }
 
 #[test]
+fn a_question_is_withdrawn_when_the_command_ends() {
+    let place = place();
+    let mut terminal = place.on_terminal(&format!("{EXEC} timeout -s KILL 1 expr 1 || echo status $?"));
+    terminal.expect(QUESTION);
+    assert!(!terminal.expect("status 137").contains("did not answer in time"));
+}
+
+#[test]
 fn the_command_cannot_type_into_a_terminal() {
     let place = place().with("type.py", "import fcntl, termios\nfcntl.ioctl(0, termios.TIOCSTI, b'x')");
     // Many kernels forbid it themselves, with another error.

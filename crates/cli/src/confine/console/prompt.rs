@@ -50,7 +50,11 @@ impl Approver for Prompt {
         // Just after the sandbox has given up, so that silence is reported as silence.
         let deadline = Instant::now() + PATIENCE + Duration::from_millis(100);
         let before = INTERRUPTIONS.load(Ordering::Relaxed);
-        let is_open = || Instant::now() < deadline && INTERRUPTIONS.load(Ordering::Relaxed) == before;
+        let is_open = || {
+            Instant::now() < deadline
+                && INTERRUPTIONS.load(Ordering::Relaxed) == before
+                && !self.relay.as_ref().is_some_and(|relay| relay.is_deserted())
+        };
         let _held = KEYBOARD.lock();
         let converse = || converse(&self.screen, question, &is_open);
         Ok(match &self.relay {

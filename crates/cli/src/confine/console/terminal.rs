@@ -77,6 +77,12 @@ impl Terminal {
         Ok(())
     }
 
+    /// Whether nothing inside has the terminal open any more.
+    pub(super) fn is_deserted(&self) -> bool {
+        let mut master = [PollFd::new(&self.master, PollFlags::empty())];
+        rustix::event::poll(&mut master, Some(&Timespec::default())).is_ok_and(|hung_up| hung_up > 0)
+    }
+
     /// Stops the relay and restores the real terminal while `interruption` runs.
     pub(super) fn interrupt<T>(&self, interruption: impl FnOnce() -> T) -> T {
         let mut is_raw = self.turn.lock();
