@@ -39,7 +39,7 @@ pub struct Region {
 impl Policy {
     /// Whether `folder` and everything beneath it is allowed alike, denied alike, or mixed.
     pub fn beneath(&self, access: Access, folder: &(impl AsRef<Path> + ?Sized)) -> Coverage {
-        self.coverage(access, bytes(&self.root().as_std_path().join(folder)), true)
+        self.coverage(access, bytes(&self.root().as_std_path().join(folder)), true, Decision::Escalate)
     }
 
     /// Whether anything at or beneath `folder` might be read, so that the way to it must be visible.
@@ -49,22 +49,32 @@ impl Policy {
 
     /// The file system, divided at `/`, at the root and at the literal start of each rule. Parents come first.
     pub fn regions(&self) -> Vec<Region> {
+        self.regions_up_to(Decision::Escalate)
+    }
+
+    /// The same where no one can be asked: a region in which all would escalate is denied.
+    pub fn regions_unasked(&self) -> Vec<Region> {
+        self.regions_up_to(Decision::Allow)
+    }
+
+    fn regions_up_to(&self, usable: Decision) -> Vec<Region> {
         let landmarks = self
             .compiled()
             .flat_map(|layer| layer.paths.landmarks().into_iter().chain([layer.anchors.root.to_path_buf()]));
         let region = |path: Utf8PathBuf| Region {
-            read: self.coverage(Access::Read, bytes(&path), false),
-            write: self.coverage(Access::Write, bytes(&path), false),
+            read: self.coverage(Access::Read, bytes(&path), false, usable),
+            write: self.coverage(Access::Write, bytes(&path), false, usable),
             path,
         };
         landmarks.chain(["/".into()]).collect::<BTreeSet<_>>().into_iter().map(region).collect()
     }
 
-    fn coverage(&self, access: Access, folder: &[u8], past_landmarks: bool) -> Coverage {
+    /// `usable` is the strictest decision that can still let an action through.
+    fn coverage(&self, access: Access, folder: &[u8], past_landmarks: bool, usable: Decision) -> Coverage {
         let ranges = self.compiled().map(|layer| layer.paths.range(access, folder, past_landmarks));
         match ranges.fold((Decision::Allow, Decision::Allow), |all, one| (all.0.max(one.0), all.1.max(one.1)))
         {
-            (Decision::Deny, _) => Coverage::Denied,
+            (best, _) if best > usable => Coverage::Denied,
             (_, Decision::Allow) => Coverage::Allowed,
             _ => Coverage::Mixed,
         }

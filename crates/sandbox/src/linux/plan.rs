@@ -156,12 +156,17 @@ impl Plan {
         variables.set_default("PWD", &start);
         if let Some(scratch) = &scratch {
             variables.set_default("TMPDIR", scratch.join("tmp"));
-            // Git stops at a settings file that it can see and not open.
-            variables.set_default("GIT_CONFIG_NOSYSTEM", "1");
         } else if !layout.is_writable(Path::new("/tmp"))
             || matches!(layout.at("/tmp"), Some(Content::View(_)))
         {
             variables.set_default("TMPDIR", "/dev/shm");
+        }
+        // Git stops at a settings file that it can see and not open.
+        let settings = Path::new("/etc/gitconfig");
+        if scratch.is_some()
+            || (layout.on_host(settings).is_some() && !sandbox.policy.read(settings).is_allowed())
+        {
+            variables.set_default("GIT_CONFIG_NOSYSTEM", "1");
         }
         check_text(command, &variables)?;
         Ok(Self { sandbox, means, layout, limits, network, watch, variables, start, home, gaps })

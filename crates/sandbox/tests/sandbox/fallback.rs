@@ -96,6 +96,26 @@ fn path_rules_are_a_gap_without_views_and_the_rest_still_holds() {
 }
 
 #[test]
+fn what_no_one_can_be_asked_about_is_refused_once_the_gap_is_accepted() {
+    let project = project().with("../outside/far", "");
+    for asking in [
+        json!({"write": "./data", "otherwise": "escalate"}),
+        json!({"write": "./data", "escalate": ["./private/**", project.outside]}),
+    ] {
+        for missing in [Mechanism::Fuse, Mechanism::Namespaces] {
+            let sandbox = project.sandbox(json!({"fs": asking})).without(missing);
+            assert_eq!(sandbox.stopping_gaps(), [GapKind::PathRules]);
+            let sandbox = sandbox.accept(GapKind::PathRules).watch(Watch::Everything);
+            sandbox.sh("touch data/new").ok();
+            for action in ["cat private/file", "touch private/new", "touch ../outside/far"] {
+                project.granting_all().sh(action).ok();
+                sandbox.sh(action).refused("no approver");
+            }
+        }
+    }
+}
+
+#[test]
 fn an_accepted_gap_changes_nothing_where_the_rule_can_be_held() {
     let project = project();
     let sandbox = project.sandbox(json!({"fs": {"write": "./**", "deny": ".env"}}));

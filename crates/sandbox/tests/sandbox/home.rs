@@ -1,10 +1,13 @@
 //! The private home, what it has of the real one, and a home that is kept.
 
+use bailiwick_policy::Answer;
 use bailiwick_sandbox::{GapKind, Mechanism, Watch};
 use serde_json::json;
 use test_support::GIT_IDENTITY;
 
-use crate::project::{MISSING, PINNED, Project, Runs, after_the_start, with_and_without_namespaces};
+use crate::project::{
+    MISSING, PINNED, Project, Runs, after_the_start, answering, with_and_without_namespaces,
+};
 
 fn project() -> Project {
     Project::new().with("../home/.token", "t")
@@ -51,6 +54,28 @@ fn a_kept_home_lasts() {
     {
         let error = around_the_rules.gaps().unwrap_err();
         assert!(error.to_string().starts_with("cannot keep the home in"), "{error}");
+    }
+}
+
+#[test]
+fn a_kept_home_leads_to_no_real_file_from_outside() {
+    let project = project().with("../home/.netrc", "real");
+    let sandbox = project.sandbox(json!({"fs": {"read": "~/.token", "deny": "~/.netrc"}}));
+    assert_eq!(sandbox.home(&project.outside).sh("cat ~/.token").ok(), "t");
+    project.host("cd ../outside; echo own > .netrc; ! echo own > .token");
+    assert_eq!(project.host("cat ~/.token ~/.netrc"), "treal");
+}
+
+#[test]
+fn no_one_is_asked_about_settings_that_no_rule_names() {
+    let project = project().with("../home/.gitconfig", "[user]\nname = A\n").with("../home/notes", "n");
+    let (approvals, questions) = answering(Answer::Once);
+    let paths = json!({"write": "./**", "escalate": "~/.token", "otherwise": "escalate"});
+    let sandbox = project.sandbox(json!({"fs": paths}));
+    if sandbox.has_views_or(GapKind::PathRules) {
+        assert_eq!(sandbox.sh("git init -q; git config user.name").ok(), "A\n");
+        assert_eq!(sandbox.approvals(approvals).sh("cat ~/notes ~/.token").ok(), "nt");
+        assert_eq!(questions.lock().unwrap().len(), 2);
     }
 }
 

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use bailiwick_policy::{Access, Coverage, Decision};
+use bailiwick_policy::{Access, Coverage, Decision, Region};
 
 use super::{Bind, Content, Planner, Trail, children};
 use crate::GapKind;
@@ -87,7 +87,7 @@ impl Regions {
 impl Planner<'_> {
     pub(super) fn add_grants(&mut self) {
         let mut regions = Regions::default();
-        for region in self.policy.regions() {
+        for region in self.usable_regions() {
             regions
                 .0
                 .insert(region.path.into(), Grant { read: region.read.into(), write: region.write.into() });
@@ -125,6 +125,26 @@ impl Planner<'_> {
         for (name, target) in links {
             self.put(name, Content::Link(self.layout.inside(&Trail::follow(target).end)));
         }
+    }
+
+    /// Only a view can ask, so with none what would be asked about is not granted.
+    fn usable_regions(&mut self) -> Vec<Region> {
+        let regions = self.policy.regions();
+        if self.means.fuse {
+            return regions;
+        }
+        let unasked = self.policy.regions_unasked();
+        let mut lost: Vec<_> = regions
+            .into_iter()
+            .zip(&unasked)
+            .filter(|(all, left)| all != *left)
+            .map(|(all, _)| all.path)
+            .collect();
+        lost.dedup_by(|deeper, top| deeper.starts_with(top));
+        for path in lost {
+            self.give_up(GapKind::PathRules, format!("no one would be asked about {path}"));
+        }
+        unasked
     }
 
     /// Makes each name in a folder a region, so that the folder itself can be the sandbox's own.

@@ -3,11 +3,16 @@
 
 use std::path::{Path, PathBuf};
 
-use bailiwick_policy::{Access, Policy};
+use bailiwick_policy::{Access, Decision, Policy};
 
 use super::{Bind, Content, Layout, Planner, children};
+use crate::sandbox::rebase;
 
 pub(in crate::platform) const PRIVATE_HOME: &str = "/private-home";
+
+/// Another name for `/` that only the sandbox has. A kept home's links go by it, or whoever put a file there from
+/// outside could overwrite the real one.
+const GRANTED: &str = "/.granted";
 
 impl Layout {
     /// The real home, if the policy lets all of it be written and so a private one would be in the way.
@@ -29,6 +34,10 @@ impl Planner<'_> {
                 let bind =
                     Bind { source: kept.clone(), is_folder: true, is_writable: true, is_optional: false };
                 self.put(PRIVATE_HOME, Content::Bind(bind));
+                self.put(GRANTED, Content::Link("/".into()));
+                for (_, target) in &mut self.layout.home_links {
+                    *target = rebase(target, "/".as_ref(), GRANTED.as_ref()).unwrap_or_default();
+                }
             }
             (Some(kept), false) => self.bind(kept, true),
             (None, true) => self.put(PRIVATE_HOME, Content::Scratch),
@@ -36,12 +45,20 @@ impl Planner<'_> {
         }
     }
 
+    /// Under `otherwise: escalate`, every program would have a person asked about its settings, and git stops at a no.
+    fn is_unnamed_setting(&self, path: &Path) -> bool {
+        let verdict = self.policy.read(path);
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+            && verdict.decision() == Decision::Escalate
+            && verdict.rule().is_none()
+    }
+
     /// The topmost granted paths in the real home, each by its name there and by where it is seen.
     fn granted_in(&self, home: &Path) -> Vec<(PathBuf, PathBuf)> {
         let regions = self.policy.regions().into_iter().map(|region| PathBuf::from(region.path));
         let mut named: Vec<_> = regions.filter(|path| path.starts_with(home) && path != home).collect();
         if self.shows(home) {
-            named.extend(children(home));
+            named.extend(children(home).filter(|path| !self.is_unnamed_setting(path)));
         }
         named.retain(|path| {
             let is_there = self.shows(path) || matches!(self.layout.at(path), Some(Content::Link(_)));

@@ -21,10 +21,9 @@ impl Layout {
     }
 
     pub(in crate::platform) fn mark_withheld(&mut self, sandbox: &Sandbox) {
-        let home = sandbox
-            .policy
-            .home()
-            .filter(|_| sandbox.home.is_some() || self.granted_home(&sandbox.policy).is_none());
+        // A kept home gets none: they would outlast the rule, and be in the way of whoever fills it from outside.
+        let is_private = sandbox.home.is_none() && self.granted_home(&sandbox.policy).is_none();
+        let home = sandbox.policy.home().filter(|_| is_private);
         for path in spelt_out(sandbox) {
             let inside = self.inside(&path);
             let is_free = |name: &&Path| {
@@ -42,8 +41,7 @@ impl Layout {
         }
     }
 
-    /// Whether a link in a private folder is one that [`mark_withheld`](Self::mark_withheld) made, at this start or, in a
-    /// kept home, at an earlier one.
+    /// Whether a link in a private folder is one that [`mark_withheld`](Self::mark_withheld) made.
     pub(in crate::platform) fn marks(&self, sandbox: &Sandbox, link: &Path, target: &Path) -> bool {
         let real = sandbox.policy.home().and_then(|home| rebase(link, PRIVATE_HOME.as_ref(), home.as_ref()));
         target.starts_with(WITHHELD)
