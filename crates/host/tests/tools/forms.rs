@@ -113,7 +113,10 @@ fn tsc_accepts_the_declarations_and_right_calls_and_no_wrong_one() {
         async next() { return (await axon.tools.bare.pull()).number + await one() },
         *pages() { yield 'a' },
         find: (): Deal | undefined => undefined,
+        price: (): Money => new Money(),
+        pattern: (): RegExp => /a/,
     }
+    class Money { cents: number = 1; toJSON(): string { return '1c' } }
     interface Deal { history: Step[] }; type Step = { at: Date }",
     );
     let declared = std::fs::read_to_string(project.open(options()).prepare().unwrap()).unwrap();
@@ -124,7 +127,7 @@ fn tsc_accepts_the_declarations_and_right_calls_and_no_wrong_one() {
     project.write("right.ts", "export async function main() {
         const [task]: Task[] = await kanban.list('s')
         const numbers: number[] = [task.level, await millis('2s'), await time.sum(), await kanban.delete(), ...(await all.count(3))]
-        const texts: string[] = [(await remark({ text: 'x' })).on.text, (await github.openPr('t')).title, await greet('Ada')]
+        const texts: string[] = [(await remark({ text: 'x' })).on.text, (await github.openPr('t')).title, await greet('Ada'), await bare.price()]
         const pull: { number: number, at: string, tags: string[] } = await bare.pull(), pages: string[] = await bare.pages()
         numbers.push(await bare.next(), await two())
         return [numbers, texts, await axon.tools.workspace.ops.ping(), await axon.tools.time.fetch(), (await fetch('u')).ok]
@@ -139,6 +142,8 @@ fn tsc_accepts_the_declarations_and_right_calls_and_no_wrong_one() {
         "sum().toFixed()",
         "bare.find().then((deal) => deal?.history[0].at.getTime())",
         "bare.find().then((deal) => deal === undefined || deal.history)",
+        "bare.price().then((price) => price.cents)",
+        "bare.pattern().then((pattern) => pattern.test('a'))",
         "bare.pull().then(({ at }) => at.getTime())",
         "bare.next().then((next) => next.length)",
     ];

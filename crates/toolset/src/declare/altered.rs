@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-/// `import` stands for a package's types, which are not looked into.
-const BUILT_IN: &str = "ArrayBuffer BigInt64Array BigUint64Array Buffer Date Float32Array Float64Array Int16Array \
-    Int32Array Int8Array Map ReadonlyMap ReadonlySet Set URL Uint16Array Uint32Array Uint8Array Uint8ClampedArray \
-    bigint import undefined";
+/// `import` stands for a package's types, which are not looked into, and `(` for methods, such as a `toJSON`.
+const BUILT_IN: &str = "ArrayBuffer BigInt64Array BigUint64Array Buffer Date Float32Array Float64Array Function \
+    Int16Array Int32Array Int8Array Map ReadonlyMap ReadonlySet RegExp Set URL Uint16Array Uint32Array Uint8Array \
+    Uint8ClampedArray bigint import symbol undefined (";
 
 /// Their names. One too many costs only a longer declaration.
 pub(super) struct Altered<'t>(HashSet<&'t str>);
@@ -34,5 +34,8 @@ impl<'t> Altered<'t> {
 /// Those outside its JSDoc.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     let code = text.split("/**").map(|part| part.split_once("*/").map_or(part, |(_, code)| code));
-    code.flat_map(|code| code.split(|letter| !oxc_syntax::identifier::is_identifier_part(letter)))
+    code.flat_map(|code| {
+        let names = code.split(|letter| !oxc_syntax::identifier::is_identifier_part(letter));
+        names.chain(code.contains('(').then_some("("))
+    })
 }

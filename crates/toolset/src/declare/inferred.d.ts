@@ -11,6 +11,7 @@ type $Sent<T> = unknown extends T ? T
     : T extends string | number | boolean | null | undefined ? T
     : T extends { toJSON(...given: any): infer Json } ? $Sent<Json>
     : T extends bigint ? string
+    : T extends RegExp ? Record<string, never>
     : T extends Function | symbol ? undefined
     : T extends ReadonlyMap<unknown, infer Item> ? { [key: string]: $Sent<Item> }
     : T extends readonly unknown[] ? (number extends T["length"] ? $Item<T[number]>[] : { [K in keyof T]: $Item<T[K]> })

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use oxc_ast::ast::{TSInterfaceDeclaration, TSType, TSTypeParameterDeclaration};
+use oxc_ast::ast::{ClassElement, Function, TSInterfaceDeclaration, TSType, TSTypeParameterDeclaration};
 use oxc_ast_visit::Visit;
 use oxc_span::{GetSpan, Span};
 use serde_json::Value;
@@ -173,6 +173,12 @@ impl<'s, 'a> Printer<'s, 'a> {
                         quote(&key.unwrap_or_default())
                     );
                 }
+                if let Some(method) = class.body.body.iter().find_map(to_json) {
+                    let written = method.return_type.as_ref().map(|node| scope.at(&node.type_annotation));
+                    let written =
+                        written.map_or_else(|| "unknown".to_owned(), |node| self.print(&node, &own));
+                    text += &format!("    toJSON(): {written}\n");
+                }
                 (at, text + "}")
             }
             _ => return format!("type {name} = unknown"),
@@ -299,4 +305,10 @@ pub(super) fn union_of(values: Option<Vec<Value>>) -> String {
         .map(Value::to_string)
         .reduce(|all, next| format!("{all} | {next}"))
         .unwrap_or_else(|| "never".to_owned())
+}
+
+/// The method whose result is sent in place of an instance.
+fn to_json<'e, 'a>(element: &'e ClassElement<'a>) -> Option<&'e Function<'a>> {
+    let ClassElement::MethodDefinition(method) = element else { return None };
+    (!method.r#static && method.key.is_specific_static_name("toJSON")).then_some(&method.value)
 }
