@@ -79,7 +79,10 @@ fn a_moved_branch_updates_a_clean_clone_and_stops_at_a_changed_one() {
     world.apply();
     let untouched = world.stamps("image/repos/app/src");
     let commit = world.origin("echo newer > a.txt");
+    world.write("built", "");
     world.apply();
+    // `make` must not take what it has just built for up to date.
+    world.sh("test ! image/repos/app/a.txt -ot built");
     let state = "cd image/repos/app; git diff-files --quiet; git status --porcelain; git rev-parse HEAD";
     assert_eq!((world.sh(state), world.stamps("image/repos/app/src")), (commit, untouched));
     assert_index_fits(&world, "image/repos/app");
