@@ -9,10 +9,13 @@ use camino::Utf8PathBuf;
 
 use crate::commands::{Argument, Command, Launch};
 use crate::hosts::{self, Endpoint, Host};
-use crate::lists::Outcome;
+use crate::layer::{Compiled, Role};
+use crate::lists::{List, Mark, Outcome};
+use crate::paths::LinkTargets;
+use crate::paths::pattern::{self, Start};
 use crate::policy::bytes;
 use crate::verdict::Subject;
-use crate::{Access, Decision, Policy, Verdict};
+use crate::{Access, Anchors, Decision, Document, FsBlock, Grant, Layer, Policy, Verdict, escape_path};
 
 /// The verdicts on a folder and everything beneath it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -96,10 +99,27 @@ impl Policy {
     pub(crate) fn restricted<'a>(
         &'a self,
         subject: Subject<'a>,
-        mut judge: impl FnMut(&crate::layer::Compiled) -> Option<Outcome>,
+        mut judge: impl FnMut(&Compiled) -> Option<Outcome>,
     ) -> Option<Verdict<'a>> {
         let verdict = self.verdict(subject, |layer| judge(layer).unwrap_or(Outcome::FREE));
         (!verdict.is_allowed()).then_some(verdict)
+    }
+
+    /// A policy that lets an absolute `folder` be written and grants nothing else, under the same deny and escalate
+    /// rules on paths. Any-depth rules go along only if they reach into that folder here.
+    pub fn granting_only(&self, folder: &(impl AsRef<Path> + ?Sized)) -> Self {
+        let is_reached = folder.as_ref().starts_with(self.root()) || self.leads_to_grant(folder);
+        self.map_layers(|_, layer| {
+            let FsBlock { mut deny, mut escalate, .. } = layer.source.document.fs.clone().unwrap_or_default();
+            for rules in [&mut deny.any, &mut deny.write, &mut escalate.any, &mut escalate.write] {
+                rules.0.retain(|rule| is_reached || rule.starts_with('!') || has_start(rule, &layer.anchors));
+            }
+            let grant = || Grant::from_iter([escape_path(&folder.as_ref().to_string_lossy())]);
+            let write = (layer.role == Role::Base).then(grant);
+            let fs = Some(FsBlock { write, deny, escalate, ..FsBlock::default() });
+            let source = Layer::new(&layer.source.name, Document { fs, ..Document::default() });
+            Some(Compiled::leniently(source, &layer.anchors, layer.role, &LinkTargets::new()).0)
+        })
     }
 
     /// Whether the base layer grants this very path by name, rather than by a wildcard or a folder above it.
@@ -170,4 +190,13 @@ impl Policy {
         Command::new(&arguments)
             .map_or_else(|| self.malformed("there is no command"), |command| command.judge(self, false))
     }
+}
+
+/// Whether a deny or escalate rule starts at a folder, rather than at any depth.
+fn has_start(rule: &str, anchors: &Anchors) -> bool {
+    let (mark, mut has_start) = (Mark { list: List::Deny, exception: false, rule: 0 }, false);
+    let _ = pattern::read(rule.trim(), mark, anchors, &mut |pattern| {
+        has_start |= pattern.start != Start::AnyDepth
+    });
+    has_start
 }

@@ -92,6 +92,7 @@ impl Builder {
     }
 
     /// Shows a symbolic link at `path` for as long as the source has nothing there. It is left out of listings.
+    /// A link that the source has there is read with no grant.
     pub fn link(mut self, path: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
         self.additions.links.push(AddedLink { path: path.into(), target: target.into() });
         self

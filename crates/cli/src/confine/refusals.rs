@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::io::{self, IsTerminal};
 
-use bailiwick_policy::{Decision, Refusal, Request};
+use bailiwick_policy::{Decision, Refusal, RefusalCause, Request};
 use camino::Utf8Path;
 use parking_lot::Mutex;
 
@@ -75,7 +75,9 @@ impl Refusals {
                 state.kept.push(line);
             } else {
                 // The terminal may be raw, and not return the carriage by itself.
-                note(format_args!("{line}{}", if io::stderr().is_terminal() { "\r" } else { "" }));
+                let end = if io::stderr().is_terminal() { "\r" } else { "" };
+                let is_after_prompt = refusal.cause == RefusalCause::TimedOut && !self.json;
+                note(format_args!("{}{line}{end}", if is_after_prompt { "\n" } else { "" }));
             }
         }
     }

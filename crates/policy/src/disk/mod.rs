@@ -54,7 +54,7 @@ impl Policy {
         on_disk
     }
 
-    fn map_layers(&self, replace: impl Fn(usize, &Compiled) -> Option<Compiled>) -> Self {
+    pub(crate) fn map_layers(&self, replace: impl Fn(usize, &Compiled) -> Option<Compiled>) -> Self {
         let layer =
             |(at, layer): (usize, &Arc<Compiled>)| replace(at, layer).map_or_else(|| layer.clone(), Arc::new);
         Self {

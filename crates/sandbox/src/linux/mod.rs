@@ -12,6 +12,7 @@ mod finder;
 mod gate;
 mod gateway;
 mod keeper;
+mod kept;
 mod layout;
 mod limits;
 mod metadata;

@@ -3,10 +3,10 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::layout::{Content, Layout, PRIVATE_HOME, Survey, Trail};
+use super::layout::{Content, Layout, PRIVATE_HOME, Survey};
 use super::limits::Limits;
 use super::setup::landlock;
-use super::sys;
+use super::{kept, sys};
 use crate::environment::Variables;
 use crate::{Command, Error, Gap, GapKind, Mechanism, Sandbox, Watch};
 
@@ -130,7 +130,7 @@ impl Plan {
             sandbox.shown = Some((real("a folder to show", &folder)?, inside));
         }
         sandbox.policy = sandbox.policy.on_disk().policy().clone();
-        check_home(&sandbox)?;
+        kept::check(&sandbox)?;
 
         let mut layout = Layout::new(&sandbox, means, network, scratch.as_deref(), survey, &mut gaps)?;
 
@@ -202,21 +202,6 @@ fn scratch_parent(sandbox: &Sandbox) -> PathBuf {
     let named = sandbox.host_variables.0.get(std::ffi::OsStr::new("TMPDIR")).map(Path::new);
     let mut candidates = named.filter(|folder| folder.is_absolute()).into_iter().chain([Path::new("/tmp")]);
     candidates.find_map(|folder| folder.canonicalize().ok()).unwrap_or_else(|| "/tmp".into())
-}
-
-/// A kept home is wholly writable, so it would be a way around the rules on anything that it holds.
-fn check_home(sandbox: &Sandbox) -> Result<(), Error> {
-    let Some(home) = &sandbox.home else { return Ok(()) };
-    let guarded = sandbox.protected.iter().chain(&sandbox.concealed).map(|path| Trail::follow(path).end);
-    let mut ruled = guarded.chain([sandbox.policy.root().into()]);
-    match ruled.find(|path| path.starts_with(home)) {
-        Some(path) => Err(Error::Invalid(format!(
-            "cannot keep the home in {}, which holds {}",
-            home.display(),
-            path.display()
-        ))),
-        None => Ok(()),
-    }
 }
 
 /// The kernel would cut text short at a NUL, and read a name only up to its first `=`.

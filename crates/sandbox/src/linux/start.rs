@@ -88,6 +88,7 @@ impl Begun {
         for folder in &plan.layout.to_create {
             fs::create_dir_all(folder).map_err(Error::during(format!("create {}", folder.display())))?;
         }
+        super::kept::tidy(&plan)?;
         let (handle, plan, (report, outcome)) =
             (ending.handle.clone(), Arc::new(plan), mpsc::sync_channel(1));
         let supervisor = Supervisor::new(plan.clone(), command, ending, report);

@@ -109,7 +109,7 @@ fn what_no_one_can_be_asked_about_is_refused_once_the_gap_is_accepted() {
             sandbox.sh("touch data/new").ok();
             for action in ["cat private/file", "touch private/new", "touch ../outside/far"] {
                 project.granting_all().sh(action).ok();
-                sandbox.sh(action).refused("no approver");
+                sandbox.sh(action).refused("no one is asked");
             }
         }
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 use test_support::GIT_IDENTITY;
 
 use crate::project::{
-    MISSING, PINNED, Project, Runs, after_the_start, answering, with_and_without_namespaces,
+    MISSING, PINNED, Project, Runs, after_the_start, answering, shell, with_and_without_namespaces,
 };
 
 fn project() -> Project {
@@ -64,6 +64,59 @@ fn a_kept_home_leads_to_no_real_file_from_outside() {
     assert_eq!(sandbox.home(&project.outside).sh("cat ~/.token").ok(), "t");
     project.host("cd ../outside; echo own > .netrc; ! echo own > .token");
     assert_eq!(project.host("cat ~/.token ~/.netrc"), "treal");
+}
+
+#[test]
+fn a_kept_home_follows_the_grants_of_each_start() {
+    let project = project()
+        .with("../home/.gitconfig", "[user]\nname = A\n[alias]\nst = status\n")
+        .with("../home/.cache/tool/x", "x");
+    let under = |read| project.sandbox(json!({"fs": {"read": read}})).home(&project.outside);
+    let settings = "git config user.name; git config --default none alias.st";
+    assert_eq!(under(json!([])).sh(settings).ok(), "A\nnone\n");
+    for sandbox in with_and_without_namespaces(under(json!(["~/.gitconfig", "~/.cache/tool"]))) {
+        assert_eq!(sandbox.sh(&format!("{settings}; cat ~/.cache/tool/x")).ok(), "A\nstatus\nx");
+    }
+    assert_eq!(under(json!("~/.cache")).sh("cat ~/.cache/tool/x").ok(), "x");
+    assert_eq!(under(json!([])).sh(&format!("{settings}; mkdir -p ~/.cache/own")).ok(), "A\nnone\n");
+
+    let error = under(json!("~/.cache")).spawn(shell("true")).unwrap_err().to_string();
+    assert!(error.contains("its own `.cache` would hide the granted `~/.cache`"), "{error}");
+    assert_eq!(under(json!("~")).sh("ls ~/.cache; cat ~/.token").ok(), "own\nt");
+}
+
+#[test]
+fn the_list_in_a_kept_home_removes_no_link_outside_it() {
+    let project = project();
+    project.host("ln -s /.granted/x ../home/link; ln -s ../home ../outside/way");
+    project.write(
+        "../outside/.granted-links",
+        format!("../home/link\nway/link\n{}/link\n", project.home.display()),
+    );
+    project.sandbox(json!({})).home(&project.outside).sh("true").ok();
+    project.host("test -L ../home/link");
+}
+
+#[test]
+fn the_rules_on_its_path_hold_in_a_kept_home() {
+    let project = project();
+    for (home, rule, file) in [("../home/kept", "~/kept/*/key", "cloud/key"), ("kept", ".env", ".env")] {
+        project.write(format!("{home}/{file}"), "KEY");
+        let under = |deny| {
+            project.sandbox(json!({"fs": {"write": "./**", "deny": deny}})).home(project.root.join(home))
+        };
+        let (read, sandbox) = (format!("echo own > ~/own; cat ~/{file}"), under(json!(rule)));
+        assert_eq!(under(json!([])).sh(&read).ok(), "KEY");
+        if sandbox.has_views_or(GapKind::PathRules) {
+            assert_eq!(sandbox.sh(&read).refused(rule).ruling.rule.as_deref(), Some(rule));
+        }
+        assert_eq!(sandbox.without(Mechanism::Fuse).stopping_gaps(), [GapKind::PathRules]);
+    }
+    let under = |deny| project.sandbox(json!({"fs": {"deny": deny}})).home(project.home.join("kept"));
+    under(".env").without(Mechanism::Fuse).sh("echo > ~/.env").ok();
+    for (rule, why) in [("~/kept", "in fs.deny"), ("/private-home/own", "its path on the host")] {
+        assert!(under(rule).gaps().unwrap_err().to_string().contains(why));
+    }
 }
 
 #[test]

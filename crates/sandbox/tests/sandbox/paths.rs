@@ -236,7 +236,7 @@ fn escalating_all_else_asks_about_the_hosts_files_and_not_the_systems() {
     let project = Project::within("/var/tmp").with("own", "own").with("../outside/far", "far");
     let sandbox = project.sandbox(json!({"fs": {"write": "./**", "otherwise": "escalate"}}));
     if sandbox.has_views_or(GapKind::PathRules) {
-        let run = sandbox.sh("cat own");
+        let run = sandbox.sh("cat own; cat /etc/os-release /etc/localtime >/dev/null");
         assert_eq!((run.objections().len(), run.ok().as_str()), (0, "own"));
         assert_eq!(sandbox.clone().approvals(answering(Answer::Once).0).sh("cat ../outside/far").ok(), "far");
         assert_eq!(sandbox.sh("cat ../outside/far").refused("far").cause, RefusalCause::NoApprover);

@@ -283,7 +283,10 @@ impl Server {
 
     /// The kernel follows the link itself, inside, so where it leads is judged like any other path.
     pub(super) fn read_link(&mut self, call: Call<'_>) -> Outcome {
-        self.permit(&call, Access::Read, &self.path(call.node)?)?;
+        let path = self.path(call.node)?;
+        if !self.additions.links.iter().any(|link| link.path == *path) {
+            self.permit(&call, Access::Read, &path)?;
+        }
         let (link, _) = self.open_node(call.node, OFlags::PATH)?;
         Ok(rustix::fs::readlinkat(link, c"", Vec::new())?.into_bytes())
     }

@@ -90,8 +90,8 @@ pub(in crate::platform) fn read_start(path: &Path, most: u64) -> Option<Vec<u8>>
     Some(start)
 }
 
-/// The text of one of git's small files.
-pub(super) fn read_small(path: &Path) -> Option<String> {
+/// The text of a small file, such as one of git's.
+pub(in crate::platform) fn read_small(path: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&read_start(path, 1 << 20)?).into_owned())
 }
 

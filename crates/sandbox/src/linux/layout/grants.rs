@@ -142,7 +142,10 @@ impl Planner<'_> {
             .collect();
         lost.dedup_by(|deeper, top| deeper.starts_with(top));
         for path in lost {
-            self.give_up(GapKind::PathRules, format!("no one would be asked about {path}"));
+            self.give_up(
+                GapKind::PathRules,
+                format!("what needs approval at or beneath {path} would be refused unasked"),
+            );
         }
         unasked
     }

@@ -3,16 +3,20 @@
 
 use std::path::{Path, PathBuf};
 
-use bailiwick_policy::{Access, Decision, Policy};
+use bailiwick_policy::{Access, Coverage, Decision, Policy};
 
-use super::{Bind, Content, Layout, Planner, children};
+use super::{Bind, Content, Layout, Planner, View, children};
+use crate::GapKind;
 use crate::sandbox::rebase;
 
 pub(in crate::platform) const PRIVATE_HOME: &str = "/private-home";
 
 /// Another name for `/` that only the sandbox has. A kept home's links go by it, or whoever put a file there from
 /// outside could overwrite the real one.
-const GRANTED: &str = "/.granted";
+pub(in crate::platform) const GRANTED: &str = "/.granted";
+
+/// In a kept home, the names of the links that the last start made, one to a line.
+pub(in crate::platform) const LIST_OF_LINKS: &str = ".granted-links";
 
 impl Layout {
     /// The real home, if the policy lets all of it be written and so a private one would be in the way.
@@ -29,20 +33,39 @@ impl Planner<'_> {
             self.layout.home_links = self.granted_in(real);
             self.layout.home_files = self.git_identity(real);
         }
-        match (&self.sandbox.home, self.means.namespaces) {
-            (Some(kept), true) => {
-                let bind =
-                    Bind { source: kept.clone(), is_folder: true, is_writable: true, is_optional: false };
-                self.put(PRIVATE_HOME, Content::Bind(bind));
-                self.put(GRANTED, Content::Link("/".into()));
-                for (_, target) in &mut self.layout.home_links {
-                    *target = rebase(target, "/".as_ref(), GRANTED.as_ref()).unwrap_or_default();
-                }
-            }
-            (Some(kept), false) => self.bind(kept, true),
-            (None, true) => self.put(PRIVATE_HOME, Content::Scratch),
-            (None, false) => {}
+        match &self.sandbox.home {
+            Some(kept) => self.add_kept_home(kept),
+            None if self.means.namespaces => self.put(PRIVATE_HOME, Content::Scratch),
+            None => {}
         }
+    }
+
+    /// It needs no grant, and the deny and escalate rules on its path on the host still hold.
+    fn add_kept_home(&mut self, kept: &Path) {
+        let restricted = self.policy.granting_only(kept).on_disk().policy().clone();
+        let is_whole = restricted.beneath(Access::Write, kept) == Coverage::Allowed;
+        let (source, is_writable) = (kept.to_owned(), true);
+        let content = if is_whole || !self.means.fuse {
+            Content::Bind(Bind { source, is_folder: true, is_writable, is_optional: false })
+        } else {
+            Content::View(View { source, policy: restricted, is_writable })
+        };
+        if !is_whole && !self.means.fuse {
+            self.give_up(GapKind::PathRules, format!("the rules within {} would not hold", kept.display()));
+        }
+        let links = &mut self.layout.home_links;
+        if !links.is_empty() {
+            let names = links.iter().map(|(name, _)| format!("{}\n", name.display()));
+            self.layout.home_files.push((LIST_OF_LINKS.into(), names.collect()));
+        }
+        if !self.means.namespaces {
+            return self.put(kept, content);
+        }
+        for (_, target) in links {
+            *target = rebase(target, "/".as_ref(), GRANTED.as_ref()).unwrap_or_default();
+        }
+        self.put(GRANTED, Content::Link("/".into()));
+        self.put(PRIVATE_HOME, content);
     }
 
     /// Under `otherwise: escalate`, every program would have a person asked about its settings, and git stops at a no.

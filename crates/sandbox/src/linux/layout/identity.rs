@@ -54,8 +54,7 @@ impl Planner<'_> {
         let global: String = ignored.into_iter().chain(settings).collect();
         if !global.is_empty() {
             // The copies are made afresh at each start. In a kept home, this file is then the command's own.
-            let include = format!("[include]\npath = ~/{}\n", copy_name(0));
-            copier.copies.extend([(copy_name(0).into(), global), (GLOBAL.into(), include)]);
+            copier.copies.extend([(copy_name(0).into(), global), (GLOBAL.into(), include_line())]);
         }
         copier.copies
     }
@@ -123,6 +122,15 @@ impl Copier<'_> {
 
 fn copy_name(number: usize) -> String {
     format!("{GLOBAL}.host-{number}")
+}
+
+fn include_line() -> String {
+    format!("[include]\npath = ~/{}\n", copy_name(0))
+}
+
+/// Whether the file of this name in a kept home is the settings that an earlier start put there, unchanged.
+pub(in crate::platform) fn is_made_for_git(name: &Path, file: &Path) -> bool {
+    name == GLOBAL && read_small(file) == Some(include_line())
 }
 
 /// The copies that an earlier start may have left in a kept home.

@@ -22,10 +22,9 @@ use bailiwick_view::Bone;
 use rustix::fs::Access;
 use rustix::io::Errno;
 
-use self::disk::read_small;
-pub(super) use self::disk::{MOST_LINKS, Trail, children, locate, read_start};
-pub(super) use self::home::PRIVATE_HOME;
-pub(super) use self::identity::earlier_copies;
+pub(super) use self::disk::{MOST_LINKS, Trail, children, locate, read_small, read_start};
+pub(super) use self::home::{GRANTED, LIST_OF_LINKS, PRIVATE_HOME};
+pub(super) use self::identity::{earlier_copies, is_made_for_git};
 pub(super) use self::protect::Protected;
 pub(super) use self::system::Survey;
 pub(super) use self::withheld::WITHHELD;

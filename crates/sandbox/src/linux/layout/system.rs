@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use bailiwick_policy::{
-    Access, Anchors, Coverage, Document, FsBlock, Grant, Layer, LoadError, Policy, Rules,
+    Access, Anchors, Coverage, Decision, Document, FsBlock, Grant, Layer, LoadError, Policy, Rules,
 };
 
 use super::{Bind, Content, Planner, Trail};
@@ -139,6 +139,13 @@ impl Planner<'_> {
     fn add_system_path(&mut self, trail: &Trail, restrictions: Option<&Policy>) {
         let (path, Some(kind)) = (&trail.end, trail.kind) else { return };
         self.add_links(trail);
+        for (name, target) in &trail.links {
+            // A view would let `otherwise` in, and have a person asked about the time zone.
+            let is_free = restrictions.is_none_or(|rules| rules.read(name).is_allowed());
+            if is_free && self.shows(name) && self.policy.read(name).decision() == Decision::Escalate {
+                self.put(name, Content::Link(target.clone()));
+            }
+        }
         let is_granted = match self.layout.cover(path) {
             Some((_, Content::Bind(_))) => true,
             // The view would let any-depth rules and `otherwise` in; it stays only where it allows more.

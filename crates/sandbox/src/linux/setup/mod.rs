@@ -17,7 +17,7 @@ use libc::{AT_FDCWD, O_CLOEXEC};
 use rustix::process::{getegid, geteuid};
 
 use super::gate;
-use super::layout::earlier_copies;
+use super::layout::{LIST_OF_LINKS, earlier_copies};
 use super::plan::{Ground, Plan};
 use super::processors::Processors;
 use super::program::{self, SHELL};
@@ -220,7 +220,7 @@ fn furnish_home(script: &mut Script, plan: &Plan, section: Section) {
         call!(script, SYS_symlinkat(target, AT_FDCWD, link)).may_fail();
     }
     if plan.sandbox.home.is_some() {
-        for name in earlier_copies() {
+        for name in earlier_copies().chain([LIST_OF_LINKS.to_owned()]) {
             call!(script, SYS_unlinkat(AT_FDCWD, plan.home.join(name), 0)).may_fail();
         }
     }

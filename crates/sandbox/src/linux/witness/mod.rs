@@ -11,7 +11,7 @@ pub(super) mod loopback;
 
 use std::path::{Path, PathBuf};
 
-use bailiwick_policy::{Access, Decision, Refusal, RefusalCause, Request};
+use bailiwick_policy::{Access, Decision, Request, Ruling};
 use bailiwick_view::Miss;
 
 use self::calls::{Attempt, Need};
@@ -193,13 +193,14 @@ fn report_as(plan: &Plan, access: Access, on_host: &Path, why: &str) {
     };
     match verdict.decision() {
         Decision::Deny => drop(referee.settle(&request, &verdict)),
-        // No view covers it, so an approval could not be carried out.
         Decision::Escalate => {
-            referee.report(&Refusal {
+            let Ruling { layer, rule, reason, .. } = verdict.to_ruling();
+            referee.refuse(
                 request,
-                ruling: verdict.to_ruling(),
-                cause: RefusalCause::NoApprover,
-            });
+                &layer,
+                rule,
+                format!("{reason} (no view covers it, so no one is asked)"),
+            );
         }
         Decision::Allow => referee.refuse(request, "sandbox", None, format!("{text} {why}")),
     }
