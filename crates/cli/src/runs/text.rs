@@ -64,7 +64,7 @@ pub(super) fn list(runs: &[(Option<&str>, &Run)]) -> String {
 
 /// `root` is the workspace's folder.
 pub(super) fn detail(
-    Detail { run, task, reply, steps, notifications, .. }: &Detail,
+    Detail { run, task, narrowings, reply, steps, notifications, .. }: &Detail,
     root: &Utf8Path,
 ) -> String {
     let Cost { calls, input_tokens, output_tokens, .. } = run.cost;
@@ -81,6 +81,7 @@ pub(super) fn detail(
             )),
         ),
         ("task", Some(one_line(task)).filter(|task| !task.is_empty())),
+        ("narrowed", Some(one_line(&narrowings.join(", "))).filter(|names| !names.is_empty())),
         ("error", run.error.as_deref().map(plain)),
     ];
     text.extend(facts.into_iter().filter_map(|(name, value)| Some(format!("  {name:9} {}\n", value?))));

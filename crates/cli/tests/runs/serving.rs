@@ -116,6 +116,31 @@ fn a_webhook_needs_its_token_and_its_body_stays_text() {
 }
 
 #[test]
+fn a_narrowing_that_comes_with_an_answer_holds_for_the_server_and_the_follower() {
+    let home = Home::new(|name, request| match request.results().pop() {
+        None => Reply::call(
+            "write.file",
+            serde_json::json!({ "path": format!("workspace/state/{name}"), "content": "" }),
+        ),
+        Some(_) => Reply::text("done"),
+    })
+    .with_desk("desk");
+    home.write(format!("{DESK}/agents/a/agent.md"), "---\ntools: write\n---\nYou are A.");
+    home.write("narrow.yaml", "fs: {deny: {write: './state/no-*'}}");
+    home.flow("one", "1. [[a]] - no-before\n2! [[a]] - no-after\n3. [[a]] - other");
+    home.flow("two", "---\ntrigger: flow\nafter: one\n---\n1. [[a]] - no-follower");
+    let parked = home.json(DESK, &["run", "one"]);
+    let (id, narrowing) = (text(&parked["id"]), home.path("narrow.yaml"));
+    let _server = serve(&home, DESK);
+    home.json(DESK, &["approve", id, "--detach", "--narrow", narrowing.as_str()]);
+    home.await_runs(DESK, &["one completed", "two completed"]);
+    let written = ["no-before", "no-after", "other", "no-follower"]
+        .map(|name| home.has(format!("{DESK}/state/{name}")));
+    assert_eq!(written, [true, false, true, false]);
+    assert!(home.run(DESK, &["runs", id]).ok().contains("narrow.yaml"));
+}
+
+#[test]
 fn flows_follow_flows_by_outcome_and_a_cycle_ends() {
     let home = Home::echoing();
     let after = |name: &str, keys: &str, step: &str| {

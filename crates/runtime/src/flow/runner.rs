@@ -92,10 +92,15 @@ impl Runner {
         if let Some(reason) = self.reason_to_skip(&run.target)? {
             (run.status, run.ended, run.error) = (Status::Skipped, Some(run.started), Some(reason));
         }
-        Ok(Some(Job::new(
-            self,
-            self.runs().create(run, task.to_owned(), self.options().terms(self.workspace()))?,
-        )))
+        // A follower's task is what the run before it said, and so is trusted no further.
+        let narrowings = match &run.cause {
+            Cause::Flow { after, .. } => self.runs().progress(after)?.terms.narrowings,
+            _ => Vec::new(),
+        };
+        let mut terms = self.options().terms(self.workspace());
+        terms.narrowings.retain(|layer| !narrowings.contains(layer));
+        terms.narrowings.extend(narrowings);
+        Ok(Some(Job::new(self, self.runs().create(run, task.to_owned(), terms)?)))
     }
 
     /// Fails if this process lacks a tier of the run, or a model for one of its agents, and so could not get far with it.
@@ -138,6 +143,7 @@ impl Runner {
         }
         let redactor = self.options().secrets(self.workspace())?.redactor();
         let text = answer.text.filter(|text| !text.trim().is_empty()).map(|text| redactor.text(text));
+        self.narrow(&job)?;
         // In this order, a kill between the two leaves a run that parks again, not an answer that nobody acts on.
         job.claim.set_status(Status::Queued, None)?;
         job.claim.record(&gate.step, Event::Answered { answer: Answer { text, ..answer } })?;
@@ -160,9 +166,21 @@ impl Runner {
             status @ (Status::Completed | Status::Skipped) => {
                 Err(Error::Status { id, status, action: "resumed" })
             }
-            status if status.has_ended() => self.reopen(job),
-            _ => Ok(job),
+            status => {
+                self.narrow(&job)?;
+                if status.has_ended() { self.reopen(job) } else { Ok(job) }
+            }
         }
+    }
+
+    /// Adds this host's narrowings to a run's own, since another process may do the work.
+    fn narrow(&self, job: &Job) -> Result<(), Error> {
+        let mut narrowings = self.options().agent.tools.narrowings.clone();
+        job.claim.progress(|progress| narrowings.retain(|layer| !progress.terms.narrowings.contains(layer)));
+        if !narrowings.is_empty() {
+            job.claim.record("", Event::Narrowed { narrowings })?;
+        }
+        Ok(())
     }
 
     fn reopen(&self, mut job: Job) -> Result<Job, Error> {

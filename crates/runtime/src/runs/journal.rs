@@ -34,6 +34,10 @@ pub(crate) enum Event {
     Pinned {
         flows: BTreeMap<String, String>,
     },
+    /// Whoever answered a gate or resumed the run added these, which hold from then on.
+    Narrowed {
+        narrowings: Vec<Layer>,
+    },
     /// A process took the run over from one that had gone.
     Resumed,
     /// Its process was told to stop, and did.
@@ -169,6 +173,7 @@ impl Progress {
         match event {
             Event::Created { task, terms } => (self.task, self.terms) = (task, terms),
             Event::Pinned { flows } => self.flows = Some(flows),
+            Event::Narrowed { narrowings } => self.terms.narrowings.extend(narrowings),
             Event::Resumed => self.idle_resumptions += 1,
             Event::Reopened => {
                 (self.idle_resumptions, self.reopenings) = (0, self.reopenings + 1);

@@ -285,6 +285,8 @@ pub struct Detail {
     pub run: Run,
     /// What it was given.
     pub task: String,
+    /// The name of each narrowing that it is under.
+    pub narrowings: Vec<String>,
     /// The result of its last steps, once it has completed.
     pub reply: Option<String>,
     /// The steps that it has reached, in that order.

@@ -99,6 +99,7 @@ impl Runs {
         let (run, mut progress) = (self.get(&id)?, self.progress(&id)?);
         let (folder, task, reply) =
             (self.folder(&id), std::mem::take(&mut progress.task), progress.reply.take());
+        let narrowings = progress.terms.narrowings.iter().map(|layer| layer.name.clone()).collect();
         let mut steps = progress.into_steps(run.status);
         for Step { key, tries, .. } in &mut steps {
             for (index, each) in tries.iter_mut().enumerate() {
@@ -111,7 +112,7 @@ impl Runs {
                 each.redacted = list.iter().flat_map(|list| list.lines()).map(str::to_owned).collect();
             }
         }
-        Ok(Detail { run, task, reply, steps, notifications: Outbox::read(&folder)? })
+        Ok(Detail { run, task, narrowings, reply, steps, notifications: Outbox::read(&folder)? })
     }
 
     /// A run as it now stands.
