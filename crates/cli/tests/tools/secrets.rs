@@ -98,6 +98,7 @@ fn a_value_that_cannot_be_decrypted_is_an_error_and_nothing_stands_in() {
     assert_eq!(sh(SHOW).ok(), "first\n");
     sh("echo broken > ../../secrets.json").ok();
     assert_eq!(sh(SHOW).ok(), "first\n");
+    sh("bailiwick run clerk work").ends(1, "cannot be kept out of output").ends(1, "not JSON");
     sh(&format!("mv secrets.json kept; TOKEN=from-host {SHOW}")).ends(125, "not JSON");
     sh("mv kept secrets.json").ok();
     sh(&format!("sed -i 's/TOKEN/X/; s/OTHER/TOKEN/' secrets.json; {SHOW}")).ends(125, "cannot be decrypted");

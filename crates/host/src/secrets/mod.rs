@@ -210,12 +210,12 @@ impl Secrets {
         text.reveal(|name| self.get(name).ok().flatten()).or_else(|missing| self.require(&missing.0))
     }
 
-    /// Fails if a stored value cannot be decrypted, so that the [redactor](Self::redactor) would let it through.
+    /// Fails if a store cannot be read or a value decrypted, so that the [redactor](Self::redactor) would let it through.
     pub fn verify(&self) -> Result<(), Error> {
-        let mut values = self.stores.iter().flatten().flat_map(BTreeMap::values);
-        values
-            .find_map(|value| value.clone().err())
-            .map_or(Ok(()), |cause| Err(Error::Unredactable(Box::new(cause))))
+        let of_values =
+            self.stores.iter().flatten().flat_map(BTreeMap::values).filter_map(|value| value.as_ref().err());
+        let mut faults = self.stores.iter().filter_map(|store| store.as_ref().err()).chain(of_values);
+        faults.next().map_or(Ok(()), |cause| Err(Error::Unredactable(Box::new(cause.clone()))))
     }
 
     /// Hides every stored value, and each host variable that has been given out so far.

@@ -48,6 +48,7 @@ pub(super) fn run(outer: &Scope, request: Request, sink: Option<Sink>) -> Result
     let scope = outer.for_request(policy, thread.as_deref())?;
     let edition = &scope.edition;
     edition.check_needs()?;
+    edition.tools.secrets().verify().map_err(Error::refused)?;
     let engine = engine::of(edition)?;
     let effort = effort.map(|level| level.parse()).transpose().map_err(Error::refused)?;
 
