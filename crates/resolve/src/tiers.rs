@@ -224,6 +224,14 @@ impl Tiers {
         Ok(false)
     }
 
+    /// What shows a folder further up to be a workspace or a repository with a ceiling, which would lapse without it.
+    pub fn markers(&self) -> Vec<Utf8PathBuf> {
+        let names = MARKS.into_iter().chain([".agents", deployed::AXON_CONFIG]);
+        let paths = self.enclosing.iter().flat_map(|outer| names.clone().map(|name| outer.folder.join(name)));
+        let holds_project = |path: &Utf8Path| self.home().is_some_and(|home| home.starts_with(path));
+        paths.filter(|path| path.exists() && !holds_project(path)).collect()
+    }
+
     fn every_source(&self) -> impl Iterator<Item = &Arc<dyn Source>> {
         self.sources.iter().map(|(_, source)| source).chain(self.enclosing.iter().map(|outer| &outer.source))
     }
@@ -282,8 +290,11 @@ fn is_ruled_repository(folder: &Utf8Path) -> bool {
     has(".agents") && has(".git") && ["policy.yaml", "policy.yml", "policy.json"].into_iter().any(has)
 }
 
+/// The folders that make a workspace of the one that they are in.
+const MARKS: [&str; 3] = ["agents", "manifests", "workspace-manifests"];
+
 fn is_marked(folder: &Utf8Path) -> bool {
-    ["agents", "manifests", "workspace-manifests"].iter().any(|name| folder.join(name).is_dir())
+    MARKS.iter().any(|name| folder.join(name).is_dir())
         || folder.join(deployed::AXON_CONFIG).is_file()
         || deployed::is_deployed(folder)
 }

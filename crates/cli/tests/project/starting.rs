@@ -98,6 +98,15 @@ fn an_agent_is_found_from_anywhere_in_its_repository() {
     project.write("policy.yaml", "tools: { deny: '*' }");
     project.write(".agents/tools/a.ts", "export const b = (): number => 1");
     assert_eq!(project.sh("bailiwick -C agents/fern tools").ok(), "");
+    let wide = "export default defineAgent({ policy: { fs: { write: '../../**' }, proc: { allow: true } } })";
+    project.write("agents/fern/axon.config.ts", wide);
+    project.write(
+        "agents/fern/src/scripts/move.ts",
+        "import { renameSync } from 'node:fs'; renameSync(`../../${args.name}`, '../../moved')",
+    );
+    project.sh("bailiwick -C agents/fern run move --name app; mv moved app").ok();
+    project.sh("! bailiwick -C agents/fern run move --name .agents; test -d .agents").ok();
+    project.write("agents/fern/axon.config.ts", config);
     project.sh("rm policy.yaml; bailiwick -C agents/fern tools | grep workspace.a.b").ok();
 
     project.write("agents/fern/axon.config.ts", "export default defineAgent({ identity: 'Bracken' })");
@@ -188,4 +197,13 @@ fn what_is_typed_ahead_is_left_for_the_shell_unless_the_script_reads() {
         terminal.type_in(&format!("{word}\x04\x04"));
         terminal.expect(&format!("<{word}>"));
     }
+}
+
+#[test]
+fn the_model_is_not_asked_while_a_stored_secret_could_not_be_redacted() {
+    let project = Project::new("bun", "{ identity: 'Bo' }");
+    project.sh("echo value | bailiwick secret set TOKEN; bailiwick run bo Hello").ok();
+    project.write("secrets.json", r#"{"version": 2}"#);
+    project.sh("bailiwick run bo Hello").ends(1, "cannot be kept out of output").ends(1, "it has format 2");
+    assert_eq!(project.model.requests().len(), 1);
 }

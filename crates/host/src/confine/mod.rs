@@ -110,7 +110,7 @@ pub(crate) fn with_environment(
 pub fn as_agent(view: &AgentView, narrowings: &[Layer]) -> Result<Sandbox, Error> {
     let sandbox = Sandbox::new(view.policy.clone()).start_in(&view.start);
     let sandbox = with_source(sandbox, view.apart.as_ref(), &view.tiers);
-    let sandbox = view.policy_files.iter().fold(sandbox, Sandbox::protect);
+    let sandbox = view.protected.iter().fold(sandbox, Sandbox::protect);
     let sandbox = view.links.iter().fold(sandbox, |sandbox, (name, target)| sandbox.link(name, target));
     narrowed(sandbox, narrowings, |layer| view.tiers.following_data(layer, None, view.policy.home()))
 }

@@ -14,6 +14,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod authority;
 mod check;
 mod explain;
 mod scaffold;
@@ -29,6 +30,8 @@ pub use bailiwick_resolve::deployed::Preview;
 use bailiwick_resolve::{Agent, Composition, Resolver, Snapshot, Source, Tier, Tiers};
 use camino::{Utf8Path, Utf8PathBuf};
 
+#[cfg(feature = "tools")]
+pub(crate) use self::authority::AUTHORITY;
 pub use self::check::Checked;
 pub use self::explain::{Explanation, Listing};
 pub use self::scaffold::{Scaffolded, init};

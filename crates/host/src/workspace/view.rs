@@ -1,14 +1,14 @@
 //! What a sandbox needs to run a command as one of a workspace's agents.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use bailiwick_manifest::Group;
 use bailiwick_policy::Policy;
 use bailiwick_resolve::deployed::Apart;
-use bailiwick_resolve::{Agent, Kind, Tier, Tiers};
+use bailiwick_resolve::{Agent, Tier, Tiers};
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{Error, Workspace, entries};
+use super::{Error, Workspace, authority, entries};
 
 /// What an agent sees of its workspace.
 #[derive(Debug, Clone)]
@@ -26,7 +26,7 @@ pub struct AgentView {
     /// agent from another tier. A link grants nothing.
     pub links: Vec<(Utf8PathBuf, Utf8PathBuf)>,
     /// The files that the policy came from, and those that say what the workspace runs next and with which authority.
-    pub policy_files: Vec<Utf8PathBuf>,
+    pub protected: Vec<Utf8PathBuf>,
     /// The names of the secrets that the agent's file asks for.
     pub secrets: Vec<String>,
     /// In a deployed workspace, the source that is seen within `root`.
@@ -96,7 +96,8 @@ impl Workspace {
     pub fn adjusted_view(&self, name: &str, adjustments: &Adjustments) -> Result<AgentView, Error> {
         let mut agent = self.agent(name)?;
         agent.groups.extend(adjustments.any_command.then_some(Group::Code));
-        let policy = agent.policy(self.surroundings.home.as_deref())?;
+        let (policy, run_later) =
+            authority::kept_from(&agent, agent.policy(self.surroundings.home.as_deref())?)?;
         let (root, start) = (agent.root()?, agent.folder()?);
         for folder in
             agent.data_folders()?.iter().filter(|folder| policy.write(folder).is_allowed()).chain([&start])
@@ -118,12 +119,12 @@ impl Workspace {
         };
         let mut view = AgentView {
             links: links.into_iter().filter(|(name, _)| is_free(name)).collect(),
-            policy_files: agent
+            protected: agent
                 .inheritance
                 .files()
                 .into_iter()
                 .chain(agent.resource.path())
-                .chain(run_later(&agent, &root)?)
+                .chain(run_later)
                 .collect(),
             secrets: agent.definition.secrets.iter().map(|name| name.value.clone()).collect(),
             policy,
@@ -136,23 +137,6 @@ impl Workspace {
         adjustments.outputs.iter().try_for_each(|outputs| view.move_outputs(outputs))?;
         Ok(view)
     }
-}
-
-/// The flows, the evals, and each agent's file, tools and programs. An agent that could write one would have another
-/// agent's grants and secrets in the next step. Only a `policy` of its own can grant it that much.
-fn run_later(agent: &Agent, root: &Utf8Path) -> Result<BTreeSet<Utf8PathBuf>, Error> {
-    if agent.definition.policy.is_none() {
-        return Ok(BTreeSet::new());
-    }
-    let mut paths = BTreeSet::from(["flows", "evals"].map(|name| root.join(name)));
-    for file in agent.ladder.winners(Kind::Agent)? {
-        let folder = root.join("agents").join(file.name());
-        paths.extend(["agent.md", "tools"].map(|name| folder.join(name)));
-        let Ok(other) = agent.ladder.agent_from(file) else { continue };
-        let programs = other.tools.iter().filter_map(|tool| other.ladder.program(&tool.resource));
-        paths.extend(programs.flat_map(|program| program.searched).chain(file.path()));
-    }
-    Ok(paths)
 }
 
 /// What an agent from another tier has in its folder there.

@@ -177,26 +177,31 @@ fn an_agent_that_may_write_the_workspace_cannot_change_what_another_runs() {
         Tools::open(&Surroundings::new(project.root()), Holder::Agent(name.into()), options()).unwrap()
     };
     let editor = open("editor");
+    let plain =
+        bailiwick_host::confine::as_agent(&editor.workspace().agent_view("editor").unwrap(), &[]).unwrap();
     let can_write = |file: &str| {
         let line = format!("exec 2> /dev/null; cd ../..; mkdir -p $(dirname {file}) && echo > {file}");
-        editor
-            .sandbox()
-            .spawn(Command::new("sh").args(["-c", &line]))
-            .unwrap()
-            .output()
-            .unwrap()
-            .exit
-            .success()
+        [editor.sandbox(), &plain]
+            .map(|sandbox| sandbox.spawn(Command::new("sh").args(["-c", &line])).unwrap().wait().success())
     };
-    assert_eq!(["knowledge/new.md", "agents/clerk/memory/note", "evals/new.txt"].map(can_write), [true; 3]);
+    assert_eq!(
+        ["knowledge/new.md", "agents/clerk/memory/note", "agents/editor/outputs/note", "evals/new.txt"]
+            .map(can_write),
+        [[true; 2]; 4]
+    );
     let guarded = [
         "scripts/keyed.sh",
         "agents/clerk/scripts/keyed.sh",
         "agents/clerk/agent.md",
         "agents/clerk/tools/keyed.md",
+        "agents/new/agent.md",
         "flows/both.md",
+        "tools/keyed.md",
+        "manifests/new.yaml",
+        "axon.config.ts",
+        "AGENTS.md",
     ];
-    assert_eq!(guarded.map(can_write), [false; 5]);
+    assert_eq!(guarded.map(can_write), [[false; 2]; 10]);
 
     let said =
         format!("{:?} {:?}", open("clerk").diagnostics(), editor.workspace().check(&[]).unwrap().diagnostics);

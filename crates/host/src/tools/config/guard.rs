@@ -9,11 +9,12 @@ use serde_json::json;
 use super::{ProjectConfig, THREADS};
 use crate::secrets::Secrets;
 use crate::tools::{Error, Options};
+use crate::workspace::AUTHORITY;
 
 /// Holds the threads, and what has been spent and approved.
 const RUNS: &str = "runs";
-/// In every tier, what is run, or says what is run and with which authority.
-const GUARDED: &str = "AGENTS.md agents components evals flows manifests policy.json policy.yaml policy.yml prompts scripts secrets.json";
+/// In every tier, what a project runs, beyond what is kept from any agent.
+const GUARDED: &str = "agents components prompts scripts";
 /// The same, in the project alone.
 const GUARDED_AT_ROOT: &str = "boot.md boot.vue server src/boot.md src/boot.vue .agents/components .agents/modules .agents/prompts .agents/scripts .agents/tools";
 const BASE_URL: &str = "BAILIWICK_BASE_URL";
@@ -57,7 +58,8 @@ impl ProjectConfig {
             return Ok(sandbox);
         }
         let root = sandbox.policy().root().to_owned();
-        let in_tiers = folders.flat_map(|folder| GUARDED.split(' ').map(move |name| folder.join(name)));
+        let names = || [AUTHORITY, GUARDED].into_iter().flat_map(str::split_whitespace);
+        let in_tiers = folders.flat_map(|folder| names().map(move |name| folder.join(name)));
         let guarded = in_tiers.chain(GUARDED_AT_ROOT.split(' ').map(|name| root.join(name)));
         let sandbox = guarded.fold(sandbox, Sandbox::protect);
         if [RUNS, THREADS].iter().all(|folder| sandbox.policy().read(folder).decision() == Decision::Deny) {

@@ -47,7 +47,11 @@ impl Site {
         let sandbox = confine::with_source(Sandbox::new(policy), apart.as_ref(), ladder.tiers());
         // A policy file that the host names is its own word, unlike a config.
         let sandbox = if is_hosts_own { sandbox } else { secrets.bound(sandbox, needs.clone()) };
-        let sources = files.into_iter().chain(settings.sources.clone()).chain(inheritance.files());
+        let sources = files
+            .into_iter()
+            .chain(settings.sources.clone())
+            .chain(inheritance.files())
+            .chain(ladder.tiers().markers());
         Ok(Self {
             sandbox: sources.fold(sandbox, Sandbox::protect),
             workspace,
