@@ -26,6 +26,11 @@ const ACCESS_CALLS: &[libc::c_long] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_access,
 ];
+const READLINK_CALLS: &[libc::c_long] = &[
+    libc::SYS_readlinkat,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_readlink,
+];
 
 pub(crate) struct Callers {
     /// The `/proc` that numbers threads as the kernel's requests do.
@@ -63,13 +68,22 @@ impl Callers {
 
     /// Whether the thread is in `access(2)`.
     pub(crate) fn asks_access(&mut self, thread: u32) -> bool {
+        self.is_in_call(thread, ACCESS_CALLS)
+    }
+
+    /// Whether the thread is in `readlink(2)`.
+    pub(crate) fn reads_link(&mut self, thread: u32) -> bool {
+        self.is_in_call(thread, READLINK_CALLS)
+    }
+
+    fn is_in_call(&mut self, thread: u32, calls: &[libc::c_long]) -> bool {
         let (Some(processes), start) = (self.processes(), Instant::now()) else { return false };
         loop {
             let call = read(&processes, thread, "syscall").unwrap_or_default();
             // A thread's call is shown only once it has gone to sleep.
             if call != "running\n" || start.elapsed() > PATIENCE {
                 let number = call.split(' ').next().and_then(|number| number.parse().ok());
-                return number.is_some_and(|number| ACCESS_CALLS.contains(&number));
+                return number.is_some_and(|number| calls.contains(&number));
             }
             thread::sleep(Duration::from_micros(20));
         }

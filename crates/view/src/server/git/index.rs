@@ -45,7 +45,9 @@ impl Server {
         let command = self.callers.git_command(thread).filter(|command| command.intent != Intent::Verify)?;
         let tree = self.work_tree_of(place.path.parent()?)?;
         let index = self.index_in(place.folder, &tree).ok()??;
-        let surveyed = command.only_compares.then(|| self.survey(&index, status, &tree)).flatten();
+        // Before git locks its index, it asks only whether that is a link.
+        let is_worth_survey = command.only_compares && !self.callers.reads_link(thread);
+        let surveyed = is_worth_survey.then(|| self.survey(&index, status, &tree)).flatten();
         let to_mark = Some(surveyed.as_ref().unwrap_or(&index)).filter(|index| tree.rewrites(index))?;
         let content = to_mark.rewrite(|entry| match index.entry(&entry.name) {
             Some(_) => self.shown(entry, &command, &tree, status),
