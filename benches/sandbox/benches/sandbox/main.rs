@@ -151,7 +151,8 @@ fn watched(title: &str, program: &str, arguments: &[&str], items: usize) {
     plain.args(arguments).current_dir(tree.root()).env("PATH", PATH);
     let mut race =
         Race::new(title).rounds(11).items(items).entry("unconfined", || assert!(peers::succeeds(&mut plain)));
-    let words = &words;
+    let (root, words) = (tree.root().as_std_path(), &words);
+    race = race.entry("bubblewrap", move || assert!(bubblewrap(root, words)));
     for &watch in Watch::ALL {
         let sandbox = sandbox.clone().watch(watch);
         race = race.entry(watch.name(), move || assert!(run(&sandbox, words)));
