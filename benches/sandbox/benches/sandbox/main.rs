@@ -93,26 +93,22 @@ fn command_line(title: &str, files: usize, rules: Value) {
     if !wanted(title) {
         return;
     }
-    let (tree, installed) = (tree(files), Scratch::on_disk());
-    // As `cargo install` leaves it. The linker's own output is cached in smaller pieces, which take longer to map.
-    let [program, policy] = ["bailiwick", "policy.json"].map(|name| installed.path(name).into_std_path_buf());
-    let built = bench_harness::program();
-    fs::copy(&built, &program).unwrap();
+    let (tree, outside) = (tree(files), Scratch::on_disk());
+    let (program, policy) = (bench_harness::program(), outside.path("policy.json"));
     fs::write(&policy, rules.to_string()).unwrap();
-    let exec = |program: &Path| {
-        let mut exec = std::process::Command::new(program);
+    let exec = || {
+        let mut exec = std::process::Command::new(&program);
         exec.args(["exec", "--policy"]).arg(&policy).args(["--", "true"]).current_dir(tree.root());
         peers::succeeds(exec.env("PATH", PATH))
     };
     let system = system_mounts(&sandbox(tree.root().as_std_path(), folder_rules()));
     Race::new(title)
         .rounds(101)
-        .entry("bailiwick exec", || assert!(exec(&program)))
+        .entry("bailiwick exec", || assert!(exec()))
         .entry("bubblewrap", || assert!(bubblewrap(tree.root().as_std_path(), &["true"])))
         .entry("bubblewrap, same mounts", || {
             assert!(bubblewrap_with(&system, tree.root().as_std_path(), &["true"]))
         })
-        .entry("bailiwick exec, as linked", || assert!(exec(&built)))
         .run();
 }
 
