@@ -8,9 +8,9 @@
 pub enum Watch {
     /// None: no call is stopped.
     Nothing,
-    /// Writes. Each call that makes, changes or removes a name is stopped for a few microseconds.
+    /// Writes. Each call that makes, changes or removes a name is stopped for some tens of microseconds.
     Writes,
-    /// Also each look for a path that the host has and the sandbox hides. Granted paths are read at native speed.
+    /// Also each look for a path that the host has and the sandbox hides. It adds little to reading granted paths.
     ///
     /// Programs probe for such paths as a matter of course. A refusal names a [rule](bailiwick_policy::Ruling::rule)
     /// only if a deny or escalate rule covers the path.

@@ -139,16 +139,16 @@ fn watched(title: &str, program: &str, arguments: &[&str], items: usize) {
         return;
     }
     let (tree, words) = (tree(20_000), [&[program], arguments].concat());
-    let sandbox = sandbox(
-        tree.root().as_std_path(),
-        json!({"fs": {"read": "./src/**", "write": "./data/**"}, "proc": {"allow": true}}),
-    );
-    let mut plain = std::process::Command::new(program);
-    plain.args(arguments).current_dir(tree.root()).env("PATH", PATH);
-    let mut race =
-        Race::new(title).rounds(11).items(items).entry("unconfined", || assert!(peers::succeeds(&mut plain)));
     let (root, words) = (tree.root().as_std_path(), &words);
-    race = race.entry("bubblewrap", move || assert!(bubblewrap(root, words)));
+    let sandbox =
+        sandbox(root, json!({"fs": {"read": "./src/**", "write": "./data/**"}, "proc": {"allow": true}}));
+    let mut plain = std::process::Command::new(program);
+    plain.args(arguments).current_dir(root).env("PATH", PATH);
+    let mut race = Race::new(title)
+        .rounds(11)
+        .items(items)
+        .entry("unconfined", || assert!(peers::succeeds(&mut plain)))
+        .entry("bubblewrap", || assert!(bubblewrap(root, words)));
     for &watch in Watch::ALL {
         let sandbox = sandbox.clone().watch(watch);
         race = race.entry(watch.name(), move || assert!(run(&sandbox, words)));

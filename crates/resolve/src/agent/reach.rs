@@ -1,4 +1,4 @@
-//! Which folders an agent can reach. Every grant is a whole folder or file, which a sandbox holds at native speed.
+//! Which folders an agent can reach. Every grant is a whole folder or file, which a sandbox holds with a bind mount.
 
 use std::collections::BTreeSet;
 

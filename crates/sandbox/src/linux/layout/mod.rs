@@ -32,7 +32,7 @@ use super::plan::{Means, Network};
 use crate::sandbox::rebase;
 use crate::{Error, Gap, GapKind, Mechanism, Sandbox};
 
-/// The host's files, at native speed.
+/// The host's files, with no view between.
 #[derive(Clone, Debug)]
 pub(super) struct Bind {
     pub(super) source: PathBuf,
